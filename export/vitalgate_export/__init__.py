@@ -1,0 +1,3 @@
+"""Turn a fitted pipeline into one verified model file."""
+
+import vitalgate_edge  # noqa: F401  (switches telemetry off before anything imports onnxruntime)

@@ -1,0 +1,188 @@
+"""Build an ONNX graph by writing arithmetic: `(x - mean) @ weights` adds the nodes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import helper, numpy_helper
+
+# onnx's own defaults are newer than onnxruntime loads.
+OPSET = 21
+ML_OPSET = 3
+IR_VERSION = 10
+_OPSET_IDS = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", ML_OPSET)]
+
+
+def _element_type(dtype: DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+class Graph:
+    """A graph under construction, with one float32 input `x` of shape [batch, *shape]."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        self.shape = tuple(shape)
+        self.x = Tensor(self, "x", np.dtype(np.float32))
+        self.holds_training_rows = False
+        """A converter sets this when it stores patients' rows, such as support vectors."""
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._names = (f"t{number}" for number in itertools.count())
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike) -> Tensor:
+        array, name = np.asarray(value, dtype), next(self._names)
+        self._constants.append(numpy_helper.from_array(array, name))
+        return Tensor(self, name, array.dtype)
+
+    def ints(self, value: ArrayLike) -> Tensor:
+        """A constant of indices, axes or sizes."""
+        return self.constant(value, np.int64)
+
+    def node(
+        self,
+        op_type: str,
+        inputs: Sequence[Tensor],
+        dtypes: Sequence[DTypeLike],
+        **attributes: Any,
+    ) -> list[Tensor]:
+        """Add a node with an output for each of `dtypes`."""
+        outputs = [Tensor(self, next(self._names), np.dtype(dtype)) for dtype in dtypes]
+        names = [[tensor.name for tensor in side] for side in (inputs, outputs)]
+        self._nodes.append(helper.make_node(op_type, names[0], names[1], **attributes))
+        return outputs
+
+    def inline(self, model: onnx.ModelProto, x: Tensor, output: str) -> Tensor:
+        """Feed `x` to a graph that another exporter made, and return its `output`."""
+        graph = onnx.compose.add_prefix_graph(model.graph, prefix := f"{next(self._names)}_")
+        weights = {tensor.name for tensor in graph.initializer}
+        (entry,) = (value for value in graph.input if value.name not in weights)
+        (end,) = (value for value in graph.output if value.name == prefix + output)
+        to_dtype = helper.tensor_dtype_to_np_dtype
+        x = x.cast(to_dtype(entry.type.tensor_type.elem_type))
+        self._nodes.append(helper.make_node("Identity", [x.name], [entry.name]))
+        for node in graph.node:
+            # torch records stack traces here, with local paths.
+            node.ClearField("metadata_props")
+            node.ClearField("doc_string")
+            self._nodes.append(node)
+        self._constants.extend(graph.initializer)
+        return Tensor(self, end.name, to_dtype(end.type.tensor_type.elem_type))
+
+    def to_model(self, outputs: Mapping[str, Tensor], ranks: Sequence[int] = ()) -> onnx.ModelProto:
+        """The nodes that `outputs` need. An output is a matrix unless `ranks` says otherwise."""
+        ends = [helper.make_node("Identity", [t.name], [name]) for name, t in outputs.items()]
+        needed, nodes = set(outputs), []
+        for node in reversed([*self._nodes, *ends]):
+            if needed.intersection(node.output):
+                needed.update(node.input)
+                nodes.append(node)
+        describe = helper.make_tensor_value_info
+        graph = helper.make_graph(
+            nodes[::-1],
+            "vitalgate",
+            [describe("x", _element_type(np.float32), ["batch", *self.shape])],
+            [
+                describe(name, _element_type(tensor.dtype), ["batch", *[None] * (rank - 1)])
+                for (name, tensor), rank in zip(
+                    outputs.items(), ranks or [2] * len(outputs), strict=True
+                )
+            ],
+            [constant for constant in self._constants if constant.name in needed],
+        )
+        return helper.make_model(
+            graph, opset_imports=_OPSET_IDS, ir_version=IR_VERSION, producer_name="vitalgate"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value in a graph. Plain numbers and arrays beside it become constants of its dtype."""
+
+    graph: Graph
+    name: str
+    dtype: np.dtype[Any]
+
+    __array_ufunc__ = None  # so that `array * tensor` comes to us
+
+    def op(
+        self, op_type: str, *others: Operand, dtype: DTypeLike | None = None, **attributes: Any
+    ) -> Tensor:
+        """Apply any ONNX operator with one output, this tensor being its first input."""
+        inputs = [self, *map(self.like, others)]
+        result_dtype = self.dtype if dtype is None else dtype
+        return self.graph.node(op_type, inputs, [result_dtype], **attributes)[0]
+
+    def like(self, value: Operand) -> Tensor:
+        return value if isinstance(value, Tensor) else self.graph.constant(value, self.dtype)
+
+    def cast(self, dtype: DTypeLike) -> Tensor:
+        if self.dtype == np.dtype(dtype):
+            return self
+        return self.op("Cast", dtype=dtype, to=_element_type(dtype))
+
+    def take(self, indices: ArrayLike, axis: int = 1) -> Tensor:
+        return self.op("Gather", self.graph.ints(indices), axis=axis)
+
+    def slice(self, start: int, stop: int, axis: int = -1) -> Tensor:
+        return self.op("Slice", *(self.graph.ints([value]) for value in (start, stop, axis)))
+
+    def reshape(self, *shape: int) -> Tensor:
+        """As in ONNX, 0 keeps an axis's size and -1 takes what is left."""
+        return self.op("Reshape", self.graph.ints(shape))
+
+    def reduce(self, how: str, axis: int = -1, keepdims: bool = True) -> Tensor:
+        """`how` is Sum, Mean, Max, Min, SumSquare, L1, L2 or another of ONNX's reductions."""
+        return self.op(f"Reduce{how}", self.graph.ints([axis]), keepdims=int(keepdims))
+
+    def where(self, condition: Tensor, otherwise: Operand) -> Tensor:
+        """This tensor where `condition` holds, else `otherwise`."""
+        return condition.op("Where", self, self.like(otherwise), dtype=self.dtype)
+
+    def fill_nan(self, value: Operand) -> Tensor:
+        return self.like(value).where(self.op("IsNaN", dtype=bool), self)
+
+    def __add__(self, other: Operand) -> Tensor:
+        return self.op("Add", other)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return self.op("Sub", other)
+
+    def __rsub__(self, other: ArrayLike) -> Tensor:
+        return self.like(other) - self
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return self.op("Div", other)
+
+    def __rtruediv__(self, other: ArrayLike) -> Tensor:
+        return self.like(other) / self
+
+    def __matmul__(self, other: Operand) -> Tensor:
+        return self.op("MatMul", other)
+
+    def __neg__(self) -> Tensor:
+        return self.op("Neg")
+
+    def __lt__(self, other: Operand) -> Tensor:
+        return self.op("Less", other, dtype=bool)
+
+    def __gt__(self, other: Operand) -> Tensor:
+        return self.op("Greater", other, dtype=bool)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+Operand = Tensor | ArrayLike
+
+
+def concat(tensors: Sequence[Tensor], axis: int = 1) -> Tensor:
+    return tensors[0].op("Concat", *tensors[1:], axis=axis) if len(tensors) > 1 else tensors[0]

@@ -1,0 +1,41 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Tests run side by side, and thread pools that fight for the cores are far slower than none.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.broker import Mosquitto
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+DATA = Path(os.environ.get("VITALGATE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public tables and recordings, which are read in place."""
+    if not DATA.is_dir():
+        pytest.skip(f"the public data is not in {DATA}; set VITALGATE_DATA")
+    return DATA
+
+
+@pytest.fixture
+def broker():
+    """A real Mosquitto on a loopback port of its own."""
+    with Mosquitto() as running:
+        yield running
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"nothing may skip in CI: {report.longrepr}"
+    return report
