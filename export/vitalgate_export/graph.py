@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,17 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
+from vitalgate_edge.arrays import Array
+
 # onnx's own defaults are newer than onnxruntime loads.
 OPSET = 21
-ML_OPSET = 3
 IR_VERSION = 10
-_OPSET_IDS = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", ML_OPSET)]
+ML_DOMAIN = "ai.onnx.ml"
+ML_OPSET = 5
+# The last with the older tree operators, which skl2onnx writes.
+OLD_ML_OPSET = 3
+# About what running one more node costs, in multiplications.
+_PRODUCTS_PER_NODE = 256
 
 
 def _element_type(dtype: DTypeLike) -> int:
@@ -95,9 +101,20 @@ class Graph:
             ],
             [constant for constant in self._constants if constant.name in needed],
         )
+        ml_opset = ML_OPSET if any(n.op_type == "TreeEnsemble" for n in nodes) else OLD_ML_OPSET
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(ML_DOMAIN, ml_opset)]
         return helper.make_model(
-            graph, opset_imports=_OPSET_IDS, ir_version=IR_VERSION, producer_name="vitalgate"
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="vitalgate"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class _Linear:
+    """How a tensor came from `source`: times `weights` (a matrix, or a diagonal), plus `bias`."""
+
+    source: Tensor
+    weights: Array
+    bias: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +124,8 @@ class Tensor:
     graph: Graph
     name: str
     dtype: np.dtype[Any]
+    origin: _Linear | None = None
+    """Set on the result of a linear step, so that the next one can fold it in."""
 
     __array_ufunc__ = None  # so that `array * tensor` comes to us
 
@@ -146,6 +165,29 @@ class Tensor:
 
     def fill_nan(self, value: Operand) -> Tensor:
         return self.like(value).where(self.op("IsNaN", dtype=bool), self)
+
+    def standardize(self, center: Array, scale: Array) -> Tensor:
+        """`(self - center) / scale` in float64, with an entry of each for every column."""
+        x = self.cast(np.float64)
+        if x.origin and x.origin.weights.ndim == 2:
+            return x.origin.source.linear(
+                x.origin.weights / scale, (x.origin.bias - center) / scale
+            )
+        return replace((x - center) / scale, origin=_Linear(x, 1 / scale, -center / scale))
+
+    def linear(self, weights: ArrayLike, bias: ArrayLike = 0.0) -> Tensor:
+        """`self @ weights + bias` in float64, as one node with any linear steps just before it."""
+        x, matrix = self.cast(np.float64), np.asarray(weights, float)
+        offset = np.zeros(matrix.shape[1]) + bias
+        if before := x.origin:
+            if before.weights.ndim == 1:
+                joined = before.weights[:, None] * matrix
+                return before.source.linear(joined, before.bias @ matrix + offset)
+            # Two steps through a narrow middle are cheaper apart.
+            apart = before.weights.size + matrix.size + _PRODUCTS_PER_NODE
+            if len(before.weights) * matrix.shape[1] <= apart:
+                return before.source.linear(before.weights @ matrix, before.bias @ matrix + offset)
+        return replace(x.op("Gemm", matrix, offset), origin=_Linear(x, matrix, offset))
 
     def __add__(self, other: Operand) -> Tensor:
         return self.op("Add", other)

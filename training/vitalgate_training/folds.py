@@ -1,0 +1,49 @@
+"""Split rows into folds that keep each group on one side and spread each class evenly."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
+
+Fold = tuple[Array, Array]
+
+
+def split(y: ArrayLike, groups: ArrayLike | None, n_folds: int, seed: int | None) -> list[Fold]:
+    """(train, test) row numbers. Every row is tested once, and no side is empty.
+
+    With fewer groups than `n_folds`, each group is a fold. A class that lies within one group is
+    missing from one training side. scikit-learn's StratifiedGroupKFold refuses such tiny classes,
+    can leave a fold empty, and takes seconds for tens of thousands of groups.
+    """
+    labels = np.unique(np.asarray(y), return_inverse=True)[1]
+    rows = np.arange(len(labels))
+    members = rows if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
+    n_groups = int(members.max(initial=-1)) + 1
+    if n_groups < 2:
+        raise UserError("cross-validation needs at least two subjects, recordings or rows")
+    n_folds = min(n_folds, n_groups)
+    shuffled = np.random.default_rng(seed).permutation(n_groups)
+    if n_groups == len(rows):
+        fold_of_row = np.empty_like(rows)
+        fold_of_row[shuffled[np.argsort(labels[shuffled], kind="stable")]] = rows % n_folds
+    else:
+        counts = np.zeros((n_groups, labels.max() + 1))
+        np.add.at(counts, (members, labels), 1)
+        fold_of_row = _deal_groups(counts / counts.sum(0), shuffled, n_folds)[members]
+    return [(rows[fold_of_row != fold], rows[fold_of_row == fold]) for fold in range(n_folds)]
+
+
+def _deal_groups(shares: Array, shuffled: Array, n_folds: int) -> Array:
+    """Largest first, each group joins the fold with least of its classes, then the emptiest.
+
+    `shares` is [groups, classes]: how much of each class a group holds.
+    """
+    # Sizes within a factor of two count as equal, so that the seed has a say.
+    size = np.floor(np.log2(shares.max(1)))
+    held = np.zeros((n_folds, shares.shape[1]))
+    fold_of_group = np.empty(len(shares), int)
+    for group in shuffled[np.argsort(-size[shuffled], kind="stable")]:
+        fold = fold_of_group[group] = np.lexsort((held.sum(1), held @ shares[group]))[0]
+        held[fold] += shares[group]
+    return fold_of_group
