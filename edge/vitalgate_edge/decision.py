@@ -53,10 +53,10 @@ def poor_signals(card: Card, x: Array) -> Array:
     poor: Array = np.zeros(x.shape[:-1], bool)
     if missing.any():
         poor = (missing.mean(-1) > card.decision.max_missing) | missing.all(-1)
-    if card.window is None:
-        return poor
-    flat = np.fmax.reduce(x, 2) == np.fmin.reduce(x, 2)
-    poor = (poor | flat & [not channel.may_be_flat for channel in card.inputs]).any(1)
+    if card.window:
+        flat = np.fmax.reduce(x, 2) == np.fmin.reduce(x, 2)
+        poor |= flat & [not channel.may_be_flat for channel in card.inputs]
+        poor = np.any(poor, axis=1)
     return poor
 
 

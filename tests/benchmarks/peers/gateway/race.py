@@ -65,7 +65,7 @@ def workloads(wdbc: Path, daphnet: Path) -> Iterator[Workload]:
         return json.dumps({"time": round(time_s, 4), **values}).encode()
 
     start = int(time.time()) - 1200
-    with open(DATA / "tables/wdbc.csv") as file:
+    with (DATA / "tables/wdbc.csv").open() as file:
         rows = [{k: float(v) for k, v in r.items() if k != "label"} for r in csv.DictReader(file)]
     yield Workload("records", wdbc, [encode(start + i, r) for i, r in enumerate(rows)], 1, 1)
 

@@ -1,0 +1,90 @@
+"""A buffer of the samples of channels that share a clock, which knows where its gaps are."""
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.card import Input, Window
+
+# A sample may be this late before it counts as a gap: the larger of the two.
+JITTER_S = 0.05
+JITTER_PERIODS = 2.5
+
+
+class Times(array[float] if TYPE_CHECKING else array):  # type: ignore[misc]
+    """Seconds, packed. It has a type of its own so that a checkpoint can restore it."""
+
+
+@dataclass(slots=True)
+class Track:
+    """Samples in time order. They are packed, since most arrive one at a time."""
+
+    channels: tuple[int, ...]
+    """Which of the model's inputs these are."""
+    period_s: float
+    """The sender's usual time from one sample to the next."""
+    jitter_s: float
+    interval: tuple[int, float] | None = None
+    """The column whose values are the time since the previous event, and its unit in seconds."""
+    times: Times = field(default_factory=partial(Times, "d"))
+    values: bytearray = field(default_factory=bytearray)
+    """float32, [samples, channels]."""
+    breaks: list[int] = field(default_factory=list)
+    """The index of each sample that follows a gap."""
+
+    @classmethod
+    def of(
+        cls,
+        window: Window,
+        inputs: Sequence[Input],
+        channels: tuple[int, ...],
+        rate_hz: float | None = None,
+        jitter_s: float | None = None,
+    ) -> Self:
+        """An empty track, which expects the rate of training unless it is given another."""
+        period_s = 1 / (rate_hz or inputs[channels[0]].rate_hz or window.rate_hz)
+        units_s = enumerate(inputs[channel].interval_s for channel in channels)
+        interval = next(((column, unit_s) for column, unit_s in units_s if unit_s), None)
+        jitter_s = jitter_s or max(JITTER_S, JITTER_PERIODS * period_s)
+        return cls(channels, period_s, jitter_s, interval)
+
+    def steps_s(self, values: bytes) -> Array | float:
+        """The time that should pass before each of these samples."""
+        if self.interval is None:
+            return self.period_s
+        column, unit_s = self.interval
+        intervals = np.frombuffer(values, np.float32)[column :: len(self.channels)].astype(float)
+        return np.where(intervals > 0, intervals * unit_s, self.period_s)
+
+    def extend(self, times_s: Array, values: bytes) -> None:
+        """Add samples that are in order, and note the gaps before and among them."""
+        previous_s = self.times[-1] if self.times else times_s[0]
+        late = np.diff(times_s, prepend=previous_s) - self.steps_s(values) > self.jitter_s
+        self.breaks += (np.flatnonzero(late) + len(self.times)).tolist()
+        self.times.frombytes(times_s.tobytes())
+        self.values += values
+
+    def read(self, first: int, last: int) -> Array:
+        """A copy of samples `first` to `last`, both included, as [channels, samples]."""
+        width = len(self.channels)
+        count = last + 1 - first
+        flat = np.frombuffer(self.values, np.float32, count * width, 4 * first * width)
+        return flat.reshape(count, width).T.copy()
+
+    def stop_after(self, first: int) -> int:
+        """Where the unbroken stretch that holds sample `first` ends."""
+        later = bisect_right(self.breaks, first)
+        return self.breaks[later] if later < len(self.breaks) else len(self.times)
+
+    def drop(self, count: int) -> None:
+        """Forget the oldest samples."""
+        del self.times[:count]
+        del self.values[: 4 * count * len(self.channels)]
+        if self.breaks:
+            self.breaks = [index - count for index in self.breaks if index > count]
