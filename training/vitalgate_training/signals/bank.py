@@ -1,14 +1,27 @@
 """The transformer from windows to features."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.card import Input, Window
-from vitalgate_edge.model import open_session
 from vitalgate_export.graph import Graph, Tensor, concat
+from vitalgate_training.signals.intervals import interval_features
+from vitalgate_training.signals.moments import Features, moments
+from vitalgate_training.signals.running import run_graph
+from vitalgate_training.signals.waveforms import waveform_features
+
+GAIN_FAMILIES = ("level", "power")
+
+
+class Feature(NamedTuple):
+    name: str
+    family: str
+    channel: int | None
+    """None for the mean over all channels."""
 
 
 class SignalFeatures(TransformerMixin, BaseEstimator):
@@ -18,22 +31,63 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
         self.window = window
         self.inputs = inputs
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
     def fit(self, X: Array, y: Array | None = None) -> Self:
         return self
 
-    def get_feature_names_out(self, input_features: None = None) -> Array:
-        kinds = ("mean", "log spread", "log step")
-        return np.array([f"{c.name}: {kind}" for kind in kinds for c in self.inputs], object)
-
     def transform(self, X: Array) -> Array:
-        graph = Graph((len(self.inputs), self.window.samples))
-        session = open_session(graph.to_model({"y": self.to_graph(graph.x)}).SerializeToString())
-        return np.asarray(session.run(None, {"x": np.asarray(X, np.float32)})[0], float)
+        return run_graph(self.to_graph, X).astype(float)
+
+    def describe(self) -> list[Feature]:
+        """What each column is."""
+        families = self._families(Graph((len(self.inputs), self.window.samples)).x)
+        sources: list[tuple[int | None, str]] = list(enumerate(c.name for c in self.inputs))
+        if len(sources) > 1:
+            sources.append((None, "all channels"))
+        return [
+            Feature(f"{source}: {name}", family, channel)
+            for channel, source in sources
+            for family, features in families.items()
+            for names, _ in features
+            for name in names
+        ]
+
+    def get_feature_names_out(self, input_features: None = None) -> Array:
+        return np.array([feature.name for feature in self.describe()], object)
 
     def to_graph(self, x: Tensor, support: Array | None = None) -> Tensor:
-        """Features outside `support`, a mask, may be left uncomputed and given as zeros."""
-        x = x.fill_nan(0)
-        mean = x.reduce("Mean")
-        parts = (x - mean, x.slice(1, 2**31) - x.slice(0, -1))
-        sizes = [(part.reduce("SumSquare") + 1e-9).op("Log") for part in parts]
-        return concat([mean, *sizes]).reshape(0, -1)
+        """A family with no feature in `support`, a mask, is not computed and comes out as zeros."""
+        families = self._families(x)
+        used = set(families)
+        if support is not None:
+            used = {f.family for f, wanted in zip(self.describe(), support, strict=True) if wanted}
+        _, any_column = families["level"][0]
+        parts = []
+        for family, features in families.items():
+            if family in used:
+                parts += [values for _, values in features]
+            else:
+                parts.append(any_column @ np.zeros((1, sum(len(names) for names, _ in features))))
+        table = concat(parts, 2)
+        if len(self.inputs) > 1:
+            table = concat([table, table.reduce("Mean", 1)])
+        return table.reshape(0, -1)
+
+    def _families(self, x: Tensor) -> dict[str, Features]:
+        signal = moments(x, self.window.samples)
+        mean_square = signal.mean_square
+        level = [
+            (["log RMS"], mean_square.op("Log") * 0.5),
+            (["log spread"], signal.variance.op("Log") * 0.5),
+            # For an accelerometer, this is the tilt of the body.
+            (["mean over all channels' RMS"], signal.mean / mean_square.reduce("Mean", 1).op("Sqrt")),
+        ]
+        families = waveform_features(self.window, len(self.inputs), signal)
+        if self.window.events:
+            kept = {name: families[name] for name in ("spectrum", "shape", "texture")}
+            families = interval_features(self.window.samples, signal) | kept
+        return {"level": level} | families

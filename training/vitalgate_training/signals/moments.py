@@ -1,0 +1,55 @@
+"""The level and spread of each channel, which every feature and the familiarity check start from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vitalgate_export.graph import Tensor
+
+# Keeps the logarithm of a flat line finite, and is far below the square of any real unit.
+TINY = 1e-32
+
+Features = list[tuple[list[str], Tensor]]
+"""Names, and the values that go with them: [windows, channels, names]."""
+
+
+def zero_nan(x: Tensor) -> Tensor:
+    """NaN becomes 0. One Imputer is several times faster than IsNaN and Where."""
+    return x.op(
+        "Imputer", domain="ai.onnx.ml", imputed_value_floats=[0.0], replaced_value_float=np.nan
+    )
+
+
+def log(x: Tensor, floor: float) -> Tensor:
+    """A logarithm that levels off at `floor`, so that rounding noise is never magnified."""
+    return (x + floor).op("Log")
+
+
+def steps(x: Tensor, lag: int) -> Tensor:
+    """The change over `lag` samples, along the last axis."""
+    return x.slice(lag, np.iinfo(np.int32).max) - x.slice(0, -lag)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """`mean` and `variance` are [windows, channels, 1]; a missing sample counts as the mean."""
+
+    mean: Tensor
+    variance: Tensor
+    centred: Tensor
+
+    @property
+    def mean_square(self) -> Tensor:
+        return self.mean * self.mean + self.variance
+
+
+def moments(x: Tensor, samples: int) -> Moments:
+    # Taking off the first sample is exact for a flat line and keeps a small ripple on a large
+    # offset; the rounding of a float32 mean would drown both.
+    first = zero_nan(x.slice(0, 1))
+    shifted = x - first
+    missing = x.op("IsNaN", dtype=bool).cast(np.float32).reduce("Sum")
+    present = (samples - missing).op("Max", 1)
+    offset = zero_nan(shifted).reduce("Sum") / present
+    centred = zero_nan(shifted - offset)
+    return Moments(first + offset, (centred * centred).reduce("Sum") / present + TINY, centred)

@@ -1,0 +1,149 @@
+"""Features of evenly sampled signals. All are continuous: rounding never makes one jump."""
+
+import itertools
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.card import Window
+from vitalgate_export.graph import Tensor, concat
+from vitalgate_training.signals.moments import Features, Moments, log, steps
+from vitalgate_training.signals.spectra import Scale
+
+# Slow swings of heart rate and breathing, locomotion (0.5-3), tremor and freezing (3-8), the EEG's
+# alpha, beta and gamma, and then octaves for muscle and sound.
+BAND_EDGES_HZ = (0.003, 0.01, 0.04, 0.15, 0.25, 0.5, 1, 2, 3, 5, 8, 13, 20, *2 ** np.arange(5, 15))
+# The freeze index of Bächlin et al. 2010 is the power of the first band over that of the second.
+FREEZE_HZ, LOCOMOTION_HZ = (3, 8), (0.5, 3)
+# Long enough for several strides or heartbeats, and short enough to resolve each.
+RHYTHM_FRAME_S = 10
+_SHARE_FLOOR = 1e-4
+_MAX_PAIRED_CHANNELS = 12
+
+
+def waveform_features(window: Window, channels: int, signal: Moments) -> dict[str, Features]:
+    """Each family of features. Only "power" depends on a sensor's gain."""
+    z = signal.centred * signal.variance.op("Sqrt").op("Reciprocal")
+    whole = Scale.spanning(window, window.samples / window.rate_hz)
+    rhythmic = Scale.spanning(window, RHYTHM_FRAME_S) if whole.stride > 1 else whole
+    scales = dict.fromkeys([whole, rhythmic, Scale.fastest(window)])
+    spectra = {scale: scale.power(z, channels) for scale in scales}
+    bands, shares = _band_shares(window, spectra)
+    log_shares = log(shares, _SHARE_FLOOR)
+    families = {
+        "power": [([f"log power {b}" for b in bands], log_shares + signal.variance.op("Log"))],
+        "spectrum": [
+            ([f"log share {band}" for band in bands], log_shares),
+            *_spectral_shape(rhythmic, spectra[rhythmic]),
+        ],
+        "rhythm": _rhythm(rhythmic, spectra[rhythmic], ""),
+        "shape": _shape(z, window.samples),
+        "texture": _texture(z, window.samples),
+    }
+    if rhythmic != whole:
+        families["slow rhythm"] = _rhythm(whole, spectra[whole], "slow ")
+    if rhythmic.stride > 1:
+        # Heartbeats in an ECG and bursts in an EMG are too brief for the slower view, but their
+        # timing survives in the envelope of the signal's slope.
+        slope = concat([z.slice(0, 1) * 0, steps(z, 1).op("Abs")], 2)
+        envelope = slope / (slope.reduce("Mean") + 1e-4) - 1
+        families["envelope"] = _rhythm(rhythmic, rhythmic.power(envelope, channels), "envelope ")
+    if 1 < channels <= _MAX_PAIRED_CHANNELS:
+        correlations = z @ z.op("Transpose", perm=[0, 2, 1]) * (1 / window.samples)
+        names = [f"correlation with channel {number + 1}" for number in range(channels)]
+        families["coupling"] = [(names, correlations)]
+    return families
+
+
+def _band_shares(window: Window, spectra: dict[Scale, Tensor]) -> tuple[list[str], Tensor]:
+    """The share of the variance in each band, from the finest spectrum that reaches it."""
+    lowest_hz, highest_hz = window.rate_hz / window.samples, window.rate_hz / 2
+    inner = [edge for edge in BAND_EDGES_HZ if 1.5 * lowest_hz <= edge <= highest_hz / 1.2]
+    bands = list(itertools.pairwise([0, *inner, highest_hz]))
+    *_, fastest = spectra
+    parts = []
+    for scale, served in itertools.groupby(
+        bands, lambda band: next((s for s in spectra if s.hz[-1] >= band[1]), fastest)
+    ):
+        parts.append(spectra[scale] @ np.transpose([scale.band(*band) for band in served]))
+    return [f"{low:g}-{high:g} Hz" for low, high in bands], concat(parts, 2)
+
+
+def _normalised(power: Tensor) -> Tensor:
+    return power * (power.reduce("Sum") + _SHARE_FLOOR).op("Reciprocal")
+
+
+def _spectral_shape(scale: Scale, power: Tensor) -> Features:
+    share = _normalised(power)
+    octaves = np.log2(scale.hz)
+    centroid = share @ octaves[:, None]
+    features = [
+        (["spectral centroid, log2 Hz"], centroid),
+        (["spectral spread"], share @ octaves[:, None] ** 2 - centroid * centroid),
+        (["spectral concentration"], log((share * share).reduce("Sum"), 1e-3)),
+    ]
+    if scale.hz[0] <= LOCOMOTION_HZ[0] and scale.hz[-1] >= FREEZE_HZ[1]:
+        pair = np.transpose([scale.band(*FREEZE_HZ), scale.band(*LOCOMOTION_HZ)])
+        features.append((["log freeze index"], log(share @ pair, 1e-3) @ [[1], [-1]]))
+    return features
+
+
+def _rhythm(scale: Scale, power: Tensor, prefix: str) -> Features:
+    """Cadence and regularity, from the autocorrelation up to half a frame."""
+    lags = np.arange(1, scale.samples // 2 + 1)
+    taper = np.fft.irfft(np.abs(np.fft.rfft(scale.taper)) ** 2, scale.samples)
+    cosines = np.cos(2 * np.pi / scale.samples * np.outer(scale.bins, lags))
+    # One minus the autocorrelation, less the fading that the taper alone causes.
+    unlike: Array = 1 - cosines * taper[0] / taper[lags]
+    share = _normalised(power)
+    mismatch = share @ unlike
+    # As in the YIN pitch tracker, a lag must beat the mean of all shorter ones, so that a smooth
+    # signal does not seem to repeat at once. A slight cost on length rules out two periods.
+    relative = mismatch / (share @ (unlike.cumsum(1) / lags) + 0.01)
+    cost = 0.1 * np.log(lags) + 2 * np.exp((1 - lags) / 3)
+    chosen = ((relative + cost) * -50).op("Softmax")
+    late = mismatch.slice(len(lags) // 2, len(lags))
+    return [
+        ([f"{prefix}log period, s"], chosen @ np.log(lags / scale.rate_hz)[:, None]),
+        (
+            [f"{prefix}log irregularity", f"{prefix}log irregularity over several periods"],
+            log(concat([(chosen * relative).reduce("Sum"), late.reduce("Min")], 2).op("Relu"), 0.02),
+        ),
+        ([f"{prefix}depth of the autocorrelation's trough"], mismatch.reduce("Max")),
+    ]
+
+
+def _shape(z: Tensor, samples: int) -> Features:
+    squares = z * z
+    time = np.linspace(-1, 1, samples)
+    trends = np.transpose([time, 1.5 * time**2 - 0.5]) / samples
+    return [
+        (["skewness"], (squares * z).reduce("Mean").op("Asinh")),
+        (["log kurtosis"], log((squares * squares).reduce("Mean"), 0.1)),
+        (["mean deviation over spread"], z.op("Abs").reduce("Mean")),
+        (["log peak", "log dip"], log(concat([z.reduce("Max"), -z.reduce("Min")], 2), 0.1)),
+        (["trend"], z @ trends[:, :1]),
+        (["trend of power", "power at the ends over the middle"], squares @ trends),
+    ]
+
+
+def _texture(z: Tensor, samples: int) -> Features:
+    """The size, evenness and lopsidedness of the output of difference filters of three widths."""
+    lags = [lag for lag in (1, 4, 16) if lag < samples]
+    changes = [steps(z, lag) for lag in lags]
+    squares = [change * change for change in changes]
+    cubes = [square * change for square, change in zip(squares, changes, strict=True)]
+    size, power, cube = (
+        concat([part.reduce("Mean") for part in parts], 2)
+        for parts in ([change.op("Abs") for change in changes], squares, cubes)
+    )
+    rms = (power + 1e-8).op("Sqrt")
+    measures = {
+        "log size": log(size, 1e-4),
+        "evenness": size / rms,
+        "skewness": (cube / (rms * rms * rms)).op("Asinh"),
+    }
+    return [
+        ([f"{name} of {lag}-sample steps" for lag in lags], values)
+        for name, values in measures.items()
+    ]
