@@ -1,0 +1,61 @@
+"""Draw rows and make inner folds, with care for rare classes and for subjects."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from vitalgate_edge.arrays import Array
+from vitalgate_training.folds import split
+
+Folds = Sequence[tuple[Array, Array]]
+
+
+def inner_folds(y: Array, groups: Array | None, count: int, rng: np.random.Generator) -> Folds:
+    """Folds by subject; by row if all rows are one subject's, for a setting is still needed."""
+    by_subject = groups is not None and len(np.unique(groups)) > 1
+    return split(y, groups if by_subject else None, count, int(rng.integers(2**31)))
+
+
+def subjects_of(rows: Array, groups: Array | None) -> Array | None:
+    return None if groups is None else groups[rows]
+
+
+def draw(y: Array, counts: Array, rng: np.random.Generator) -> Array:
+    """The indices, in order, of `counts[c]` random rows of each class c."""
+    drawn = [rng.permutation(np.flatnonzero(y == c))[:count] for c, count in enumerate(counts)]
+    return np.sort(np.concatenate(drawn))
+
+
+def draw_share(y: Array, share: float, rng: np.random.Generator) -> Array:
+    """A stratified sample in which every class appears."""
+    return draw(y, np.ceil(share * np.bincount(y)).astype(int), rng)
+
+
+def thin(y: Array, max_rows: int, rng: np.random.Generator) -> Array:
+    """At most `max_rows` rows (but one of each class), taken away from the largest classes."""
+    counts = np.bincount(y)
+    caps = np.arange(1, counts.max() + 1)
+    fitting = np.minimum(counts, caps[:, None]).sum(1) <= max_rows
+    return draw(y, np.minimum(counts, caps[fitting].max(initial=1)), rng)
+
+
+def fitted(estimator: Any, x: Array, y: Array, groups: Array | None) -> Any:
+    """A fitted clone, told of the subjects if it can use them."""
+    options = {"groups": groups} if has_fit_parameter(estimator, "groups") else {}
+    return clone(estimator).fit(x, y, **options)
+
+
+def out_of_fold(estimator: Any, x: Array, y: Array, groups: Array | None, folds: Folds) -> Array:
+    """Each row's probabilities from a clone that never saw it: 0 for a class that it never saw."""
+    proba = np.zeros((len(y), y.max() + 1))
+    for train, test in folds:
+        seen = np.unique(y[train])
+        if len(seen) == 1:
+            proba[test, seen] = 1
+        else:
+            model = fitted(estimator, x[train], y[train], subjects_of(train, groups))
+            proba[np.ix_(test, seen)] = model.predict_proba(x[test])
+    return proba

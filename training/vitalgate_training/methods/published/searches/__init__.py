@@ -1,0 +1,1 @@
+"""Population searches behind one interface, `population.Search.minimize`."""

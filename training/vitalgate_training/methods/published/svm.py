@@ -1,0 +1,114 @@
+"""A support vector machine on a mixture of kernels. LIBSVM solves it; the graph is ours."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+from sklearn import config_context
+from sklearn.svm import SVC
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
+from vitalgate_training.methods.published.arithmetic import Values, clip, exp, log, reveals_rows
+from vitalgate_training.methods.published.base import Classifier
+from vitalgate_training.methods.published.kernels import SINGLE, Kernel
+from vitalgate_training.methods.published.platt import Platt
+from vitalgate_training.methods.published.sampling import Folds, inner_folds, subjects_of, thin
+from vitalgate_training.methods.published.settings import COUNT, POSITIVE, SEVERAL, setting
+
+MAX_ROWS = 4000
+"""Their Gram matrix takes 128 MB, and a gateway meets each support vector for every answer."""
+MARGIN_LOG_ODDS = 2.0
+"""A row on the margin wins its duel at these log odds, before calibration."""
+MAX_LOG_ODDS = 200.0
+
+
+@cache
+def _duels(classes: int) -> tuple[Array, Array]:
+    """One-hot [duels, classes] of each duel's first class and of its second, in LIBSVM's order."""
+    first, second = np.transpose(list(combinations(range(classes), 2)))
+    return np.eye(classes)[first], np.eye(classes)[second]
+
+
+def solve(gram: Array, y: Array, classes: int, penalty: float) -> tuple[Array, Array]:
+    """One-against-one weights [rows, duels] and intercepts: above 0, the first class wins."""
+    first, second = _duels(classes)
+    seen = np.bincount(y, minlength=classes) > 0
+    # A class that is missing from a fold loses every duel.
+    weights, intercepts = np.zeros((len(y), len(first))), (first - second) @ seen
+    if seen.sum() == 1:
+        return weights, intercepts
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        svc = SVC(C=penalty, kernel="precomputed").fit(gram, y)
+    sign = -1 if seen.sum() == 2 else 1  # scikit-learn flips LIBSVM's sign for two classes
+    own = np.split(np.arange(len(svc.support_)), np.cumsum(svc.n_support_)[:-1])
+    fought = np.flatnonzero((first + second) @ seen == 2)
+    for duel, (i, j) in zip(fought, combinations(range(seen.sum()), 2), strict=True):
+        weights[svc.support_[own[i]], duel] = sign * svc.dual_coef_[j - 1, own[i]]
+        weights[svc.support_[own[j]], duel] = sign * svc.dual_coef_[i, own[j]]
+    intercepts[fought] = sign * svc.intercept_
+    return weights, intercepts
+
+
+def votes(margins: Values, classes: int) -> Values:
+    """Soft one-against-one votes as log scores [rows, classes], by Price and others' coupling.
+
+    A class's chance is one over one plus the odds against it in each of its duels.
+    """
+    first, second = _duels(classes)
+    odds = exp(clip(margins * MARGIN_LOG_ODDS, -MAX_LOG_ODDS, MAX_LOG_ODDS))
+    return -log((1.0 / odds) @ first + odds @ second + 1.0)
+
+
+def fold_blocks(gram: Array, folds: Folds) -> Iterator[Array]:
+    """For each fold, the kernel of its training rows, then its test rows, on its training rows."""
+    return (gram.take(np.r_[train, test], 0).take(train, 1) for train, test in folds)
+
+
+def held_out_votes(blocks: Iterable[Array], y: Array, folds: Folds, penalty: float) -> Array:
+    classes = int(y.max()) + 1
+    margins = np.zeros((len(y), len(_duels(classes)[0])))
+    for block, (train, test) in zip(blocks, folds, strict=True):
+        weights, intercepts = solve(block[: len(train)], y[train], classes, penalty)
+        margins[test] = block[len(train) :] @ weights + intercepts
+    return votes(margins, classes)
+
+
+class KernelSvm(Classifier):
+    """An SVM on `mix`, the weights of the RBF, linear and polynomial kernels.
+
+    Its votes are calibrated on `folds` inner folds, or not at all if that is None. Beyond
+    `max_rows` it trains on a sample that spares the rare classes, and restores their frequencies
+    in the probabilities.
+    """
+
+    C: float = setting(1.0, POSITIVE)
+    mix: Sequence[float] = setting(SINGLE["rbf"], "array-like")
+    sharpness: float = setting(1.0, POSITIVE)
+    degree: int = setting(3, COUNT)
+    folds: int | None = setting(5, SEVERAL, None)
+    max_rows: int = setting(MAX_ROWS, SEVERAL)
+
+    def _fit(self, x: Array, y: Array, groups: Array | None) -> None:
+        if len(self.mix) != 3 or min(self.mix) < 0 or not any(self.mix):
+            raise UserError("mix needs three weights of 0 or more, not all 0: rbf, linear, poly")
+        rng, classes = self._rng(), len(self.classes_)
+        rows = thin(y, self.max_rows, rng)
+        thinning = np.log(np.bincount(y) / np.bincount(y[rows]))
+        x, y = x[rows], y[rows]
+        self.kernel_ = Kernel.scaled_to(x, self.mix, self.sharpness, self.degree)
+        gram = self.kernel_.gram(x)
+        weights, self.intercepts_ = solve(gram, y, classes, self.C)
+        supports = weights.any(axis=1)
+        self.support_vectors_, self.weights_ = x[supports], weights[supports]
+        platt = Platt(1.0, np.zeros(classes))
+        if self.folds:
+            folds = inner_folds(y, subjects_of(rows, groups), self.folds, rng)
+            platt = Platt.fit(held_out_votes(fold_blocks(gram, folds), y, folds, self.C), y)
+        self.platt_ = Platt(platt.slope, platt.bias + thinning)
+
+    def _apply(self, x: Values) -> Values:
+        reveals_rows(x)
+        margins = self.kernel_(x, self.support_vectors_) @ self.weights_ + self.intercepts_
+        return self.platt_(votes(margins, len(self.classes_)))
