@@ -1,0 +1,143 @@
+"""paho, a batch at a time. This is the only module that reaches into its private parts.
+
+paho still encodes and decodes every packet. What goes is its cost for each one: three reads and a
+write on the socket, a message object with a lock of its own, and a round of callbacks.
+"""
+
+import time
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import paho.mqtt.client as mqtt
+from msgspec import Struct
+from paho.mqtt import _packet
+from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.exception import MalformedPacket
+from paho.mqtt.properties import VariableByteIntegers
+
+_READ_BYTES = 2**18
+# A topic and its properties fit in this, so the start of an oversize packet still decodes.
+_HEADER_BYTES = 2**17
+_decode_publish = _packet.decode_publish.__wrapped__  # type: ignore[attr-defined]
+
+
+class Incoming(Struct, array_like=True, gc=False):
+    """A message from the broker. A payload past the limit is cut, but still longer than it."""
+
+    topic: bytes
+    payload: bytes
+    mid: int = 0
+    """0 at QoS 0, where there is nothing to acknowledge."""
+    dup: bool = False
+    retain: bool = False
+
+
+class Receipt(NamedTuple):
+    """The broker's answer to one of our publishes."""
+
+    mid: int
+    refusal: str | None
+
+
+# Most packets on a stream have one of a few lengths, and most receipts are alike.
+_length = lru_cache(4096)(VariableByteIntegers.decode)
+
+
+@lru_cache(64)
+def _refusal(after_mid: bytes) -> str | None:
+    reason = _packet.decode_puback(mqtt.PUBACK, b"\0\1" + after_mid, mqtt.MQTTv5).reason
+    return str(reason) if reason.is_failure else None
+
+
+class BatchingClient(mqtt.Client):
+    """A client for one connection on one thread: call `read`, `flush` and `loop_misc` yourself."""
+
+    def __init__(self, *arguments: Any, max_payload_bytes: int, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.unsent = bytearray()
+        self._max_packet_bytes = max_payload_bytes + _HEADER_BYTES
+        self._unread = b""
+        self._bytes_to_skip = 0
+
+    def send(self, topic: bytes, payload: bytes, retain: bool) -> int:
+        """Queue a publish at QoS 1 and return its id. paho keeps no copy to send again."""
+        mid = self._last_mid = self._last_mid % 65535 + 1
+        self._send_publish(mid, topic, payload, 1, retain)
+        return mid
+
+    def acknowledge(self, messages: list[Incoming]) -> None:
+        send, puback = self._send_command_with_mid, int(mqtt.PUBACK)
+        for message in messages:
+            if message.mid:
+                send(puback, message.mid, False)
+
+    def flush(self) -> None:
+        """Write what the socket will take."""
+        try:
+            while self.unsent:
+                del self.unsent[: self._sock_send(self.unsent)]
+                self._last_msg_out = time.monotonic()
+        except BlockingIOError:
+            pass
+
+    def read(self, messages: list[Incoming], receipts: list[Receipt]) -> int:
+        """Add what has arrived to the two lists, and return its size in bytes."""
+        try:
+            chunk = self._sock_recv(_READ_BYTES)
+        except BlockingIOError:
+            return 0
+        if not chunk:
+            raise ConnectionError("the broker closed the connection")
+        self._last_bytes_received = time.monotonic()
+        skipped = min(self._bytes_to_skip, len(chunk))
+        self._bytes_to_skip -= skipped
+        try:
+            self._unread = self._dispatch(self._unread + chunk[skipped:], messages, receipts)
+        except (MalformedPacket, *_packet.DECODE_ERRORS):
+            raise ConnectionError("the broker sent something that is not MQTT") from None
+        return len(chunk)
+
+    def _dispatch(self, data: bytes, messages: list[Incoming], receipts: list[Receipt]) -> bytes:
+        """Hand each whole packet to paho's decoders, and return the rest."""
+        start, size, has_properties = 0, len(data), self._protocol == mqtt.MQTTv5
+        publish, puback, version_3 = int(mqtt.PUBLISH), int(mqtt.PUBACK), mqtt.MQTTv311
+        while start < size:
+            try:
+                length, digits = _length(data[start + 1 : start + 5])
+            except MalformedPacket:
+                if size - start >= 5:
+                    raise
+                break
+            command, first = data[start], start + 1 + digits
+            end = first + length
+            if end > size:
+                if size - first <= self._max_packet_bytes:
+                    break
+                self._bytes_to_skip = end - size
+            body, start = data[first:end], end
+            if command & 0xF0 == publish:
+                # Even empty MQTT 5 properties cost paho more than all the rest of a message.
+                dup, _, retain, topic, mid, _, payload = _decode_publish(command, body, version_3)
+                if has_properties:
+                    payload = (
+                        _decode_publish(command, body, mqtt.MQTTv5).payload
+                        if payload[0]
+                        else payload[1:]
+                    )
+                messages.append(Incoming(topic, payload, mid, dup, retain))
+            elif command == puback:
+                receipts.append(Receipt(int.from_bytes(body[:2]), _refusal(body[2:])))
+            else:
+                self._in_packet.update({"command": command, "packet": bytearray(body)})
+                if self._packet_handle():
+                    raise ConnectionError("the broker refused the connection")
+        return data[start:]
+
+    def _packet_queue(
+        self, command: int, packet: bytes | bytearray, mid: int, qos: int, info: Any = None
+    ) -> MQTTErrorCode:
+        self.unsent += packet
+        return _QUEUED
+
+
+_QUEUED = MQTTErrorCode.MQTT_ERR_SUCCESS

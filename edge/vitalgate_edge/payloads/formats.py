@@ -1,0 +1,101 @@
+"""Parse a message's bytes into plain dicts and lists, whatever their encoding."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from vitalgate_edge.errors import Refusal, UserError
+from vitalgate_edge.payloads import senml
+from vitalgate_edge.payloads.mapping import Mapping
+
+MAX_CBOR_DEPTH = 32
+
+Parser = Callable[[bytes, float], list[Any]]
+"""Takes a payload and the time, and gives a document for each device in it."""
+
+
+def refusal_for(error: Exception) -> Refusal:
+    """msgspec's messages name keys and types, but never quote a value."""
+    if isinstance(error, RecursionError):
+        return Refusal("the message is nested too deeply")
+    if isinstance(error, UnicodeError):
+        return Refusal("the message is not UTF-8")
+    return Refusal(str(error))
+
+
+def parser_for(mapping: Mapping) -> Parser:
+    match mapping.format:
+        case "binary":
+            return _Frames(mapping).parse
+        case "text":
+            return lambda payload, _: [_bare_value(payload)]
+        case "cbor":
+            return lambda payload, _: [_cbor(payload)]
+        case "senml":
+            return lambda payload, now_s: senml.resolve(_json(payload), now_s)
+        case "senml-cbor":
+            return lambda payload, now_s: senml.resolve(_cbor(payload), now_s)
+        case _:
+            return lambda payload, _: [_json(payload)]
+
+
+def _json(payload: bytes) -> Any:
+    try:
+        return msgspec.json.decode(payload)
+    except (ValueError, RecursionError) as error:
+        raise refusal_for(error) from None
+
+
+def _cbor(payload: bytes) -> Any:
+    import cbor2
+
+    try:
+        return cbor2.loads(payload, max_depth=MAX_CBOR_DEPTH, semantic_decoders=_NoTags())
+    except cbor2.CBORError:
+        raise Refusal(
+            f"the message is not plain CBOR: no tags, at most {MAX_CBOR_DEPTH} levels"
+        ) from None
+
+
+class _NoTags(dict[int, Any]):
+    """Tags can make cbor2 build cycles, huge numbers and regular expressions."""
+
+    def __missing__(self, tag: int) -> Any:
+        raise ValueError(tag)
+
+
+def _bare_value(payload: bytes) -> float | str:
+    try:
+        return float(payload)
+    except ValueError:
+        return payload.decode(errors="replace").strip()
+
+
+class _Frames:
+    """Packed binary: one header, then any number of samples."""
+
+    def __init__(self, mapping: Mapping) -> None:
+        self._header, self._sample = _layout(mapping.header or {}), _layout(mapping.sample or {})
+        if not self._sample.itemsize:
+            raise UserError('a binary format needs `sample`, such as { x = "<i2", y = "<i2" }')
+
+    def parse(self, payload: bytes, _now_s: float) -> list[Any]:
+        start, size = self._header.itemsize, self._sample.itemsize
+        if len(payload) < start or (len(payload) - start) % size:
+            raise Refusal(f"the frame is not a header of {start} bytes and samples of {size}")
+        samples = np.frombuffer(payload, self._sample, offset=start)
+        document = {name: samples[name].tolist() for name in self._sample.names or ()}
+        if start:
+            header = np.frombuffer(payload, self._header, 1)[0].item()
+            document.update(zip(self._header.names or (), header, strict=True))
+        return [document]
+
+
+def _layout(fields: dict[str, str]) -> np.dtype[Any]:
+    codes = {order + kind for order in "<>" for kind in "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()}
+    for name, code in fields.items():
+        if code not in codes:
+            raise UserError(f"the type of `{name}` must be like <i2, >u4 or <f4, not {code!r}")
+    return np.dtype(list(fields.items()))

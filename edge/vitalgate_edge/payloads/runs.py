@@ -1,0 +1,44 @@
+"""What every decoder gives: runs of samples, with what the message said about their time."""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from vitalgate_edge.arrays import Array
+
+
+class Run(Struct, array_like=True, gc=False):
+    """Consecutive samples of one track."""
+
+    track: int
+    count: int
+    values: bytes
+    """float32, [count, the track's channels]."""
+    time_s: float | None
+    """The first sample's; None where the message has no time."""
+    times: bytes | None = None
+    """float64, where every sample has a time."""
+    marks_last: bool = False
+    """`time_s` is the last sample's."""
+    device: str | None = None
+    """Set where the body names it."""
+    anchor_s: float | None = None
+    """The wall-clock time just after the last sample, if the message has one besides."""
+
+    @classmethod
+    def stamped(cls, track: int, values: Array, times_s: Array) -> "Run":
+        """A run of float32 samples that each have a time, put in order."""
+        if (times_s[1:] < times_s[:-1]).any():
+            order = times_s.argsort(kind="stable")
+            values, times_s = values[order], times_s[order]
+        times = times_s.tobytes() if len(times_s) > 1 else None
+        return cls(track, len(times_s), values.tobytes(), float(times_s[0]), times)
+
+
+class Decoder(Protocol):
+    tracks: list[tuple[tuple[int, ...], float | None]]
+    """Each track's inputs, and its rate where the config states one."""
+    counts_from_boot: bool
+
+    def decode(self, payload: bytes, channel: str | None, now_s: float) -> list[Run]:
+        """`channel` comes from the topic. Bad input raises `Refusal`, and nothing else."""
