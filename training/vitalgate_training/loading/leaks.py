@@ -1,0 +1,85 @@
+"""Stop at a column that would let a model score well and be useless: an id, or the label again."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_training.readers.names import name_key
+
+_PERSON = "patient|subject|subj|participant|person|donor|volunteer|individual|user|pt|pat"
+_PERSON_NAME = re.compile(
+    rf"(?:{_PERSON})(?: ?(?:id|no|nr|nbr|num|number|code|name|key|#))?|mrn|pid|name"
+)
+_ID_NAME = re.compile(r"(?:.* )?(?:id|uuid)|(?:row ?)?(?:id|idx|index|number)|unnamed: 0")
+_CODE = re.compile(r"(\D*)\d+")
+_MIN_ROWS = 10
+_MIN_PEOPLE = 8
+_MAX_CATEGORIES = 1000
+# A pattern counts when chance would give it less than once in e**15 tables.
+_SURPRISE_NATS = 15.0
+
+
+def why_not_a_feature(
+    name: str,
+    numbers: Array,
+    categories: Sequence[str] | None,
+    labelings: Sequence[Array],
+    has_subjects: bool,
+    columns: int,
+) -> str | None:
+    """The cause and the fix, or None for a fair column. `labelings` are each row's class index."""
+    present = ~np.isnan(numbers)
+    numbers = numbers[present]
+    rows, kinds = len(numbers), len(np.unique(numbers))
+    ignore = f"leave it out with --ignore {name!r}"
+    as_person = ignore if has_subjects else f"give --subject {name!r}, or {ignore}"
+
+    for labels in labelings:
+        if kinds <= labels.max() + 1 and _is_copy(numbers, labels[present], columns):
+            return f"is a copy of the label; {ignore}"
+    if kinds < 3 or not (numbers == np.round(numbers)).all():
+        return None
+    key = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|\.", " ", name))
+    if _PERSON_NAME.fullmatch(key):
+        return f"looks like a person's id; {as_person}"
+    if _ID_NAME.fullmatch(key) and (key == "id" or 2 * kinds > rows):
+        return f"looks like an id; {ignore if kinds == rows else as_person}"
+    if kinds == rows >= _MIN_ROWS and (categories or _counts_rows(numbers)):
+        return f"is different in every row, like a row id; {ignore}"
+    if categories:
+        if kinds > _MAX_CATEGORIES or kinds > max(20, rows / 2):
+            return f"has {kinds:,} different texts, like an id, a date or a note; {as_person}"
+        if _are_codes(categories) and _decides(numbers, labelings[0][present]):
+            return f"looks like a person's id; {as_person}"
+    return None
+
+
+def _decides(numbers: Array, labels: Array) -> bool:
+    """Rows with the same value always have the same label."""
+    kinds, first, codes = np.unique(numbers, return_index=True, return_inverse=True)
+    return len(kinds) > 1 and bool((labels[first][codes] == labels).all())
+
+
+def _is_copy(numbers: Array, labels: Array, columns: int) -> bool:
+    if not (_decides(numbers, labels) and _decides(labels, numbers)):
+        return False
+    # Among thousands of columns and a few dozen rows, one may match by luck.
+    counts = np.unique(labels, return_counts=True)[1]
+    surprise = -float(counts @ np.log(counts / len(labels)))
+    return surprise > math.log(columns) + _SURPRISE_NATS / 2
+
+
+def _counts_rows(numbers: Array) -> bool:
+    """Whole numbers that never repeat, packed so densely that measurements would have."""
+    span = np.ptp(numbers) + 1
+    return bool(span == len(numbers) or len(numbers) ** 2 / (2 * span) > _SURPRISE_NATS)
+
+
+def _are_codes(names: Sequence[str]) -> bool:
+    """Such as S01, S02 and so on, perhaps with a second prefix for the controls."""
+    matches = [_CODE.fullmatch(name) for name in names]
+    prefixes = {match[1] for match in matches if match}
+    return len(names) >= _MIN_PEOPLE and all(matches) and 4 * len(prefixes) <= len(names)

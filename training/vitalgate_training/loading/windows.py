@@ -1,0 +1,231 @@
+"""Recordings as a `Dataset` of windows. Only one recording is in memory at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.card import Card, Decision, Input, Window
+from vitalgate_edge.decision import poor_signals
+from vitalgate_edge.errors import UserError
+from vitalgate_training.dataset import Dataset
+from vitalgate_training.loading import groups, records
+from vitalgate_training.loading.classes import Classes, check_classes
+from vitalgate_training.loading.cutting import Batch, cut_batches
+from vitalgate_training.loading.timing import plan_windows
+from vitalgate_training.readers.names import listed, name_key, tell, text_key
+from vitalgate_training.readers.options import DataOptions
+from vitalgate_training.readers.recording import Recording, Request
+from vitalgate_training.readers.recordings import holds_signals, read_recordings, stem_of
+from vitalgate_training.readers.table import Table, Texts
+from vitalgate_training.readers.tables import Roles, read_table
+from vitalgate_training.readers.tabular_recording import row_name, row_windows, split_recordings
+
+MAX_WINDOW_BYTES = 8 * 2**30
+_OFTEN_FLAT = 0.05
+_VALUES_PER_STEP = 2**20
+
+
+def for_training(path: Path, options: DataOptions) -> Dataset:
+    if options.window == "row":
+        if options.rate is None or holds_signals(path):
+            raise UserError("--window row takes a table, and needs --rate, the samples a second")
+        table = read_table(path, options).where(options.where)
+        table, _, labels = records.labelled_rows(table, options)
+        dataset = _usable(_from_rows(table, options, labels, options.rate))
+    else:
+        recordings = _alike(read_recordings(path, Request(options)))
+        first = next(recordings)
+        window, inputs = plan_windows(first, options)
+        classes = Classes(options.detect)
+        every = chain([first], recordings)
+        batches = (batch for one in every for batch in cut_batches(one, window, inputs, classes))
+        dataset = _collect(batches, window, inputs, path)
+        if dataset.labels is None:
+            raise UserError(
+                f"{path} has no labels; give it a `label` column, annotations, or an index.csv "
+                "with `label`, or name the column with --target"
+            )
+        final = classes.final_names()
+        names, codes = np.unique(dataset.labels, return_inverse=True)
+        named = np.array([final.get(name, name) for name in names])[codes]
+        dataset = _usable(replace(dataset, labels=named))
+    assert dataset.labels is not None
+    check_classes(np.unique(dataset.labels).tolist(), len(dataset.x), path)
+    return dataset
+
+
+def for_model(path: Path, card: Card, options: DataOptions) -> Dataset:
+    assert card.window is not None
+    found = _open(path, card, options)
+    return found if isinstance(found, Dataset) else _collect(found, card.window, card.inputs, path)
+
+
+def stream_for_model(path: Path, card: Card, options: DataOptions) -> Iterator[Dataset]:
+    assert card.window is not None
+    found = _open(path, card, options)
+    if isinstance(found, Dataset):
+        yield found
+        return
+    batch = None
+    for batch in found:
+        yield _as_dataset(batch.x, [batch], card.window, card.inputs)
+    if batch is None:
+        raise _too_short(path, card.window)
+
+
+def _open(path: Path, card: Card, options: DataOptions) -> Dataset | Iterator[Batch]:
+    """A table whose rows are the model's windows; else the windows of recordings."""
+    window, names = card.window, [channel.name for channel in card.inputs]
+    assert window is not None
+    intervals = next(((c.name, c.interval_s) for c in card.inputs if c.interval_s), None)
+    request = Request(options, names, model_rate_hz=window.rate_hz, intervals=intervals)
+    if holds_signals(path):
+        recordings = read_recordings(path, request)
+    else:
+        table = read_table(path, options, ["time", *names]).where(options.where)
+        lacks_channel = len(names) == 1 and table.names.find(names[0]) is None
+        if options.window == "row" or (lacks_channel and len(table.names) >= window.samples > 2):
+            labels = records.model_classes(Roles(table, options), card)
+            dataset = _from_rows(table, options, labels, options.rate or window.rate_hz)
+            assert dataset.window is not None
+            if dataset.x.shape[1:] != card.shape or dataset.window.rate_hz != window.rate_hz:
+                raise UserError(
+                    f"the rows of {path} have {dataset.x.shape[2]} samples, and the model takes "
+                    f"{window.samples} at {window.rate_hz:g} Hz of {listed(names)}; see --ignore"
+                )
+            return replace(dataset, inputs=card.inputs, window=window)
+        recordings = split_recordings(table, stem_of(path), request)
+    classes = Classes.of_card(card)
+    return (batch for one in recordings for batch in cut_batches(one, window, card.inputs, classes))
+
+
+def _from_rows(table: Table, options: DataOptions, labels: Texts | None, rate_hz: float) -> Dataset:
+    channel, x = row_windows(table, Request(options))
+    rows, _, samples = x.shape
+    return replace(
+        records.as_dataset(x, (Input(channel),), labels, Roles(table, options)),
+        window=Window(samples, samples, rate_hz),
+        recordings=np.array([row_name(row) for row in range(rows)]),
+        start_s=np.zeros(rows),
+        time_s=np.full(rows, (samples - 1) / rate_hz),
+    )
+
+
+def _alike(recordings: Iterator[Recording]) -> Iterator[Recording]:
+    """Stop at a recording whose channels are not the first one's."""
+    first: tuple[str, list[str]] | None = None
+    for recording in recordings:
+        name, channels = first = first or (recording.name, recording.channels)
+        keys = sorted(map(name_key, recording.channels))
+        if len(set(keys)) < len(keys):
+            raise UserError(f"two channels of {recording.name} have the same name; see --rename")
+        if keys != sorted(map(name_key, channels)):
+            raise UserError(
+                f"{name} has the channels {listed(channels)}, and {recording.name} has "
+                f"{listed(recording.channels)}; pick by name with --channels"
+            )
+        yield recording
+
+
+def _collect(
+    batches: Iterable[Batch], window: Window, inputs: tuple[Input, ...], path: Path
+) -> Dataset:
+    """Every window, without the gaps. A bytearray grows in place, so they are never held twice."""
+    samples, parts, too_slow = bytearray(), [], {}
+    for batch in batches:
+        if (batch.is_gap & (batch.end_s > batch.start_s)).any():
+            too_slow[batch.recording] = True
+        whole = ~batch.is_gap
+        samples += batch.x[whole].tobytes()
+        if len(samples) > MAX_WINDOW_BYTES:
+            raise UserError(
+                f"the windows of {path} take more than {MAX_WINDOW_BYTES >> 30} GB; "
+                "lengthen --hop, lower --rate, or pick --channels"
+            )
+        labels = None if batch.labels is None else batch.labels[whole]
+        times_s = batch.start_s[whole], batch.end_s[whole]
+        parts.append(Batch(batch.recording, batch.subject, np.empty(0), whole, *times_s, labels))
+    if too_slow:
+        tell(f"left out windows sampled far below {window.rate_hz:g} Hz, in {listed([*too_slow])}")
+    if not samples:
+        raise _too_short(path, window)
+    x = np.frombuffer(samples, np.float32).reshape(-1, len(inputs), window.samples)
+    return _as_dataset(x, parts, window, inputs)
+
+
+def _too_short(path: Path, window: Window) -> UserError:
+    return UserError(
+        f"{path} has no unbroken stretch of {window.samples} samples at {window.rate_hz:g} Hz, "
+        "which one window needs; check its length, and --clock-unit or --rate"
+    )
+
+
+def _as_dataset(x: Array, parts: list[Batch], window: Window, inputs: tuple[Input, ...]) -> Dataset:
+    counts = [len(part.start_s) for part in parts]
+    labels = subjects = None
+    if any(part.labels is not None for part in parts):
+        labels = np.concatenate(
+            [np.full(len(part.end_s), "") if part.labels is None else part.labels for part in parts]
+        )
+    if any(part.subject for part in parts):
+        spellings: dict[str, str] = {}
+        ids = [spellings.setdefault(text_key(p.subject or ""), p.subject or "") for p in parts]
+        subjects = np.repeat(ids, counts)
+    recordings = np.repeat([part.recording for part in parts], counts)
+    start_s = np.concatenate([part.start_s for part in parts])
+    end_s = np.concatenate([part.end_s for part in parts])
+    group, grouped_by = groups.of_windows(subjects, recordings, start_s, end_s)
+    return Dataset(
+        x, inputs, window, labels, group, grouped_by, subjects, recordings, start_s, end_s
+    )
+
+
+def _usable(dataset: Dataset) -> Dataset:
+    """Without the windows that have no label, or that the gateway would refuse."""
+    x, total = dataset.x, len(dataset.x)
+    step = max(1, _VALUES_PER_STEP // x[0].size)
+    steps = [x[start : start + step] for start in range(0, total, step)]
+    labelled = dataset.labels != np.str_("")
+    flat = np.concatenate([np.fmax.reduce(part, 2) == np.fmin.reduce(part, 2) for part in steps])
+    often = flat[labelled].sum(0) >= max(1, _OFTEN_FLAT * labelled.sum())
+    inputs = tuple(
+        msgspec.structs.replace(channel, may_be_flat=bool(may_be_flat))
+        for channel, may_be_flat in zip(dataset.inputs, often, strict=True)
+    )
+    rule = Decision((1.0, 1.0))
+    card = Card(inputs=inputs, classes=("a", "b"), window=dataset.window, decision=rule, method="")
+    poor = labelled & np.concatenate([poor_signals(card, part) for part in steps])
+    if (keep := labelled & ~poor).sum() < total:
+        reasons = {"have no label": ~labelled, "are flat or mostly missing": poor}
+        counts = [f"{mask.sum():,} that {why}" for why, mask in reasons.items() if mask.any()]
+        tell(f"of {total:,} windows, left out {' and '.join(counts)}")
+    dataset = _keeping(replace(dataset, inputs=inputs), keep)
+    if dataset.grouped_by == "row" or not keep.any():
+        return dataset
+    assert dataset.recordings is not None
+    assert dataset.start_s is not None and dataset.time_s is not None
+    times_s = dataset.start_s, dataset.time_s
+    group, grouped_by = groups.of_windows(dataset.subjects, dataset.recordings, *times_s)
+    dataset = replace(dataset, groups=group, grouped_by=grouped_by)
+    if grouped_by == "time block":
+        return _keeping(dataset, groups.clear_of_previous_block(group, *times_s))
+    return dataset
+
+
+def _keeping(dataset: Dataset, keep: Array) -> Dataset:
+    """The kept windows move up within `x`, so that no second copy is made."""
+    x, rows = dataset.x, np.flatnonzero(keep)
+    if len(rows) == len(x):
+        return dataset
+    step = max(1, _VALUES_PER_STEP // x[0].size)
+    for start in range(0, len(rows), step):
+        moved = rows[start : start + step]
+        x[start : start + len(moved)] = x[moved]
+    arrays = ((field.name, getattr(dataset, field.name)) for field in fields(dataset))
+    kept = {name: a[rows] for name, a in arrays if name != "x" and isinstance(a, np.ndarray)}
+    return replace(dataset, x=x[: len(rows)], **kept)

@@ -1,0 +1,1 @@
+"""Researchers' files, in every format, as a `Table` or as `Recording`s."""

@@ -1,0 +1,115 @@
+"""CSV, TSV and header-less UCI files, through Arrow's reader."""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
+from vitalgate_training.readers import layout
+from vitalgate_training.readers.names import Names
+from vitalgate_training.readers.numbers import as_numpy, decimal_mark
+from vitalgate_training.readers.table import Table, numbered
+
+# A block must hold a whole line.
+_BLOCK_BYTES = 2**24
+
+
+def parse_delimited(
+    text: str,
+    source: str,
+    known_names: Collection[str] = (),
+    decimal: str | None = None,
+    separator: str | None = None,
+    line_word: str = "line",
+) -> Table:
+    """`known_names` are keys of names that mark a header. The rest is found if not given."""
+    separator = separator or layout.find_separator(text)
+    if separator == " ":
+        text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
+    found = layout.find_layout(text, separator, source, known_names)
+
+    def data_rows() -> Iterator[tuple[int, layout.Row]]:
+        return layout.rows_of(text, separator, source, found.lines_above)
+
+    def squared() -> Iterator[layout.Row]:
+        for line, row in data_rows():
+            filled = layout.extent(row)
+            if filled > found.width or (filled and len(row) < layout.extent(found.header or [])):
+                raise _ragged(source, f"{line_word} {line}", max(filled, len(row)), found.width)
+            if filled and not found.header and len(row) < found.width:
+                raise _ragged(source, f"{line_word} {line}", len(row), found.width)
+            yield (row + [""] * found.width)[: found.width]
+
+    start = sum(map(len, islice(layout.lines_of(text), found.lines_above)))
+    # Arrow is strict: rows that end in extra separators, and quotes after a space, need mending.
+    cells = None if f'{separator} "' in text else _read(text[start:], separator, found.width)
+    cells = cells or _read(layout.to_csv(squared(), separator), separator, found.width)
+    if cells is None:
+        raise UserError(f"{source} has no rows of data")
+    if text.count('"') % 2:
+        _check_quotes(data_rows(), source)
+
+    header = found.header or [""] * found.width
+    # An unnamed empty column is a margin; without a header, only one at the end can be told so.
+    used = [
+        i
+        for i, name in enumerate(header)
+        if name or (not found.header and i < found.width - 1) or _filled(cells[i]).any()
+    ]
+    names = [header[i] or name for i, name in zip(used, numbered(len(used)), strict=True)]
+    return Table(
+        source,
+        Names([" ".join(name.split()) for name in names], source),
+        [cells[i] for i in used],
+        _rows_with_data(cells),
+        lambda position: f"{line_word} {next(islice(data_rows(), position, None))[0]}",
+        decimal or decimal_mark(text, separator),
+        units={new: found.units[old] for new, old in enumerate(used) if old in found.units},
+    )
+
+
+def _read(text: str, separator: str, width: int) -> list[pa.Array] | None:
+    """Columns of strings, or None unless every row has `width` cells."""
+    names = numbered(width)
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(text.encode()),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in text),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return [column.chunk(0) for column in table.combine_chunks().columns] if len(table) else None
+
+
+def _ragged(source: str, place: str, cells: int, width: int) -> UserError:
+    fix = "a separator inside a value needs quotes" if cells > width else "is the row cut short?"
+    return UserError(f"{source}, {place}: {cells} cells in a table of {width} columns; {fix}")
+
+
+def _check_quotes(rows: Iterator[tuple[int, layout.Row]], source: str) -> None:
+    """A quote that never closes would swallow every row after it."""
+    *_, (line, row) = rows
+    if row[-1].endswith("\n"):
+        opened = line - row[-1].count("\n") + 1
+        raise UserError(f"{source}, line {opened}: a quote opens and never closes")
+
+
+def _filled(cells: pa.Array) -> Array:
+    return as_numpy(pc.binary_length(pc.ascii_trim_whitespace(cells))) > 0
+
+
+def _rows_with_data(cells: list[pa.Array]) -> Array:
+    filled = np.zeros(len(cells[0]), bool)
+    for column in cells:
+        filled |= _filled(column)
+        if filled.all():
+            break
+    return np.flatnonzero(filled)

@@ -1,0 +1,122 @@
+"""Find columns and channels by name, however people space and capitalise them."""
+
+import difflib
+import re
+import sys
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from vitalgate_edge.card import fold_text
+from vitalgate_edge.errors import UserError
+from vitalgate_training.readers.options import pairs
+
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
+
+
+def name_key(name: str) -> str:
+    """Equal for `Max heart rate` and `max_heart_rate`."""
+    return fold_text(unicodedata.normalize("NFKC", name).replace("_", " "))
+
+
+def tidy_text(text: str) -> str:
+    """A label, id or category without stray spaces, or the `.0` that a code gains as a float."""
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def text_key(text: str) -> str:
+    """Equal for two spellings of one label, id or category."""
+    key = fold_text(unicodedata.normalize("NFKC", tidy_text(text)))
+    return key[1:] if key[:1] == "+" and key[1:].isdecimal() else key
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Names for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(name[:60]) for name in names[:most]) + more
+
+
+def tell(notice: str) -> None:
+    """Say what was left out or assumed."""
+    print(f"vitalgate: {notice}", file=sys.stderr)
+
+
+class Names:
+    """The column or channel names of one file."""
+
+    def __init__(self, names: Sequence[str], source: str, kind: str = "column") -> None:
+        self.all = list(names)
+        self._source = source
+        self._kind = kind
+
+    def __getitem__(self, index: int) -> str:
+        return self.all[index]
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[int]]:
+        by_key = defaultdict(list)
+        for index, name in enumerate(self.all):
+            by_key[name_key(name)].append(index)
+        return dict(by_key)
+
+    def find(self, name: str) -> int | None:
+        """The position of a name. Its exact spelling settles a tie."""
+        alike = self._by_key.get(name_key(name), [])
+        found = [index for index in alike if self.all[index] == name] or alike
+        if len(found) > 1:
+            raise UserError(
+                f"{self._source}: {self._kind}s {found[0] + 1} and {found[1] + 1} are both called "
+                f"{name!r}; give one another name with --rename {found[1] + 1}=NAME"
+            )
+        return found[0] if found else None
+
+    def matching(self, pattern: str) -> list[int]:
+        """What an option names: a name, a position, a wildcard, or several with commas between."""
+        if (index := self.find(pattern)) is not None:
+            return [index]
+        if pattern.isdecimal() and 1 <= int(pattern) <= len(self):
+            return [int(pattern) - 1]
+        if pattern == "last":
+            return [len(self) - 1]
+        if "," in pattern:
+            parts = [self.matching(part.strip()) for part in pattern.split(",")]
+            return [index for part in parts for index in part] if all(parts) else []
+        # An underscore stays in the wildcard, or `a_*` would lose its end to the folding of spaces.
+        wildcard = name_key(pattern).replace(" ", "_")
+        keys = (name_key(name).replace(" ", "_") for name in self.all)
+        return [index for index, key in enumerate(keys) if fnmatchcase(key, wildcard)]
+
+    def select(self, patterns: Sequence[str], option: str) -> list[int]:
+        """Everything that an option names, in its order; a pattern that names nothing is a slip."""
+        chosen = []
+        for pattern in patterns:
+            if not (found := self.matching(pattern)):
+                raise UserError(f"{self.lacks([pattern])}; check {option}")
+            chosen += found
+        return list(dict.fromkeys(chosen))
+
+    def one(self, pattern: str, option: str) -> int:
+        first, *others = self.select([str(pattern)], option)
+        if others:
+            raise UserError(f"{option} takes one {self._kind}, and {pattern!r} fits several")
+        return first
+
+    def lacks(self, names: Sequence[str]) -> str:
+        """The start of a message about names that are not here."""
+        near = difflib.get_close_matches(names[0], self.all, 1, 0.8)
+        hint = f"the nearest is {near[0]!r}" if near else f"it has {listed(self.all)}"
+        return f"{self._source} has no {self._kind} {listed(names)} ({hint})"
+
+    def renamed(self, settings: Sequence[str]) -> "Names":
+        """With `--rename` applied. Recordings in a folder differ, so an absent name is let be."""
+        names = list(self.all)
+        for old, new in pairs(settings, "--rename"):
+            for index in self.matching(old):
+                names[index] = new
+        return Names(names, self._source, self._kind)

@@ -1,0 +1,71 @@
+"""What a user may say about a file: the data options of every command, by their Python names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+from vitalgate_edge.errors import UserError
+
+SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """A column is given by its name, or by its position counted from 1. See docs/data.md."""
+
+    target: str | None = None
+    subject: str | None = None
+    subject_pattern: str | None = None
+    """A regular expression for the part of the subject column that names the person."""
+    ignore: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    """The features or channels to use; by default, all."""
+    keep: Sequence[str] = ()
+    """Features that look like an id or like the label, and are not."""
+    categorical: Sequence[str] = ()
+    names: Sequence[str] = ()
+    """A name for every column of the file, in order."""
+    rename: Sequence[str] = ()
+    """`OLD=NEW`, for columns and channels."""
+    where: Sequence[str] = ()
+    """`COLUMN=VALUE`: the rows to use, of a table or of a folder's index."""
+    relabel: Sequence[str] = ()
+    """`OLD=NEW` or `OLD,OLD=NEW`, for classes."""
+    detect: str | None = None
+    window: str | int | None = None
+    """A duration such as "4s", a count of samples, or "row"."""
+    hop: str | int | None = None
+    rate: float | None = None
+    clock: str | None = None
+    clock_unit: str | None = None
+    intervals: str | None = None
+    """The column of times since the previous event, which then stands in for a clock."""
+    annotations: str | None = None
+    """The extension of a WFDB record's rhythm annotations."""
+    beats: str | None = None
+    """The extension of a WFDB record's beat annotations."""
+    sheet: str | None = None
+    missing: Sequence[str] = ()
+    decimal: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.default == ():  # one name is as good as a list of one
+                items = [value] if isinstance(value, str | int | float) else value or ()
+                object.__setattr__(self, field.name, tuple(map(str, items)))
+        if self.rate is not None and not 1e-6 <= self.rate <= 1e6:
+            raise UserError(f"--rate must be between 0.000001 and 1,000,000 Hz, not {self.rate}")
+        if self.clock_unit not in (None, *SECONDS_IN):
+            raise UserError(f"--clock-unit must be one of {', '.join(SECONDS_IN)}")
+        if self.decimal not in (None, ".", ","):
+            raise UserError("--decimal must be . or ,")
+
+
+def pairs(settings: Sequence[str], option: str) -> list[tuple[str, str]]:
+    """The two sides of each `LEFT=RIGHT`."""
+    for setting in settings:
+        if "=" not in setting:
+            raise UserError(f"{option} takes two things joined by '=', not {setting!r}")
+    sides = (setting.partition("=") for setting in settings)
+    return [(left.strip(), right.strip()) for left, _, right in sides]

@@ -1,0 +1,106 @@
+"""Open a table of any format, and say what each of its columns is for."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vitalgate_edge.errors import UserError
+from vitalgate_training.readers import formats
+from vitalgate_training.readers.delimited import parse_delimited
+from vitalgate_training.readers.names import name_key, text_key
+from vitalgate_training.readers.options import DataOptions, pairs
+from vitalgate_training.readers.table import Table, Texts
+from vitalgate_training.readers.text import format_of, read_text
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+
+
+def read_table(path: Path, options: DataOptions, expected: Sequence[str] = ()) -> Table:
+    """`expected` are names that the caller will look for, which help to find the header."""
+    given = (options.target, options.subject, options.clock)
+    known = {name_key(str(name)) for name in ("label", "subject", *given, *expected) if name}
+    return _read_format(path, options, known).with_options(options)
+
+
+def _read_format(path: Path, options: DataOptions, known_names: Collection[str]) -> Table:
+    if not path.exists():
+        raise UserError(f"there is no file or folder {path}")
+    if (extension := format_of(path)) in WORKBOOKS:
+        return formats.read_excel(path, options, known_names)
+    if extension in PARQUET:
+        return formats.read_parquet(path)
+    text = read_text(path, options.encoding)
+    if extension == ".arff":
+        return formats.parse_arff(text, str(path))
+    if formats.is_geo(text):
+        return formats.parse_geo(text, str(path))
+    if extension in (".libsvm", ".svm", ".svmlight") or formats.is_libsvm(text):
+        return formats.parse_libsvm(text, str(path))
+    return parse_delimited(text, str(path), known_names, options.decimal)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns of a table that are not features, and how to read them."""
+
+    table: Table
+    options: DataOptions
+    optional: bool = False
+    """A column that an option names may be in the folder's index instead, or in its files."""
+
+    @property
+    def target(self) -> int | None:
+        column = self._column(self.options.target, "label", "--target")
+        return self.table.default_target if column is None else column
+
+    @property
+    def subject(self) -> int | None:
+        return self._column(self.options.subject, "subject", "--subject")
+
+    def labels(self) -> Texts | None:
+        return None if self.target is None else relabel(self.table.texts(self.target), self.options)
+
+    def subjects(self) -> Texts | None:
+        if self.subject is None:
+            return None
+        subjects = self.table.texts(self.subject)
+        return subjects.mapped(self._person) if self.options.subject_pattern else subjects
+
+    def others(self, *also_not: int | None) -> list[int]:
+        """Every column that could be a feature or a channel."""
+        reserved = {self.target, self.subject, self.table.names.find("split"), *also_not}
+        return [column for column in range(len(self.table.names)) if column not in reserved]
+
+    def features(self) -> list[int]:
+        """The columns that the options leave as features."""
+        names, allowed = self.table.names, self.others()
+        left = set(allowed) - set(names.select(self.options.ignore, "--ignore"))
+        picked = names.select(self.options.columns, "--columns")
+        columns = picked or [column for column in allowed if column not in self.table.notes]
+        return [column for column in columns if column in left]
+
+    def _column(self, given: str | None, default: str, option: str) -> int | None:
+        if given is None or given == default or (self.optional and not str(given).isdecimal()):
+            return self.table.names.find(given or default)
+        return self.table.names.one(given, option)
+
+    def _person(self, cell: str) -> str:
+        try:
+            match = re.search(self.options.subject_pattern or "", cell)
+        except re.error as error:
+            raise UserError(f"--subject-pattern is not a regular expression: {error}") from None
+        if match is None:
+            raise UserError(f"{self.table.source}: --subject-pattern finds nothing in {cell!r}")
+        return match[match.lastindex or 0]
+
+
+def relabel(labels: Texts, options: DataOptions) -> Texts:
+    """Apply `--relabel`. A class that is renamed to nothing leaves its rows without a label."""
+    changes = {
+        text_key(old): new
+        for olds, new in pairs(options.relabel, "--relabel")
+        for old in (olds, *olds.split(","))
+    }
+    return labels.mapped(lambda name: changes.get(text_key(name), name)) if changes else labels

@@ -1,0 +1,39 @@
+"""A file's text."""
+
+import gzip
+import zlib
+from pathlib import Path
+
+import charset_normalizer
+
+from vitalgate_edge.errors import UserError
+
+MAX_TEXT_BYTES = 2**30
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+
+def format_of(path: Path) -> str:
+    """The extension that tells the format: `.csv` for `A.CSV.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Unpacked and decoded, with every line ending in a line feed."""
+    content = bytearray()
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            while len(content) <= MAX_TEXT_BYTES and (block := file.read(2**20)):
+                content += block
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
+    if len(content) > MAX_TEXT_BYTES:
+        raise UserError(f"{path} holds more than {MAX_TEXT_BYTES >> 20} MB of text; split it")
+    encodings = [encoding] if encoding else _USUAL_ENCODINGS
+    match = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=100).best()
+    if match is None or "\0" in (text := str(match)):
+        raise UserError(
+            f"{path} is not text in {' or '.join(encodings)}; name its encoding with --encoding, "
+            "or, if it is in another format, give it that format's extension"
+        )
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return text if text.endswith("\n") else text + "\n"
