@@ -7,8 +7,8 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.card import MAX_INPUT_VALUES, Input, Window
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.tracks import JITTER_PERIODS, JITTER_S
-from vitalgate_training.readers.clock import split_unit
+from vitalgate_edge.tracks import JITTER_S
+from vitalgate_training.readers.clock import split_unit, usual_steps
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions
 from vitalgate_training.readers.recording import ChannelGroup, Recording
 
@@ -60,10 +60,8 @@ def mean_rate_hz(group: ChannelGroup) -> float:
     """The stated rate; else the mean between gaps, with only the digits that the stamps support."""
     if group.rate_hz:
         return group.rate_hz
-    steps_s = np.diff(group.times_s)
-    usual_s = np.median(steps_s[steps_s > 0])
-    whole = steps_s <= usual_s + max(JITTER_S, JITTER_PERIODS * usual_s)
-    lasts_s = steps_s[whole].sum()
+    usual_s, whole = usual_steps(group.times_s)
+    lasts_s = np.diff(group.times_s)[whole].sum()
     rate_hz = float(whole.sum() / lasts_s)
     # Each unbroken stretch is timed by two stamps, each of which may be half a step out.
     error = min((1 + np.count_nonzero(~whole)) * usual_s / lasts_s, 0.002)

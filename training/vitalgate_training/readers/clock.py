@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from vitalgate_edge.arrays import Array
+from vitalgate_edge.tracks import JITTER_PERIODS, JITTER_S
 from vitalgate_training.readers.names import name_key
 from vitalgate_training.readers.numbers import distinct
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions
@@ -43,7 +44,7 @@ def read_clock(table: Table, column: int, options: DataOptions) -> Array:
     """Numbers or ISO 8601, as they stand in the file."""
     _, words = table.parse(column)
     if words is not None and 2 * words.sum() > len(words):
-        times_s = _read_dates(table, column)
+        times_s = read_dates(table, column)
     else:
         times_s = table.numbers(column) * (unit_s(table, column, options) or 1.0)
     if (absent := np.isnan(times_s)).any():
@@ -67,7 +68,16 @@ def time_order(table: Table, column: int, times_s: Array) -> Array | slice:
     return np.argsort(times_s, kind="stable") if behind_s.any() else slice(None)
 
 
-def _read_dates(table: Table, column: int) -> Array:
+def usual_steps(times_s: Array) -> tuple[float, Array]:
+    """The usual time between samples, and which steps are no gap."""
+    steps_s = np.diff(times_s)
+    usual_s = float(np.median(steps_s[steps_s > 0])) if steps_s.any() else 1.0
+    return usual_s, steps_s <= usual_s + max(JITTER_S, JITTER_PERIODS * usual_s)
+
+
+def read_dates(table: Table, column: int) -> Array:
+    """Unix seconds, or NaN. A time without a zone is taken as UTC."""
+
     def seconds(cell: str) -> float:
         cell = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", cell.strip())
         try:

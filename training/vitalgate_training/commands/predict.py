@@ -1,0 +1,29 @@
+"""`vitalgate predict`."""
+
+import argparse
+import io
+import sys
+from pathlib import Path
+
+from vitalgate_edge.commands import Subparsers
+from vitalgate_training.commands._data_options import add_data_options, data_options
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    summary = "print a model's answer to each record or window, as CSV"
+    parser = subparsers.add_parser("predict", help=summary, description=summary)
+    parser.add_argument("model", type=Path, metavar="MODEL.onnx")
+    parser.add_argument("data", type=Path, metavar="DATA", help="a table, recording or folder")
+    add_data_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    from vitalgate_edge.model import Model
+    from vitalgate_training.loading import DataOptions
+    from vitalgate_training.predicting import write_predictions
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    model = Model.load(options.model)
+    write_predictions(model, options.data, DataOptions(**data_options(options)), sys.stdout)

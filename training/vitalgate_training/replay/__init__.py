@@ -1,0 +1,97 @@
+"""Play a table or recordings to a broker, as devices would send them."""
+
+import math
+import re
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from vitalgate_edge.config import BrokerConfig
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.mqtt.session import connected_client
+from vitalgate_edge.topics import as_level
+from vitalgate_training.readers import clock
+from vitalgate_training.readers.options import DataOptions
+from vitalgate_training.readers.recording import Recording, Request
+from vitalgate_training.readers.recordings import holds_signals, read_recordings, stem_of
+from vitalgate_training.readers.table import Table
+from vitalgate_training.readers.tables import read_table
+from vitalgate_training.readers.tabular_recording import rows_as_recordings, split_recordings
+from vitalgate_training.replay import messages
+from vitalgate_training.replay.sender import Sender
+
+_DEVICE = re.compile(r"\{device(?:\.\.\.)?\}")
+# Rows further apart than this are visits or records, not the samples of a signal.
+_SLOWEST_STEP_S = 3.0
+
+
+def replay(
+    data: str | Path | Sequence[Recording],
+    broker: BrokerConfig,
+    topic: str,
+    *,
+    speed: float = 1.0,
+    device: str | None = None,
+    time_key: str | None = None,
+    kind: str | None = None,
+    options: DataOptions | None = None,
+    stop: threading.Event | None = None,
+) -> int:
+    """Send native payloads at QoS 1, and return their number once all are acknowledged.
+
+    The arguments are the options of `vitalgate replay`. Setting `stop` ends it early.
+    """
+    speed, options, stop = speed or math.inf, options or DataOptions(), stop or threading.Event()
+    if not topic or re.search("[+#{}\0]", _DEVICE.sub("", topic)):
+        raise UserError(f"--topic may hold {{device}}, but no wildcard, and {topic!r} does")
+    source = _read(Path(data), options, kind) if isinstance(data, str | Path) else data
+    if isinstance(source, Table):
+        stream = messages.of_table(source, options, time_key, stem_of(Path(str(data))))
+    elif len(source) > 1 and (device or not _DEVICE.search(topic)):
+        raise UserError(
+            f"{len(source)} recordings would mix as one device; put {{device}} in --topic, "
+            "and give no --device"
+        )
+    else:
+        stream = messages.of_recordings(source, time_key or "time", speed)
+
+    with connected_client(broker) as client:
+        sender, began_s = Sender(client, broker.url, stop), time.monotonic()
+        for due_s, name, payload in stream:
+            wait_s = began_s + due_s / speed - time.monotonic()
+            if stop.wait(min(wait_s, threading.TIMEOUT_MAX)) if wait_s > 0 else stop.is_set():
+                break
+            sender.send(as_level(device or name).join(_DEVICE.split(topic)), payload)
+        return sender.finish()
+
+
+def _read(path: Path, options: DataOptions, kind: str | None) -> Table | list[Recording]:
+    request = Request(options)
+    if holds_signals(path):
+        return list(read_recordings(path, request))
+    table = read_table(path, options, ["time"]).where(options.where)
+    if options.window == "row":
+        return list(rows_as_recordings(table, request))
+    if kind == "recording" or (kind is None and _is_recording(table, options)):
+        return list(split_recordings(table, stem_of(path), request))
+    return table
+
+
+def _is_recording(table: Table, options: DataOptions) -> bool:
+    """A feature called `time`, such as days of follow-up, does not tick like a clock."""
+    if options.window or options.rate or options.clock or options.clock_unit or options.intervals:
+        return True
+    column = clock.find_clock(table, options)
+    if column is None or len(table) < 3:
+        return False
+    if table.parse(column)[1] is None:
+        times_s = table.numbers(column) * (clock.unit_s(table, column, options) or 1.0)
+        if (times_s == np.round(times_s)).all() and np.nanmin(times_s) < 1e9:
+            return bool(np.mean(np.diff(times_s) == 1) > 0.95)
+    else:
+        times_s = clock.read_dates(table, column)
+    steps_s = np.diff(times_s)
+    return bool(np.mean(steps_s >= 0) > 0.95 and np.median(steps_s) < _SLOWEST_STEP_S)
