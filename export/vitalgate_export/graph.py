@@ -29,6 +29,16 @@ def _element_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def dtype_of(value: onnx.ValueInfoProto) -> np.dtype[Any]:
+    return helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+
+
+def entries(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """The inputs that must be fed; old exporters list their weights as inputs too."""
+    weights = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in weights]
+
+
 class Graph:
     """A graph under construction, with one float32 input `x` of shape [batch, *shape]."""
 
@@ -63,22 +73,21 @@ class Graph:
         self._nodes.append(helper.make_node(op_type, names[0], names[1], **attributes))
         return outputs
 
-    def inline(self, model: onnx.ModelProto, x: Tensor, output: str) -> Tensor:
-        """Feed `x` to a graph that another exporter made, and return its `output`."""
+    def inline(self, model: onnx.ModelProto, x: Tensor | Sequence[Tensor], output: str) -> Tensor:
+        """Feed the inputs of a graph that another exporter made, and return its `output`."""
         graph = onnx.compose.add_prefix_graph(model.graph, prefix := f"{next(self._names)}_")
-        weights = {tensor.name for tensor in graph.initializer}
-        (entry,) = (value for value in graph.input if value.name not in weights)
         (end,) = (value for value in graph.output if value.name == prefix + output)
-        to_dtype = helper.tensor_dtype_to_np_dtype
-        x = x.cast(to_dtype(entry.type.tensor_type.elem_type))
-        self._nodes.append(helper.make_node("Identity", [x.name], [entry.name]))
+        for entry, fed in zip(entries(graph), [x] if isinstance(x, Tensor) else x, strict=True):
+            self._nodes.append(
+                helper.make_node("Identity", [fed.cast(dtype_of(entry)).name], [entry.name])
+            )
         for node in graph.node:
             # torch records stack traces here, with local paths.
             node.ClearField("metadata_props")
             node.ClearField("doc_string")
             self._nodes.append(node)
         self._constants.extend(graph.initializer)
-        return Tensor(self, end.name, to_dtype(end.type.tensor_type.elem_type))
+        return Tensor(self, end.name, dtype_of(end))
 
     def to_model(self, outputs: Mapping[str, Tensor], ranks: Sequence[int] = ()) -> onnx.ModelProto:
         """The nodes that `outputs` need. An output is a matrix unless `ranks` says otherwise."""
@@ -126,6 +135,8 @@ class Tensor:
     dtype: np.dtype[Any]
     origin: _Linear | None = None
     """Set on the result of a linear step, so that the next one can fold it in."""
+    picked_from: tuple[Tensor, Array] | None = None
+    """Likewise on the result of `take`: the source, and the columns."""
 
     __array_ufunc__ = None  # so that `array * tensor` comes to us
 
@@ -146,7 +157,17 @@ class Tensor:
         return self.op("Cast", dtype=dtype, to=_element_type(dtype))
 
     def take(self, indices: ArrayLike, axis: int = 1) -> Tensor:
-        return self.op("Gather", self.graph.ints(indices), axis=axis)
+        source, picks = self, np.asarray(indices, int)
+        if axis != 1 or picks.ndim != 1:
+            return self.op("Gather", self.graph.ints(picks), axis=axis)
+        if self.picked_from:
+            source, picks = self.picked_from[0], self.picked_from[1][picks]
+        taken = source.op("Gather", self.graph.ints(picks), axis=1)
+        return replace(taken, picked_from=(source, picks))
+
+    def spread(self, present: Array) -> Tensor:
+        """A wider matrix, with these columns where the mask is true and zeros between them."""
+        return self.op("Pad", self.graph.ints([0, 1, 0, 0])).take(np.cumsum(present) * present)
 
     def slice(self, start: int, stop: int, axis: int = -1) -> Tensor:
         return self.op("Slice", *(self.graph.ints([value]) for value in (start, stop, axis)))

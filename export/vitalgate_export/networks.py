@@ -27,6 +27,14 @@ def convert_module(module: nn.Module, x: Tensor, shape: tuple[int, ...]) -> Tens
     return (_dense_stack(module, x) if len(shape) == 1 else None) or _by_torch(module, x, shape)
 
 
+def for_inference(module: nn.Module) -> nn.Module:
+    """A copy on the CPU in evaluation mode, so that the caller's module stays as it is."""
+    module = copy.deepcopy(module).cpu()
+    with contextlib.suppress(NotImplementedError):  # a module from torch.export has a fixed mode
+        module.eval()
+    return module
+
+
 def _array(parameter: torch.Tensor) -> Array:
     return parameter.detach().cpu().double().numpy()
 
@@ -52,9 +60,7 @@ def _dense_stack(module: Any, x: Tensor) -> Tensor | None:
 
 def _by_torch(module: nn.Module, x: Tensor, shape: tuple[int, ...]) -> Tensor:
     # In float32, since onnxruntime lacks float64 kernels for convolution and many activations.
-    module = copy.deepcopy(module).cpu().float()
-    with contextlib.suppress(NotImplementedError):  # a module from torch.export has a fixed mode
-        module.eval()
+    module = for_inference(module).float()
     try:
         with _quiet():
             program = torch.onnx.export(

@@ -91,11 +91,14 @@ def average_forests(x: Tensor, forests: Sequence[Any], weights: Sequence[float])
         trees += [Tree.of(member) for member in members]
         factors += [weight / sum(weights) / len(members)] * len(members)
     x = x.cast(np.float32)
+    # Whole votes add up exactly in float32, where hundreds of fractions would drift.
+    unit = max(factors)
+    votes = [factor / unit for factor in factors]
     if trees[0].values.shape[1] != 2:
-        return sum_trees(x, trees, factors)
-    second = sum_trees(x, [replace(tree, values=tree.values[:, 1:]) for tree in trees], factors)
-    # Rounding in the sum must not make a probability negative.
-    return second.op("Clip", 0, 1).linear([[-1, 1]], [1, 0])
+        return sum_trees(x, trees, votes) * unit
+    second = sum_trees(x, [replace(tree, values=tree.values[:, 1:]) for tree in trees], votes)
+    # Rounding must not make a probability negative.
+    return second.linear([[-unit, unit]], [1, 0]).op("Relu")
 
 
 def _with_a_split(tree: Tree) -> Tree:

@@ -1,0 +1,55 @@
+"""Users' own models behind one interface: scikit-learn, torch and ONNX."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import onnx
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.card import Input
+from vitalgate_edge.errors import UserError
+from vitalgate_export.adapters.saved import read_model
+from vitalgate_export.graph import Tensor
+
+
+class Adapter(Protocol):
+    """`x` is as a model file takes it, and `inputs` describes it."""
+
+    name: str
+    columns: list[str] | None
+    """The names of the columns that the model reads, where it knows them."""
+    classes: list[str] | None
+    transparent: bool
+    """Our converters see all that it holds, and it gives probabilities, never logits."""
+
+    def answer(self, x: Array, inputs: Sequence[Input]) -> Array:
+        """What the model itself gives, in its own library."""
+
+    def to_graph(self, x: Tensor, inputs: Sequence[Input]) -> Tensor: ...
+
+
+def adapt(model: Any, allow_pickle: bool) -> Adapter:
+    """`model` is the object itself, or the path of its file."""
+    if isinstance(model, str | os.PathLike):
+        model = read_model(Path(model), allow_pickle)
+    if isinstance(model, onnx.ModelProto):
+        from vitalgate_export.adapters.onnx_graph import OnnxAdapter
+
+        return OnnxAdapter(model)
+    if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
+        from vitalgate_export.adapters.torch_module import TorchAdapter
+
+        return TorchAdapter(model)
+    if isinstance(model, dict):
+        raise UserError("this is a dict, such as a state_dict; give the whole module or pipeline")
+    if not hasattr(model, "predict_proba"):
+        raise UserError(
+            f"this {type(model).__name__} has no predict_proba; give a fitted scikit-learn "
+            "classifier that has (CalibratedClassifierCV adds it), a torch module or an ONNX model"
+        )
+    from vitalgate_export.adapters.scikit import ScikitAdapter
+
+    return ScikitAdapter(model)

@@ -1,0 +1,104 @@
+"""An ONNX model with one input, or with an input for each column as skl2onnx makes from a frame."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import helper, version_converter
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.audit import audit
+from vitalgate_edge.card import METADATA_KEY, Input
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model import open_session
+from vitalgate_export.graph import OPSET, Tensor, dtype_of, entries
+
+_ROWS_AT_ONCE = 256
+
+
+class OnnxAdapter:
+    name = "ONNX model"
+    transparent = False
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        audit(model.SerializeToString())
+        if any(entry.key == METADATA_KEY for entry in model.metadata_props):
+            raise UserError("this is already a vitalgate model file")
+        self._model = copy.deepcopy(model)
+        graph = self._model.graph
+        self._entries = entries(graph)
+        self.columns = [entry.name for entry in self._entries] if len(self._entries) > 1 else None
+        self.classes = _stated_classes(graph)
+        _unzip(graph)
+        numeric = [value.name for value in graph.output if _is_float(value)]
+        if not numeric:
+            raise UserError("the ONNX model has no output of probabilities or logits")
+        self._output = next((name for name in numeric if "prob" in name.lower()), numeric[0])
+
+    def answer(self, x: Array, inputs: Sequence[Input]) -> Array:
+        feeds = [x]
+        if self.columns:
+            feeds = [
+                _texts(column)[np.nan_to_num(x[:, [i]], nan=-1).astype(int)]
+                if dtype_of(entry).kind == "O"
+                else x[:, [i]]
+                for i, (column, entry) in enumerate(zip(inputs, self._entries, strict=True))
+            ]
+        fed = {e.name: v.astype(dtype_of(e)) for e, v in zip(self._entries, feeds, strict=True)}
+        session = open_session(self._model.SerializeToString())
+        step = 1 if session.get_inputs()[0].shape[:1] == [1] else _ROWS_AT_ONCE
+        batches = (
+            {name: values[start : start + step] for name, values in fed.items()}
+            for start in range(0, len(x), step)
+        )
+        return np.concatenate([session.run([self._output], batch)[0] for batch in batches])
+
+    def to_graph(self, x: Tensor, inputs: Sequence[Input]) -> Tensor:
+        feeds = [x]
+        if self.columns:
+            feeds = [
+                x.graph.constant(_texts(column), object).op(
+                    "Gather", x.take([i]).fill_nan(-1).cast(np.int64), axis=0
+                )
+                if dtype_of(entry).kind == "O"
+                else x.take([i])
+                for i, (column, entry) in enumerate(zip(inputs, self._entries, strict=True))
+            ]
+        try:
+            model = version_converter.convert_version(self._model, OPSET)
+        except (RuntimeError, version_converter.ConvertError) as error:
+            raise UserError(f"save the ONNX model at opset {OPSET}: {error}") from error
+        return x.graph.inline(model, feeds, self._output)
+
+
+def _texts(column: Input) -> Array:
+    """The categories, and last, where the index -1 finds it, the text for none."""
+    return np.array([*(column.categories or ()), ""], object)
+
+
+def _is_float(value: onnx.ValueInfoProto) -> bool:
+    return value.type.HasField("tensor_type") and dtype_of(value).kind == "f"
+
+
+def _stated_classes(graph: onnx.GraphProto) -> list[str] | None:
+    for node in reversed(graph.node):
+        for attribute in node.attribute:
+            if attribute.name.startswith("classlabels_"):
+                return [label.decode() for label in attribute.strings] or [
+                    *map(str, attribute.ints)
+                ]
+    return None
+
+
+def _unzip(graph: onnx.GraphProto) -> None:
+    """skl2onnx ends in a list of dicts by default: give the matrix that it is made from."""
+    for node in graph.node:
+        for output in graph.output:
+            if node.op_type == "ZipMap" and output.name == node.output[0]:
+                node.CopyFrom(
+                    helper.make_node("Cast", node.input, node.output, to=onnx.TensorProto.FLOAT)
+                )
+                output.CopyFrom(
+                    helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, [None, None])
+                )

@@ -1,0 +1,118 @@
+"""A fitted scikit-learn classifier or pipeline, on an array or on a frame with text columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.card import Input
+from vitalgate_edge.errors import UserError
+from vitalgate_export.convert import convert
+from vitalgate_export.converters.categories import as_numbers
+from vitalgate_export.graph import Tensor
+
+_FLOAT32_DIGITS = 7
+_TRUTH_VALUES = {"true": True, "false": False}
+
+
+class ScikitAdapter:
+    transparent = True
+
+    def __init__(self, model: Any) -> None:
+        if not hasattr(model, "classes_"):
+            raise UserError("the model is not fitted; call its `fit` first")
+        self._model = model
+        self.name = f"scikit-learn {type(_step(model, -1)).__name__}"
+        self.classes: list[str] | None = [_class_name(label) for label in model.classes_]
+        self._names = getattr(model, "feature_names_in_", None)
+        self._read = None if self._names is None else _columns_read(model)
+        self.columns = None if self._names is None else list(self._names[self._read])
+
+    def answer(self, x: Array, inputs: Sequence[Input]) -> Array:
+        if x.ndim > 2:
+            return np.asarray(self._model.predict_proba(x))
+        numbers = _as_written(x)
+        frame = pd.DataFrame(
+            {
+                column.name: _categories(column)[np.nan_to_num(values, nan=-1).astype(int)]
+                if column.categories
+                else values
+                for column, values in zip(inputs, numbers.T, strict=True)
+            }
+        ).infer_objects()
+        if self._names is None:
+            return np.asarray(self._model.predict_proba(frame.to_numpy()))
+        named = frame.set_axis(self.columns, axis=1).reindex(columns=self._names, fill_value=0)
+        return np.asarray(self._model.predict_proba(named))
+
+    def to_graph(self, x: Tensor, inputs: Sequence[Input]) -> Tensor:
+        if len(x.graph.shape) > 1:
+            return convert(self._model, x)
+        values = _with_texts(_as_written_in_graph(x), x, inputs)
+        if self._names is not None and self._read is not None and not self._read.all():
+            values = values.spread(self._read)
+        return convert(self._model, values)
+
+
+def _step(model: Any, position: int) -> Any:
+    """The first or the last estimator, through any searches and pipelines."""
+    model = getattr(model, "best_estimator_", model)
+    return _step(model.steps[position][1], position) if isinstance(model, Pipeline) else model
+
+
+def _class_name(label: Any) -> str:
+    return str(int(label)) if isinstance(label, float | np.floating) else str(label)
+
+
+def _columns_read(model: Any) -> Array:
+    first, read = _step(model, 0), np.ones(model.n_features_in_, bool)
+    if isinstance(first, ColumnTransformer):
+        read[:] = False
+        for name, step, _ in first.transformers_:
+            read[first._transformer_to_input_indices[name]] |= step != "drop"
+    return np.asarray(first.get_support()) if hasattr(first, "get_support") else read
+
+
+def _categories(column: Input) -> Array:
+    """As pandas would have read them; and last, where the index -1 finds it, a missing one."""
+    texts = column.categories or ()
+    if all(text.lower() in _TRUTH_VALUES for text in texts):
+        return np.array([*(_TRUTH_VALUES[text.lower()] for text in texts), np.nan], object)
+    return np.array([*texts, np.nan], object)
+
+
+def _with_texts(numbers: Tensor, x: Tensor, inputs: Sequence[Input]) -> Tensor:
+    """Each category's index becomes the number that stands for its text."""
+    is_text = np.array([bool(column.categories) for column in inputs])
+    if not is_text.any():
+        return numbers
+    tables = [np.roll(as_numbers(_categories(column)), 1) for column in inputs]
+    sizes = np.array([len(table) for table in tables])
+    codes = x.fill_nan(-1).op("Max", -1).op("Min", sizes - 2) + (np.cumsum(sizes) - sizes + 1)
+    texts = numbers.like(np.concatenate(tables)).op("Gather", codes.cast(np.int64), axis=0)
+    return texts.where(x.graph.constant(is_text, bool), numbers)
+
+
+def _as_written(x: Array) -> Array:
+    """The float64 that the model was fitted on, 0.2, from the float32 in `x`, 0.200000003.
+
+    The difference matters to a tree whose threshold lies midway between 0.1 and 0.3.
+    """
+    exact = x.astype(float)
+    with np.errstate(all="ignore"):
+        scale = 10 ** np.clip(np.ceil(_FLOAT32_DIGITS - 1 - np.log10(np.abs(exact))), 0, 22)
+    rounded = np.round(exact * scale) / scale
+    return np.where(rounded.astype(np.float32) == x, rounded, exact)
+
+
+def _as_written_in_graph(x: Tensor) -> Tensor:
+    exact = x.cast(np.float64)
+    decimals = (_FLOAT32_DIGITS - 1 - exact.op("Abs").op("Log") / np.log(10)).cast(np.float32)
+    places = decimals.fill_nan(0).op("Ceil").op("Clip", 0, 22).cast(np.int64)
+    scale = exact.like([float(10**place) for place in range(23)]).op("Gather", places, axis=0)
+    rounded = (exact * scale).op("Round") / scale
+    return rounded.where(rounded.cast(np.float32).op("Equal", x, dtype=bool), exact)

@@ -1,0 +1,104 @@
+"""Prove a graph against the model it came from, give it its card, and write the file."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import onnx
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.audit import audit
+from vitalgate_edge.card import METADATA_KEY, Card
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.files import write_atomically
+from vitalgate_edge.model import PROBABILITY_TOLERANCE, Model, open_session
+from vitalgate_export.graph import Tensor
+from vitalgate_export.vectors import make_test_vectors
+
+_LIBRARIES = ("vitalgate", "numpy", "onnx", "onnxruntime", "scikit-learn", "torch")
+# Novelty is only ever compared with 1.
+_NOVELTY_TOLERANCE = 1e-2
+
+
+def check_writable(path: Path, sources: Iterable[object]) -> None:
+    """Fail now, rather than after the work that the file was to hold, and spare what it reads."""
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and Path(source).resolve() == path.resolve():
+            raise UserError(f"cannot write {path}: it is also read; name another file")
+    if path.is_dir():
+        raise UserError(f"cannot write {path}: it is a folder; name a file")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+
+
+def finish(probabilities: Tensor, novelty: Tensor) -> onnx.ModelProto:
+    """The graph with the outputs that a gateway reads."""
+    outputs = {"probabilities": probabilities, "novelty": novelty}
+    return probabilities.graph.to_model(
+        {name: tensor.cast(np.float32) for name, tensor in outputs.items()}, ranks=[2, 1]
+    )
+
+
+def write_model(
+    path: Path, graph: onnx.ModelProto, card: Card, x: Array, probabilities: Array, novelty: Array
+) -> Card:
+    """Write the file only if, on the real rows `x`, it gives these answers of the fitted model."""
+    session = _open(graph)
+
+    def run(rows: Array) -> Array:
+        return np.asarray(session.run(["probabilities"], {"x": rows})[0])
+
+    card = msgspec.structs.replace(
+        card, versions=_versions(), test_vectors=make_test_vectors(run, x, card.inputs)
+    )
+    onnx.helper.set_model_props(graph, {METADATA_KEY: msgspec.json.encode(card).decode()})
+    content = graph.SerializeToString(deterministic=True)
+    model = Model(content)
+    found, found_novelty = model.run(x)
+    _compare(found, probabilities)
+    assert found_novelty is not None
+    if not np.allclose(found_novelty, novelty, _NOVELTY_TOLERANCE, _NOVELTY_TOLERANCE, True):
+        raise UserError("nothing was written: the file's novelty differs from the fitted model's")
+    write_atomically(path, content)
+    return model.card
+
+
+def _open(graph: onnx.ModelProto) -> Any:
+    content = graph.SerializeToString()
+    audit(content)
+    try:
+        onnx.checker.check_model(content, full_check=True)
+        return open_session(content)
+    except Exception as error:  # onnx's and onnxruntime's errors share no narrower base
+        raise UserError(f"nothing was written: the graph does not load: {error}") from error
+
+
+def _compare(found: Array, expected: Array) -> None:
+    if found.shape != expected.shape:
+        raise UserError(
+            f"nothing was written: the file's answers have the shape {found.shape}, "
+            f"and the fitted model's {expected.shape}"
+        )
+    errors = np.nan_to_num(np.abs(found - expected), nan=np.inf).max(1)
+    if n_wrong := np.count_nonzero(errors > PROBABILITY_TOLERANCE):
+        raise UserError(
+            f"nothing was written: on {n_wrong:,} of {len(errors):,} rows the file differs from "
+            f"the fitted model, by up to {errors.max():.2g} in a probability "
+            f"({PROBABILITY_TOLERANCE:g} is allowed)"
+        )
+
+
+def _versions() -> dict[str, str]:
+    versions = {}
+    for library in _LIBRARIES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return versions

@@ -1,0 +1,45 @@
+"""`vitalgate evaluate`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from vitalgate_edge.commands import Subparsers
+from vitalgate_training.commands._data_options import add_data_options, data_options
+from vitalgate_training.commands._fit_options import add_fit_options, fit_options
+from vitalgate_training.methods import DEFAULT_METHOD, METHODS
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    summary = "cross-validate methods by subject, or score a model file on new data"
+    parser = subparsers.add_parser("evaluate", help=summary, description=summary)
+    parser.add_argument("data", type=Path, metavar="DATA", help="a table, recording or folder")
+    parser.add_argument(
+        "--method",
+        choices=[*METHODS, "all"],
+        action="append",
+        help=f"may repeat; later ones are compared with the first (default: {DEFAULT_METHOD})",
+    )
+    parser.add_argument("--model", type=Path, metavar="MODEL.onnx", help="score this file instead")
+    parser.add_argument("--folds", type=int, metavar="N", help="default: 5")
+    parser.add_argument("--json", action="store_true", help="print an object for each method")
+    parser.add_argument("--report", type=Path, metavar="R.html", help="also write a page of charts")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the folds on this Dask cluster")
+    add_fit_options(parser)
+    add_data_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    from vitalgate_training.evaluation.evaluating import evaluate
+    from vitalgate_training.evaluation.tables import as_text
+
+    scores = evaluate(
+        options.data,
+        model=options.model,
+        report=options.report,
+        scheduler=options.scheduler,
+        **fit_options(options),
+        **data_options(options),
+    )
+    print(json.dumps(scores, indent=2, allow_nan=False) if options.json else as_text(scores))

@@ -1,0 +1,27 @@
+"""`vitalgate train`."""
+
+import argparse
+from pathlib import Path
+
+from vitalgate_edge.commands import Subparsers
+from vitalgate_training.commands._data_options import add_data_options, data_options
+from vitalgate_training.commands._fit_options import add_fit_options, announce, fit_options
+from vitalgate_training.methods import DEFAULT_METHOD, METHODS
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    summary = "fit a classifier and write it as one verified ONNX file"
+    parser = subparsers.add_parser("train", help=summary, description=summary)
+    parser.add_argument("data", type=Path, metavar="DATA", help="a table, recording or folder")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.onnx")
+    parser.add_argument("--method", choices=METHODS, help=f"default: {DEFAULT_METHOD}")
+    add_fit_options(parser)
+    add_data_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    from vitalgate_training.training import train
+
+    card = train(options.data, options.output, **fit_options(options), **data_options(options))
+    announce(card, options.output)

@@ -1,0 +1,1 @@
+"""Score a method or a model file on subjects that it has not seen."""

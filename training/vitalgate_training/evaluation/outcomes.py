@@ -1,0 +1,83 @@
+"""A model's answers to rows that it never learnt from, beside the truth."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.card import Decision, fold_text
+from vitalgate_edge.decision import STATUSES, Status, choose_labels, plausible_classes
+from vitalgate_edge.errors import UserError
+from vitalgate_training.dataset import Dataset
+
+_HEALTHY = re.compile(
+    r"(no|not|non)([-_ ].*)?|notckd|healthy|normal|negative|control|benign|absent|absence"
+    r"|false|alive|live|sinus|0"
+)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Every array has an entry for each row, and classes are indices."""
+
+    truth: Array
+    groups: Array
+    probabilities: Array
+    labels: Array
+    """What the decision rule chose, whatever the status."""
+    plausible: Array
+    """[rows, classes]: the conformal sets."""
+    statuses: Array
+
+    @classmethod
+    def decided(
+        cls,
+        truth: Array,
+        groups: Array,
+        probabilities: Array,
+        rule: Decision,
+        statuses: Array | None = None,
+    ) -> Self:
+        plausible = plausible_classes(rule, probabilities)
+        if statuses is None:
+            statuses = np.where(plausible.sum(1) > 1, STATUSES.index(Status.UNCERTAIN), 0)
+        labels = choose_labels(rule, probabilities)
+        return cls(truth, groups, probabilities, labels, plausible, statuses)
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self], rows: Sequence[Array]) -> Self:
+        """The folds' outcomes, back in the order of the data."""
+        order = np.argsort(np.concatenate(rows))
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        return cls(*(np.concatenate(column)[order] for column in columns))
+
+    def has_status(self, status: Status) -> Array:
+        return np.asarray(self.statuses == STATUSES.index(status))
+
+    @property
+    def answered(self) -> Array:
+        return self.has_status(Status.OK) | self.has_status(Status.UNCERTAIN)
+
+
+def label_indices(dataset: Dataset, classes: Sequence[str]) -> Array:
+    """Each row's label, as an index into a model's classes."""
+    names, rows = np.unique(np.asarray(dataset.labels), return_inverse=True)
+    if strangers := [name for name in names.tolist() if name not in classes]:
+        raise UserError(
+            f"the data has the label {strangers[0]!r}, but the model's classes are "
+            f"{', '.join(classes)}; map it with --relabel"
+        )
+    return np.array([classes.index(name) for name in names])[rows]
+
+
+def positive_class(classes: Sequence[str], detect: str | None) -> int | None:
+    """The class that sensitivity refers to; None where each of many takes its turn."""
+    if detect is not None:
+        return classes.index(detect)
+    if len(classes) > 2:
+        return None
+    first, second = (bool(_HEALTHY.fullmatch(fold_text(name))) for name in classes)
+    return 0 if second and not first else 1

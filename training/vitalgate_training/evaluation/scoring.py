@@ -1,0 +1,74 @@
+"""Score trials on the same rows, and compare them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vitalgate_training.dataset import Dataset
+from vitalgate_training.evaluation.alarms import score_alarms
+from vitalgate_training.evaluation.measures import Estimate, bootstrap
+from vitalgate_training.evaluation.stability import stability
+from vitalgate_training.evaluation.summary import (
+    HEADLINE,
+    by_class,
+    majority_baseline,
+    plain,
+    with_intervals,
+)
+from vitalgate_training.evaluation.trials import Trial
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    dataset: Dataset
+    classes: list[str]
+    positive: int | None
+    validation: str
+    """In words, how the rows were kept unseen."""
+    trials: list[Trial]
+    seed: int
+
+    @cached_property
+    def scores(self) -> list[dict[str, Any]]:
+        """An object for each method, as `--json` prints it."""
+        estimates = [bootstrap(trial.outcomes, self.positive, self.seed) for trial in self.trials]
+        differences = [None, *_against_first(self.trials[0].method, estimates)]
+        return [
+            plain({**self._scores(trial, measured), "difference": difference})
+            for trial, measured, difference in zip(self.trials, estimates, differences, strict=True)
+        ]
+
+    def _scores(self, trial: Trial, estimates: dict[str, Estimate]) -> dict[str, Any]:
+        outcomes = trial.outcomes
+        return {
+            "method": trial.method,
+            "validation": self.validation,
+            "rows": len(outcomes.truth),
+            "groups": len(np.unique(outcomes.groups)),
+            "classes": self.classes,
+            "positive_class": None if self.positive is None else self.classes[self.positive],
+            **with_intervals(estimates),
+            **by_class(outcomes, self.classes),
+            **stability(trial.supports, trial.rankings),
+            "alarms": score_alarms(self.dataset, outcomes, self.positive) or None,
+            "baseline": majority_baseline(outcomes, self.classes, self.positive),
+        }
+
+
+def _against_first(method: str, estimates: list[dict[str, Estimate]]) -> list[dict[str, Any]]:
+    """Each later method less the first, on the same resamples, with Holm's correction."""
+    first, *later = estimates
+    differences = [{name: each[name].minus(first[name]) for name in HEADLINE} for each in later]
+    p_values = {name: _holm([each[name].p_value() for each in differences]) for name in HEADLINE}
+    return [
+        {"from": method, **with_intervals(each), "p_values": {n: p[i] for n, p in p_values.items()}}
+        for i, each in enumerate(differences)
+    ]
+
+
+def _holm(p_values: list[float]) -> list[float]:
+    order = np.argsort(p_values)
+    stepped = np.maximum.accumulate(np.sort(p_values) * np.arange(len(p_values), 0, -1))
+    return list(np.minimum(stepped, 1)[np.argsort(order)])

@@ -1,0 +1,90 @@
+"""Scores as plain values, for `--json` and for the model card."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.card import Decision
+from vitalgate_edge.decision import Status
+from vitalgate_training.evaluation.measures import Estimate, Measures, bootstrap, confusion_matrix
+from vitalgate_training.evaluation.outcomes import Outcomes, positive_class
+
+HEADLINE = ("accuracy", "balanced_accuracy", "auroc", "log_loss")
+_IN_CARD = (*HEADLINE, "sensitivity", "specificity", "coverage", "uncertain")
+_DECIMALS = 6
+
+
+def plain(value: Any, decimals: int = _DECIMALS) -> Any:
+    """What strict JSON can hold: no numpy types, and null for a measure that is undefined."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(item, decimals) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, decimals) for item in value]
+    if isinstance(value, float):
+        return round(value, decimals) if math.isfinite(value) else None
+    return value
+
+
+def with_intervals(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+    return {
+        **{name: estimate.value for name, estimate in estimates.items()},
+        "intervals": {name: estimate.interval for name, estimate in estimates.items()},
+    }
+
+
+def card_performance(
+    outcomes: Outcomes, classes: Sequence[str], detect: str | None, validation: str, seed: int
+) -> Any:
+    """The few scores that travel in a model file."""
+    positive = positive_class(classes, detect)
+    estimates = bootstrap(outcomes, positive, seed)
+    performance = {
+        "validation": validation,
+        "rows": len(outcomes.truth),
+        "groups": len(np.unique(outcomes.groups)),
+        "positive_class": None if positive is None else classes[positive],
+        **with_intervals({name: estimates[name] for name in _IN_CARD}),
+    }
+    return plain(performance, decimals=4)
+
+
+def by_class(outcomes: Outcomes, classes: Sequence[str]) -> dict[str, Any]:
+    measured = Measures(outcomes, None).per_class(np.ones((1, len(outcomes.truth))))
+
+    def of_class(label: int) -> dict[str, Any]:
+        rows = outcomes.truth == label
+        return {
+            "rows": rows.sum(),
+            **{name: values[0, label] for name, values in measured.items()},
+            "coverage": _share(outcomes.plausible[rows, label]),
+            "unfamiliar": _share(outcomes.has_status(Status.UNFAMILIAR)[rows]),
+        }
+
+    return {
+        "confusion_matrix": confusion_matrix(outcomes),
+        "per_class": {name: of_class(label) for label, name in enumerate(classes)},
+    }
+
+
+def _share(flags: Array) -> float:
+    return float(flags.mean()) if len(flags) else math.nan
+
+
+def majority_baseline(outcomes: Outcomes, classes: Sequence[str], positive: int | None) -> Any:
+    """The scores of always answering with the commonest class, and with the class shares."""
+    n_rows = len(outcomes.truth)
+    shares = np.bincount(outcomes.truth, minlength=len(classes)) / n_rows
+    constant = Outcomes.decided(
+        outcomes.truth, outcomes.groups, np.tile(shares, (n_rows, 1)), Decision((1,) * len(classes))
+    )
+    measured = Measures(constant, positive).overall(np.ones((1, n_rows)))
+    of_statuses = ("coverage", "uncertain", "unfamiliar", "poor_signal", "accuracy_when_ok")
+    return {
+        "label": classes[shares.argmax()],
+        **{name: value[0] for name, value in measured.items() if name not in of_statuses},
+    }

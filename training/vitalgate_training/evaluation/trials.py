@@ -1,0 +1,147 @@
+"""Get answers to unseen rows: by cross-validating a method, or from a finished model file."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.card import UNSEEN_CATEGORY
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model import Model
+from vitalgate_training.dataset import Dataset
+from vitalgate_training.encoding import TableEncoding, encoding_for
+from vitalgate_training.evaluation.importance import likeliest, mean_losses, shuffling_losses
+from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
+from vitalgate_training.folds import Fold
+from vitalgate_training.parallel import run_all
+from vitalgate_training.pipeline import FittedPipeline, Recipe, fit_pipeline
+from vitalgate_training.subsets import with_rows
+
+_BLOCKS_OF_ONE_GROUP = 6
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One method's answers, and what each of its fits chose."""
+
+    method: str
+    outcomes: Outcomes
+    importance: dict[str, float]
+    """Empty unless it was asked for."""
+    supports: list[Array] = field(default_factory=list)
+    rankings: list[Array] = field(default_factory=list)
+
+
+def cross_validate(
+    dataset: Dataset,
+    features: Array,
+    recipe: Recipe,
+    folds: list[Fold],
+    *,
+    explain: bool,
+    jobs: int | None,
+) -> Trial:
+    """Everything that `train` fits is fitted afresh in each fold."""
+    tasks = [partial(_try_fold, dataset, features, recipe, fold, explain) for fold in folds]
+    trials = run_all(tasks, recipe.method, jobs)
+    return Trial(
+        recipe.method,
+        Outcomes.pooled([trial.outcomes for trial in trials], [test for _, test in folds]),
+        mean_losses([trial.importance for trial in trials]),
+        [support for trial in trials for support in trial.supports],
+        [ranking for trial in trials for ranking in trial.rankings],
+    )
+
+
+def _try_fold(
+    dataset: Dataset, features: Array, recipe: Recipe, fold: Fold, explain: bool
+) -> Trial:
+    train, test = fold
+    classes, y = np.unique(np.asarray(dataset.labels), return_inverse=True)
+    learnt = np.unique(y[train])
+    if len(learnt) < 2:
+        raise UserError(
+            f"cannot cross-validate: without one {dataset.grouped_by}, only the class "
+            f"{str(classes[learnt[0]])!r} is left; two classes must each occur in at least two"
+        )
+    fitted = fit_pipeline(_splittable(with_rows(dataset, train)), features[train], recipe)
+    answers = fitted.diagnose(_as_a_file_sees(dataset, fold), features[test])
+    own = Outcomes.decided(
+        y[test],
+        dataset.groups[test],
+        answers.probabilities,
+        fitted.card.decision,
+        answers.status_index,
+    )
+    # A class that lay wholly in the test fold was not learnt, and is never the answer.
+    widen = np.eye(len(classes), dtype=bool)[learnt]
+    outcomes = replace(
+        own,
+        probabilities=own.probabilities @ widen,
+        labels=learnt[own.labels],
+        plausible=own.plausible @ widen,
+    )
+    importance = {}
+    if explain:
+        columns = likeliest(features[train], y[train], _columns_read(dataset, fitted))
+        importance = shuffling_losses(
+            lambda rows: fitted.probabilities(rows) @ widen,
+            features[test],
+            y[test],
+            columns,
+            recipe.seed,
+        )
+    supports, rankings = (
+        [getattr(fitted.classifier, name)] if hasattr(fitted.classifier, name) else []
+        for name in ("support_", "feature_ranking_")
+    )
+    return Trial(recipe.method, outcomes, importance, supports, rankings)
+
+
+def _splittable(training: Dataset) -> Dataset:
+    """With two subjects, a fold trains on one, whose inner folds can only be runs of its rows."""
+    if len(np.unique(training.groups)) > 1:
+        return training
+    n_rows = len(training.groups)
+    return replace(training, groups=np.arange(n_rows) * _BLOCKS_OF_ONE_GROUP // n_rows)
+
+
+def _as_a_file_sees(dataset: Dataset, fold: Fold) -> Array:
+    """The test rows, in which a category that the training rows lack is unseen."""
+    train, test = fold
+    x: Array = dataset.x[test]
+    for i, column in enumerate(dataset.inputs):
+        if column.categories:
+            x[~np.isin(x[:, i], dataset.x[train, i]) & ~np.isnan(x[:, i]), i] = UNSEEN_CATEGORY
+    return x
+
+
+def _columns_read(dataset: Dataset, fitted: FittedPipeline) -> dict[str, Array]:
+    """By name, where each thing that the model reads lies among the features."""
+    if dataset.window is None:
+        sources = TableEncoding(dataset.inputs).sources
+        return {dataset.inputs[i].name: np.flatnonzero(sources == i) for i in fitted.kept_inputs}
+    names = encoding_for(dataset).get_feature_names_out()
+    read = np.arange(len(names))[getattr(fitted.classifier, "support_", slice(None))]
+    return {str(names[i]): np.array([i]) for i in read}
+
+
+def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> tuple[Dataset, Trial]:
+    """The rows for which the file gives probabilities, and its answers to them."""
+    card = model.card
+    y = label_indices(dataset, card.classes)
+    answers = model.diagnose(dataset.x)
+    if not (rows := np.isfinite(answers.probabilities).all(1)).any():
+        raise UserError("the model gives no probabilities for any row of this data")
+    dataset, y = with_rows(dataset, rows), y[rows]
+    probabilities = answers.probabilities[rows].astype(float)
+    outcomes = Outcomes.decided(
+        y, dataset.groups, probabilities, card.decision, answers.status_index[rows]
+    )
+    importance = {}
+    if explain:
+        columns = {column.name: np.array([i]) for i, column in enumerate(card.inputs)}
+        columns = likeliest(dataset.x, y, columns)
+        importance = shuffling_losses(lambda x: model.run(x)[0], dataset.x, y, columns, seed)
+    return dataset, Trial(card.method, outcomes, mean_losses([importance]))

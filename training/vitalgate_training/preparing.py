@@ -1,0 +1,63 @@
+"""What `train` and `evaluate` both do before any fitting: load, check, and choose the methods."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vitalgate_edge.card import NO_LABEL, fold_text
+from vitalgate_edge.errors import UserError
+from vitalgate_training.dataset import Dataset
+from vitalgate_training.decision_rule import Aims
+from vitalgate_training.loading import DataOptions, load_for_training
+from vitalgate_training.methods import apply_settings, make_method
+from vitalgate_training.pipeline import Recipe
+from vitalgate_training.subsets import varying_inputs, with_inputs, with_rows
+
+Data = str | os.PathLike[str] | Dataset
+
+
+def training_data(data: Data, options: DataOptions) -> Dataset:
+    """The labelled rows, without the inputs that never change."""
+    dataset = data if isinstance(data, Dataset) else load_for_training(Path(data), options)
+    dataset = labelled_rows(dataset)
+    assert dataset.labels is not None
+    classes = np.unique(dataset.labels)
+    if len(classes) < 2:
+        raise UserError("training needs at least two classes, and every row has the same label")
+    if NO_LABEL in classes:
+        raise UserError(f"the class name {NO_LABEL!r} is reserved; rename that class")
+    if not len(varying := varying_inputs(dataset)):
+        raise UserError("there is nothing to learn from: every input is constant")
+    return with_inputs(dataset, varying)
+
+
+def labelled_rows(dataset: Dataset) -> Dataset:
+    if dataset.labels is None or not (labelled := dataset.labels != "").any():
+        raise UserError("the data has no labels; name their column with --target")
+    return dataset if labelled.all() else with_rows(dataset, labelled)
+
+
+def class_named(name: str | None, classes: Sequence[str]) -> str | None:
+    """The class as the data spells it."""
+    if name is None or name in classes:
+        return name
+    for candidate in classes:
+        if fold_text(candidate) == fold_text(name):
+            return candidate
+    raise UserError(f"there is no class {name!r} to detect; the classes are {', '.join(classes)}")
+
+
+def make_recipes(
+    methods: Sequence[str], dataset: Dataset, settings: Mapping[str, Any], aims: Aims, seed: int
+) -> list[Recipe]:
+    if not 0 <= seed < 2**32:
+        raise UserError(f"--seed must be from 0 to {2**32 - 1}")
+    assert dataset.labels is not None
+    aims = replace(aims, detect=class_named(aims.detect, np.unique(dataset.labels).tolist()))
+    classifiers = {name: make_method(name, dataset, seed) for name in methods}
+    apply_settings(classifiers, settings)
+    return [Recipe(name, classifier, aims, seed) for name, classifier in classifiers.items()]
