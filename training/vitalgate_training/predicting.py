@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -21,15 +22,22 @@ _FORMULA = re.compile(r"(?![+-]+$|[+-]\d+(?:\.\d+)?$)(?:\s*[=+\-@]|[\t\r])")
 
 def write_predictions(model: Model, path: Path, options: DataOptions, output: TextIO) -> None:
     """A folder is read and answered a recording at a time."""
+    blocks = (
+        _columns(model, part, slice(start, start + _ROWS_PER_WRITE))
+        for part in stream_for_model(path, model.card, options)
+        for start in range(0, len(part.x), _ROWS_PER_WRITE)
+    )
+    # In a folder, the header waits for the first labels, which a later recording may bring.
+    waiting = []
+    for block in blocks:
+        waiting.append(block)
+        if "truth" in block or not path.is_dir():
+            break
     writer = csv.writer(output, lineterminator="\n")
-    header: list[str] = []
-    for part in stream_for_model(path, model.card, options):
-        for start in range(0, len(part.x), _ROWS_PER_WRITE):
-            columns = _columns(model, part, slice(start, start + _ROWS_PER_WRITE))
-            if not header:
-                writer.writerow(header := list(columns))
-            blank = [""] * len(columns["status"])
-            writer.writerows(zip(*(columns.get(name, blank) for name in header), strict=True))
+    writer.writerow(header := list(waiting[-1]))
+    for block in chain(waiting, blocks):
+        blank = [""] * len(block["status"])
+        writer.writerows(zip(*(block.get(name, blank) for name in header), strict=True))
 
 
 def _columns(model: Model, part: Dataset, rows: slice) -> dict[str, list[Any]]:

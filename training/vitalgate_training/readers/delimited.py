@@ -91,7 +91,7 @@ def _read(text: str, separator: str, width: int) -> list[pa.Array] | None:
 
 def _ragged(source: str, place: str, cells: int, width: int) -> UserError:
     fix = "a separator inside a value needs quotes" if cells > width else "is the row cut short?"
-    return UserError(f"{source}, {place}: {cells} cells in a table of {width} columns; {fix}")
+    return UserError(f"{source}, {place}: {width} cells are expected, not {cells}; {fix}")
 
 
 def _check_quotes(rows: Iterator[tuple[int, layout.Row]], source: str) -> None:

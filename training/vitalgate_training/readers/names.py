@@ -30,6 +30,7 @@ def tidy_text(text: str) -> str:
 def text_key(text: str) -> str:
     """Equal for two spellings of one label, id or category."""
     key = fold_text(unicodedata.normalize("NFKC", tidy_text(text)))
+    key = key[:-1] if key[-1:] == "." and key[-2:-1].isalpha() else key
     return key[1:] if key[:1] == "+" and key[1:].isdecimal() else key
 
 

@@ -1,5 +1,6 @@
 """What a user may say about a file: the data options of every command, by their Python names."""
 
+import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
@@ -58,6 +59,10 @@ class DataOptions:
             raise UserError(f"--rate must be between 0.000001 and 1,000,000 Hz, not {self.rate}")
         if self.clock_unit not in (None, *SECONDS_IN):
             raise UserError(f"--clock-unit must be one of {', '.join(SECONDS_IN)}")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise UserError(f"--encoding: {self.encoding!r} is not a text encoding") from None
         if self.decimal not in (None, ".", ","):
             raise UserError("--decimal must be . or ,")
 

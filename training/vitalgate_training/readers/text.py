@@ -4,12 +4,13 @@ import gzip
 import zlib
 from pathlib import Path
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from vitalgate_edge.errors import UserError
 
 MAX_TEXT_BYTES = 2**30
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# Tried in order, after a byte order mark. Guessing from statistics misreads a lone "µ" or "°".
+_USUAL_ENCODINGS = ["utf-8", "windows-1252"]
 
 
 def format_of(path: Path) -> str:
@@ -28,12 +29,15 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise UserError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
     if len(content) > MAX_TEXT_BYTES:
         raise UserError(f"{path} holds more than {MAX_TEXT_BYTES >> 20} MB of text; split it")
-    encodings = [encoding] if encoding else _USUAL_ENCODINGS
-    match = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=100).best()
-    if match is None or "\0" in (text := str(match)):
+    given = [encoding] if encoding else []
+    text = (
+        UnicodeDammit(bytes(content), given, user_encodings=_USUAL_ENCODINGS).unicode_markup or ""
+    )
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
         raise UserError(
-            f"{path} is not text in {' or '.join(encodings)}; name its encoding with --encoding, "
-            "or, if it is in another format, give it that format's extension"
+            f"{path}, line {line}: a zero byte, so this is not plain text; name its encoding with "
+            "--encoding or, if it is in another format, give it that format's extension"
         )
     text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     return text if text.endswith("\n") else text + "\n"
