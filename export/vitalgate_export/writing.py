@@ -54,7 +54,12 @@ def write_model(
     session = _open(graph)
 
     def run(rows: Array) -> Array:
-        return np.asarray(session.run(["probabilities"], {"x": rows})[0])
+        try:
+            return np.asarray(session.run(["probabilities"], {"x": rows})[0])
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise UserError(
+                f"nothing was written: the graph must take any number of rows, and fails: {error}"
+            ) from error
 
     card = msgspec.structs.replace(
         card, versions=_versions(), test_vectors=make_test_vectors(run, x, card.inputs)

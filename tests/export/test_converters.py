@@ -12,6 +12,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import SVC, LinearSVC
@@ -95,6 +96,7 @@ WITHOUT = {
         weights=[1, 2, 3],
     ),
     "stacking": ensemble.StackingClassifier([("a", forest), ("b", scaled(SVC()))], cv=2),
+    "neighbours": scaled(KNeighborsClassifier(weights="distance")),
     "skl2onnx": scaled(GaussianNB()),
 }
 
@@ -108,7 +110,7 @@ def test_the_graph_answers_as_scikit_learn_does_on_new_rows(name, n_classes):
     found = run(graph, convert(model, graph.x), x)
     np.testing.assert_allclose(found, model.predict_proba(x), atol=3e-6)
     keeps_support_vectors = "SVC" in repr(model) and "inear" not in repr(model)
-    assert graph.holds_training_rows == keeps_support_vectors
+    assert graph.holds_training_rows == (keeps_support_vectors or name == "neighbours")
 
 
 def test_a_threshold_between_neighbouring_floats_still_parts_them():

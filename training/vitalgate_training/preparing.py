@@ -4,26 +4,43 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from vitalgate_edge.card import NO_LABEL, fold_text
+from vitalgate_edge.card import NO_LABEL, Card, fold_text
 from vitalgate_edge.errors import UserError
 from vitalgate_training.dataset import Dataset
 from vitalgate_training.decision_rule import Aims
-from vitalgate_training.loading import DataOptions, load_for_training
+from vitalgate_training.loading import DataOptions, load_for_model, load_for_training, records
 from vitalgate_training.methods import apply_settings, make_method
 from vitalgate_training.pipeline import Recipe
 from vitalgate_training.subsets import varying_inputs, with_inputs, with_rows
 
-Data = str | os.PathLike[str] | Dataset
+if TYPE_CHECKING:
+    import pandas as pd
+
+Data: TypeAlias = "str | os.PathLike[str] | Dataset | pd.DataFrame"
+
+
+def load(data: Data, options: DataOptions, card: Card | None = None) -> Dataset:
+    """For training, or as the model with this card takes it."""
+    if isinstance(data, Dataset):
+        return data
+    if isinstance(data, str | os.PathLike):
+        path = Path(data)
+        return load_for_model(path, card, options) if card else load_for_training(path, options)
+    from vitalgate_training.frames import as_table
+
+    if not hasattr(data, "columns") or options.window or (card and card.window):
+        raise UserError("data is a path, a Dataset, or for a table a pandas frame")
+    table = as_table(data, options)
+    return records.for_model(table, card, options) if card else records.for_training(table, options)
 
 
 def training_data(data: Data, options: DataOptions) -> Dataset:
     """The labelled rows, without the inputs that never change."""
-    dataset = data if isinstance(data, Dataset) else load_for_training(Path(data), options)
-    dataset = labelled_rows(dataset)
+    dataset = labelled_rows(load(data, options))
     assert dataset.labels is not None
     classes = np.unique(dataset.labels)
     if len(classes) < 2:

@@ -31,6 +31,7 @@ class OnnxAdapter:
         self.columns = [entry.name for entry in self._entries] if len(self._entries) > 1 else None
         self.classes = _stated_classes(graph)
         _unzip(graph)
+        _allow_unknown_categories(graph)
         numeric = [value.name for value in graph.output if _is_float(value)]
         if not numeric:
             raise UserError("the ONNX model has no output of probabilities or logits")
@@ -89,6 +90,14 @@ def _stated_classes(graph: onnx.GraphProto) -> list[str] | None:
                     *map(str, attribute.ints)
                 ]
     return None
+
+
+def _allow_unknown_categories(graph: onnx.GraphProto) -> None:
+    """One such row would fail its whole batch; it gets the status `unfamiliar` instead."""
+    for node in graph.node:
+        for attribute in node.attribute:
+            if (node.op_type, attribute.name) == ("OneHotEncoder", "zeros"):
+                attribute.i = 1
 
 
 def _unzip(graph: onnx.GraphProto) -> None:

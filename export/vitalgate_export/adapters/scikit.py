@@ -1,6 +1,6 @@
 """A fitted scikit-learn classifier or pipeline, on an array or on a frame with text columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,13 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import Input
+from vitalgate_edge.card import Input, fold_text
 from vitalgate_edge.errors import UserError
 from vitalgate_export.convert import convert
 from vitalgate_export.converters.categories import as_numbers
 from vitalgate_export.graph import Tensor
 
 _FLOAT32_DIGITS = 7
-_TRUTH_VALUES = {"true": True, "false": False}
 
 
 class ScikitAdapter:
@@ -31,6 +30,12 @@ class ScikitAdapter:
         self._names = getattr(model, "feature_names_in_", None)
         self._read = None if self._names is None else _columns_read(model)
         self.columns = None if self._names is None else list(self._names[self._read])
+        self._known_texts = set(_texts_in(model, "categories_"))
+        if "?" in self._known_texts - set(_texts_in(model, "statistics_")):
+            raise UserError(
+                "the model takes '?' for a category, and vitalgate for a missing value; "
+                "fit it on data read with na_values='?'"
+            )
 
     def answer(self, x: Array, inputs: Sequence[Input]) -> Array:
         if x.ndim > 2:
@@ -38,7 +43,7 @@ class ScikitAdapter:
         numbers = _as_written(x)
         frame = pd.DataFrame(
             {
-                column.name: _categories(column)[np.nan_to_num(values, nan=-1).astype(int)]
+                column.name: self._categories(column)[np.nan_to_num(values, nan=-1).astype(int)]
                 if column.categories
                 else values
                 for column, values in zip(inputs, numbers.T, strict=True)
@@ -52,10 +57,22 @@ class ScikitAdapter:
     def to_graph(self, x: Tensor, inputs: Sequence[Input]) -> Tensor:
         if len(x.graph.shape) > 1:
             return convert(self._model, x)
-        values = _with_texts(_as_written_in_graph(x), x, inputs)
+        values = _as_written_in_graph(x)
+        if any(column.categories for column in inputs):
+            values = _with_texts(values, x, [self._categories(column) for column in inputs])
         if self._names is not None and self._read is not None and not self._read.all():
             values = values.spread(self._read)
         return convert(self._model, values)
+
+    def _categories(self, column: Input) -> Array:
+        """As the model spells them; and last, where the index -1 finds it, a missing one."""
+        spellings: dict[str, Any] = {"true": True, "false": False}
+        spellings |= {fold_text(text): text for text in sorted(self._known_texts)}
+        spelled = (
+            text if text in self._known_texts else spellings.get(fold_text(text), text)
+            for text in column.categories or ()
+        )
+        return np.array([*spelled, np.nan], object)
 
 
 def _step(model: Any, position: int) -> Any:
@@ -77,20 +94,19 @@ def _columns_read(model: Any) -> Array:
     return np.asarray(first.get_support()) if hasattr(first, "get_support") else read
 
 
-def _categories(column: Input) -> Array:
-    """As pandas would have read them; and last, where the index -1 finds it, a missing one."""
-    texts = column.categories or ()
-    if all(text.lower() in _TRUTH_VALUES for text in texts):
-        return np.array([*(_TRUTH_VALUES[text.lower()] for text in texts), np.nan], object)
-    return np.array([*texts, np.nan], object)
+def _texts_in(model: Any, attribute: str) -> Iterator[str]:
+    """The texts that any step has learnt under this name."""
+    model = getattr(model, "best_estimator_", model)
+    for _, step, *_ in getattr(model, "steps", None) or getattr(model, "transformers_", ()):
+        yield from _texts_in(step, attribute)
+    for values in getattr(model, attribute, ()):
+        yield from (str(value) for value in np.ravel(values) if isinstance(value, str))
 
 
-def _with_texts(numbers: Tensor, x: Tensor, inputs: Sequence[Input]) -> Tensor:
+def _with_texts(numbers: Tensor, x: Tensor, categories: Sequence[Array]) -> Tensor:
     """Each category's index becomes the number that stands for its text."""
-    is_text = np.array([bool(column.categories) for column in inputs])
-    if not is_text.any():
-        return numbers
-    tables = [np.roll(as_numbers(_categories(column)), 1) for column in inputs]
+    is_text = [len(values) > 1 for values in categories]
+    tables = [np.roll(as_numbers(values), 1) for values in categories]
     sizes = np.array([len(table) for table in tables])
     codes = x.fill_nan(-1).op("Max", -1).op("Min", sizes - 2) + (np.cumsum(sizes) - sizes + 1)
     texts = numbers.like(np.concatenate(tables)).op("Gather", codes.cast(np.int64), axis=0)

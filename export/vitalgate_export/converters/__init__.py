@@ -6,6 +6,7 @@ from vitalgate_export.converters import (  # noqa: F401  (each registers its own
     composites,
     forests,
     linear,
+    neighbours,
     preprocessing,
     svm,
 )

@@ -1,6 +1,5 @@
 """`evaluate`: cross-validate methods, or score a finished file on new data."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,19 +19,20 @@ from vitalgate_training.evaluation.report import render_report
 from vitalgate_training.evaluation.scoring import Evaluation
 from vitalgate_training.evaluation.trials import cross_validate, try_model
 from vitalgate_training.folds import split
-from vitalgate_training.loading import DataOptions, load_for_model
+from vitalgate_training.loading import DataOptions
 from vitalgate_training.methods import DEFAULT_METHOD, METHODS
 from vitalgate_training.parallel import on_cluster
 from vitalgate_training.preparing import (
     Data,
     class_named,
     labelled_rows,
+    load,
     make_recipes,
     training_data,
 )
+from vitalgate_training.readers.names import tell
 
 DEFAULT_FOLDS = 5
-_log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -75,7 +75,7 @@ def evaluate(
     else:
         evaluation = _of_model(Model.load(Path(model)), data, options, seed, explain)
     if report is not None:
-        title = "data" if isinstance(data, Dataset) else Path(data).resolve().name
+        title = Path(data).resolve().name if isinstance(data, str | os.PathLike) else "data"
         write_atomically(Path(report), render_report(evaluation, title).encode())
     return evaluation.scores
 
@@ -103,7 +103,7 @@ def _of_methods(
             # `all` means all that can take this data.
             if recipe.method in named or not trials:
                 raise
-            _log.warning("%s is left out: %s", recipe.method, refusal)
+            tell(f"left out {recipe.method}: {refusal}")
     classes = np.unique(labels).tolist()
     validation = f"{len(folds)}-fold cross-validation by {dataset.grouped_by}"
     positive = positive_class(classes, recipes[0].aims.detect)
@@ -114,10 +114,9 @@ def _of_model(
     model: Model, data: Data, options: DataOptions, seed: int, explain: bool
 ) -> Evaluation:
     card, classes = model.card, list(model.card.classes)
-    loaded = data if isinstance(data, Dataset) else load_for_model(Path(data), card, options)
-    labelled = labelled_rows(loaded)
+    labelled = labelled_rows(load(data, options, card))
     dataset, trial = try_model(model, labelled, explain=explain, seed=seed)
     if n_left_out := len(labelled.x) - len(dataset.x):
-        _log.warning("%d rows got no probabilities from the model, and are not scored", n_left_out)
+        tell(f"left out {n_left_out:,} rows, for which the model gives no probabilities")
     positive = positive_class(classes, class_named(options.detect or card.decision.detect, classes))
     return Evaluation(dataset, classes, positive, f"model file {model.digest}", [trial], seed)

@@ -1,0 +1,182 @@
+import pickle
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+import skl2onnx
+import skops.io
+import torch
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from torch import nn
+
+from vitalgate_edge.decision import STATUSES
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model import Model
+from vitalgate_training import export
+from vitalgate_training.loading import load_for_model
+
+NUMBERS = ["pulse", "noise"]
+
+
+def usual_pipeline(classifier, encoder=None):
+    numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
+    texts = make_pipeline(
+        SimpleImputer(strategy="constant", fill_value="absent"),
+        encoder or OneHotEncoder(handle_unknown="ignore", drop="if_binary"),
+    )
+    columns = [("n", numbers, ["sugar", *NUMBERS]), ("t", texts, ["smoker", "ward"])]
+    return make_pipeline(ColumnTransformer(columns), classifier)
+
+
+def answers(path, frame):
+    """From the file, by way of a CSV, as `predict` gets them."""
+    frame.to_csv(table := path.with_suffix(".csv"), index=False)
+    model = Model.load(path)
+    return model.diagnose(load_for_model(table, model.card).x)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "model.onnx"
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        usual_pipeline(LogisticRegression()),
+        # New rows fall exactly on thresholds, where float32 alone would take the wrong branch.
+        usual_pipeline(RandomForestClassifier(20, random_state=0), OrdinalEncoder()),
+    ],
+)
+def test_a_pipeline_with_text_columns_answers_new_rows_as_it_does_itself(pipeline, clinic, out):
+    frame, new = clinic((60, 40, 30)), clinic((200, 200, 200), seed=1)
+    card = export(pipeline.fit(frame.drop(columns="label"), frame.label), frame, out)
+    assert [column.name for column in card.inputs] == ["pulse", "ward", "sugar", "smoker", "noise"]
+    assert card.holds_training_rows is False
+    assert not card.performance and card.decision.coverage is None
+    np.testing.assert_allclose(
+        answers(out, new).probabilities, pipeline.predict_proba(new), atol=1e-6
+    )
+
+
+def test_categories_follow_the_models_own_spelling(clinic, out):
+    frame = clinic()
+    padded = frame.assign(ward=" " + frame.ward, smoker=frame.smoker == "yes")
+    encode = ColumnTransformer([("t", OneHotEncoder(handle_unknown="ignore"), ["ward", "smoker"])])
+    pipeline = make_pipeline(encode, LogisticRegression()).fit(padded, frame.label)
+    export(pipeline, padded, out)
+    found = answers(out, padded).probabilities
+    np.testing.assert_allclose(found, pipeline.predict_proba(padded), atol=1e-6)
+
+
+def test_a_pickle_is_read_only_when_asked(clinic, out, tmp_path, vitalgate):
+    frame, marker = clinic(), tmp_path / "unpickled"
+    frame.to_csv(table := tmp_path / "clinic.csv", index=False)
+
+    class Telltale:
+        def __reduce__(self):
+            return marker.mkdir, ()
+
+    for name in ("model.pkl", "model.pt2", "pickle.onnx", "pickle.skops"):
+        (tmp_path / name).write_bytes(pickle.dumps(Telltale()))
+        assert vitalgate("export", tmp_path / name, table, "-o", out)[0] == 2
+    assert not marker.exists()
+
+    pipeline = usual_pipeline(LogisticRegression()).fit(frame, frame.label)
+    (tmp_path / "model.pkl").write_bytes(pickle.dumps(pipeline))
+    assert "--allow-pickle" in vitalgate("export", tmp_path / "model.pkl", table, "-o", out)[2]
+    assert vitalgate("export", tmp_path / "model.pkl", table, "-o", out, "--allow-pickle")[0] == 0
+    skops.io.dump(pipeline, tmp_path / "model.skops")
+    assert vitalgate("export", tmp_path / "model.skops", table, "-o", tmp_path / "b.onnx")[0] == 0
+    assert (tmp_path / "b.onnx").read_bytes() == out.read_bytes()
+
+
+def test_numbered_classes_are_named_only_where_the_data_agrees(clinic, out):
+    frame = clinic()[[*NUMBERS, "label"]]
+    in_order = LogisticRegression().fit(frame[NUMBERS], (frame.label == "healthy") * 1)
+    assert export(in_order, frame, out).classes == ("flu", "healthy")
+    reverse = LogisticRegression().fit(frame[NUMBERS], (frame.label == "flu") * 1)
+    with pytest.raises(UserError, match="--classes"):
+        export(reverse, frame, out)
+    assert export(reverse, frame, out, classes=["healthy", "flu"]).classes == ("flu", "healthy")
+    expected = reverse.predict_proba(frame[NUMBERS])[:, ::-1]
+    np.testing.assert_allclose(answers(out, frame).probabilities, expected, atol=1e-6)
+
+
+def test_held_out_rows_set_the_rule_and_the_scores(clinic, out):
+    frame, new = clinic(), clinic((200, 200), seed=1)
+    model = LogisticRegression().fit(frame[NUMBERS], frame.label)
+    with pytest.raises(UserError, match="--held-out"):
+        export(model, frame, out, detect="flu", min_sensitivity=0.95)
+    card = export(model, new, out, held_out=True, detect="flu", min_sensitivity=0.95)
+    assert 0.95 <= card.performance["sensitivity"] < 0.98
+
+
+def test_a_model_that_cannot_take_a_gap_gives_no_label_for_one(clinic, out):
+    frame = clinic()
+    model = KNeighborsClassifier(weights="distance").fit(frame[NUMBERS], frame.label)
+    assert export(model, clinic(seed=1)[NUMBERS] + 0.0123, out).holds_training_rows
+    gapped = answers(out, pd.DataFrame({"pulse": [70.0], "noise": [np.nan]}))
+    assert STATUSES[gapped.status_index[0]] == "poor_signal"
+
+
+def test_what_cannot_be_exported_is_named_and_nothing_is_written(clinic, out):
+    frame = clinic()
+    model = make_pipeline(KNNImputer(), LogisticRegression()).fit(frame[NUMBERS], frame.label)
+    with pytest.raises(UserError, match="KNNImputer"):
+        export(model, frame, out)
+    with pytest.raises(UserError, match="noise"):
+        export(model, frame.drop(columns="noise"), out)
+    assert not out.exists()
+
+
+def test_a_file_that_differs_from_its_model_is_not_written(clinic, out):
+    class Nudged(LogisticRegression):
+        def predict_proba(self, x):
+            return super().predict_proba(x) + np.array([2e-4, -2e-4])
+
+    frame = clinic()
+    out.write_bytes(b"the previous model")
+    with pytest.raises(UserError, match="100 of 100 rows"):
+        export(Nudged().fit(frame[NUMBERS], frame.label), frame, out)
+    assert out.read_bytes() == b"the previous model"
+
+
+def test_a_convolutional_network_takes_windows(tremors, out):
+    torch.manual_seed(0)
+    layers = nn.Conv1d(2, 3, 5), nn.BatchNorm1d(3), nn.GELU(), nn.Flatten(), nn.Linear(180, 1)
+    network = nn.Sequential(*layers)
+    card = export(network, tremors.x, out, classes=["no", "yes"], rate=32, names=["wrist", "ankle"])
+    assert network.training and card.shape == (2, 64) and card.holds_training_rows is None
+    expected = network.eval()(torch.tensor(tremors.x)).sigmoid().detach()
+    np.testing.assert_allclose(Model.load(out).run(tremors.x)[0][:, 1:], expected, atol=1e-5)
+    assert b".py" not in out.read_bytes()
+
+
+def test_outputs_that_might_be_either_must_be_stated(out):
+    network, x = nn.Sequential(nn.Linear(3, 3), nn.Sigmoid()), np.eye(3).repeat(5, axis=0)
+    with pytest.raises(UserError, match="--outputs logits"):
+        export(network, x, out)
+    assert export(network, x, out, outputs="logits").classes == ("0", "1", "2")
+
+
+@pytest.mark.parametrize("from_frame", [False, True])
+def test_an_onnx_file_from_skl2onnx_is_wrapped(from_frame, clinic, out, tmp_path):
+    frame = clinic((60, 40, 30))
+    x, model = frame[NUMBERS].to_numpy(np.float32), RandomForestClassifier(5, random_state=0)
+    if from_frame:
+        x = frame[["pulse", "ward"]].astype({"pulse": np.float32, "ward": object})
+        encode = ColumnTransformer([("t", OneHotEncoder(), ["ward"])], remainder="passthrough")
+        model = make_pipeline(encode, LogisticRegression(max_iter=1000))
+    model.fit(x, frame.label)
+    onnx.save(skl2onnx.to_onnx(model, x[:1], target_opset=15), tmp_path / "theirs.onnx")
+    card = export(tmp_path / "theirs.onnx", frame, out, columns=NUMBERS)
+    assert card.classes == ("cold", "flu", "healthy")
+    np.testing.assert_allclose(answers(out, frame).probabilities, model.predict_proba(x), atol=1e-5)

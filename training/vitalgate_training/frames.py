@@ -1,0 +1,26 @@
+"""A pandas frame as a table, so that the Python functions read it as they would read its file."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from vitalgate_training.readers.names import Names
+from vitalgate_training.readers.options import DataOptions
+from vitalgate_training.readers.table import Table
+
+_SOURCE = "the frame"
+
+
+def as_table(frame: Any, options: DataOptions) -> Table:
+    names = Names([str(name) for name in frame.columns], _SOURCE)
+    cells = [_cells(column) for _, column in frame.items()]
+    table = Table(_SOURCE, names, cells, np.arange(len(frame)), lambda row: f"row {row}")
+    return table.with_options(options).where(options.where)
+
+
+def _cells(column: Any) -> pa.Array:
+    if pd.api.types.is_float_dtype(column) and not column.hasnans:
+        return pa.array(column.to_numpy(float))
+    return pa.array(column.astype("string").fillna("").to_numpy(object), pa.string())
