@@ -199,7 +199,7 @@ class Tensor:
     def linear(self, weights: ArrayLike, bias: ArrayLike = 0.0) -> Tensor:
         """`self @ weights + bias` in float64, as one node with any linear steps just before it."""
         x, matrix = self.cast(np.float64), np.asarray(weights, float)
-        offset = np.zeros(matrix.shape[1]) + bias
+        offset = np.full(matrix.shape[1], bias, float)
         if before := x.origin:
             if before.weights.ndim == 1:
                 joined = before.weights[:, None] * matrix

@@ -31,31 +31,25 @@ class Calibration:
 
         The slope turns about the class shares, so a model that knows nothing answers with those.
         """
-        evidence, start = np.log(probabilities + _FLOOR) - np.log(priors), np.log(priors)
-        truth = np.eye(len(priors))[y]
-        members = np.unique(groups, return_inverse=True)[1]
+        start, truth = np.log(priors), np.eye(len(priors))[y]
+        evidence = np.log(probabilities + _FLOOR) - start
 
-        def losses(change: Array) -> tuple[Array, Array]:
-            """Each row's log loss, and its gradient in the log of the slope and in the biases."""
+        def fitted(change: Array) -> tuple[Array, Array]:
+            """`change` is the log of the slope, then the biases."""
             sloped = np.exp(change[0]) * evidence
-            log_p = log_softmax(start + sloped + change[1:], axis=1)
-            residuals = np.exp(log_p) - truth
-            return -(truth * log_p).sum(1), np.column_stack(
-                [(residuals * sloped).sum(1), residuals]
-            )
+            return sloped, log_softmax(start + sloped + change[1:], axis=1)
 
         def objective(change: Array) -> tuple[float, Array]:
-            loss, gradient = losses(change)
-            return loss.sum() + change @ change / 2, gradient.sum(0) + change
+            """Log loss, under a standard normal prior on the change."""
+            sloped, log_p = fitted(change)
+            gradient = _pulls(sloped, np.exp(log_p) - truth).sum(0)
+            return change @ change / 2 - (truth * log_p).sum(), change + gradient
 
-        unchanged = np.zeros(1 + len(priors))
         bounds = [tuple(np.log(_SLOPES)), *[(None, None)] * len(priors)]
-        best = minimize(objective, unchanged, jac=True, method="L-BFGS-B", bounds=bounds).x
-        # A subject's rows err together, so it is subjects that count as evidence.
-        pulls = np.zeros((members.max(initial=0) + 1, len(unchanged)))
-        np.add.at(pulls, members, losses(unchanged)[1])
-        z_squared = pulls.sum(0) ** 2 / ((pulls**2).sum(0) + 1e-12)
-        change = best * np.maximum(0, 1 - _LEAST_EVIDENCE / (z_squared + 1e-12))
+        best = minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds).x
+        sloped, log_p = fitted(best)
+        variances = _variances(sloped, np.exp(log_p), truth, groups)
+        change = best * np.maximum(0, 1 - _LEAST_EVIDENCE * variances / (best**2 + 1e-12))
         slope = float(np.exp(change[0]))
         return cls(slope, (1 - slope) * start + change[1:])
 
@@ -65,3 +59,22 @@ class Calibration:
     def to_graph(self, probabilities: Tensor) -> Tensor:
         logits = (probabilities.cast(np.float64) + _FLOOR).op("Log")
         return logits.linear(self.slope * np.eye(len(self.bias)), self.bias).op("Softmax", axis=1)
+
+
+def _pulls(sloped: Array, residuals: Array) -> Array:
+    """[rows, 1 + classes]: from a gradient in the logits, that in the log slope and the biases."""
+    return np.column_stack([(residuals * sloped).sum(1), residuals])
+
+
+def _variances(sloped: Array, p: Array, truth: Array, groups: Array) -> Array:
+    """Of the fitted change, by the sandwich estimator, since a subject's rows err together."""
+    names, members = np.unique(groups, return_inverse=True)
+    pulls = np.zeros((len(names), 1 + p.shape[1]))
+    np.add.at(pulls, members, _pulls(sloped, p - truth))
+    curvature = np.eye(pulls.shape[1])
+    along_slope = _pulls(sloped, p * (sloped - (p * sloped).sum(1, keepdims=True))).sum(0)
+    curvature[0] += along_slope
+    curvature[1:, 0] += along_slope[1:]
+    curvature[1:, 1:] += np.diag(p.sum(0)) - p.T @ p
+    influences = np.linalg.solve(curvature, pulls.T)
+    return np.asarray((influences**2).sum(1) * len(names) / max(1, len(names) - 1))

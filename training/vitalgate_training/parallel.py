@@ -1,6 +1,7 @@
 """Run folds side by side, where that pays."""
 
 import contextlib
+import importlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -71,11 +72,11 @@ def on_cluster(scheduler: str | None) -> Iterator[None]:
         yield
         return
     try:
-        from distributed import Client
+        distributed = importlib.import_module("distributed")
     except ImportError:
         raise UserError("--scheduler needs Dask: run `pip install '.[train,dask]'`") from None
     try:
-        client = Client(scheduler, timeout=_CONNECT_TIMEOUT_S)
+        client = distributed.Client(scheduler, timeout=_CONNECT_TIMEOUT_S)
     except (OSError, ValueError) as error:
         raise UserError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
     with client, joblib.parallel_config(backend="dask"):

@@ -1,6 +1,7 @@
 """Parts of a dataset: some of its rows, or some of its inputs."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +10,12 @@ from vitalgate_training.dataset import Dataset
 
 
 def with_rows(dataset: Dataset, rows: Array) -> Dataset:
-    values = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
-    return replace(dataset, **{k: v[rows] for k, v in values.items() if isinstance(v, np.ndarray)})
+    parts: dict[str, Any] = {
+        name: values[rows]
+        for name, values in vars(dataset).items()
+        if isinstance(values, np.ndarray)
+    }
+    return replace(dataset, **parts)
 
 
 def with_inputs(dataset: Dataset, kept: Array) -> Dataset:

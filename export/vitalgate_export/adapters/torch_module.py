@@ -28,7 +28,7 @@ class TorchAdapter:
     def answer(self, x: Array, inputs: Sequence[Input]) -> Array:
         dtype = next(self._module.parameters(), torch.zeros(0)).dtype
         with torch.no_grad():
-            batches = torch.tensor(x, dtype=dtype).split(_ROWS_AT_ONCE)
+            batches = torch.split(torch.tensor(x, dtype=dtype), _ROWS_AT_ONCE)
             return np.asarray(
                 torch.cat([self._module(batch) for batch in batches]).double().numpy()
             )

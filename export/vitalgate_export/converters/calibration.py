@@ -34,7 +34,7 @@ def _member(member: Any, x: Tensor) -> Tensor:
     if n_classes == 2:
         return shares.linear([[-1, 1]], [1, 0])
     # A fold's classifier may have missed a class; where all shares are 0, all are equal.
-    shares = shares.linear(classifier.classes_[:, None] == member.classes) + 1e-300
+    shares = shares.linear(classifier.classes_[:, None] == member.classes) + 1e-30
     return shares / shares.reduce("Sum")
 
 

@@ -71,7 +71,9 @@ def _voting(voting: Any, x: Tensor) -> Tensor:
         raise UserError("a VotingClassifier gives probabilities only with voting='soft'")
     weights = np.array(voting._weights_not_none or [1] * len(voting.estimators_), float)
     members = list(zip(voting.estimators_, weights / weights.sum(), strict=True))
-    parts = [convert(m, x) * w for m, w in members if type(m).__name__ not in _FORESTS]
+    parts: list[Tensor] = [
+        convert(m, x) * w for m, w in members if type(m).__name__ not in _FORESTS
+    ]
     if forests := [(m, w) for m, w in members if type(m).__name__ in _FORESTS]:
         models, shares = zip(*forests, strict=True)
         parts.append(average_forests(x, models, shares) * sum(shares))

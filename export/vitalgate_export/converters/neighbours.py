@@ -22,6 +22,6 @@ def _neighbours(classifier: Any, x: Tensor) -> Tensor:
     if classifier.weights == "distance":
         # Measured again without the subtraction of squares, so that a row's twin is at exactly 0.
         offsets = x.like(rows).op("Gather", nearest, axis=0) - x.reshape(0, 1, -1)
-        votes = votes / (offsets.reduce("L2") + 1e-100)
+        votes = votes / (offsets.reduce("L2") + 1e-30)
     totals = votes.reduce("Sum", axis=1, keepdims=False)
     return totals / totals.reduce("Sum")

@@ -59,9 +59,10 @@ def _kernel(svc: Any, x: Tensor) -> Tensor:
     if svc.kernel == "rbf":
         # Centred, so that the squares of large values do not drown their differences.
         center = vectors.mean(0)
-        x, vectors = x - center, vectors - center
+        x = x.op("Sub", center)
+        vectors = vectors - center
         products = x.linear(2 * gamma * vectors.T, -gamma * (vectors**2).sum(1))
-        return (products - x.reduce("SumSquare") * gamma).op("Exp")
+        return (products - x.reduce("SumSquare") * float(gamma)).op("Exp")
     products = x.linear(gamma * vectors.T, svc.coef0)
     return products.op("Pow", svc.degree) if svc.kernel == "poly" else products.op("Tanh")
 

@@ -10,8 +10,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.decision import Status
 from vitalgate_training.evaluation.outcomes import Outcomes
 
-PER_CLASS = ("sensitivity", "specificity", "precision", "npv", "f1", "fpr", "fnr", "fdr", "auroc")
-_NOT_SHARES = ("mcc", "log_loss")
+_PER_CLASS = ("sensitivity", "specificity", "precision", "npv", "f1", "fpr", "fnr", "fdr", "auroc")
 _LEAST_PROBABILITY = 1e-15
 _TAIL = 0.025
 _WEIGHTS_AT_ONCE = 500_000
@@ -157,9 +156,9 @@ def bootstrap(outcomes: Outcomes, positive: int | None, seed: int) -> dict[str, 
         name: Estimate.of(float(value[0]), np.concatenate([batch[name] for batch in batches]))
         for name, value in measures.overall(np.ones((1, n_rows))).items()
     }
-    return {
-        name: e if name in _NOT_SHARES else _opened(e, n_groups) for name, e in estimates.items()
-    }
+    fewest = min(len(np.unique(members[outcomes.truth == c])) for c in np.unique(outcomes.truth))
+    counted = dict.fromkeys((*_PER_CLASS, "balanced_accuracy"), fewest) | {"accuracy": n_groups}
+    return estimates | {name: _opened(estimates[name], n) for name, n in counted.items()}
 
 
 def _opened(share: Estimate, n_groups: int) -> Estimate:

@@ -21,7 +21,7 @@ _METHODS_IN_A_LINE = 3
 def render_report(evaluation: Evaluation, title: str) -> str:
     methods = evaluation.scores
     stacked = "stacked" if len(methods) > _METHODS_IN_A_LINE else ""
-    sections = [
+    scores, paired, episodes, curves, confusion, features, subjects = [
         _section(
             "Scores",
             "Labels follow the decision rule, whatever the status. The last column is a model "
@@ -49,7 +49,7 @@ def render_report(evaluation: Evaluation, title: str) -> str:
         _section(
             "Confusion matrix",
             "Shaded by the share of each true class.",
-            _panels(_confusion(scores, index) for index, scores in enumerate(methods)),
+            _panels(_confusion(each, index) for index, each in enumerate(methods)),
         ),
         _section(
             "The features that matter",
@@ -63,6 +63,8 @@ def render_report(evaluation: Evaluation, title: str) -> str:
             _subjects(evaluation),
         ),
     ]
+    columns = (scores, paired + episodes + confusion, curves, features, subjects)
+    body = "".join(f"<div>{column}</div>" for column in columns if column)
     style = resources.files(__package__).joinpath("report.css").read_text()
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
@@ -71,7 +73,7 @@ def render_report(evaluation: Evaluation, title: str) -> str:
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
         f"<title>Evaluation of {escape(title)}</title><style>{style}</style></head><body>"
         f"<h1>Evaluation of {escape(title)}</h1><p>{escape(tables.describe(methods[0]))}</p>"
-        f"{''.join(sections)}</body></html>\n"
+        f"<main>{body}</main></body></html>\n"
     )
 
 

@@ -85,6 +85,6 @@ def majority_baseline(outcomes: Outcomes, classes: Sequence[str], positive: int 
     measured = Measures(constant, positive).overall(np.ones((1, n_rows)))
     of_statuses = ("coverage", "uncertain", "unfamiliar", "poor_signal", "accuracy_when_ok")
     return {
-        "label": classes[shares.argmax()],
+        "label": classes[int(shares.argmax())],
         **{name: value[0] for name, value in measured.items() if name not in of_statuses},
     }

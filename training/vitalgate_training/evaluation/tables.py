@@ -43,11 +43,12 @@ def _with_interval(scores: Scores, name: str, form: str = ".3f") -> str:
 
 def describe(scores: Scores) -> str:
     """How the scores were obtained, and how to read them."""
-    positive = scores["positive_class"]
+    positive, rows, groups = scores["positive_class"], scores["rows"], scores["groups"]
+    grouping = f" in {groups:,} groups" if groups < rows else ""
+    refers = "are means over the classes" if positive is None else f"refer to the class {positive}"
     return (
-        f"{scores['validation'].capitalize()}: {scores['rows']:,} rows in {scores['groups']:,} "
-        "groups, with 95% intervals from resampling the groups. Sensitivity and its kin "
-        + ("are means over the classes." if positive is None else f"refer to the class {positive}.")
+        f"{scores['validation'].capitalize()}: {rows:,} rows{grouping}, with 95% intervals from "
+        f"resampling them. Measures such as sensitivity {refers}."
     )
 
 
@@ -69,7 +70,7 @@ def differences_table(methods: Sequence[Scores]) -> Table:
     if not later:
         return []
     return [
-        [f"less {methods[0]['method']}", *(method for method, _ in later)],
+        [f"difference from {methods[0]['method']}", *(method for method, _ in later)],
         *(
             [
                 title,

@@ -132,7 +132,7 @@ def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> tu
     card = model.card
     y = label_indices(dataset, card.classes)
     answers = model.diagnose(dataset.x)
-    if not (rows := np.isfinite(answers.probabilities).all(1)).any():
+    if not len(rows := np.flatnonzero(np.isfinite(answers.probabilities).all(1))):
         raise UserError("the model gives no probabilities for any row of this data")
     dataset, y = with_rows(dataset, rows), y[rows]
     probabilities = answers.probabilities[rows].astype(float)
