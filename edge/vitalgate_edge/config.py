@@ -14,14 +14,14 @@ from vitalgate_edge.payloads.mapping import Mapping, Section
 from vitalgate_edge.topics import check_level
 
 
-class GatewayConfig(Section):
+class GatewayConfig(Section, frozen=True):
     name: str
     state_dir: Path = Path("state")
     runtime_dir: Path | None = None
     health_every_s: Positive = 10
 
 
-class BrokerConfig(Section):
+class BrokerConfig(Section, frozen=True):
     url: str
     username: str | None = None
     password_file: Path | None = None
@@ -34,7 +34,7 @@ class BrokerConfig(Section):
     keepalive_s: Annotated[int, Meta(ge=1, le=65535)] = 10
 
 
-class Limits(Section):
+class Limits(Section, frozen=True):
     payload_bytes: Count = 2**20
     devices: Count = 10_000
     buffers_mb: Positive = 256
@@ -43,7 +43,7 @@ class Limits(Section):
     backlog_per_s: Positive = 2000
 
 
-class StreamConfig(Mapping, kw_only=True):
+class StreamConfig(Mapping, frozen=True, kw_only=True):
     """A model and where its input comes from. The mapping keys are defaults for its `sources`."""
 
     model: Path
@@ -56,7 +56,7 @@ class StreamConfig(Mapping, kw_only=True):
     allow_new_classes: bool = False
 
 
-class Config(Section):
+class Config(Section, frozen=True):
     gateway: GatewayConfig
     broker: BrokerConfig
     streams: Annotated[dict[str, StreamConfig], Meta(min_length=1)]

@@ -4,7 +4,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -17,8 +17,10 @@ JITTER_S = 0.05
 JITTER_PERIODS = 2.5
 
 
-class Times(array[float] if TYPE_CHECKING else array):  # type: ignore[misc]
-    """Seconds, packed. It has a type of its own so that a checkpoint can restore it."""
+if TYPE_CHECKING:
+    Times = array[float]
+else:
+    Times = array  # it takes no subscript before Python 3.12
 
 
 @dataclass(slots=True)
@@ -32,7 +34,7 @@ class Track:
     jitter_s: float
     interval: tuple[int, float] | None = None
     """The column whose values are the time since the previous event, and its unit in seconds."""
-    times: Times = field(default_factory=partial(Times, "d"))
+    times: Times = field(default_factory=lambda: array("d"))
     values: bytearray = field(default_factory=bytearray)
     """float32, [samples, channels]."""
     breaks: list[int] = field(default_factory=list)
@@ -64,11 +66,24 @@ class Track:
 
     def extend(self, times_s: Array, values: bytes) -> None:
         """Add samples that are in order, and note the gaps before and among them."""
-        previous_s = self.times[-1] if self.times else times_s[0]
-        late = np.diff(times_s, prepend=previous_s) - self.steps_s(values) > self.jitter_s
-        self.breaks += (np.flatnonzero(late) + len(self.times)).tolist()
+        before_s = np.concatenate((self.times[-1:] or times_s[:1], times_s[:-1]))
+        (late,) = (times_s - before_s > self.steps_s(values) + self.jitter_s).nonzero()
+        if late.size:
+            self.breaks += (late + len(self.times)).tolist()
+        self.append(times_s, values)
+
+    def append(self, times_s: Array, values: bytes) -> None:
+        """Add samples that are known to follow without a gap."""
         self.times.frombytes(times_s.tobytes())
         self.values += values
+
+    def offsets_s(self, values: bytes, count: int) -> Array:
+        """The time from the first of these samples to each, where no stamp tells."""
+        if self.interval is None:
+            return _even_offsets_s(count, self.period_s)
+        since_before_s = np.cumsum(self.steps_s(values))
+        offsets_s: Array = since_before_s - since_before_s[0]
+        return offsets_s
 
     def read(self, first: int, last: int) -> Array:
         """A copy of samples `first` to `last`, both included, as [channels, samples]."""
@@ -88,3 +103,8 @@ class Track:
         del self.values[: 4 * count * len(self.channels)]
         if self.breaks:
             self.breaks = [index - count for index in self.breaks if index > count]
+
+
+@lru_cache(16)
+def _even_offsets_s(count: int, period_s: float) -> Array:
+    return np.arange(count) * period_s

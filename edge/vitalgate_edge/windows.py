@@ -62,22 +62,22 @@ class Windower:
     def of(cls, tracks: list[Track]) -> "Windower":
         return cls(tracks, min(range(len(tracks)), key=lambda i: tracks[i].period_s))
 
-    def cut(self, window: Window, inputs: Sequence[Input]) -> list[Cut]:
+    def cut(self, window: Window, inputs: Sequence[Input]) -> Iterator[Cut]:
         """All the windows that are complete."""
-        lead, cuts = self.tracks[self.lead], list[Cut]()
+        lead = self.tracks[self.lead]
         while True:
             first = round(self.position)
             stop = lead.breaks[0] if lead.breaks else len(lead.times)
             if (last := _last_sample(window, lead, first, stop)) is not None:
-                if not self._cut_one(window, inputs, first, last, cuts):
+                if (cuts := self._cut_one(window, inputs, first, last)) is None:
                     break
+                yield from cuts
             elif lead.breaks:
                 self.position = lead.breaks.pop(0)
-                cuts += self._gap(window, lead.times[stop])
+                yield from self._gap(window, lead.times[stop])
             else:
                 break
         self._forget_the_past(window)
-        return cuts
 
     def restart(self, window: Window, time_s: float) -> list[Cut]:
         """Empty every track, because what comes next cannot continue it."""
@@ -94,27 +94,24 @@ class Windower:
         return [Cut(time_s, time_s, None)]
 
     def _cut_one(
-        self, window: Window, inputs: Sequence[Input], first: int, last: int, cuts: list[Cut]
-    ) -> bool:
-        """Cut the lead's span, or skip past another track's gap. False means wait for samples."""
+        self, window: Window, inputs: Sequence[Input], first: int, last: int
+    ) -> list[Cut] | None:
+        """Cut the lead's span, or skip past another track's gap. None means wait for samples."""
         lead = self.tracks[self.lead]
         start_s, end_s = lead.times[first], lead.times[last]
         spans = []
         for track in self.tracks:
             span = (first, last) if track is lead else _follow(window, track, start_s, end_s)
             if span is None:
-                return False
+                return None
             if isinstance(span, float):
                 self.position = bisect_left(lead.times, span - lead.period_s / 2, first + 1)
                 lead.breaks = [index for index in lead.breaks if index > self.position]
-                if self.started and self.gap_s is None:
-                    cuts += self._gap(window, span)
-                return True
+                return self._gap(window, span) if self.started and self.gap_s is None else []
             spans.append(span)
-        cuts.append(Cut(start_s, end_s, self._assemble(window, inputs, spans)))
         self.position += window.hop * max(1, last - first) / (window.samples - 1)
         self.gap_s, self.started = None, True
-        return True
+        return [Cut(start_s, end_s, self._assemble(window, inputs, spans))]
 
     def _assemble(
         self, window: Window, inputs: Sequence[Input], spans: list[tuple[int, int]]
@@ -151,7 +148,7 @@ class Windower:
         if not window.events:
             slack_s = max(track.jitter_s + track.period_s for track in self.tracks)
             lasts_s = (window.samples - 1) / window.rate_hz * (1 - _RATE_TOLERANCE)
-            self.wake_s = start_s + lasts_s - 2 * slack_s
+            self.wake_s = start_s + lasts_s - slack_s
 
 
 def _last_sample(window: Window, track: Track, first: int, stop: int) -> int | None:

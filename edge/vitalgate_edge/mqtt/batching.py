@@ -9,27 +9,18 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import paho.mqtt.client as mqtt
-from msgspec import Struct
 from paho.mqtt import _packet
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.exception import MalformedPacket
 from paho.mqtt.properties import VariableByteIntegers
 
+from vitalgate_edge.stream import Incoming
+
+_QUEUED = MQTTErrorCode.MQTT_ERR_SUCCESS
 _READ_BYTES = 2**18
 # A topic and its properties fit in this, so the start of an oversize packet still decodes.
 _HEADER_BYTES = 2**17
 _decode_publish = _packet.decode_publish.__wrapped__  # type: ignore[attr-defined]
-
-
-class Incoming(Struct, array_like=True, gc=False):
-    """A message from the broker. A payload past the limit is cut, but still longer than it."""
-
-    topic: bytes
-    payload: bytes
-    mid: int = 0
-    """0 at QoS 0, where there is nothing to acknowledge."""
-    dup: bool = False
-    retain: bool = False
 
 
 class Receipt(NamedTuple):
@@ -138,6 +129,3 @@ class BatchingClient(mqtt.Client):
     ) -> MQTTErrorCode:
         self.unsent += packet
         return _QUEUED
-
-
-_QUEUED = MQTTErrorCode.MQTT_ERR_SUCCESS

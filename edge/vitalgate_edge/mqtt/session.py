@@ -17,6 +17,7 @@ from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
 
 CONNECT_TIMEOUT_S = 5
+_VERSIONS = {"5": [mqtt.MQTTv5], "3.1.1": [mqtt.MQTTv311], "auto": [mqtt.MQTTv5, mqtt.MQTTv311]}
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
@@ -43,6 +44,8 @@ class Endpoint:
                 "use mqtts://, or set allow_plaintext"
             )
         self.broker = broker
+        self.versions = _VERSIONS[broker.protocol]
+        """The protocol versions to try, in order."""
         self._password = _password(broker)
         self._tls = _tls_context(broker) if url.scheme == "mqtts" else None
 
@@ -97,9 +100,8 @@ def connected_client(broker: BrokerConfig) -> Iterator[mqtt.Client]:
     It speaks MQTT 5 where the broker does, so that `on_publish` hears of a refusal.
     """
     endpoint = Endpoint(broker)
-    versions = {"5": [mqtt.MQTTv5], "3.1.1": [mqtt.MQTTv311], "auto": [mqtt.MQTTv5, mqtt.MQTTv311]}
     problems = []
-    for version in versions[broker.protocol]:
+    for version in endpoint.versions:
         client = mqtt.Client(
             CallbackAPIVersion.VERSION2, f"vitalgate-{os.urandom(6).hex()}", protocol=version
         )

@@ -1,5 +1,6 @@
 """Parse a message's bytes into plain dicts and lists, whatever their encoding."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -94,8 +95,7 @@ class _Frames:
 
 
 def _layout(fields: dict[str, str]) -> np.dtype[Any]:
-    codes = {order + kind for order in "<>" for kind in "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()}
     for name, code in fields.items():
-        if code not in codes:
+        if not re.fullmatch("[<>]([iu][1248]|f[48])", code):
             raise UserError(f"the type of `{name}` must be like <i2, >u4 or <f4, not {code!r}")
     return np.dtype(list(fields.items()))

@@ -155,7 +155,7 @@ class _ChannelReader:
         try:
             if str in types:  # many sketches print their numbers
                 found = [None if value is None else float(value) for value in found]
-            values = np.array(found, float)
+            values: Array = np.array(found, float)
         except (ValueError, OverflowError):
             raise Refusal(f"`{self.path.text}` is not a number") from None
         with np.errstate(all="ignore"):

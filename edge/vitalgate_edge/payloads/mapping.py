@@ -11,7 +11,7 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
     """A table of the config file."""
 
 
-class Channel(Section):
+class Channel(Section, frozen=True):
     """Where one input's values are, and how to bring them to the model's unit."""
 
     path: str | None = None
@@ -24,7 +24,7 @@ class Channel(Section):
     optional: bool | None = None
 
 
-class Stamp(Section):
+class Stamp(Section, frozen=True):
     """Where a time is, and what it counts."""
 
     path: str
@@ -36,14 +36,14 @@ class Stamp(Section):
     """For dates in text that give none."""
 
 
-class Contact(Section):
+class Contact(Section, frozen=True):
     """A flag or a confidence. While it is false or too low, the values are missing."""
 
     path: str
     at_least: float = 1
 
 
-class Mapping(Section):
+class Mapping(Section, frozen=True):
     """One kind of message. Whatever it leaves unset comes from its stream, then its preset."""
 
     topic: str | None = None

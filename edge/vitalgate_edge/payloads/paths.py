@@ -45,7 +45,7 @@ class KeyPath(NamedTuple):
         return KeyPath(self.text, tuple(steps))
 
     def find(self, document: Any) -> list[Any]:
-        """The values here, a final list being spread. Raises `LookupError` if the path is absent."""
+        """The values here, with lists spread out. Raises `LookupError` if the path is absent."""
         nodes = [document]
         try:
             for key, each, where in self.steps:

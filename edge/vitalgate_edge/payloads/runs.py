@@ -25,6 +25,13 @@ class Run(Struct, array_like=True, gc=False):
     anchor_s: float | None = None
     """The wall-clock time just after the last sample, if the message has one besides."""
 
+    def end_s(self, period_s: float) -> float:
+        """The time of the last sample of a run that has a time."""
+        assert self.time_s is not None
+        if self.times is not None:
+            return memoryview(self.times).cast("d")[-1]
+        return self.time_s + (0 if self.marks_last else (self.count - 1) * period_s)
+
     @classmethod
     def stamped(cls, track: int, values: Array, times_s: Array) -> "Run":
         """A run of float32 samples that each have a time, put in order."""

@@ -54,8 +54,8 @@ def resolve(pack: Any, now_s: float) -> list[Any]:
 def _checked(record: Any) -> _Record:
     if not isinstance(record, dict):
         raise Refusal("a SenML record is an object")
-    fields = {_CBOR_KEYS.get(key, key): value for key, value in record.items()}
-    fields = {key: value for key, value in fields.items() if isinstance(key, str)}
+    named = ((_CBOR_KEYS.get(key, key), value) for key, value in record.items())
+    fields = {key: value for key, value in named if isinstance(key, str)}
     if any(key.endswith("_") for key in fields):
         raise Refusal("a SenML key ending in _ must be understood, and we know none")
     try:

@@ -28,7 +28,7 @@ def sources_for(config: StreamConfig, inputs: Sequence[Input]) -> list[Source]:
     names = [column.name for column in inputs]
     sources: list[Source] = []
     supplied: list[str] = []
-    for index, given in enumerate(config.sources or [Mapping()]):
+    for given in config.sources or [Mapping()]:
         mapping = given.over(config)
         mapping = mapping.over(PRESETS[mapping.preset]) if mapping.preset else mapping
         if mapping.topic is None:
@@ -45,7 +45,7 @@ def sources_for(config: StreamConfig, inputs: Sequence[Input]) -> list[Source]:
                 continue  # the model reads nothing from this device
             decoder = MappedDecoder(mapping, inputs, len(supplied))
         supplied += [names[channel] for channels, _ in decoder.tracks for channel in channels]
-        sources.append(Source(index, pattern, decoder, mapping.wearers or {}))
+        sources.append(Source(len(sources), pattern, decoder, mapping.wearers or {}))
     if sorted(supplied) != sorted(names):
         name = next(name for name in names if supplied.count(name) != 1)
         raise UserError(f"the model's input `{name}` must be in the `channels` of one source")

@@ -69,7 +69,7 @@ class StampReader:
         if {float, int}.issuperset(map(type, values)):
             self.one(min(values))
             self.one(max(values))
-            times_s = np.array(values, float) / _PER_SECOND[self.stamp.unit] + self._epoch_s
+            times_s: Array = np.array(values, float) / _PER_SECOND[self.stamp.unit] + self._epoch_s
         else:
             times_s = np.array([self.one(value) for value in values])
         if np.isnan(times_s).any():

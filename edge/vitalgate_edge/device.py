@@ -1,0 +1,40 @@
+"""All that a stream remembers of one wearer. It is plain data, so a checkpoint can hold it."""
+
+import math
+from dataclasses import dataclass, field
+
+from vitalgate_edge.clocks import BootClock
+from vitalgate_edge.episodes import Episode
+from vitalgate_edge.feeds import RateLimit, RecordFeed, WindowFeed
+from vitalgate_edge.ordering import Recent
+
+
+@dataclass(slots=True, eq=False)
+class Device:
+    name: str
+    clock_offset_s: float
+    """From the steady clock to Unix time, as it was when the device appeared. Times of arrival
+    use this, so that a jump of the wall clock opens no gap."""
+    heard_s: list[float]
+    """When each of the stream's sources last brought something, on the steady clock."""
+    windows: WindowFeed | None = None
+    records: RecordFeed = field(default_factory=RecordFeed)
+    rate_limit: RateLimit = field(default_factory=RateLimit)
+    recent: Recent = field(default_factory=Recent)
+    boot_clocks: dict[int, BootClock] = field(default_factory=dict)
+    newest_s: float = -math.inf
+    """The latest stamp of all its messages."""
+    last_s: float = 0.0
+    """The time of its last message."""
+    on_our_clock: bool = False
+    """Its times rest on arrival, not on stamps of its own."""
+    unstamped: int = 0
+    """How many diagnoses had only a time of arrival, which cannot tell them apart."""
+    silent: bool = False
+    episode: Episode = field(default_factory=Episode)
+    shown: tuple[int, int, int] = (-1, -1, -1)
+    """The status, label and alarm of its `state`."""
+    latest: bytes = b""
+    """Its newest diagnosis."""
+    topic: bytes = b""
+    """Where its diagnoses go."""

@@ -1,0 +1,1 @@
+"""What the daemon keeps: a journal in memory for a crash, and files on disk for a power cut."""

@@ -1,0 +1,109 @@
+"""What a killed daemon needs to go on as if it had not been: a checkpoint, and each step since.
+
+A step is written before its messages are acknowledged or its diagnoses sent. So whatever the
+broker will not send again is here, and whatever is not here the broker will send again.
+"""
+
+from array import array
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+
+from vitalgate_edge.clocks import Now
+from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage.outbox import Letter
+from vitalgate_edge.storage.records import framed, salvage
+from vitalgate_edge.stream import Incoming, Wearers
+
+# Replaying this much takes a fraction of a second.
+_MAX_STEPS_BYTES = 4 * 2**20
+
+
+class Mail(msgspec.Struct, array_like=True):
+    """News of one outbox."""
+
+    letters: list[Letter]
+    delivered: int
+
+
+class Step(msgspec.Struct, array_like=True, tag=0):
+    now: Now
+    messages: list[Incoming]
+    ticked: bool
+    mail: list[Mail]
+
+
+class Checkpoint(msgspec.Struct, array_like=True, tag=1):
+    wearers: dict[str, Wearers]
+    mail: list[Mail]
+
+
+def _pack_array(value: Any) -> bytes:
+    return str(value.typecode).encode() + bytes(value.tobytes())
+
+
+def _unpack_array(_: type, packed: bytes) -> "array[Any]":
+    return array(chr(packed[0]), packed[1:])
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_pack_array).encode
+_decoder = msgspec.msgpack.Decoder(Step | Checkpoint, dec_hook=_unpack_array)
+
+
+class Journal:
+    def __init__(self, folder: Path, problems: Problems) -> None:
+        self._path, self._problems = folder / "journal.log", problems
+        self._file: BinaryIO | None = None
+        self._room_bytes = 0
+
+    @property
+    def wants_checkpoint(self) -> bool:
+        return self._room_bytes <= 0
+
+    @property
+    def is_broken(self) -> bool:
+        return self._file is None
+
+    def read(self) -> tuple[Checkpoint | None, list[Step]]:
+        try:
+            content = self._path.read_bytes()
+        except OSError:
+            return None, []
+        # A step cut short by a kill was never acknowledged, so losing it loses nothing.
+        records, _ = salvage(content, _decoder)
+        checkpoint = next((record for record in records if isinstance(record, Checkpoint)), None)
+        if checkpoint is None:
+            self._problems.report("journal", "the journal is damaged: unfinished windows are lost")
+        return checkpoint, [record for record in records if isinstance(record, Step)]
+
+    def checkpoint(self, checkpoint: Checkpoint) -> None:
+        """Start a new file, which replaces the old one only once it is whole."""
+        content, draft = framed([_encode(checkpoint)]), self._path.with_suffix(".tmp")
+        self.close()
+        self._room_bytes = max(_MAX_STEPS_BYTES, 2 * len(content))
+        with self._problems.storing("the crash journal"):
+            try:
+                draft.write_bytes(content)
+                draft.replace(self._path)
+            except OSError:
+                # An outdated journal would bring back episodes that have ended since.
+                draft.unlink(missing_ok=True)
+                self._path.unlink(missing_ok=True)
+                raise
+            self._file = self._path.open("ab")
+
+    def append(self, step: Step) -> None:
+        if self._file is None:
+            return
+        try:
+            self._room_bytes -= self._file.write(framed([_encode(step)]))
+            self._file.flush()
+        except OSError:
+            self._room_bytes = 0  # a checkpoint is smaller, or else reports the problem
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            with self._problems.storing("the end of the crash journal"):
+                file.close()

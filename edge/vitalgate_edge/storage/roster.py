@@ -1,0 +1,76 @@
+"""What must outlast a reboot: which devices have a retained state, and their open episodes."""
+
+import math
+from pathlib import Path
+
+import msgspec
+
+from vitalgate_edge.clocks import Now
+from vitalgate_edge.files import write_atomically
+from vitalgate_edge.gateway import Gateway
+from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage.records import framed, salvage
+
+# An SD card's budget. A change is saved at once, unless changes have been using it up.
+_BYTES_PER_S = 20 * 2**20 / 86_400
+_BURST_BYTES = 2**20
+_OVERHEAD_BYTES = 16_384  # what a file system writes to replace a file, however small
+
+
+class _Wearer(msgspec.Struct, tag="wearer"):
+    stream: str
+    device: str
+    episode_since_s: float | None
+
+
+class _Subscriptions(msgspec.Struct, tag="subscriptions"):
+    filters: list[str]
+
+
+_decoder = msgspec.msgpack.Decoder(_Wearer | _Subscriptions)
+
+
+class Roster:
+    def __init__(self, folder: Path, problems: Problems) -> None:
+        self._path, self._problems = folder / "roster.log", problems
+        self._allowance_bytes: float = _BURST_BYTES
+        self._saved_s = -math.inf
+        try:
+            records, damaged_bytes = salvage(self._path.read_bytes(), _decoder)
+        except OSError:
+            records, damaged_bytes = [], 0
+        if damaged_bytes:
+            problems.report("roster", "roster.log is damaged: open episodes may have been lost")
+        self._wearers = [record for record in records if isinstance(record, _Wearer)]
+        self.subscriptions = {
+            f for r in records if isinstance(r, _Subscriptions) for f in r.filters
+        }
+        """The filters that our session at the broker may hold."""
+
+    def restore(self, gateway: Gateway, now: Now) -> None:
+        """With no journal, nothing current is known: each device starts at `no_data`."""
+        for wearer in self._wearers:
+            if stream := gateway.streams.get(wearer.stream):
+                device = stream.admit(wearer.device, now)
+                device.episode.since_s, device.silent = wearer.episode_since_s, True
+                device.heard_s = [now.steady_s - stream.silence_s] * len(device.heard_s)
+                stream.answerer.show_no_data(device, round(now.wall_s, 3))
+            else:
+                gateway.output.states[wearer.stream, wearer.device] = None
+
+    def may_save(self, steady_s: float) -> bool:
+        return self._allowance(steady_s) > 0
+
+    def save(self, gateway: Gateway, steady_s: float) -> bool:
+        wearers = [_Wearer(s.name, d.name, d.episode.since_s) for s, d in gateway.devices()]
+        records = [_Subscriptions(sorted(self.subscriptions)), *wearers]
+        content = framed(map(msgspec.msgpack.encode, records))
+        self._allowance_bytes = self._allowance(steady_s) - len(content) - _OVERHEAD_BYTES
+        self._saved_s = steady_s
+        with self._problems.storing("open episodes"):
+            write_atomically(self._path, content)
+            return True
+        return False
+
+    def _allowance(self, steady_s: float) -> float:
+        return min(_BURST_BYTES, self._allowance_bytes + (steady_s - self._saved_s) * _BYTES_PER_S)
