@@ -43,7 +43,7 @@ def write_predictions(model: Model, path: Path, options: DataOptions, output: Te
 def _columns(model: Model, part: Dataset, rows: slice) -> dict[str, list[Any]]:
     x, classes = part.x[rows], model.card.classes
     answers = model.diagnose(x)
-    unanswered = ~np.isfinite(answers.probabilities).all(1)
+    unanswered: Array = np.asarray(~np.isfinite(answers.probabilities).all(1))
     if part.window is not None:
         unanswered |= np.isnan(x).all((1, 2))
     columns = {

@@ -52,7 +52,9 @@ def _signals(recording: Recording, inputs: Sequence[Input]) -> list[Signal]:
     for group in recording.groups:
         channels = tuple(names.one(name, "--channels") for name in group.names)
         units = zip(group.units, channels, strict=True)
-        scales = np.float32([_scale(unit, inputs[at], recording.name) for unit, at in units])
+        scales = np.array(
+            [_scale(unit, inputs[at], recording.name) for unit, at in units], np.float32
+        )
         values = group.values if (scales == 1).all() else group.values * scales
         signals.append(Signal(channels, group.times_s, values))
     return signals

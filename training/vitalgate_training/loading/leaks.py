@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
 from vitalgate_training.readers.names import name_key
 
 _PERSON = "patient|subject|subj|participant|person|donor|volunteer|individual|user|pt|pat"
@@ -55,6 +56,24 @@ def why_not_a_feature(
         if _are_codes(categories) and _decides(numbers, labelings[0][present]):
             return f"looks like a person's id; {as_person}"
     return None
+
+
+def why_not_a_channel(name: str, x: Array, labels: Array) -> str | None:
+    """The same for a channel, from its [windows, samples] and each window's class index."""
+    steps = np.diff(x)
+    flat = (steps == 0).all(1)
+    if flat.mean() > 0.5 and _is_copy(x[flat, 0], labels[flat], 1):
+        return f"is a copy of the label; leave it out with --ignore {name!r}"
+    if x.size > 1000 and x.shape[1] > 8 and (steps > 0).all(1).mean() > 0.95:
+        return f"only ever rises, like a row id or a clock; leave it out with --ignore {name!r}"
+    return None
+
+
+def stop_at(faults: dict[str, str | None], source: object) -> None:
+    """Name the columns that have a fault, if any do."""
+    if found := [f"column {name!r} {why}" for name, why in faults.items() if why]:
+        advice = "(--keep COLUMN vouches for a true feature)"
+        raise UserError(f"{source}: {'; and '.join(found[:10])} {advice}")
 
 
 def _decides(numbers: Array, labels: Array) -> bool:

@@ -8,7 +8,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_training.dataset import Dataset
 from vitalgate_training.loading import groups
 from vitalgate_training.loading.classes import Classes, check_classes
-from vitalgate_training.loading.leaks import why_not_a_feature
+from vitalgate_training.loading.leaks import stop_at, why_not_a_feature
 from vitalgate_training.readers.names import listed, tell, text_key
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.table import Table, Texts
@@ -17,17 +17,18 @@ from vitalgate_training.readers.tables import Roles
 _MAX_NAME_LENGTH = 256
 
 
-def for_training(table: Table, options: DataOptions) -> Dataset:
+def for_training(table: Table, options: DataOptions, features: list[int] | None = None) -> Dataset:
     table, labels, classes = labelled_rows(table, options)
     roles = Roles(table, options)
-    features = roles.features()
+    features = features or roles.features()
     categorical = set(table.names.select(options.categorical, "--categorical"))
     vouched = set(table.names.select(options.keep, "--keep"))
     labelings = [labels.codes, classes.codes] if options.detect else [labels.codes]
+    has_subjects = roles.subject is not None
 
     x = np.empty((len(table), len(features)), np.float32, order="F")
     inputs: list[Input] = []
-    empty, faults = [], []
+    empty, faults = [], {}
     for column in features:
         name = table.names[column]
         values = table.texts(column) if column in categorical else table.values(column)
@@ -38,15 +39,13 @@ def for_training(table: Table, options: DataOptions) -> Dataset:
             continue
         if table.names.find(name) != column or len(name) > _MAX_NAME_LENGTH:
             raise UserError(f"{table.source}: give column {column + 1} a name with --rename")
-        has_subjects = roles.subject is not None
-        why = why_not_a_feature(name, numbers, categories, labelings, has_subjects, len(features))
-        if why and column not in vouched:
-            faults.append(f"column {name!r} {why}")
+        if column not in vouched:
+            faults[name] = why_not_a_feature(
+                name, numbers, categories, labelings, has_subjects, len(features)
+            )
         x[:, len(inputs)] = numbers
         inputs.append(Input(name, table.units.get(column), categories))
-    if faults:
-        advice = "(--keep COLUMN vouches for a true feature)"
-        raise UserError(f"{table.source}: {'; and '.join(faults[:10])} {advice}")
+    stop_at(faults, table.source)
     if not inputs:
         raise UserError(f"{table.source} has no feature with a value; check --ignore and --columns")
     if empty:

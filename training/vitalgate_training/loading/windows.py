@@ -1,23 +1,22 @@
 """Recordings as a `Dataset` of windows. Only one recording is in memory at a time."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import Card, Decision, Input, Window
-from vitalgate_edge.decision import poor_signals
+from vitalgate_edge.card import Card, Input, Window
 from vitalgate_edge.errors import UserError
 from vitalgate_training.dataset import Dataset
-from vitalgate_training.loading import groups, records
+from vitalgate_training.loading import groups, leaks, records
 from vitalgate_training.loading.classes import Classes, check_classes
 from vitalgate_training.loading.cutting import Batch, cut_batches
 from vitalgate_training.loading.timing import plan_windows
-from vitalgate_training.readers.names import listed, name_key, tell, text_key
+from vitalgate_training.loading.usable import usable
+from vitalgate_training.readers.names import Names, listed, name_key, tell, text_key
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recording import Recording, Request
 from vitalgate_training.readers.recordings import holds_signals, read_recordings, stem_of
@@ -26,37 +25,54 @@ from vitalgate_training.readers.tables import Roles, read_table
 from vitalgate_training.readers.tabular_recording import row_name, row_windows, split_recordings
 
 MAX_WINDOW_BYTES = 8 * 2**30
-_OFTEN_FLAT = 0.05
-_VALUES_PER_STEP = 2**20
+_VALUES_JUDGED = 1_000_000
 
 
 def for_training(path: Path, options: DataOptions) -> Dataset:
-    if options.window == "row":
-        if options.rate is None or holds_signals(path):
-            raise UserError("--window row takes a table, and needs --rate, the samples a second")
-        table = read_table(path, options).where(options.where)
-        table, _, labels = records.labelled_rows(table, options)
-        dataset = _usable(_from_rows(table, options, labels, options.rate))
-    else:
-        recordings = _alike(read_recordings(path, Request(options)))
-        first = next(recordings)
-        window, inputs = plan_windows(first, options)
-        classes = Classes(options.detect)
-        every = chain([first], recordings)
-        batches = (batch for one in every for batch in cut_batches(one, window, inputs, classes))
-        dataset = _collect(batches, window, inputs, path)
-        if dataset.labels is None:
-            raise UserError(
-                f"{path} has no labels; give it a `label` column, annotations, or an index.csv "
-                "with `label`, or name the column with --target"
-            )
-        final = classes.final_names()
-        names, codes = np.unique(dataset.labels, return_inverse=True)
-        named = np.array([final.get(name, name) for name in names])[codes]
-        dataset = _usable(replace(dataset, labels=named))
+    read = _labelled_rows if options.window == "row" else _labelled_recordings
+    dataset = usable(read(path, options))
     assert dataset.labels is not None
-    check_classes(np.unique(dataset.labels).tolist(), len(dataset.x), path)
+    names, labels = np.unique(dataset.labels, return_inverse=True)
+    check_classes(names.tolist(), len(dataset.x), path)
+    channels = Names([channel.name for channel in dataset.inputs], str(path), "channel")
+    vouched = [index for pattern in options.keep for index in channels.matching(pattern)]
+    some = slice(None, None, max(1, dataset.x[:, 0].size // _VALUES_JUDGED))
+    faults = {
+        name: leaks.why_not_a_channel(name, dataset.x[some, index], labels[some])
+        for index, name in enumerate(channels.all)
+        if index not in vouched
+    }
+    leaks.stop_at(faults, path)
     return dataset
+
+
+def _labelled_rows(path: Path, options: DataOptions) -> Dataset:
+    if options.rate is None or holds_signals(path):
+        raise UserError("--window row takes a table, and needs --rate, the samples a second")
+    table = read_table(path, options).where(options.where)
+    table, _, labels = records.labelled_rows(table, options)
+    # An id would stand beside the samples, not among them.
+    columns = Roles(table, options).features()
+    records.for_training(table, options, columns[:2] + columns[2:][-2:])
+    return _from_rows(table, options, labels, options.rate)
+
+
+def _labelled_recordings(path: Path, options: DataOptions) -> Dataset:
+    recordings = _alike(read_recordings(path, Request(options)))
+    first = next(recordings)
+    window, inputs = plan_windows(first, options)
+    classes = Classes(options.detect)
+    every = chain([first], recordings)
+    batches = (batch for one in every for batch in cut_batches(one, window, inputs, classes))
+    dataset = _collect(batches, window, inputs, path)
+    if dataset.labels is None or not np.count_nonzero(dataset.labels):
+        raise UserError(
+            f"{path} has no labels; give it a `label` column, annotations, or an index.csv "
+            "with `label`, or name the column with --target"
+        )
+    final = classes.final_names()
+    names, codes = np.unique(dataset.labels, return_inverse=True)
+    return replace(dataset, labels=np.array([final.get(name, name) for name in names])[codes])
 
 
 def for_model(path: Path, card: Card, options: DataOptions) -> Dataset:
@@ -183,49 +199,3 @@ def _as_dataset(x: Array, parts: list[Batch], window: Window, inputs: tuple[Inpu
     return Dataset(
         x, inputs, window, labels, group, grouped_by, subjects, recordings, start_s, end_s
     )
-
-
-def _usable(dataset: Dataset) -> Dataset:
-    """Without the windows that have no label, or that the gateway would refuse."""
-    x, total = dataset.x, len(dataset.x)
-    step = max(1, _VALUES_PER_STEP // x[0].size)
-    steps = [x[start : start + step] for start in range(0, total, step)]
-    labelled = dataset.labels != np.str_("")
-    flat = np.concatenate([np.fmax.reduce(part, 2) == np.fmin.reduce(part, 2) for part in steps])
-    often = flat[labelled].sum(0) >= max(1, _OFTEN_FLAT * labelled.sum())
-    inputs = tuple(
-        msgspec.structs.replace(channel, may_be_flat=bool(may_be_flat))
-        for channel, may_be_flat in zip(dataset.inputs, often, strict=True)
-    )
-    rule = Decision((1.0, 1.0))
-    card = Card(inputs=inputs, classes=("a", "b"), window=dataset.window, decision=rule, method="")
-    poor = labelled & np.concatenate([poor_signals(card, part) for part in steps])
-    if (keep := labelled & ~poor).sum() < total:
-        reasons = {"have no label": ~labelled, "are flat or mostly missing": poor}
-        counts = [f"{mask.sum():,} that {why}" for why, mask in reasons.items() if mask.any()]
-        tell(f"of {total:,} windows, left out {' and '.join(counts)}")
-    dataset = _keeping(replace(dataset, inputs=inputs), keep)
-    if dataset.grouped_by == "row" or not keep.any():
-        return dataset
-    assert dataset.recordings is not None
-    assert dataset.start_s is not None and dataset.time_s is not None
-    times_s = dataset.start_s, dataset.time_s
-    group, grouped_by = groups.of_windows(dataset.subjects, dataset.recordings, *times_s)
-    dataset = replace(dataset, groups=group, grouped_by=grouped_by)
-    if grouped_by == "time block":
-        return _keeping(dataset, groups.clear_of_previous_block(group, *times_s))
-    return dataset
-
-
-def _keeping(dataset: Dataset, keep: Array) -> Dataset:
-    """The kept windows move up within `x`, so that no second copy is made."""
-    x, rows = dataset.x, np.flatnonzero(keep)
-    if len(rows) == len(x):
-        return dataset
-    step = max(1, _VALUES_PER_STEP // x[0].size)
-    for start in range(0, len(rows), step):
-        moved = rows[start : start + step]
-        x[start : start + len(moved)] = x[moved]
-    arrays = ((field.name, getattr(dataset, field.name)) for field in fields(dataset))
-    kept = {name: a[rows] for name, a in arrays if name != "x" and isinstance(a, np.ndarray)}
-    return replace(dataset, x=x[: len(rows)], **kept)

@@ -12,12 +12,13 @@ import pyarrow.csv
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.readers import layout
-from vitalgate_training.readers.names import Names
+from vitalgate_training.readers.names import Names, tell
 from vitalgate_training.readers.numbers import as_numpy, decimal_mark
 from vitalgate_training.readers.table import Table, numbered
 
 # A block must hold a whole line.
 _BLOCK_BYTES = 2**24
+_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum):?", re.IGNORECASE)
 
 
 def parse_delimited(
@@ -63,11 +64,15 @@ def parse_delimited(
         if name or (not found.header and i < found.width - 1) or _filled(cells[i]).any()
     ]
     names = [header[i] or name for i, name in zip(used, numbered(len(used)), strict=True)]
+    rows = _rows_with_data(cells)
+    if len(rows) > 2 and _ends_in_total(cells[used[0]], rows):
+        rows = rows[:-1]
+        tell(f"left out the last row of {source}, which sums up the others")
     return Table(
         source,
         Names([" ".join(name.split()) for name in names], source),
         [cells[i] for i in used],
-        _rows_with_data(cells),
+        rows,
         lambda position: f"{line_word} {next(islice(data_rows(), position, None))[0]}",
         decimal or decimal_mark(text, separator),
         units={new: found.units[old] for new, old in enumerate(used) if old in found.units},
@@ -100,6 +105,13 @@ def _check_quotes(rows: Iterator[tuple[int, layout.Row]], source: str) -> None:
     if row[-1].endswith("\n"):
         opened = line - row[-1].count("\n") + 1
         raise UserError(f"{source}, line {opened}: a quote opens and never closes")
+
+
+def _ends_in_total(first_column: pa.Array, rows: Array) -> bool:
+    """A word that other rows have too is a category, as in a total knee replacement."""
+    last = first_column[int(rows[-1])]
+    is_total = _TOTAL.fullmatch(last.as_py().strip())
+    return bool(is_total and as_numpy(pc.equal(first_column, last)).sum() == 1)
 
 
 def _filled(cells: pa.Array) -> Array:

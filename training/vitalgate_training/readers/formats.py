@@ -35,7 +35,7 @@ def read_excel(path: Path, options: DataOptions, known_names: Collection[str]) -
             names = book.sheet_names
             if options.sheet is not None:
                 names = [names[Names(names, str(path), "sheet").one(options.sheet, "--sheet")]]
-            sheets = {name: book.get_sheet_by_name(name) for name in names}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     except python_calamine.CalamineError as error:
         raise UserError(f"cannot read {path} as a workbook: {error}") from None
     rows = {
@@ -123,7 +123,7 @@ def parse_libsvm(text: str, source: str) -> Table:
             except (ValueError, OverflowError) as error:
                 raise UserError(f"{source}, line {number}: not valid LIBSVM: {error}") from None
         raise
-    _check_size(*matrix.shape, source)
+    _check_size(matrix.shape[0], matrix.shape[1], source)
     first = min(1, matrix.indices.min(initial=1))
     names = ["label", *["feature_0", *numbered(matrix.shape[1] - 1, "feature")][first:]]
     labels = _strings(line.split(None, 1)[0] for _, line in lines)

@@ -99,7 +99,7 @@ def find_layout(text: str, separator: str, source: str, known_names: Collection[
     below = [row for *_, row in rest]
     if not _is_header(first, below, known_names):
         return Layout(len(first), None, {}, above)
-    if len(below) > 1 and (units := _units(below[0], below[1:])):
+    if len(below) > 1 and (units := _units(below[0], below[1:])) is not None:
         return Layout(len(first), first, units, rest[0][1])
     return Layout(len(first), first, {}, line)
 
@@ -146,13 +146,13 @@ def _is_header(first: Row, below: list[Row], known_names: Collection[str]) -> bo
     return not any(map(is_number, first)) and 2 * repeats < len(columns)
 
 
-def _units(row: Row, below: list[Row]) -> dict[int, str]:
-    """A row under the header that has only words above numbers, and nothing above text."""
+def _units(row: Row, below: list[Row]) -> dict[int, str] | None:
+    """The units, if the row under the header holds those: words in brackets, or above numbers."""
     columns = _columns(below, len(row))
     words = [i for i, cell in enumerate(row[: len(columns)]) if is_word(cell)]
-    marked = all(_BRACKETED.fullmatch(row[i]) for i in words)
+    marked = all(_BRACKETED.fullmatch(cell) or cell in ("", "-") for cell in row)
     # A single bare word is more likely a slip in the first row of data.
     bare = len(words) > 1 and all(_is_numeric(columns[i]) for i in words)
     if any(map(is_number, row)) or not (marked or bare):
-        return {}
+        return None
     return {i: cell.strip("()[]") for i, cell in enumerate(row) if is_word(cell)}

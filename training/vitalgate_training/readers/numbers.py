@@ -52,7 +52,8 @@ def reads_either_way(cell: str) -> bool:
 def decimal_mark(text: str, separator: str) -> str | None:
     """The mark that a file's own numbers show it to use, or None where they leave that open."""
     quoted = separator == ","
-    if "," not in text or (quoted and '"' not in text):
+    # Semicolons come from the countries that write 1.234 for a thousand and more.
+    if separator != ";" and ("," not in text or (quoted and '"' not in text)):
         return "."
 
     def shows(mark: str) -> bool:
@@ -64,7 +65,8 @@ def decimal_mark(text: str, separator: str) -> str | None:
     comma, point = shows(","), shows(".")
     if comma != point:
         return "," if comma else "."
-    return None if comma or re.search(r'"[+-]?\d+,\d{3}"' if quoted else r"\d,\d", text) else "."
+    doubtful = {",": r'"[+-]?\d+,\d{3}"', ";": r"\d[.,]\d"}.get(separator, r"\d,\d")
+    return None if comma or re.search(doubtful, text) else "."
 
 
 def as_numpy(cells: pa.Array) -> Array:

@@ -40,11 +40,13 @@ def read_wfdb(header_path: Path, name: str, request: Request) -> Recording:
     groups = []
     if channels := [index for index in picked if index < len(signals)]:
         with _reading(header_path):
-            read = wfdb.rdrecord(str(record), channels=channels, smooth_frames=False, return_res=32)
-        columns = zip(channels, read.units, read.samps_per_frame, read.e_p_signal, strict=True)
-        groups = group_channels(
-            [EvenChannel(names[i], unit, float(read.fs * n), v) for i, unit, n, v in columns]
+            read = wfdb.read_record(record, layout="expanded", channels=channels, resolution=32)
+        units = [signal.units for signal in read.metadata.signals]
+        rates_hz = [float(header.fs * count) for count in read.signals.samples_per_frame]
+        columns = zip(
+            [names[i] for i in channels], units, rates_hz, read.signals.values, strict=True
         )
+        groups = group_channels([EvenChannel(*column) for column in columns])
     if len(signals) in picked:
         if beats is None:
             raise UserError(f"{header_path} has no beat annotations; name them with --beats")
@@ -67,7 +69,7 @@ def _annotation_file(record: Path, given: str | None, *usual: str) -> Path | Non
 
 def _read_annotations(path: Path) -> Any:
     with _reading(path):
-        return wfdb.rdann(str(path.with_suffix("")), path.suffix[1:])
+        return wfdb.read_annotations(path.with_suffix(""), annotator=path.suffix[1:])
 
 
 def _rhythms(path: Path, header_rate_hz: float) -> Episodes | None:

@@ -19,7 +19,7 @@ MAX_COLUMNS = 100_000
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 # A column with more different measurements than this is no list of categories.
 _FEW_NUMBERS = 10
-_DRESSED_NUMBER = re.compile(r"[<>=≤≥~$€£( ]*[+-]?\d[\d.,]*(?: ?\D[^-]{0,11})?")
+_DRESSED_NUMBER = re.compile(r"[<>=≤≥~$€£( ]*[+-]?\d[\d.,]*(?: ?[^\d-][^\d]{0,11})?")
 
 
 class Texts(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.readers import clock
-from vitalgate_training.readers.names import Names, tell
+from vitalgate_training.readers.names import Names, listed, tell
 from vitalgate_training.readers.recording import (
     UNNAMED_CHANNEL,
     ChannelGroup,
@@ -31,6 +31,8 @@ def split_recordings(table: Table, name: str, request: Request) -> Iterator[Reco
     if [names[column] for column in default] == ["column_1"]:
         names = names.renamed([f"column_1={UNNAMED_CHANNEL}"]).renamed(options.rename)
     columns = [column for column in request.pick(names, default) if column in default]
+    if not (request.channels or options.columns):
+        columns = _without_notes(table, columns)
     if len(columns) < max(1, len(request.channels)):
         raise UserError(
             f"{table.source}: a channel is missing, or is taken for the clock, label or subject; "
@@ -87,6 +89,18 @@ def rows_as_recordings(table: Table, request: Request) -> Iterator[Recording]:
 
 def row_name(row: int) -> str:
     return f"row-{row + 1}"
+
+
+def _without_notes(table: Table, columns: list[int]) -> list[int]:
+    """A column of words alone is no channel."""
+
+    def is_text(column: int) -> bool:
+        values, words = table.parse(column)
+        return words is not None and bool(np.isnan(values).all())
+
+    if notes := list(filter(is_text, columns)):
+        tell(f"{table.source}: left out the text in {listed([table.names[at] for at in notes])}")
+    return [column for column in columns if column not in notes]
 
 
 def _interval(

@@ -1,0 +1,74 @@
+import csv
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from vitalgate_edge.card import Input, Window
+from vitalgate_edge.cli import main
+
+
+@pytest.fixture
+def predict(capsys, model_file):
+    def predict(card, path, *options):
+        assert main(["predict", str(model_file(card)), str(path), *options]) == 0
+        return list(csv.reader(io.StringIO(capsys.readouterr().out)))
+
+    return predict
+
+
+def test_a_row_for_each_record(predict, write, card_for):
+    card = card_for([Input("x"), Input("sex", categories=("f", "m"))])
+    assert predict(card, write("sex,x,label\nM,0,ILL\nodd,0,well\n?,?,\n")) == [
+        ["status", "label", "p_ill", "p_well", "truth"],
+        ["ok", "ill", "0.7310586", "0.2689414", "ill"],
+        ["unfamiliar", "unknown", "0.5", "0.5", "well"],
+        ["poor_signal", "unknown", "0.5", "0.5", ""],
+    ]
+
+
+def test_text_stays_text_in_a_spreadsheet(predict, write, card_for):
+    card = card_for([Input("x")], classes=("+1", "-1"))
+    rows = predict(card, write("x,label\n1,1\n-1,-1\n1,=A1\n1,-2+3\n1,@x\n1,++\n"))
+    assert [row[1] for row in rows[1:3]] == ["+1", "-1"]
+    assert [row[-1] for row in rows[1:]] == ["+1", "-1", "'=A1", "'-2+3", "'@x", "++"]
+
+
+def test_a_gap_gives_one_poor_signal(predict, write, card_for, recording_csv, tmp_path):
+    times_s = np.append(np.arange(15), 100 + np.arange(10)) / 10
+    write(recording_csv(times_s), "folder/one.csv")
+    write(recording_csv(times_s[:10], ["well"] * 10), "folder/two.csv")
+    rows = predict(card_for([Input("a")], Window(10, 10, 10)), tmp_path / "folder")
+    assert rows[0] == ["status", "label", "p_ill", "p_well", "recording", "time", "truth"]
+    assert [row[-3:] for row in rows[1:]] == [
+        ["one", "0.9", ""],
+        ["one", "10.0", ""],
+        ["one", "10.9", ""],
+        ["two", "0.9", "well"],
+    ]
+    assert rows[2][:4] == ["poor_signal", "unknown", "", ""]
+
+
+def test_rows_as_windows_need_no_option(predict, write, card_for):
+    card = card_for([Input("signal")], Window(3, 3, 2))
+    rows = predict(card, write("t0,t1,t2,label\n1,2,3,ill\n-1,-2,-3,well\n"))
+    assert [(row[1], row[-3]) for row in rows[1:]] == [("ill", "row-1"), ("well", "row-2")]
+
+
+def test_predict_imports_no_slow_library(write, card_for, model_file):
+    model = model_file(card_for([Input("x"), Input("sex", categories=("f", "m"))]))
+    command = [
+        "-X",
+        "importtime",
+        "-m",
+        "vitalgate_edge",
+        "predict",
+        model,
+        write("x,sex\n1,f\n?,m\n"),
+    ]
+    result = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "onnxruntime" in imported
+    assert not imported & {"pandas", "scipy", "sklearn", "torch", "onnx"}
