@@ -1,6 +1,7 @@
 """Optional parts of the daemon. One that is not configured is never imported, and costs nothing."""
 
-from collections.abc import Sequence
+import importlib
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from vitalgate_edge.stream import Incoming
@@ -40,5 +41,28 @@ class Addon:
         """The daemon is stopping, or this part's settings have changed."""
 
 
-def addons_for(daemon: "Daemon") -> list[Addon]:
-    return []
+# For each table of the config, the module whose `start(daemon)` gives that part.
+_MODULES = {
+    "web": "vitalgate_edge.dashboards.web",
+    "home_assistant": "vitalgate_edge.dashboards.home_assistant",
+    "updates": "vitalgate_edge.fleet.receiver",
+}
+
+
+class Addons:
+    """The parts that the config asks for."""
+
+    def __init__(self) -> None:
+        self._running: dict[str, tuple[object, Addon]] = {}
+
+    def __iter__(self) -> Iterator[Addon]:
+        return (addon for _, addon in self._running.values())
+
+    def follow_config(self, daemon: "Daemon") -> None:
+        """Start, restart or stop each part whose table has changed."""
+        for table, module in _MODULES.items():
+            settings = getattr(daemon.config, table)
+            if table in self._running and self._running[table][0] != settings:
+                self._running.pop(table)[1].close()
+            if settings is not None and table not in self._running:
+                self._running[table] = settings, importlib.import_module(module).start(daemon)

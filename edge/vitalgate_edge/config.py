@@ -8,8 +8,10 @@ import msgspec
 from msgspec import Meta, field
 
 from vitalgate_edge.card import Positive
+from vitalgate_edge.dashboards.settings import HomeAssistantConfig, WebConfig
 from vitalgate_edge.episodes import Count, EpisodeRule
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.fleet.settings import UpdatesConfig
 from vitalgate_edge.payloads.mapping import Mapping, Section
 from vitalgate_edge.topics import check_level
 
@@ -61,6 +63,9 @@ class Config(Section, frozen=True):
     broker: BrokerConfig
     streams: Annotated[dict[str, StreamConfig], Meta(min_length=1)]
     limits: Limits = field(default_factory=Limits)
+    web: WebConfig | None = None
+    home_assistant: HomeAssistantConfig | None = None
+    updates: UpdatesConfig | None = None
 
 
 def load_config(path: Path) -> Config:

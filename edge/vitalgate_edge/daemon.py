@@ -14,7 +14,7 @@ from pathlib import Path
 from paho.mqtt.client import topic_matches_sub
 
 from vitalgate_edge import systemd
-from vitalgate_edge.addons import Addon, addons_for
+from vitalgate_edge.addons import Addon, Addons
 from vitalgate_edge.config import Config, load_config
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.gateway import Gateway
@@ -72,7 +72,7 @@ class Daemon:
         self.problems = Problems()
         self.ledger = Ledger(Gateway(config, load_models(config)), self.problems)
         self.courier = self.ledger.courier
-        self.addons: list[Addon] = []
+        self.addons = Addons()
         self.reporter = Reporter(self.ledger, self.problems, self.addons)
         self.signals: list[int] = []
         self._woken, self.wake_up = os.pipe()
@@ -82,7 +82,7 @@ class Daemon:
         self._backoff_s = _RECONNECT_S[0]
         self._connect_at_s = self._tick_at_s = self._watch_at_s = self._watchdog_at_s = 0.0
         self._inbox_since_s = self._batch_at_s = self._load_per_s = 0.0
-        self.addons += addons_for(self)
+        self.addons.follow_config(self)
 
     @property
     def config(self) -> Config:
@@ -239,6 +239,10 @@ class Daemon:
         self._endpoint, self._watcher = endpoint, watcher
         for subject in ("reload", *(f"model {stream}" for stream in before.streams)):
             self.problems.resolve(subject)
+        try:
+            self.addons.follow_config(self)
+        except UserError as error:
+            self.problems.report("reload", f"a part of the new config did not start: {error}")
         if self._link:
             if (config.broker, config.limits.payload_bytes) != (
                 before.broker,
@@ -246,6 +250,7 @@ class Daemon:
             ):
                 raise ConnectionError("its settings have changed")
             self._subscribe(self._link)
+            self.reporter.go_online()
 
     def _reload_model(self, stream: str) -> None:
         try:

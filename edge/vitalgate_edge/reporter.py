@@ -5,7 +5,7 @@ import time
 
 from msgspec.json import encode
 
-from vitalgate_edge.addons import Addon
+from vitalgate_edge.addons import Addons
 from vitalgate_edge.answering import Rejection, state_of
 from vitalgate_edge.clocks import Now
 from vitalgate_edge.courier import Notice
@@ -20,7 +20,7 @@ _STATES_EVERY_S = 0.1
 
 
 class Reporter:
-    def __init__(self, ledger: Ledger, problems: Problems, addons: list[Addon]) -> None:
+    def __init__(self, ledger: Ledger, problems: Problems, addons: Addons) -> None:
         self.connected = False
         self._ledger, self._problems, self._addons = ledger, problems, addons
         self._courier, self._output = ledger.courier, ledger.gateway.output

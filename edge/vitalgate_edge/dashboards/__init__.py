@@ -1,0 +1,1 @@
+"""What the daemon offers to dashboards besides its MQTT messages."""

@@ -1,0 +1,1 @@
+"""New models over the air."""

@@ -1,0 +1,33 @@
+"""Small model files whose answers can be worked out by hand."""
+
+import msgspec
+import numpy as np
+
+from vitalgate_edge.card import METADATA_KEY, Card, Decision, Input, TestVector, Window
+from vitalgate_edge.model import open_session
+from vitalgate_export.graph import Graph, concat
+
+RATE_HZ = 16
+WINDOW = Window(samples=32, hop=8, rate_hz=RATE_HZ)
+
+
+def toy_onnx(inputs=("a", "b"), window=None, classes=("ill", "well"), gain=1.0, **card_fields):
+    """The first class is as likely as the sigmoid of the inputs' mean; it raises alarms."""
+    inputs = tuple(Input(column) if isinstance(column, str) else column for column in inputs)
+    decision = Decision((1.0, 1.0), detect=classes[0], max_missing=0.2 if window else 0.5)
+    card = Card(inputs=inputs, classes=classes, window=window, decision=decision, method="toy")
+    graph = Graph(card.shape)
+    score = graph.x.fill_nan(0).reshape(0, -1).reduce("Mean") * gain
+    model = graph.to_model({"probabilities": concat([score.op("Sigmoid"), (-score).op("Sigmoid")])})
+    x = np.linspace(0, 1, np.prod(card.shape), dtype=np.float32).reshape(1, *card.shape)
+    (answer,) = open_session(model.SerializeToString()).run(None, {"x": x})[0]
+    vectors = (TestVector(x.ravel().tolist(), answer.tolist()),)
+    fields = {"test_vectors": vectors, "holds_training_rows": False, **card_fields}
+    text = msgspec.json.encode(msgspec.structs.replace(card, **fields))
+    model.metadata_props.add(key=METADATA_KEY, value=text.decode())
+    return model
+
+
+def toy_model(*arguments, **options):
+    """The bytes of a model file."""
+    return toy_onnx(*arguments, **options).SerializeToString()
