@@ -86,7 +86,9 @@ def test_libsvm_is_the_tidy_table_rescaled(data, load):
     assert (found.labels == np.where(tidy.labels == "present", "+1", "-1")).all()
 
 
-def test_a_column_of_names_is_not_taken_for_a_feature(data, load):
+def test_ids_are_not_taken_for_features(data, load):
+    with pytest.raises(UserError, match="--subject 'column_1'"):
+        load(data / "as-published/breast-cancer-wisconsin.data", target="last")
     with pytest.raises(UserError, match="--subject 'name'"):
         load(data / "as-published/parkinsons.data", target="status")
 

@@ -86,6 +86,7 @@ def test_clocks(write, load, recording_csv, name, values, options):
         (TIMES_S * 1000, {}, "--clock-unit"),
         (TIMES_S % 20, {}, "line 1002.*before an earlier row"),
         (TIMES_S * 0, {}, "stands still"),
+        (TIMES_S, {"window": None}, "looks like a recording.*--window"),
         (TIMES_S, {"window": "50s"}, "no unbroken stretch"),
         (TIMES_S, {"window": "soon"}, "--window takes"),
         (TIMES_S, {"window": "9h"}, "may hold"),

@@ -45,7 +45,9 @@ def test_a_table_goes_row_by_row_without_its_answers(play, write):
 
 
 def test_a_feature_called_time_is_not_a_clock(play, write):
-    path = write("time,x\n4,1\n6,2\n6,3\n7,4\n")
+    path = write(
+        "time,x\n" + "".join(f"{day},1\n" for day in (4, 6, 7, 7, 8, 8, 10, 10, 11, 15, 16))
+    )
     assert play(path)[0] == ("in/table", {"time": 4, "x": 1})
     topic, body = play(path, "--time-key", "at", "--device", "bed 3")[0]
     assert (topic, body["time"], set(body)) == ("in/bed 3", 4, {"at", "time", "x"})

@@ -7,11 +7,15 @@ from vitalgate_edge.card import Card
 from vitalgate_edge.errors import UserError
 from vitalgate_training.dataset import Dataset
 from vitalgate_training.loading import records, windows
+from vitalgate_training.readers.clock import running_clock
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recordings import holds_signals
 from vitalgate_training.readers.tables import read_table
 
 __all__ = ["DataOptions", "load_for_model", "load_for_training", "stream_for_model"]
+
+_MIN_SAMPLES = 500
+_HOW_TO_CUT = "give windows, as in `--window 4s --hop 1s`, or `--window 64` for RR intervals"
 
 
 def load_for_training(path: str | Path, options: DataOptions | None = None) -> Dataset:
@@ -20,13 +24,20 @@ def load_for_training(path: str | Path, options: DataOptions | None = None) -> D
     if options.window is not None:
         return windows.for_training(path, options)
     if holds_signals(path):
-        raise UserError(
-            f"{path} holds recordings; say how to cut them, as in `--window 4s --hop 1s`, "
-            "or `--window 64` for events such as RR intervals"
-        )
+        raise UserError(f"{path} holds recordings; {_HOW_TO_CUT}")
     if options.hop is not None or options.rate is not None:
         raise UserError("--hop and --rate are for recordings, and need --window")
-    return records.for_training(read_table(path, options).where(options.where), options)
+    table = read_table(path, options).where(options.where)
+    # Neighbouring samples on both sides of a split would make any score meaningless.
+    clock = running_clock(table, options) if len(table) >= _MIN_SAMPLES else None
+    if clock is not None and clock not in table.names.select(
+        [*options.ignore, *options.keep], "--ignore"
+    ):
+        raise UserError(
+            f"{path} looks like a recording, with {table.names[clock]!r} as its clock; {_HOW_TO_CUT}. "
+            "If each row is a case of its own, give that column to --ignore or --keep"
+        )
+    return records.for_training(table, options)
 
 
 def load_for_model(path: str | Path, card: Card, options: DataOptions | None = None) -> Dataset:

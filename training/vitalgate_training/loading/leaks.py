@@ -46,7 +46,9 @@ def why_not_a_feature(
     key = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|\.", " ", name))
     if _PERSON_NAME.fullmatch(key):
         return f"looks like a person's id; {as_person}"
-    if _ID_NAME.fullmatch(key) and (key == "id" or 2 * kinds > rows):
+    # Files without a header often begin with a long serial number.
+    named = _ID_NAME.fullmatch(key) or (key == "column 1" and np.median(numbers) >= 100_000)
+    if key == "id" or (named and 2 * kinds > rows):
         return f"looks like an id; {ignore if kinds == rows else as_person}"
     if kinds == rows >= _MIN_ROWS and (categories or _counts_rows(numbers)):
         return f"is different in every row, like a row id; {ignore}"

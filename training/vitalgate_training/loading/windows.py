@@ -125,7 +125,7 @@ def _from_rows(table: Table, options: DataOptions, labels: Texts | None, rate_hz
     rows, _, samples = x.shape
     return replace(
         records.as_dataset(x, (Input(channel),), labels, Roles(table, options)),
-        window=Window(samples, samples, rate_hz),
+        window=Window(samples, samples, float(rate_hz)),
         recordings=np.array([row_name(row) for row in range(rows)]),
         start_s=np.zeros(rows),
         time_s=np.full(rows, (samples - 1) / rate_hz),

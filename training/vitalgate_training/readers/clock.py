@@ -18,6 +18,8 @@ _CLOCK_NAMES = ("time", "timestamp", "datetime")
 _YEAR_2100_S = 4_102_444_800
 # Rows this far out of order are a logger's jitter; any further, and its clock was reset.
 _MAX_DISORDER_S = 1.0
+# Rows further apart than this are visits or records, not the samples of a signal.
+_SLOWEST_STEP_S = 3.0
 
 
 def split_unit(name: str) -> tuple[str, str | None]:
@@ -30,8 +32,23 @@ def split_unit(name: str) -> tuple[str, str | None]:
 def find_clock(table: Table, options: DataOptions) -> int | None:
     if options.clock is not None:
         return table.names.one(options.clock, "--clock")
-    stems = [split_unit(name)[0] for name in table.names.all]
+    stems = [split_unit(name)[0] if "time" in name.lower() else "" for name in table.names.all]
     return next((stems.index(name) for name in _CLOCK_NAMES if name in stems), None)
+
+
+def running_clock(table: Table, options: DataOptions) -> int | None:
+    """The column that ticks like a recorder's clock, as `time` in days of follow-up does not."""
+    column = find_clock(table, options)
+    if column is None or len(table) < 10:
+        return None
+    times, words = table.parse(column)
+    if words is None:
+        steps_s = np.diff(times) * (unit_s(table, column, options) or 1.0)
+    else:
+        steps_s = np.diff(_read_dates(table, column))
+    first, low, middle, high = np.quantile(np.nan_to_num(steps_s), [0.05, 0.2, 0.5, 0.8])
+    ticks = first >= 0 and 0 < middle < _SLOWEST_STEP_S and high - low < middle
+    return column if ticks else None
 
 
 def unit_s(table: Table, column: int, options: DataOptions) -> float | None:
@@ -44,7 +61,7 @@ def read_clock(table: Table, column: int, options: DataOptions) -> Array:
     """Numbers or ISO 8601, as they stand in the file."""
     _, words = table.parse(column)
     if words is not None and 2 * words.sum() > len(words):
-        times_s = read_dates(table, column)
+        times_s = _read_dates(table, column)
     else:
         times_s = table.numbers(column) * (unit_s(table, column, options) or 1.0)
     if (absent := np.isnan(times_s)).any():
@@ -75,7 +92,7 @@ def usual_steps(times_s: Array) -> tuple[float, Array]:
     return usual_s, steps_s <= usual_s + max(JITTER_S, JITTER_PERIODS * usual_s)
 
 
-def read_dates(table: Table, column: int) -> Array:
+def _read_dates(table: Table, column: int) -> Array:
     """Unix seconds, or NaN. A time without a zone is taken as UTC."""
 
     def seconds(cell: str) -> float:

@@ -29,6 +29,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise UserError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
     if len(content) > MAX_TEXT_BYTES:
         raise UserError(f"{path} holds more than {MAX_TEXT_BYTES >> 20} MB of text; split it")
+    if not content:
+        raise UserError(f"{path} is empty")
     given = [encoding] if encoding else []
     text = (
         UnicodeDammit(bytes(content), given, user_encodings=_USUAL_ENCODINGS).unicode_markup or ""

@@ -24,8 +24,6 @@ from vitalgate_training.replay import messages
 from vitalgate_training.replay.sender import Sender
 
 _DEVICE = re.compile(r"\{device(?:\.\.\.)?\}")
-# Rows further apart than this are visits or records, not the samples of a signal.
-_SLOWEST_STEP_S = 3.0
 
 
 def replay(
@@ -81,17 +79,5 @@ def _read(path: Path, options: DataOptions, kind: str | None) -> Table | list[Re
 
 
 def _is_recording(table: Table, options: DataOptions) -> bool:
-    """A feature called `time`, such as days of follow-up, does not tick like a clock."""
-    if options.window or options.rate or options.clock or options.clock_unit or options.intervals:
-        return True
-    column = clock.find_clock(table, options)
-    if column is None or len(table) < 3:
-        return False
-    if table.parse(column)[1] is None:
-        times_s = table.numbers(column) * (clock.unit_s(table, column, options) or 1.0)
-        if (times_s == np.round(times_s)).all() and np.nanmin(times_s) < 1e9:
-            return bool(np.mean(np.diff(times_s) == 1) > 0.95)
-    else:
-        times_s = clock.read_dates(table, column)
-    steps_s = np.diff(times_s)
-    return bool(np.mean(steps_s >= 0) > 0.95 and np.median(steps_s) < _SLOWEST_STEP_S)
+    timing = (options.window, options.rate, options.clock, options.clock_unit, options.intervals)
+    return any(timing) or clock.running_clock(table, options) is not None

@@ -1,0 +1,94 @@
+"""Time and peak memory of reading, at the usual size and at ten times that.
+
+Usage: python -m tests.benchmarks.reading
+
+Each case runs in a process of its own, and its figures include starting Python and the imports.
+"""
+
+import gzip
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.benchmarks.protocols import DATA
+from tests.support.broker import Mosquitto
+
+COMMAND = [sys.executable, "-m", "vitalgate_edge"]
+LOAD = """
+from vitalgate_training.loading import DataOptions, load_for_training
+load_for_training({path!r}, DataOptions(**{options!r}))
+"""
+CONVERT = """
+import sys, pandas
+table = pandas.read_csv(sys.argv[1])
+table.to_parquet(sys.argv[2] + ".parquet")
+table.sample(5000, random_state=0).to_excel(sys.argv[2] + ".xlsx", index=False)
+"""
+
+
+def measure(name, command):
+    began_s = time.monotonic()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    wall_s, cpu_s = time.monotonic() - began_s, usage.ru_utime + usage.ru_stime
+    print(f"| {name} | {wall_s:.2f} | {cpu_s:.2f} | {usage.ru_maxrss / 1024:.0f} |", flush=True)
+
+
+def load(name, path, **options):
+    measure(name, [sys.executable, "-c", LOAD.format(path=str(path), options=options)])
+
+
+def ten_times_afdb(folder):
+    folder.mkdir()
+    lines = ["file,subject"]
+    for file in sorted((DATA / "recordings/afdb/rr").iterdir()):
+        for copy in range(10):
+            (folder / f"{copy}-{file.name}").symlink_to(file.absolute())
+            lines.append(f"{copy}-{file.name},{copy}-{file.name}")
+    (folder / "index.csv").write_text("\n".join(lines))
+    return folder
+
+
+def main(scratch):
+    tables, recordings = DATA / "tables", DATA / "recordings"
+    small, long = tables / "cleveland-heart.csv", tables / "covid-flu-cold-allergy.csv.gz"
+    header, rows = gzip.decompress(long.read_bytes()).split(b"\n", 1)
+    (scratch / "long.csv").write_bytes(header + b"\n" + rows * 10)
+    subprocess.run([sys.executable, "-c", CONVERT, scratch / "long.csv", scratch / "t"], check=True)
+    afdb, afdb_10 = recordings / "afdb", ten_times_afdb(scratch / "afdb")
+
+    print("| Case | Wall, s | CPU, s | Peak, MB |\n|---|---|---|---|")
+    load("CSV, 303 x 13", small)
+    load("CSV, 44,453 x 20", long)
+    load("CSV, 444,530 x 20", scratch / "long.csv")
+    load("Parquet, 444,530 x 20", scratch / "t.parquet")
+    load("Excel, 5,000 x 20", scratch / "t.xlsx")
+    load("CSV, 102 x 12,600", tables / "prostate-singh.csv.gz")
+    geo = DATA / "as-published/GSE28521_series_matrix.txt.gz"
+    load("GEO, 79 x 10,793", geo, target="disease status")
+    load("daphnet, 4 s windows each second", recordings / "daphnet", window="4s", hop="1s")
+    load("gaitndd, brought to 50 Hz", recordings / "gaitndd", window="10s", rate=50)
+    load("mitdb, one lead", recordings / "mitdb", window="10s", columns="MLII", detect="AFIB")
+    load("afdb", afdb, window=64)
+    load("afdb x 10", afdb_10, window=64)
+
+    heart, rhythm = scratch / "heart.onnx", scratch / "rhythm.onnx"
+    one_record = [afdb / "rr/04043.csv.gz", "--window", "64", "--detect", "atrial_fibrillation"]
+    for arguments in ([small, "-o", heart], [*one_record, "-o", rhythm]):
+        subprocess.run([*COMMAND, "train", *arguments], check=True, capture_output=True)
+    measure("`predict`, 303 x 13", [*COMMAND, "predict", heart, small])
+    measure("`predict`, afdb", [*COMMAND, "predict", rhythm, afdb])
+    measure("`predict`, afdb x 10", [*COMMAND, "predict", rhythm, afdb_10])
+    with Mosquitto() as broker:
+        replay = [*COMMAND, "replay", "--broker", broker.url, "--topic", "{device}", "--speed", "0"]
+        measure("`replay --speed max`, 44,453 rows", [*replay, long])
+        measure("`replay --speed max`, afdb x 10", [*replay, afdb_10])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))
