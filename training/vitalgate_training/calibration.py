@@ -15,7 +15,7 @@ _FLOOR = 1e-3
 # The slope stays positive, so that a ranking is never reversed or flattened.
 _SLOPES = (0.1, 4.0)
 # A correction counts only where its squared z-score is above this, and fully only far above.
-_LEAST_EVIDENCE = 3.0
+_LEAST_EVIDENCE = 4.0
 
 
 @dataclass(frozen=True)

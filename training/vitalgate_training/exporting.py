@@ -31,6 +31,7 @@ from vitalgate_training.examples import example_rows
 from vitalgate_training.familiarity import Familiarity
 from vitalgate_training.loading import DataOptions
 from vitalgate_training.preparing import class_named, labelled_rows
+from vitalgate_training.readers.names import listed
 
 
 def export(
@@ -94,10 +95,9 @@ def _answers(adapter: Adapter, x: Array, dataset: Dataset) -> Array:
     try:
         return adapter.answer(x, dataset.inputs).astype(float).reshape(len(x), -1)
     except Exception as error:  # the user's model can raise anything
-        shown = ", ".join(column.name for column in dataset.inputs[:20])
         raise UserError(
-            f"the model cannot answer this data, which has the shape {x.shape} ({shown}); "
-            f"--columns or --ignore choose its inputs. It says: {error}"
+            f"the model cannot answer this data: {error}\nIt was given the shape {x.shape}, from "
+            f"{listed([column.name for column in dataset.inputs])}; see --columns and --ignore"
         ) from error
 
 
@@ -122,7 +122,7 @@ def _class_names(
             return known
     raise UserError(
         f"the model's {n_classes} outputs have no names, and do not follow the sorted labels "
-        f"({', '.join(known[:20])}); name them in order with --classes"
+        f"({listed(known)}); name them in order with --classes"
     )
 
 

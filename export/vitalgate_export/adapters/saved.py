@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+from onnx.external_data_helper import load_external_data_for_tensor
 
-from vitalgate_edge.audit import audit
 from vitalgate_edge.errors import UserError
 
 # Plain data that skops does not list as safe, though ordinary pipelines hold it.
@@ -23,11 +23,22 @@ def read_model(path: Path, allow_pickle: bool) -> Any:
         )
     try:
         if suffix == ".onnx":
-            audit(content := path.read_bytes())
-            return onnx.load_from_string(content)
+            return _read_onnx(path)
         return _read_skops(path, allow_pickle) if suffix == ".skops" else _unpickle(path, suffix)
     except Exception as error:  # a pickle can raise anything
         raise UserError(f"cannot read the model {path}: {error}") from error
+
+
+def _read_onnx(path: Path) -> onnx.ModelProto:
+    """torch puts the weights of m.onnx in m.onnx.data. No other file may end up in the model."""
+    model = onnx.load_from_string(path.read_bytes())
+    for tensor in model.graph.initializer:
+        places = {entry.value for entry in tensor.external_data if entry.key == "location"}
+        if places == {f"{path.name}.data"}:
+            load_external_data_for_tensor(tensor, str(path.parent))
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
+    return model
 
 
 def _read_skops(path: Path, trust_all: bool) -> Any:

@@ -19,6 +19,7 @@ from torch import nn
 from vitalgate_edge.decision import STATUSES
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
+from vitalgate_export.graph import Graph
 from vitalgate_training import export
 from vitalgate_training.loading import load_for_model
 
@@ -180,3 +181,16 @@ def test_an_onnx_file_from_skl2onnx_is_wrapped(from_frame, clinic, out, tmp_path
     card = export(tmp_path / "theirs.onnx", frame, out, columns=NUMBERS)
     assert card.classes == ("cold", "flu", "healthy")
     np.testing.assert_allclose(answers(out, frame).probabilities, model.predict_proba(x), atol=1e-5)
+
+
+def test_onnx_weights_are_read_from_their_own_side_file_only(clinic, out, tmp_path):
+    graph = Graph([2])
+    for location in ("theirs.onnx.data", "patients.csv"):
+        model = graph.to_model({"logits": graph.x.linear([[0.01, 0], [1, 2]])})
+        external = {"save_as_external_data": True, "location": location, "size_threshold": 0}
+        onnx.save(model, theirs := tmp_path / "theirs.onnx", **external)
+        if location == "patients.csv":
+            with pytest.raises(UserError, match="external data"):
+                export(theirs, clinic()[NUMBERS], out)
+        else:
+            assert export(theirs, clinic()[NUMBERS], out).classes == ("0", "1")
