@@ -1,6 +1,7 @@
 """What all stages share: checking input, seeding, and answering in Python or in a graph."""
 
-from typing import Any, ClassVar, Self
+from itertools import takewhile
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -69,6 +70,9 @@ class Stage(Configurable):
         return tags
 
 
+Kind = TypeVar("Kind", bound=Stage)
+
+
 class Seeded(Stage):
     random_state: int | None = setting(0, "random_state")
 
@@ -125,7 +129,7 @@ class Chain(Classifier):
             x = stage._apply(x)
         return x
 
-    def _stage(self, kind: type[Stage], **given: Any) -> Stage:
+    def _stage(self, kind: type[Kind], **given: Any) -> Kind:
         """A stage with those of this method's settings that it knows by name."""
         shared = self.get_params(deep=False).keys() & kind._parameter_constraints.keys()
         return kind(**{name: getattr(self, name) for name in shared} | given)
@@ -133,7 +137,10 @@ class Chain(Classifier):
     @property
     def support_(self) -> Array:
         """The columns that are read. Only a method that starts by selecting has it."""
-        return np.asarray(self.stages_[0].support_)
+        support: Array = self.stages_[0].support_.copy()
+        for selector in takewhile(lambda stage: isinstance(stage, Selector), self.stages_[1:]):
+            support[np.flatnonzero(support)] = selector.support_
+        return support
 
     @property
     def feature_ranking_(self) -> Array:

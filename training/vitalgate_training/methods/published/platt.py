@@ -10,6 +10,8 @@ from scipy.special import log_softmax
 from vitalgate_edge.arrays import Array
 from vitalgate_training.methods.published.arithmetic import Values, softmax
 
+LOG_ODDS_PER_UNIT = 2.0
+"""Near one half, log odds are this times the gap between two least-squares estimates of a class."""
 MIN_SLOPE = 0.1
 """Noise in a few held-out rows must not flatten or reverse the order of the answers."""
 

@@ -1,11 +1,14 @@
 """Declare a setting once: its name, type, default and legal values on one line."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, dataclass_transform
 
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
+
+from vitalgate_edge.errors import UserError
 
 COUNT = Interval(Integral, 1, None, closed="left")
 SEVERAL = Interval(Integral, 2, None, closed="left")
@@ -38,3 +41,9 @@ def like(owner: type[Configurable], name: str) -> Any:
     """A setting that is handed on to a stage, with that stage's default and legal values."""
     declared = owner.__dataclass_fields__[name]
     return field(default=declared.default, metadata=declared.metadata)
+
+
+def check_layer_sizes(hidden: Sequence[int]) -> Sequence[int]:
+    if not len(hidden) or not all(COUNT.is_satisfied_by(size) for size in hidden):
+        raise UserError(f"hidden must list each layer's size, such as [64, 16], not {hidden}")
+    return hidden
