@@ -74,6 +74,7 @@ class Answerer:
         alarming = config.alarm if config.alarm is not None else (detect,) if detect else ()
         if unknown := set(alarming).difference(classes):
             raise UserError(f"`alarm` names {min(unknown)!r}; the classes are {', '.join(classes)}")
+        self.alarm_classes = tuple(name for name in classes if name in alarming)
         # Label -1, for no answer, takes the last entry of each.
         self._labels = [*classes, NO_LABEL]
         self._alarming = [*(name in alarming for name in classes), None]
