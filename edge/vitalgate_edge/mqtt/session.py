@@ -38,7 +38,7 @@ class Endpoint:
             raise UserError("take the login out of the url: use username and password_file")
         if url.scheme == "mqtt" and (broker.ca_file or broker.cert_file):
             raise UserError("certificates are set, but the url is not mqtts://")
-        if url.scheme == "mqtt" and not (broker.allow_plaintext or _is_loopback(self.host)):
+        if url.scheme == "mqtt" and not (broker.allow_plaintext or is_loopback(self.host)):
             raise UserError(
                 f"{broker.url} would send patient data to another host unencrypted: "
                 "use mqtts://, or set allow_plaintext"
@@ -61,7 +61,7 @@ def _send_at_once(link: Any) -> None:
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
