@@ -7,7 +7,7 @@ import random
 import select
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.gateway import Gateway
 from vitalgate_edge.ledger import Ledger, read_clocks
 from vitalgate_edge.model import Model
-from vitalgate_edge.model_files import ModelWatcher, load_models
+from vitalgate_edge.model_files import ModelWatcher, forget_overridden, load_model, load_models
 from vitalgate_edge.mqtt.link import RECEIVE_WINDOW, Identity, Link
 from vitalgate_edge.mqtt.session import Endpoint
 from vitalgate_edge.problems import Problems
@@ -70,7 +70,8 @@ class Daemon:
         config = load_config(config_path)
         self._endpoint, self._watcher = Endpoint(config.broker), ModelWatcher(config)
         self.problems = Problems()
-        self.ledger = Ledger(Gateway(config, load_models(config)), self.problems)
+        self.ledger = Ledger(Gateway(config, load_models(config, self.problems)), self.problems)
+        forget_overridden(config, self.models, self.problems)
         self.courier = self.ledger.courier
         self.addons = Addons()
         self.reporter = Reporter(self.ledger, self.problems, self.addons)
@@ -109,10 +110,16 @@ class Daemon:
     def replace(self, config: Config, models: Mapping[str, Model], forced: bool = False) -> None:
         """Swap in a config and models between two batches, or raise `UserError` and keep ours."""
         self.ledger.replace_gateway(config, models, forced)
+        forget_overridden(config, models, self.problems)
         log.info("models: %s", ", ".join(f"{name} {m.digest}" for name, m in models.items()))
         for addon in self.addons:
             addon.on_models()
         self.reporter.send_health()
+
+    def resubscribe(self, topics: Iterable[str]) -> None:
+        """A part's `subscriptions` have changed: ask for `topics`, and end those that have gone."""
+        if self._link:
+            self._subscribe(self._link, topics)
 
     def _connect(self) -> None:
         wait_s = min(self._connect_at_s, self._tick_at_s) - time.monotonic()
@@ -123,12 +130,13 @@ class Daemon:
             self._link = Link.open(self._endpoint, identity, self.config.limits.payload_bytes)
             self._subscribe(self._link)
 
-    def _subscribe(self, link: Link) -> None:
+    def _subscribe(self, link: Link, only: Iterable[str] | None = None) -> None:
         """Our session keeps the subscriptions of earlier configs, unless we end them."""
         filters = {*self.ledger.gateway.subscriptions}
         filters.update(topic for addon in self.addons for topic in addon.subscriptions)
-        link.subscribe(link.echo_filters, qos=0)
-        link.subscribe(sorted(filters))
+        if only is None:
+            link.subscribe(link.echo_filters, qos=0)
+        link.subscribe(sorted(filters if only is None else only))
         filters.update(link.echo_filters)
         if filters != (roster := self.ledger.roster).subscriptions:
             link.unsubscribe(roster.subscriptions - filters)
@@ -231,7 +239,7 @@ class Daemon:
                 if getattr(config.gateway, key) != getattr(before.gateway, key):
                     raise UserError(f"a new `{key}` needs a restart")
             endpoint, watcher = Endpoint(config.broker), ModelWatcher(config)
-            self.replace(config, load_models(config))
+            self.replace(config, load_models(config, self.problems))
         except UserError as error:
             self.problems.report("reload", f"the old config and models stay in use: {error}")
             self.reporter.send_health()
@@ -254,7 +262,7 @@ class Daemon:
 
     def _reload_model(self, stream: str) -> None:
         try:
-            model = Model.load(self.config.streams[stream].model)
+            model = load_model(self.config, stream, self.problems)
             self.replace(self.config, self.models | {stream: model})
             self.problems.resolve(f"model {stream}")
         except UserError as error:

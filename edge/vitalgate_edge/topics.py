@@ -7,6 +7,7 @@ from itertools import combinations, zip_longest
 from vitalgate_edge.errors import UserError
 
 ROOT = "vitalgate"
+UPDATES_ROOT = "vitalgate-updates"
 _PLACEHOLDERS = {"{device}": "+", "{channel}": "+", "{device...}": "#", "+": "+", "#": "#"}
 # These would add a level, act as a wildcard, or make a broker drop the connection.
 _UNSAFE = re.compile(
@@ -46,8 +47,8 @@ class TopicPattern:
             )
         if pattern.count("{device") > 1 or pattern.count("{channel") > 1:
             raise UserError(f"the topic {pattern!r} has the same placeholder twice")
-        if levels[0] == ROOT:
-            raise UserError(f"the topic {pattern!r} would read gateways' own output under {ROOT}/")
+        if levels[0] in (ROOT, UPDATES_ROOT):
+            raise UserError(f"the topic {pattern!r} would read our own output under {levels[0]}/")
         if levels[0] == "$share":
             raise UserError("a shared subscription would split each device's samples; split topics")
         groups = {
@@ -61,9 +62,10 @@ class TopicPattern:
         self._regex = re.compile(re.sub(r"/\.\*$", "(?:/.*)?", expression), re.DOTALL)
 
     def match(self, topic: str) -> dict[str, str] | None:
-        """The placeholders' values, if the topic fits and is no gateway's output."""
+        """The placeholders' values, if the topic fits and is no gateway's output or update."""
         found = self._regex.fullmatch(topic)
-        return found.groupdict() if found and not topic.startswith(f"{ROOT}/") else None
+        is_ours = topic.startswith((f"{ROOT}/", f"{UPDATES_ROOT}/"))
+        return found.groupdict() if found and not is_ours else None
 
 
 def without_overlap(filters: Iterable[str]) -> list[str]:

@@ -50,7 +50,7 @@ class Link:
         self._echoes: dict[tuple[bytes, bytes], deque[tuple[Any, float]]] = {}
         self._tickets: dict[int, Any] = {}
         self._subscribing: dict[int, list[str]] = {}
-        self._send_window, self._max_packet_bytes = _SEND_WINDOW, 2**28
+        self._send_window, self.max_packet_bytes = _SEND_WINDOW, 2**28
         self._reason: str | None = None
         self._client = BatchingClient(
             CallbackAPIVersion.VERSION2,
@@ -101,7 +101,7 @@ class Link:
             self.subscribed = {f: why for f, why in self.subscribed.items() if f not in unwanted}
 
     def publish(self, topic: bytes, body: bytes, retain: bool, ticket: object) -> None:
-        if len(topic) + len(body) + _PACKET_OVERHEAD_BYTES > self._max_packet_bytes:
+        if len(topic) + len(body) + _PACKET_OVERHEAD_BYTES > self.max_packet_bytes:
             self.outcomes.append((ticket, "larger than the broker's packet limit"))
             return
         if self.echo_filters and self._is_echoed(topic):
@@ -185,7 +185,7 @@ class Link:
     def _on_connect(self, _client: Any, _data: Any, _flags: Any, reason: Any, given: Any) -> None:
         self._reason = str(reason) if reason.is_failure else None
         self._send_window = min(_SEND_WINDOW, getattr(given, "ReceiveMaximum", _SEND_WINDOW))
-        self._max_packet_bytes = getattr(given, "MaximumPacketSize", self._max_packet_bytes)
+        self.max_packet_bytes = getattr(given, "MaximumPacketSize", self.max_packet_bytes)
 
     def _on_subscribe(self, _client: Any, _data: Any, mid: int, reasons: Any, _given: Any) -> None:
         for topic, reason in zip(self._subscribing.pop(mid, ()), reasons, strict=False):

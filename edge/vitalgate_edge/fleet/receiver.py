@@ -1,0 +1,209 @@
+"""The part of the daemon that takes updates from the broker and reports what became of them."""
+
+import logging
+import time
+from typing import TYPE_CHECKING
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from vitalgate_edge.addons import Addon
+from vitalgate_edge.courier import Notice
+from vitalgate_edge.errors import Refusal, UserError
+from vitalgate_edge.fleet.outcome import Result, UpdateOutcome
+from vitalgate_edge.fleet.planning import Plan, Planner
+from vitalgate_edge.fleet.protocol import MAX_CHUNK_BYTES, Update, manifest_topic, update_id
+from vitalgate_edge.fleet.store import NewerFormat, Record, Store
+from vitalgate_edge.fleet.transfer import Transfer
+from vitalgate_edge.model_files import stored_model_problem
+from vitalgate_edge.stream import Incoming
+from vitalgate_edge.topics import output_topic
+
+if TYPE_CHECKING:
+    from vitalgate_edge.daemon import Daemon
+
+log = logging.getLogger("vitalgate")
+
+
+def start(daemon: "Daemon") -> Addon:
+    return Receiver(daemon)
+
+
+class Receiver(Addon):
+    def __init__(self, daemon: "Daemon") -> None:
+        assert daemon.config.updates
+        self._daemon, self._keys = daemon, daemon.config.updates.keys
+        self._name = daemon.config.gateway.name
+        self._manifests = [manifest_topic(gateway, "+") for gateway in (None, self._name)]
+        self.subscriptions = self._manifests
+        self._transfers: dict[str, Transfer] = {}
+        """For each stream, the newest genuine update, until its outcome has been stored."""
+        # Anyone may cause these, so they are gathered, and sent once a tick.
+        self._turned_away: dict[str, tuple[str, Result, str]] = {}
+        self._progressed: set[str] = set()
+        self._logged: set[tuple[str, str]] = set()
+
+    def on_connect(self) -> None:
+        for stream in self._daemon.config.streams:
+            self._report_standing(stream)
+
+    def on_models(self) -> None:
+        streams = self._daemon.config.streams
+        self._transfers = {s: transfer for s, transfer in self._transfers.items() if s in streams}
+        self.on_connect()
+
+    def on_message(self, message: Incoming) -> None:
+        topic = message.topic.decode(errors="replace")
+        stream = topic.split("/")[2]
+        if topic.endswith("/manifest"):
+            if message.payload:
+                self._take_manifest(stream, message)
+        elif (transfer := self._transfers.get(stream)) and topic in transfer.wanted:
+            self._take_chunk(transfer, topic, message.payload)
+
+    def on_tick(self) -> bool:
+        for stream, transfer in list(self._transfers.items()):
+            if transfer.is_due(time.monotonic()):
+                self._advance(stream, transfer)
+        for stream in self._progressed & self._transfers.keys():
+            self._report_standing(stream)
+        for stream, answer in self._turned_away.items():
+            self._report(stream, *answer, retain=False)
+        self._progressed, self._turned_away = set(), {}
+        return True
+
+    def close(self) -> None:
+        for stream in self._transfers:
+            self._daemon.problems.resolve(_storing(stream))
+
+    def _take_manifest(self, stream: str, message: Incoming) -> None:
+        ours = stream in self._daemon.config.streams
+        try:
+            update = Update.read(message.payload, self._keys)
+            manifest = update.manifest
+            if manifest.stream != stream or manifest.gateway not in (None, self._name):
+                raise Refusal("it was signed for another gateway or stream")
+            if not ours:
+                result: Result = "skipped" if manifest.gateway is None else "refused"
+                self._turned_away[stream] = update.id, result, "it has no stream of this name"
+            elif self._is_fresh(update, message.retain):
+                self._transfers[stream] = Transfer(update)
+                self._follow()
+        except Refusal as refusal:
+            if ours:
+                self._turned_away[stream] = update_id(message.payload), "refused", str(refusal)
+                if (stream, str(refusal)) not in self._logged:
+                    self._logged.add((stream, str(refusal)))
+                    log.warning("refused an update of `%s`: %s", stream, refusal)
+
+    def _is_fresh(self, update: Update, is_retained: bool) -> bool:
+        stream = update.manifest.stream
+        if transfer := self._transfers.get(stream):
+            newest, sequence = transfer.update.id, transfer.update.manifest.sequence
+        else:
+            record = self._record(stream)
+            newest, sequence = record.update or "", record.sequence
+        if update.manifest.sequence > sequence:
+            return True
+        if is_retained or update.id == newest:  # the broker repeats these at each connection
+            return False
+        raise Refusal("it is older than an update that the gateway has had")
+
+    def _take_chunk(self, transfer: Transfer, topic: str, payload: bytes) -> None:
+        if transfer.take(topic, payload, time.monotonic()) and not transfer.wanted:
+            self._progressed.add(transfer.update.manifest.stream)
+            transfer.ask_for_more()
+            self._follow(transfer)
+
+    def _follow(self, asking: Transfer | None = None) -> None:
+        wanted = [topic for transfer in self._transfers.values() for topic in transfer.wanted]
+        self.subscriptions = [*self._manifests, *wanted]
+        self._daemon.resubscribe(asking.wanted if asking else ())
+
+    def _advance(self, stream: str, transfer: Transfer) -> None:
+        """Finish the update if it can be, and otherwise ask for its chunks, perhaps again."""
+        daemon, update = self._daemon, transfer.update
+        store, content = Store(daemon.config, stream), transfer.content
+        try:
+            record = _writable_record(store)
+            plan = Planner(update.manifest, daemon.config, daemon.models, record).plan(content)
+            if plan is None:
+                if not transfer.wanted:
+                    transfer.ask_for_more()
+                self._follow(transfer)
+                self._progressed.add(stream)
+                return
+            store.write(_after(record, update, plan, store), content if plan.model else None)
+        except (OSError, NewerFormat) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            text = f"cannot store {_storing(stream)}: {cause}"
+            daemon.problems.report(_storing(stream), text)
+            self._progressed.discard(stream)
+            self._report(stream, update.id, "failed", f"{text}; it keeps trying")
+            return
+        del self._transfers[stream]
+        self._follow()
+        daemon.problems.resolve(_storing(stream))
+        log.info("update %s of `%s`: %s: %s", update.id, stream, plan.result, plan.detail)
+        if plan.model:
+            daemon.problems.resolve(stored_model_problem(stream))
+            daemon.replace(daemon.config, daemon.models | {stream: plan.model}, forced=True)
+        self._report_standing(stream)
+
+    def _record(self, stream: str) -> Record:
+        try:
+            return Store(self._daemon.config, stream).read()
+        except UserError:  # stated when the models were loaded
+            return Record()
+
+    def _report_standing(self, stream: str) -> None:
+        if transfer := self._transfers.get(stream):
+            detail = f"it has {transfer.received} of {transfer.total} chunks"
+            self._report(stream, transfer.update.id, "receiving", detail)
+        else:
+            record = self._record(stream)
+            self._report(stream, record.update, record.result, record.detail)
+
+    def _report(
+        self, stream: str, update: str | None, result: Result, detail: str, retain: bool = True
+    ) -> None:
+        model = self._daemon.models.get(stream)
+        record = self._record(stream) if model else Record()
+        history = record.since(model) if model else ()
+        outcome = UpdateOutcome(
+            gateway=self._name,
+            stream=stream,
+            time=round(time.time(), 3),
+            update=update,
+            result=result,
+            detail=detail,
+            model=model.digest if model else None,
+            model_sequence=history[0].sequence if history else None,
+            sequence=record.sequence,
+            max_chunk_bytes=min(MAX_CHUNK_BYTES, self._daemon.config.limits.payload_bytes),
+        )
+        topic = output_topic(self._name, "update", stream)
+        self._daemon.courier.notify(Notice(topic, encode(outcome), retain, subject=retain))
+
+
+def _storing(stream: str) -> str:
+    return f"the update of `{stream}`"
+
+
+def _writable_record(store: Store) -> Record:
+    """A damaged record is started afresh, or the gateway could never be updated again."""
+    try:
+        return store.read()
+    except NewerFormat:
+        raise
+    except UserError:
+        return Record()
+
+
+def _after(record: Record, update: Update, plan: Plan, store: Store) -> Record:
+    record = replace(record, sequence=update.manifest.sequence, update=update.id)
+    record = replace(record, result=plan.result, detail=plan.detail)
+    if plan.model:
+        configured = store.configured_sha256() or record.configured
+        return replace(record, pushed=plan.pushed, configured=configured)
+    return record
