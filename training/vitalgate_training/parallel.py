@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -57,12 +58,16 @@ def _here_until_slow(tasks: Sequence[Callable[[], Result]], n_workers: int) -> I
     )
     timer.start()
     try:
-        result = _on_one_thread(first)
-    finally:
+        yield _on_one_thread(first)
         timer.cancel()
         timer.join()
-    yield result
-    yield from dispatched[0] if dispatched else map(_on_one_thread, others)
+        yield from dispatched[0] if dispatched else map(_on_one_thread, others)
+    finally:
+        # After an error or Ctrl-C, stop the workers too, without joblib's note on wasted work.
+        timer.cancel()
+        timer.join()
+        with warnings.catch_warnings(action="ignore"):
+            dispatched.clear()
 
 
 @contextlib.contextmanager

@@ -7,20 +7,21 @@ from scipy.stats import rankdata
 
 from vitalgate_edge.arrays import Array
 
-_MOST_FEATURES = 150
+_MOST_FEATURES = 300
+_LIKELIEST = 40
 _MOST_ROWS = 400
-_MOST_VALUES = 2_000_000
+_MOST_VALUES = 500_000
 
 
 def likeliest(x: Array, y: Array, columns: Mapping[str, Array]) -> dict[str, Array]:
-    """Of thousands of features, shuffle only those whose ranks differ most between the classes."""
+    """Of very many features, shuffle only those whose ranks differ most between the classes."""
     if len(columns) <= _MOST_FEATURES:
         return dict(columns)
     step = 1 + len(y) // 2000
     ranks, y = rankdata(np.nan_to_num(x[::step]), axis=0) - (len(y[::step]) + 1) / 2, y[::step]
     between = sum((y == c).sum() * ranks[y == c].mean(0) ** 2 for c in np.unique(y))
     names = sorted(columns, key=lambda name: -np.asarray(between)[columns[name]].max())
-    return {name: columns[name] for name in names[:_MOST_FEATURES]}
+    return {name: columns[name] for name in names[:_LIKELIEST]}
 
 
 def shuffling_losses(

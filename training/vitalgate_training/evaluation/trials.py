@@ -121,7 +121,8 @@ def _columns_read(dataset: Dataset, fitted: FittedPipeline) -> dict[str, Array]:
     """By name, where each thing that the model reads lies among the features."""
     if dataset.window is None:
         sources = TableEncoding(dataset.inputs).sources
-        return {dataset.inputs[i].name: np.flatnonzero(sources == i) for i in fitted.kept_inputs}
+        starts = np.searchsorted(sources, np.arange(len(dataset.inputs) + 1))
+        return {dataset.inputs[i].name: np.arange(*starts[i : i + 2]) for i in fitted.kept_inputs}
     names = encoding_for(dataset).get_feature_names_out()
     read = np.arange(len(names))[getattr(fitted.classifier, "support_", slice(None))]
     return {str(names[i]): np.array([i]) for i in read}
