@@ -30,12 +30,11 @@ def load_for_training(path: str | Path, options: DataOptions | None = None) -> D
     table = read_table(path, options).where(options.where)
     # Neighbouring samples on both sides of a split would make any score meaningless.
     clock = running_clock(table, options) if len(table) >= _MIN_SAMPLES else None
-    if clock is not None and clock not in table.names.select(
-        [*options.ignore, *options.keep], "--ignore"
-    ):
+    settled = table.names.select([*options.ignore, *options.keep], "--ignore and --keep")
+    if clock is not None and clock not in settled:
         raise UserError(
-            f"{path} looks like a recording, with {table.names[clock]!r} as its clock; {_HOW_TO_CUT}. "
-            "If each row is a case of its own, give that column to --ignore or --keep"
+            f"{path} looks like a recording; {_HOW_TO_CUT}. If each row is a case of its own, "
+            f"give --ignore {table.names[clock]!r}, or --keep"
         )
     return records.for_training(table, options)
 

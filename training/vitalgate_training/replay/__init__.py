@@ -7,8 +7,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.mqtt.session import connected_client
