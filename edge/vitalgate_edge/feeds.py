@@ -8,7 +8,7 @@ import numpy as np
 
 from vitalgate_edge.card import Input, Window
 from vitalgate_edge.clocks import add_by_arrival
-from vitalgate_edge.ordering import Sequencer
+from vitalgate_edge.ordering import REORDER_S, Sequencer
 from vitalgate_edge.payloads.runs import Run
 from vitalgate_edge.windows import Cut, Windower
 
@@ -45,6 +45,9 @@ class WindowFeed:
             track.values += run.values
             sequencer.stamp_s = time_s
         else:
+            if not self.windower.started and times and 0 < times[0] - time_s <= REORDER_S:
+                sequencer.start_earlier(track, arrival_s)
+                self.windower.wake_s = -math.inf
             sequencer.add(window, track, run, arrival_s)
         return bool(sequencer.held or track.breaks) or times[-1] >= self.windower.wake_s
 

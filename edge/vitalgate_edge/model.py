@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,15 +16,28 @@ from vitalgate_edge.decision import Answers, decide
 from vitalgate_edge.errors import UserError
 
 MAX_MODEL_BYTES = 256 * 2**20
+MAX_WORKING_BYTES = 2**30
 PROBABILITY_TOLERANCE = 1e-4
 # A run's scratch memory grows with its batch, and past the CPU's cache a batch gains nothing.
 _VALUES_PER_RUN = 40_000
 _ROWS_PER_RUN = 256
 
 
+@cache
+def _limit_working_memory() -> None:
+    """All sessions draw on one arena, so that a small file cannot ask for all the memory."""
+    kind, place = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    onnxruntime.create_and_register_allocator(
+        onnxruntime.OrtMemoryInfo("Cpu", kind, 0, place),
+        onnxruntime.OrtArenaCfg({"max_mem": MAX_WORKING_BYTES}),
+    )
+
+
 def open_session(content: bytes) -> Any:
     """An onnxruntime session that starts no threads and prints nothing."""
+    _limit_working_memory()
     options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.use_env_allocators", "1")
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     # Patterns are planned anew for each batch size, and ours changes all the time.

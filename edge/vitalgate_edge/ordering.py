@@ -74,6 +74,13 @@ class Sequencer:
         elif self.held:
             self._drain(window, track)
 
+    def start_earlier(self, track: Track, now_s: float) -> None:
+        """The very first message was out of order: take all back, to go after an earlier one."""
+        values = np.frombuffer(bytes(track.values), np.float32).reshape(len(track.times), -1)
+        run = Run.stamped(0, values, np.array(track.times))
+        self.held.insert(0, _Held(run, now_s, self.progress))
+        track.drop(len(track.times))
+
     def settle(self, window: Window, track: Track, now_s: float) -> float | None:
         """Stop waiting where that is due. A time that is returned means that the clock went back
         to it: empty the track, and call this again."""

@@ -1,0 +1,78 @@
+"""The gateway's core with a fake clock and no broker."""
+
+import json
+import tomllib
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from tests.support.models import RATE_HZ
+from vitalgate_edge.clocks import Now
+from vitalgate_edge.config import Config
+from vitalgate_edge.gateway import Gateway
+from vitalgate_edge.model import Model
+from vitalgate_edge.stream import Incoming
+
+T0 = 1_767_225_600
+
+loaded = cache(Model)
+
+
+def config_of(stream='topic = "in/{device}"', tables=""):
+    text = (
+        f'[gateway]\nname = "g"\n[broker]\nurl = "mqtt://127.0.0.1"\n{tables}\n'
+        f'[streams.s]\nmodel = "s.onnx"\n{stream}'
+    )
+    return msgspec.convert(tomllib.loads(text), Config, dec_hook=lambda _, path: Path(path))
+
+
+class Core:
+    def __init__(self, model, stream='topic = "in/{device}"', tables=""):
+        self.gateway = Gateway(config_of(stream, tables), {"s": loaded(model)})
+        self.output = self.gateway.output
+        self.now = Now(1000.0, T0)
+        self._mid = 0
+
+    def send(self, body, topic="in/p1", **flags):
+        payload = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self._mid += 1
+        message = Incoming(topic.encode(), payload, **{"mid": self._mid, **flags})
+        self.gateway.receive([message], self.now)
+        return self
+
+    def send_all(self, bodies, every_s=0, topic="in/p1"):
+        for body in bodies:
+            self.wait(every_s).send(body, topic)
+        return self
+
+    def wait(self, seconds, wall_jump_s=0):
+        self.now = Now(self.now.steady_s + seconds, self.now.wall_s + seconds + wall_jump_s)
+        self.gateway.tick(self.now)
+        return self
+
+    def said(self, kind="diagnosis"):
+        marker = f"vitalgate/g/{kind}/".encode()
+        return [json.loads(body) for topic, body in self.output.letters if topic.startswith(marker)]
+
+    @property
+    def statuses(self):
+        return [diagnosis["status"] for diagnosis in self.said()]
+
+    @property
+    def reasons(self):
+        return [rejection.reason for rejection in self.output.rejections]
+
+
+def noise(samples, seed=0, channels=2):
+    return np.random.default_rng(seed).normal(size=(samples, channels)).round(3)
+
+
+def frames(values, size, start_s=T0, rate_hz=RATE_HZ, names="ab"):
+    """Native messages of `size` samples, stamped at the first unless `start_s` is None."""
+    return [
+        ({} if start_s is None else {"time": start_s + first / rate_hz})
+        | dict(zip(names, values[first : first + size].T.tolist(), strict=True))
+        for first in range(0, len(values), size)
+    ]
