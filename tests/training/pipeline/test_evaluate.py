@@ -1,4 +1,6 @@
 import json
+import os
+import time
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -166,11 +168,33 @@ def test_a_finished_file_is_scored_on_a_stream(tremors, tmp_path):
         evaluate(tremors, model=model, method="auto")
 
 
-def test_workers_and_a_dask_cluster_give_the_scores_of_one_core(clinic, monkeypatch):
+def test_a_worker_joins_slow_work_and_its_error_comes_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(parallel, "_ALONE_S", 0.1)
+    marker = tmp_path / "taken"
+
+    def slow():
+        while not marker.exists():
+            time.sleep(0.01)
+        marker.unlink()
+        return os.getpid()
+
+    def quick():
+        marker.touch()
+        return os.getpid()
+
+    def refusing():
+        marker.touch()
+        raise UserError("too many rows")
+
+    here, there = parallel.run_all([slow, quick], "work", jobs=2)
+    assert here == os.getpid() != there
+    with pytest.raises(UserError, match="too many rows"):
+        parallel.run_all([slow, refusing], "work", jobs=2)
+
+
+def test_a_dask_cluster_gives_the_scores_of_one_core(clinic):
     frame = clinic()
     expected = evaluate(frame, jobs=1, **QUICK)
-    monkeypatch.setattr(parallel, "_WORTH_WORKERS_S", 0)
-    assert evaluate(frame, jobs=2, **QUICK) == expected
     on_loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     any_port = {"dashboard_address": "127.0.0.1:0"}  # it serves its health there, even so
     with LocalCluster(
