@@ -15,6 +15,7 @@ from vitalgate_training.signals.running import run_graph
 from vitalgate_training.signals.waveforms import waveform_features
 
 GAIN_FAMILIES = ("level", "power")
+ACTIVITY = "log spread"
 
 
 class Feature(NamedTuple):
@@ -82,11 +83,14 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
         mean_square = signal.mean_square
         level = [
             (["log RMS"], mean_square.op("Log") * 0.5),
-            (["log spread"], signal.variance.op("Log") * 0.5),
+            ([ACTIVITY], signal.variance.op("Log") * 0.5),
             # For an accelerometer, this is the tilt of the body.
-            (["mean over all channels' RMS"], signal.mean / mean_square.reduce("Mean", 1).op("Sqrt")),
+            (
+                ["mean over all channels' RMS"],
+                signal.mean / mean_square.reduce("Mean", 1).op("Sqrt"),
+            ),
         ]
-        families = waveform_features(self.window, len(self.inputs), signal)
+        families = waveform_features(self.window, self.inputs, signal)
         if self.window.events:
             kept = {name: families[name] for name in ("spectrum", "shape", "texture")}
             families = interval_features(self.window.samples, signal) | kept

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from vitalgate_export.graph import Tensor
+from vitalgate_export.graph import ML_DOMAIN, Tensor
 
 # Keeps the logarithm of a flat line finite, and is far below the square of any real unit.
 TINY = 1e-32
@@ -13,10 +14,14 @@ Features = list[tuple[list[str], Tensor]]
 """Names, and the values that go with them: [windows, channels, names]."""
 
 
-def zero_nan(x: Tensor) -> Tensor:
-    """NaN becomes 0. One Imputer is several times faster than IsNaN and Where."""
+def fill(x: Tensor, values: ArrayLike) -> Tensor:
+    """Replace NaN in float32 by one value, or by one for each column of a matrix.
+
+    One Imputer is several times faster than IsNaN and Where.
+    """
+    floats = np.asarray(values, float).ravel().tolist()
     return x.op(
-        "Imputer", domain="ai.onnx.ml", imputed_value_floats=[0.0], replaced_value_float=np.nan
+        "Imputer", domain=ML_DOMAIN, imputed_value_floats=floats, replaced_value_float=np.nan
     )
 
 
@@ -42,14 +47,18 @@ class Moments:
     def mean_square(self) -> Tensor:
         return self.mean * self.mean + self.variance
 
+    @property
+    def standardised(self) -> Tensor:
+        return self.centred * self.variance.op("Sqrt").op("Reciprocal")
+
 
 def moments(x: Tensor, samples: int) -> Moments:
     # Taking off the first sample is exact for a flat line and keeps a small ripple on a large
     # offset; the rounding of a float32 mean would drown both.
-    first = zero_nan(x.slice(0, 1))
+    first = fill(x.slice(0, 1), 0)
     shifted = x - first
     missing = x.op("IsNaN", dtype=bool).cast(np.float32).reduce("Sum")
     present = (samples - missing).op("Max", 1)
-    offset = zero_nan(shifted).reduce("Sum") / present
-    centred = zero_nan(shifted - offset)
+    offset = fill(shifted, 0).reduce("Sum") / present
+    centred = fill(shifted - offset, 0)
     return Moments(first + offset, (centred * centred).reduce("Sum") / present + TINY, centred)

@@ -1,13 +1,15 @@
 """Features of evenly sampled signals. All are continuous: rounding never makes one jump."""
 
 import itertools
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import Window
+from vitalgate_edge.card import Input, Window
 from vitalgate_export.graph import Tensor, concat
-from vitalgate_training.signals.moments import Features, Moments, log, steps
+from vitalgate_training.signals.moments import TINY, Features, Moments, log, steps
 from vitalgate_training.signals.spectra import Scale
 
 # Slow swings of heart rate and breathing, locomotion (0.5-3), tremor and freezing (3-8), the EEG's
@@ -18,12 +20,13 @@ FREEZE_HZ, LOCOMOTION_HZ = (3, 8), (0.5, 3)
 # Long enough for several strides or heartbeats, and short enough to resolve each.
 RHYTHM_FRAME_S = 10
 _SHARE_FLOOR = 1e-4
-_MAX_PAIRED_CHANNELS = 12
 
 
-def waveform_features(window: Window, channels: int, signal: Moments) -> dict[str, Features]:
+def waveform_features(
+    window: Window, inputs: Sequence[Input], signal: Moments
+) -> dict[str, Features]:
     """Each family of features. Only "power" depends on a sensor's gain."""
-    z = signal.centred * signal.variance.op("Sqrt").op("Reciprocal")
+    z, channels = signal.standardised, len(inputs)
     whole = Scale.spanning(window, window.samples / window.rate_hz)
     rhythmic = Scale.spanning(window, RHYTHM_FRAME_S) if whole.stride > 1 else whole
     scales = dict.fromkeys([whole, rhythmic, Scale.fastest(window)])
@@ -48,11 +51,23 @@ def waveform_features(window: Window, channels: int, signal: Moments) -> dict[st
         slope = concat([z.slice(0, 1) * 0, steps(z, 1).op("Abs")], 2)
         envelope = slope / (slope.reduce("Mean") + 1e-4) - 1
         families["envelope"] = _rhythm(rhythmic, rhythmic.power(envelope, channels), "envelope ")
-    if 1 < channels <= _MAX_PAIRED_CHANNELS:
-        correlations = z @ z.op("Transpose", perm=[0, 2, 1]) * (1 / window.samples)
-        names = [f"correlation with channel {number + 1}" for number in range(channels)]
-        families["coupling"] = [(names, correlations)]
+    if channels > 1:
+        together = (z * z.reduce("Mean", 1)).reduce("Mean")
+        families["shape"].append((["correlation with the mean channel"], together))
+    if (same_sensor := _same_sensor(inputs)).sum() > channels:
+        # Power summed over a sensor's axes is the same however the sensor is turned.
+        summed = z.like(same_sensor) @ (shares * signal.variance)
+        summed = summed / (summed.reduce("Sum") + TINY)
+        names = [f"its sensor's log share {band}" for band in bands]
+        families["sensor"] = [(names, log(summed, _SHARE_FLOOR))]
     return families
+
+
+def _same_sensor(inputs: Sequence[Input]) -> Array:
+    """[channels, channels]: whether two are among three axes, such as `acc_x`, `acc_y`, `acc_z`."""
+    stems = [re.sub(r"[\W_]+[^\W_]+$|[xyzXYZ]$", "", channel.name) for channel in inputs]
+    same = np.equal.outer(stems, stems)
+    return np.asarray(same & (same.sum(0) == 3) | np.eye(len(inputs), dtype=bool))
 
 
 def _band_shares(window: Window, spectra: dict[Scale, Tensor]) -> tuple[list[str], Tensor]:
@@ -107,7 +122,9 @@ def _rhythm(scale: Scale, power: Tensor, prefix: str) -> Features:
         ([f"{prefix}log period, s"], chosen @ np.log(lags / scale.rate_hz)[:, None]),
         (
             [f"{prefix}log irregularity", f"{prefix}log irregularity over several periods"],
-            log(concat([(chosen * relative).reduce("Sum"), late.reduce("Min")], 2).op("Relu"), 0.02),
+            log(
+                concat([(chosen * relative).reduce("Sum"), late.reduce("Min")], 2).op("Relu"), 0.02
+            ),
         ),
         ([f"{prefix}depth of the autocorrelation's trough"], mismatch.reduce("Max")),
     ]

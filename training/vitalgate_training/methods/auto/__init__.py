@@ -1,0 +1,19 @@
+"""The default method: a committee of small, diverse models, weighed on held-out subjects."""
+
+from vitalgate_training.dataset import Dataset
+from vitalgate_training.methods.auto.committee import Committee
+from vitalgate_training.methods.auto.tables import AutoClassifier
+from vitalgate_training.methods.auto.windows import AutoWindowClassifier, gain_is_calibrated
+from vitalgate_training.signals import SignalFeatures
+
+__all__ = ["AutoClassifier", "AutoWindowClassifier", "auto_for"]
+
+
+def auto_for(dataset: Dataset) -> Committee:
+    """The unfitted classifier for this kind of data. Nothing here looks at values or labels."""
+    if dataset.window is None:
+        return AutoClassifier()
+    return AutoWindowClassifier(
+        SignalFeatures(dataset.window, dataset.inputs).describe(),
+        use_gain=gain_is_calibrated(dataset.window, dataset.inputs) or None,
+    )

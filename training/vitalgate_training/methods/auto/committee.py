@@ -1,0 +1,136 @@
+"""What `auto` does for tables and windows alike: validate members, weigh them, and refit them."""
+
+from collections.abc import Callable, Mapping
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from vitalgate_edge.arrays import Array
+from vitalgate_export.graph import Tensor
+from vitalgate_training.folds import split
+from vitalgate_training.methods.auto.lesson import Lesson
+from vitalgate_training.methods.auto.members import Member, merged
+
+Recipes = Mapping[str, Callable[[Lesson], Member]]
+
+# A member with less than this share of the votes is not worth its time in the graph.
+_LEAST_VOTE = 0.02
+_ROWS_AT_ONCE = 4096
+_VALUES = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+
+class Committee(ClassifierMixin, BaseEstimator):
+    """softmax(log(class shares) + the members' evidence, each times its vote).
+
+    A subclass names the members, prepares their lesson, and sets their votes.
+    """
+
+    random_state: int | None
+    folds: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _lesson(self, x: Array, y: Array, groups: Array, seed: int) -> Lesson:
+        raise NotImplementedError
+
+    def _recipes(self, x: Array, y: Array, groups: Array) -> Recipes:
+        raise NotImplementedError
+
+    def _votes(self, evidence: Array, offset: Array, y: Array, groups: Array) -> Array:
+        raise NotImplementedError
+
+    def fit(self, X: Array, y: Array, groups: Array | None = None) -> Self:
+        X, y = validate_data(self, X, y, **_VALUES)
+        check_classification_targets(y)
+        self.classes_, y = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("there is only one class")
+        groups = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        recipes = self._recipes(X, y, groups)
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            votes = self._validate(X, y, groups, recipes, seed)
+            self.votes_ = {
+                name: float(vote)
+                for name, vote in zip(recipes, votes, strict=True)
+                if vote >= _LEAST_VOTE * votes.sum()
+            }
+            lesson = self._lesson(X, y, groups, seed)
+            members = [recipes[name](lesson) for name in self.votes_]
+        self.members_ = merged(members, list(self.votes_.values()))
+        self.view_, self.gate_ = lesson.view, lesson.gate
+        self.bias_ = _log_shares(y) - sum(self.votes_.values()) * _log_shares(
+            lesson.y, lesson.weights
+        )
+        self.feature_ranking_ = lesson.ranking
+        self.support_ = np.isin(np.arange(X.shape[1]), self.view_.columns)
+        if self.gate_:
+            self.support_[self.gate_.column] = True
+        return self
+
+    def _validate(self, x: Array, y: Array, groups: Array, recipes: Recipes, seed: int) -> Array:
+        """The votes. Each fold of `out_of_fold_proba_` is weighed by the other folds alone."""
+        shape = (len(y), len(self.classes_))
+        evidence, offset, start = np.zeros((len(recipes), *shape)), np.zeros(shape), np.zeros(shape)
+        folds = split(y, groups, self.folds, seed)
+        for train, test in folds:
+            learnt, renumbered = np.unique(y[train], return_inverse=True)
+            counts = np.bincount(y[train], minlength=shape[1]) + 0.01
+            start[test] = np.log(counts / counts.sum())
+            if len(learnt) == 1:
+                continue
+            lesson = self._lesson(x[train], renumbered, groups[train], seed)
+            seen, cells = lesson.view.apply(x[test]), np.ix_(test, learnt)
+            if lesson.gate:
+                offset[cells] = lesson.gate.logits(x[test])
+            for answers, recipe in zip(evidence, recipes.values(), strict=True):
+                logits = recipe(lesson).logits(*seen) - _log_shares(lesson.y, lesson.weights)
+                answers[cells] = logits - logits.mean(1, keepdims=True)
+
+        def votes_from(rows: Array) -> Array:
+            return self._votes(evidence[:, rows], offset[rows], y[rows], groups[rows])
+
+        # A class within one group is never both learnt and tested, so its rows tell nothing.
+        tested = np.array([len(np.unique(groups[y == c])) > 1 for c in range(shape[1])])[y]
+        logits = start + offset
+        for train, test in folds:
+            logits[test] += np.tensordot(votes_from(train[tested[train]]), evidence[:, test], 1)
+        self.out_of_fold_proba_ = softmax(logits, axis=1)
+        return votes_from(np.flatnonzero(tested))
+
+    def predict_proba(self, X: Array) -> Array:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, **_VALUES)
+        parts = np.array_split(X, 1 + len(X) // _ROWS_AT_ONCE)
+        return np.asarray(softmax(np.vstack([self._logits(part) for part in parts]), axis=1))
+
+    def _logits(self, x: Array) -> Array:
+        seen = self.view_.apply(x)
+        logits = sum(member.logits(*seen) for member in self.members_)
+        return np.asarray(logits + self.bias_ + (self.gate_.logits(x) if self.gate_ else 0))
+
+    def predict(self, X: Array) -> Array:
+        chosen = self.predict_proba(X).argmax(1)
+        return np.asarray(self.classes_[chosen])
+
+    def to_graph(self, x: Tensor) -> Tensor:
+        x = x.cast(np.float32)
+        seen = self.view_.to_graph(x)
+        parts = [member.to_graph(*seen) for member in self.members_]
+        if self.gate_:
+            parts.append(self.gate_.to_graph(x))
+        return (parts[0].op("Sum", *parts[1:]) + self.bias_).op("Softmax", axis=1)
+
+
+def _log_shares(y: Array, weights: Array | None = None) -> Array:
+    totals = np.bincount(y, weights)
+    return np.asarray(np.log(totals / totals.sum()))

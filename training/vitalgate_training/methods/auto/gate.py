@@ -1,0 +1,51 @@
+"""Set aside the windows in which a sensor is at rest, where only one class occurs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_export.graph import Tensor
+
+# Quiet is below this quantile of every other class, and holds a fair part of the resting class.
+_QUANTILE = 0.03
+_RESTING_SHARE = (0.1, 0.6)
+# The resting class gains this many logits for each e-fold of quiet, from just above the threshold.
+_SLOPE = 6.0
+_EASING = 0.3
+_MOST_LOGITS = 6.0
+
+
+@dataclass(frozen=True)
+class QuietGate:
+    """At rest, a signal's shape is that of its noise, which would only mislead the members.
+
+    This is the power threshold of the freeze detector of Bächlin et al. 2010, for any signal.
+    """
+
+    column: int
+    """The logarithm of the signal's spread."""
+    threshold: float
+    is_resting: Array
+
+    @classmethod
+    def find(cls, x: Array, y: Array, column: int) -> Self | None:
+        activity = [x[y == label, column] for label in range(y.max() + 1)]
+        lows = np.array([np.quantile(values, _QUANTILE) for values in activity])
+        resting, threshold = lows.argmin(), np.sort(lows)[1]
+        share = np.mean(activity[resting] < threshold - _EASING)
+        if not _RESTING_SHARE[0] <= share <= _RESTING_SHARE[1]:
+            return None
+        return cls(column, float(threshold), np.arange(len(lows)) == resting)
+
+    def is_active(self, x: Array) -> Array:
+        return np.asarray(x[:, self.column] >= self.threshold)
+
+    def logits(self, x: Array) -> Array:
+        quiet = (self.threshold + _EASING - x[:, [self.column]]) * _SLOPE
+        return np.asarray(np.clip(quiet, 0, _MOST_LOGITS) * self.is_resting)
+
+    def to_graph(self, x: Tensor) -> Tensor:
+        quiet = (self.threshold + _EASING - x.take([self.column])) * _SLOPE
+        return quiet.op("Clip", 0, _MOST_LOGITS) * self.is_resting

@@ -1,0 +1,96 @@
+"""The training rows as the members of a committee see them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from vitalgate_edge.arrays import Array
+from vitalgate_export.graph import Tensor
+from vitalgate_training.methods.auto.gate import QuietGate
+from vitalgate_training.methods.auto.scaling import Scaling
+from vitalgate_training.signals.moments import fill
+
+
+@dataclass(frozen=True)
+class View:
+    """The columns that a committee reads, filled in and then scaled."""
+
+    columns: Array
+    fillers: Array
+    scaling: Scaling
+
+    def of(self, kept: Array) -> Self:
+        return type(self)(self.columns[kept], self.fillers[kept], self.scaling.of(kept))
+
+    def apply(self, x: Array) -> tuple[Array, Array]:
+        filled = np.where(np.isnan(x := x[:, self.columns]), self.fillers, x)
+        return filled, self.scaling.apply(filled)
+
+    def to_graph(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        filled = fill(x.cast(np.float32).take(self.columns), self.fillers)
+        return filled, self.scaling.to_graph(filled)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    view: View
+    filled: Array
+    scaled: Array
+    y: Array
+    """Numbered from 0, with no class left out."""
+    groups: Array
+    weights: Array
+    relevance: Array
+    """For each column in view, its variance between the classes over that within them."""
+    ranking: Array
+    """The same for every column of the data, and 0 for one that is not allowed."""
+    seed: int
+    gate: QuietGate | None = None
+    """Where there is one, the rows are those that it lets through."""
+
+    @classmethod
+    def prepare(
+        cls,
+        x: Array,
+        y: Array,
+        groups: Array,
+        weights: Array,
+        *,
+        allowed: Array,
+        most_columns: int,
+        least_spread: float,
+        seed: int,
+    ) -> Self:
+        """Keep the most relevant of the `allowed` columns, a list of their numbers."""
+        values = x[:, allowed]
+        missing = np.isnan(values)
+        known = np.where(missing, 0, values).sum(0) / np.maximum((~missing).sum(0), 1)
+        fillers = known.astype(np.float32)
+        filled = np.where(missing, fillers, values)
+        view = View(allowed, fillers, Scaling.fit(filled, least_spread))
+        scaled = view.scaling.apply(filled)
+        means, shares = cell_means(scaled, y, weights)
+        centre = shares @ means
+        between = shares @ (means - centre) ** 2
+        within = np.average((scaled - centre) ** 2, 0, weights) - between
+        relevance = between / (within + 0.01) + 1e-9
+        kept = np.sort(np.argsort(-relevance, kind="stable")[:most_columns])
+        ranking = np.zeros(x.shape[1])
+        ranking[allowed] = relevance
+        seen = filled[:, kept], scaled[:, kept].astype(np.float32)
+        return cls(view.of(kept), *seen, y, groups, weights, relevance[kept], ranking, seed)
+
+    def emphasis(self, power: float) -> Array:
+        """A factor for each column, rising with its relevance; their squares add up to 1."""
+        factors = self.relevance**power
+        return np.asarray(factors / np.linalg.norm(factors), np.float32)
+
+
+def cell_means(x: Array, cells: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted mean row of each cell, numbered from 0, and each cell's share of the weight."""
+    totals = np.bincount(cells, weights)
+    return csr_array(
+        (weights / totals[cells], (cells, np.arange(len(x))))
+    ) @ x, totals / totals.sum()

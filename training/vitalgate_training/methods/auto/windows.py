@@ -1,0 +1,190 @@
+"""`auto` for the features of windows, where there are many rows and few subjects."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+from sklearn.metrics import balanced_accuracy_score
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.card import Input, Window, fold_text
+from vitalgate_training.methods.auto.committee import Committee, Recipes
+from vitalgate_training.methods.auto.gate import QuietGate
+from vitalgate_training.methods.auto.lesson import Lesson, cell_means
+from vitalgate_training.methods.auto.members import STEPS, Layer, Smooth, logistic
+from vitalgate_training.methods.auto.stacking import stack
+from vitalgate_training.signals.bank import ACTIVITY, GAIN_FAMILIES, Feature
+
+_MOST_COLUMNS = 700
+_MOST_ROWS = 15_000
+# Features are logarithms and shares near 1, so a smaller spread than this is rounding noise.
+_LEAST_SPREAD = 0.005
+# The penalty on a direction along which subjects of one class differ, beside 1 on any other.
+_SUBJECT_PENALTY = 10
+_COSINES = 384
+_FEW_ROWS = 5
+# Without gain, a balanced accuracy this near to chance means that nothing else tells the classes.
+_NEAR_CHANCE = 0.1
+_VITAL_SIGN_HZ = 5
+_CALIBRATED_UNITS = {"g", "mg", "m/s2", "m/s^2", "m/s²", "deg/s", "rad/s", "bpm", "%", "mmhg", "°c"}
+
+
+def gain_is_calibrated(window: Window, inputs: Sequence[Input]) -> bool:
+    """Intervals, slow vital signs and signals in physical units mean the same on any device."""
+    units = {fold_text(channel.unit or "") for channel in inputs}
+    return window.events or window.rate_hz <= _VITAL_SIGN_HZ or units <= _CALIBRATED_UNITS
+
+
+class AutoWindowClassifier(Committee):
+    """Smooth members only: float32 features differ in their last bit between processors, and a
+    tree would turn that into a different answer.
+
+    `features` describes the columns. `use_gain` says whether the size of a signal may count. By
+    default it may not where each subject has a single label, since it could then be the sensor's
+    and not the patient's, unless nothing else tells the classes apart.
+    """
+
+    def __init__(
+        self,
+        features: Sequence[Feature] = (),
+        use_gain: bool | None = None,
+        folds: int = 5,
+        random_state: int | None = 0,
+    ) -> None:
+        self.features = features
+        self.use_gain = use_gain
+        self.folds = folds
+        self.random_state = random_state
+
+    def fit(self, X: Array, y: Array, groups: Array | None = None) -> Self:
+        suspect = self.use_gain is None and groups is not None and _one_label_each(y, groups)
+        self.uses_gain_ = self.use_gain is not False and not suspect
+        super().fit(X, y, groups)
+        if suspect:
+            shares = np.unique(y, return_counts=True)[1]
+            answers = self.classes_[(self.out_of_fold_proba_ / shares).argmax(1)]
+            if balanced_accuracy_score(y, answers, adjusted=True) < 2 * _NEAR_CHANCE:
+                self.uses_gain_ = True
+                super().fit(X, y, groups)
+        return self
+
+    def _allowed(self) -> list[int]:
+        return [
+            column
+            for column, feature in enumerate(self.features)
+            if self.uses_gain_ or feature.family not in GAIN_FAMILIES
+        ]
+
+    def _lesson(self, x: Array, y: Array, groups: Array, seed: int) -> Lesson:
+        activity = [c for c in self._allowed() if self.features[c].name.endswith(ACTIVITY)]
+        gate = QuietGate.find(x, y, activity[-1]) if activity else None
+        rows = np.flatnonzero(gate.is_active(x)) if gate else np.arange(len(y))
+        rows = _at_most(_MOST_ROWS, rows, y, seed)
+        lesson = Lesson.prepare(
+            x[rows],
+            y[rows],
+            groups[rows],
+            _balanced(y[rows], groups[rows]),
+            allowed=np.array(self._allowed()),
+            most_columns=_MOST_COLUMNS,
+            least_spread=_LEAST_SPREAD,
+            seed=seed,
+        )
+        return replace(lesson, gate=gate)
+
+    def _recipes(self, x: Array, y: Array, groups: Array) -> Recipes:
+        """Members that read every feature, and simple ones that read one family, channels pooled."""
+        everything = np.ones(len(self.features), bool)
+        recipes = {
+            "linear": partial(_linear, everything, 1000),
+            "loose linear": partial(_linear, everything, 30_000),
+            "additive": partial(_additive, 10_000),
+            "kernel": partial(_kernel, 20_000),
+        }
+        pooled = np.array([f.channel == self.features[-1].channel for f in self.features])
+        for family in dict.fromkeys(self.features[column].family for column in self._allowed()):
+            own = pooled & [feature.family == family for feature in self.features]
+            recipes[family] = partial(_linear, own, 100)
+        return recipes
+
+    def _votes(self, evidence: Array, offset: Array, y: Array, groups: Array) -> Array:
+        usual = np.zeros(len(evidence))
+        usual[0] = 0.5
+        weights = _balanced(y, groups) * len(np.unique(groups))
+        return stack(evidence, offset, y, weights, usual, 2)
+
+
+def _one_label_each(y: Array, groups: Array) -> bool:
+    subjects = len(np.unique(groups))
+    return subjects < len(y) and len(set(zip(groups, y, strict=True))) == subjects
+
+
+def _at_most(count: int, rows: Array, y: Array, seed: int) -> Array:
+    """A sample of `rows` that thins the largest classes first."""
+    shuffled = np.random.default_rng(seed).permutation(rows)
+    place = np.empty(len(rows), int)
+    for label in np.unique(y):
+        own = y[shuffled] == label
+        place[own] = np.arange(own.sum())
+    return np.sort(shuffled[np.argsort(place, kind="stable")[:count]])
+
+
+def _cells(y: Array, groups: Array) -> Array:
+    """A number for each pairing of a subject and a class."""
+    return np.unique(groups * (y.max(initial=0) + 1) + y, return_inverse=True)[1]
+
+
+def _balanced(y: Array, groups: Array) -> Array:
+    """Weights that add up to 1, equal for the classes overall and within each subject.
+
+    Knowing the subject then says nothing of the class, so it does not pay to learn the person. A
+    subject counts by its rows outside its commonest class, as those are what it has to compare.
+    """
+    cells = _cells(y, groups)
+    in_cell = np.bincount(cells)[cells]
+    commonest = np.zeros(groups.max(initial=0) + 1)
+    np.maximum.at(commonest, groups, in_cell)
+    others = np.bincount(groups)[groups] - commonest[groups]
+    weights = (others + _FEW_ROWS) / (in_cell + _FEW_ROWS)
+    weights /= np.bincount(y, weights)[y]
+    return np.asarray(weights / weights.sum())
+
+
+def _without_subjects(x: Array, lesson: Lesson) -> Callable[[Array], Array]:
+    """A symmetric map of rows that shrinks the directions in which one class's subjects differ."""
+    cells = _cells(lesson.y, lesson.groups)
+    if cells.max() + 1 == len(cells):
+        return lambda rows: rows
+    residuals = x - cell_means(x, lesson.y, lesson.weights)[0].astype(x.dtype)[lesson.y]
+    means, shares = cell_means(residuals, cells, lesson.weights)
+    _, sizes, directions = np.linalg.svd(means * np.sqrt(shares)[:, None], full_matrices=False)
+    shrunk = (1 - 1 / np.sqrt(1 + _SUBJECT_PENALTY * sizes**2)).astype(x.dtype)
+    directions = directions.astype(x.dtype)
+    return lambda rows: rows - rows @ directions.T * shrunk @ directions
+
+
+def _regress(x: Array, lesson: Lesson, freedom: float) -> tuple[Array, Array]:
+    shrink, rows = _without_subjects(x, lesson), len(x)
+    weights, bias = logistic(
+        shrink(x), lesson.y, lesson.weights * rows, C=freedom / rows / x.shape[1]
+    )
+    return shrink(weights.T).T, bias
+
+
+def _linear(wanted: Array, freedom: float, lesson: Lesson) -> Smooth:
+    columns, classes = wanted[lesson.view.columns], lesson.y.max() + 1
+    weights, bias = np.zeros((len(columns), classes)), np.zeros(classes)
+    if columns.any():
+        weights[columns], bias = _regress(lesson.scaled[:, columns], lesson, freedom)
+    return Smooth(None, weights, bias)
+
+
+def _additive(freedom: float, lesson: Lesson) -> Smooth:
+    return Smooth(STEPS, *_regress(STEPS.apply(lesson.scaled), lesson, freedom))
+
+
+def _kernel(freedom: float, lesson: Lesson) -> Smooth:
+    layer = Layer.of_cosines(lesson.emphasis(0) * 0.7, _COSINES, lesson.seed)
+    return Smooth(layer, *_regress(layer.apply(lesson.scaled), lesson, 4 * freedom))
