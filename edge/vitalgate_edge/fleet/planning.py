@@ -18,7 +18,7 @@ class Plan(NamedTuple):
     result: Result
     detail: str
     model: Model | None = None
-    """The one to swap in."""
+    """The one to run from now on, unless the stream is to be left alone."""
     pushed: tuple[Pushed, ...] = ()
     """What the record lists once that is done."""
 
@@ -38,7 +38,7 @@ class Planner:
             if isinstance(action, Rollback):
                 return self._roll_back(action)
             if self._runs(action):
-                return Plan("unchanged", "it runs this model already")
+                return Plan("unchanged", "it runs this model already", self._running, self._history)
             if action.chunk_bytes > (limit := self._config.limits.payload_bytes):
                 raise UserError(f"its chunks are above the gateway's {limit} bytes: push again")
             return None if content is None else self._install(action, content)

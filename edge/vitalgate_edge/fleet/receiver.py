@@ -133,7 +133,8 @@ class Receiver(Addon):
                 self._follow(transfer)
                 self._progressed.add(stream)
                 return
-            store.write(_after(record, update, plan, store), content if plan.model else None)
+            new_file = content if plan.result == "applied" else None
+            store.write(_after(record, update, plan, store), new_file)
         except (OSError, NewerFormat) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             text = f"cannot store {_storing(stream)}: {cause}"

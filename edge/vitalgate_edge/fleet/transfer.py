@@ -4,7 +4,8 @@ from vitalgate_edge.fleet.protocol import Install, Update
 
 # One subscription to this many topics also fits any broker's packet limit.
 _CHUNKS_AT_ONCE = 4
-_PATIENCE_S = (5.0, 300.0)
+# Patience only grows: on a slow link, asking again too soon would fill it with repeats.
+_PATIENCE_S = (2.0, 300.0)
 
 
 class Transfer:
@@ -36,12 +37,11 @@ class Transfer:
         data = self.update.read_chunk(self.wanted[topic], payload)
         if data is not None:
             self._chunks[self.wanted.pop(topic)] = data
-            self._patience_s = _PATIENCE_S[0]
             self._due_s = steady_s + self._patience_s if self.received < self.total else 0.0
         return data is not None
 
     def is_due(self, steady_s: float) -> bool:
-        """True when it is time for the next try, and ever more rarely while nothing comes."""
+        """True when it is time for the next try, which comes ever more rarely."""
         if steady_s < self._due_s:
             return False
         self._due_s = steady_s + self._patience_s
