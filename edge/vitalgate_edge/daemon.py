@@ -178,7 +178,11 @@ class Daemon:
         now, for_streams = read_clocks(), batch
         for addon in self.addons:
             if addon.subscriptions:
-                for_streams = [m for m in for_streams if not _hand_to(addon, m)]
+                # paho's matching is slow, and the first level, never a wildcard, rules most out.
+                roots = tuple({topic.split("/")[0].encode() for topic in addon.subscriptions})
+                for_streams = [
+                    m for m in for_streams if not (m.topic.startswith(roots) and _hand_to(addon, m))
+                ]
         letters = self.ledger.receive(for_streams, now)
         self.reporter.note_batch(len(batch), time.monotonic() - self._inbox_since_s)
         self.reporter.report(letters, now)
