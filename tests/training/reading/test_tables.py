@@ -192,3 +192,8 @@ def test_damage_gives_a_dataset_or_a_clear_error(tmp_path_factory, content, edit
     with contextlib.suppress(UserError):
         dataset = load_for_training(path, DataOptions(target="last"))
         assert dataset.x.shape == (len(dataset.labels), len(dataset.inputs))
+
+
+def test_a_code_written_as_a_float_is_the_same_class(write, load):
+    path = write("x,label\n5,1.000000e+00\n2,1.0\n3,2\n")
+    assert load(path).labels.tolist() == ["1", "1", "2"]

@@ -14,6 +14,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_training.readers.options import pairs
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
+_SCIENTIFIC = re.compile(r"-?\d(?:\.\d+)?[eE][+-]\d\d?")
 
 
 def name_key(name: str) -> str:
@@ -24,6 +25,8 @@ def name_key(name: str) -> str:
 def tidy_text(text: str) -> str:
     """A label, id or category without stray spaces, or the `.0` that a code gains as a float."""
     text = " ".join(unicodedata.normalize("NFC", text).split())
+    if _SCIENTIFIC.fullmatch(text):
+        text = repr(float(text))
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
