@@ -36,11 +36,11 @@ CASES = {
     "sensor_logger.json": (
         "sensor-logger",
         """preset = "sensor-logger"
-        channels = { x = "accelerometer.x", turn = "gyroscope.z", level = "battery.batteryLevel" }""",
+        channels = { x = "accelerometer.x", w = "gyroscope.z", full = "battery.batteryLevel" }""",
         [
             ("phone-demo-01", "x", [0.05, 0.06, 0.07], [T0, T0 + 0.01, T0 + 0.021]),
-            ("phone-demo-01", "turn", [0.003], [T0 + 0.004]),
-            ("phone-demo-01", "level", [0.8], [T0 + 0.015]),
+            ("phone-demo-01", "w", [0.003], [T0 + 0.004]),
+            ("phone-demo-01", "full", [0.8], [T0 + 0.015]),
         ],
     ),
     "sensor_logger_watch.json": (

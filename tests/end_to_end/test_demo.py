@@ -1,0 +1,30 @@
+import re
+import subprocess
+
+from tests.support.daemon import VITALGATE
+
+
+def demo(*options):
+    done = subprocess.run(
+        [*VITALGATE, "demo", *options], capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stdout, done.stderr
+
+
+def test_the_demo_shows_diagnoses_on_its_own_broker_and_ends():
+    shown, log = demo("--duration", "5")
+    assert re.search(r"^biopsy +clinic +(ok|uncertain) +(benign|malignant)", shown, re.MULTILINE)
+    assert re.search(
+        r"^simulated-rhythm +simulated-\d +(ok|uncertain) +(ir)?regular", shown, re.MULTILINE
+    )
+    assert "live page at http://127.0.0.1:" in log
+
+
+def test_the_demo_plays_your_data_on_your_broker(data, broker):
+    client = broker.client("vitalgate/demo/diagnosis/#")
+    table = data / "tables/statlog-heart.csv"
+    shown, _ = demo("--data", table, "--broker", broker.url, "--speed", "max")
+    assert "270 diagnoses arrived" in shown
+    assert len(client.wait_for("#", 270)) == 270

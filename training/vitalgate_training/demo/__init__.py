@@ -1,0 +1,144 @@
+"""The whole job in one go: train, run the real daemon, play data to it, and show what it says."""
+
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import paho.mqtt.client as mqtt
+
+from vitalgate_edge.config import BrokerConfig
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.mqtt.session import connected_client
+from vitalgate_edge.topics import output_topic
+from vitalgate_training.demo.broker import embedded_broker
+from vitalgate_training.replay import replay
+
+if TYPE_CHECKING:
+    from vitalgate_training.demo.acts import Act
+
+GATEWAY = "demo"
+_START_TIMEOUT_S = 60
+_LAST_WORDS_S = 1
+
+
+def run_demo(
+    make_acts: Callable[[Path], list["Act"]],
+    broker: BrokerConfig | None,
+    page_port: int,
+    duration_s: float,
+) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vitalgate-demo-")))
+        broker = broker or stack.enter_context(embedded_broker())
+        screen = stack.enter_context(_watching(broker))
+        acts = make_acts(folder)
+        (config := folder / "gateway.toml").write_text(_config(acts, broker, page_port))
+        stack.enter_context(_daemon(config, screen))
+        print(f"Playing. Diagnoses are on {broker.url}, under {output_topic(GATEWAY)}/", flush=True)
+        _play(acts, broker, duration_s)
+    print(f"{screen.diagnoses} diagnoses arrived.")
+
+
+def _input_topic(act: "Act") -> str:
+    return f"vitalgate-demo/{act.stream}/{{device}}"
+
+
+def _config(acts: list["Act"], broker: BrokerConfig, page_port: int) -> str:
+    tables: dict[str, dict[str, Any]] = {
+        "gateway": {"name": GATEWAY, "runtime_dir": "runtime"},
+        "broker": msgspec.structs.asdict(broker),
+        "web": {"port": page_port},
+        **{f"streams.{a.stream}": {"topic": _input_topic(a), "model": a.model} for a in acts},
+    }
+    lines = []
+    for name, table in tables.items():
+        lines.append(f"[{name}]")
+        for key, value in table.items():
+            if value is not None:
+                plain = str(value.absolute()) if isinstance(value, Path) else value
+                lines.append(f"{key} = {json.dumps(plain, ensure_ascii=False)}")
+    return "\n".join(lines)
+
+
+class _Screen:
+    """Prints what the gateway publishes."""
+
+    def __init__(self) -> None:
+        self.online = threading.Event()
+        self.diagnoses = 0
+        self.retained_topics: set[str] = set()
+
+    def show(self, _client: Any, _userdata: Any, message: mqtt.MQTTMessage) -> None:
+        kind = message.topic.split("/")[2]
+        if kind in ("state", "status"):
+            self.retained_topics.add(message.topic)
+            if message.payload == b"online" and not message.retain:
+                self.online.set()
+        elif kind in ("diagnosis", "episode"):
+            self.diagnoses += kind == "diagnosis"
+            with suppress(BrokenPipeError):
+                print(_line(json.loads(message.payload)), flush=True)
+
+
+def _line(body: dict[str, Any]) -> str:
+    who = f"{body['stream']:<18}{body['device']:<14}"
+    if "event" in body:
+        return f"{who}** episode {body['event']} **"
+    probability = "" if body["probability"] is None else f"{body['probability']:.2f}"
+    alarm = "alarm" * body["alarm"]
+    return f"{who}{body['status']:<13}{body['label']:<12} {probability:<6}{alarm}".rstrip()
+
+
+@contextmanager
+def _watching(broker: BrokerConfig) -> Iterator[_Screen]:
+    screen = _Screen()
+    with connected_client(broker) as client:
+        client.on_message = screen.show
+        client.subscribe(f"{output_topic(GATEWAY)}/#", qos=1)
+        try:
+            yield screen
+        finally:  # the broker may be the user's own
+            for topic in list(screen.retained_topics):
+                client.publish(topic, b"", retain=True).wait_for_publish(_LAST_WORDS_S)
+
+
+@contextmanager
+def _daemon(config: Path, screen: _Screen) -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-m", "vitalgate_edge", "run", config]) as daemon:
+        try:
+            deadline_s = time.monotonic() + _START_TIMEOUT_S
+            while not screen.online.wait(0.1):
+                if daemon.poll() is not None or time.monotonic() > deadline_s:
+                    raise UserError("the gateway did not come online; its log above says why")
+            yield
+        finally:
+            daemon.terminate()
+
+
+def _play(acts: list["Act"], broker: BrokerConfig, duration_s: float) -> None:
+    stop, ends_s = threading.Event(), time.monotonic() + duration_s
+    with ThreadPoolExecutor() as pool:
+        players = [
+            pool.submit(
+                replay, a.data, broker, _input_topic(a), speed=a.speed, options=a.options, stop=stop
+            )
+            for a in acts
+        ]
+        with suppress(KeyboardInterrupt):
+            while time.monotonic() < ends_s and not all(player.done() for player in players):
+                time.sleep(0.1)
+        stop.set()
+        for player in players:
+            player.result()
+    time.sleep(_LAST_WORDS_S)
