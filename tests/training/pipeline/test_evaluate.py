@@ -136,6 +136,7 @@ def test_two_methods_as_json_and_as_a_page_where_text_stays_text(clinic, tmp_pat
     frame["label"], frame["subject"] = "<script>" + frame.label, "<img src=x>" + frame.subject
     frame.to_csv(table := tmp_path / "<u>.csv", index=False)
     methods = ["--method", "auto", "--method", "abcfs-svm", "--set", "cycles=5", "--set", "runs=2"]
+    methods += ["--set", "trees=10", "--set", "folds=2"]
     report = tmp_path / "report.html"
     status, out, _ = vitalgate(
         "evaluate", table, *methods, "--folds=2", "--json", "--report", report

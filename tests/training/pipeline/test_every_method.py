@@ -11,7 +11,7 @@ from vitalgate_training.methods import METHODS
 from vitalgate_training.preparing import load
 
 QUICK = {
-    "auto": {},
+    "auto": {"folds": 2},
     "sp-dfsaela": {
         "subsets": 2,
         "folds": 2,

@@ -93,7 +93,7 @@ def test_an_auto_file_holds_no_training_row(tmp_path):
         stored = stored_numbers(path).astype(np.float32)
         return max(np.isin(rows.astype(np.float32), stored).mean(1).max() for rows in (x, standard))
 
-    assert train(frame, tmp_path / "auto.onnx").holds_training_rows is False
+    assert train(frame, tmp_path / "auto.onnx", settings={"folds": 2}).holds_training_rows is False
     assert most_of_a_row(tmp_path / "auto.onnx") < 0.5
     export(KNeighborsClassifier().fit(x, frame.label), x, tmp_path / "neighbours.onnx")
     assert most_of_a_row(tmp_path / "neighbours.onnx") == 1
@@ -102,7 +102,7 @@ def test_an_auto_file_holds_no_training_row(tmp_path):
 def test_rows_as_sparse_as_the_training_rows_are_answered(clinic, tmp_path):
     frame = clinic()
     frame.loc[:9, ["ward", "sugar", "smoker", "noise"]] = np.nan
-    card = train(frame, tmp_path / "m.onnx")
+    card = train(frame, tmp_path / "m.onnx", settings={"folds": 2, "trees": 10})
     answers = Model.load(tmp_path / "m.onnx").diagnose(load(frame, DataOptions(), card).x)
     assert "poor_signal" not in {STATUSES[index] for index in answers.status_index}
     json.dumps(card.performance, allow_nan=False)

@@ -10,8 +10,10 @@ from vitalgate_edge.arrays import Array
 
 
 def stability(supports: Sequence[Array], rankings: Sequence[Array]) -> dict[str, float]:
-    """Means over every pair of folds; NaN for a method that does not select or rank."""
+    """Means over every pair of folds; NaN for a method that kept every feature."""
     measured = dict.fromkeys(("jaccard", "spearman", "features_kept"), np.nan)
+    if all(support.all() for support in supports):
+        return measured
     if len(supports) > 1:
         pairs = itertools.combinations(supports, 2)
         measured["jaccard"] = float(np.mean([(a & b).sum() / (a | b).sum() for a, b in pairs]))
