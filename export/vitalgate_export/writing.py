@@ -31,8 +31,8 @@ def check_writable(path: Path, sources: Iterable[object]) -> None:
     for source in sources:
         if isinstance(source, str | os.PathLike) and Path(source).resolve() == path.resolve():
             raise UserError(f"cannot write {path}: it is also read; name another file")
-    if path.is_dir():
-        raise UserError(f"cannot write {path}: it is a folder; name a file")
+    if path.exists() and not path.is_file():
+        raise UserError(f"cannot write {path}: it is a folder or a device; name a file")
     try:
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:

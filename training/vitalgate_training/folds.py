@@ -16,6 +16,8 @@ def split(y: ArrayLike, groups: ArrayLike | None, n_folds: int, seed: int | None
     missing from one training side. scikit-learn's StratifiedGroupKFold refuses such tiny classes,
     can leave a fold empty, and takes seconds for tens of thousands of groups.
     """
+    if n_folds < 2:
+        raise UserError(f"cross-validation needs at least 2 folds, not {n_folds}")
     labels = np.unique(np.asarray(y), return_inverse=True)[1]
     rows = np.arange(len(labels))
     members = rows if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]

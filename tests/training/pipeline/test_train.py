@@ -9,6 +9,7 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
 from vitalgate_edge.decision import STATUSES
+from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_training import evaluate, export, train
 from vitalgate_training.loading import DataOptions
@@ -46,6 +47,9 @@ def test_the_same_seed_gives_the_same_bytes_and_no_path_or_subject(table, tmp_pa
     [
         (["--set", "popul=3", *QUICK_SVM], "has degree, folds, generations"),
         ([*QUICK_SVM, "--set", "population=many"], "population"),
+        (["--set", "trees=0"], "trees"),
+        (["--set", "folds=1"], "folds"),
+        (["-o", "."], "name a file"),
         (["--min-sensitivity", 0.9], "--detect"),
         (["--detect", "flu", "--min-sensitivity", 95], "between 0 and 1"),
         (["--coverage", 1], "between 0 and 1"),
@@ -97,6 +101,14 @@ def test_an_auto_file_holds_no_training_row(tmp_path):
     assert most_of_a_row(tmp_path / "auto.onnx") < 0.5
     export(KNeighborsClassifier().fit(x, frame.label), x, tmp_path / "neighbours.onnx")
     assert most_of_a_row(tmp_path / "neighbours.onnx") == 1
+
+
+def test_two_subjects_are_enough_for_a_file_but_not_for_a_claim(clinic, tmp_path):
+    frame = clinic()
+    card = train(frame.assign(subject=frame.label + "-ward"), tmp_path / "m.onnx")
+    assert card.performance["auroc"] <= 0.5
+    with pytest.raises(UserError, match="at least two"):
+        evaluate(frame.assign(subject=frame.label + "-ward"))
 
 
 def test_rows_as_sparse_as_the_training_rows_are_answered(clinic, tmp_path):

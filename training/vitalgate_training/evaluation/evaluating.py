@@ -59,8 +59,6 @@ def evaluate(
         check_writable(Path(report), sources=[data, model])
     if model is None:
         aims = Aims(options.detect, min_sensitivity, coverage)
-        if folds < 2:
-            raise UserError("--folds must be at least 2")
         with on_cluster(scheduler):
             named = [method] if isinstance(method, str) else method or [DEFAULT_METHOD]
             dataset = training_data(data, options)
@@ -92,8 +90,9 @@ def _of_methods(
 ) -> Evaluation:
     methods = [each for name in named for each in (METHODS if name == "all" else [name])]
     recipes = make_recipes(methods, dataset, settings, aims, seed)
-    labels, features = np.asarray(dataset.labels), encode(dataset)
-    folds, trials = split(labels, dataset.groups, n_folds, seed), []
+    labels = np.asarray(dataset.labels)
+    folds = split(labels, dataset.groups, n_folds, seed)
+    features, trials = encode(dataset), []
     for recipe in recipes:
         try:
             trials.append(

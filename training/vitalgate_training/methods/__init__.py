@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Mapping
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from vitalgate_edge.errors import UserError
@@ -62,4 +63,17 @@ def apply_settings(classifiers: Mapping[str, Any], settings: Mapping[str, Any]) 
             )
             raise UserError(f"there is no setting {name!r}: {known}")
         for classifier in takers:
-            classifier.set_params(**{name: value})
+            _set(classifier, name, value)
+
+
+def _set(classifier: Any, name: str, value: Any) -> None:
+    """A wrong value fails here, and not after the methods ahead of it have been fitted."""
+    default = classifier.get_params()[name]
+    classifier.set_params(**{name: value})
+    if hasattr(classifier, "_parameter_constraints"):
+        try:
+            classifier._validate_params()
+        except ValueError as error:
+            raise UserError(str(error)) from None
+    elif type(default) is int and not (isinstance(value, Integral) and int(value) > 0):
+        raise UserError(f"the setting {name!r} is a whole number above 0, not {value!r}")
