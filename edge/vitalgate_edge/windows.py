@@ -167,8 +167,11 @@ def _last_sample(window: Window, track: Track, first: int, stop: int) -> int | N
         times[stop - 1] <= due_s + max(exact_s, track.jitter_s)
     ):
         return None  # it may yet prove to be jitter
-    timed = bisect_left(times, due_s - track.period_s / 2, first, stop)
-    return timed if timed < stop else None
+    # The nearest sample, judged without waiting for the one after it.
+    before = bisect_left(times, due_s, first + 1, stop) - 1
+    step_s = (times[before] - times[first]) / (before - first) if before > first else track.period_s
+    nearest = before if due_s - times[before] <= step_s / 2 else before + 1
+    return nearest if nearest < stop else None
 
 
 def _wobble_s(track: Track, first: int, last: int) -> float:
@@ -202,17 +205,8 @@ def cut_recording(
     window: Window, inputs: Sequence[Input], signals: Sequence[Signal]
 ) -> Iterator[Cut]:
     """The windows that the daemon would cut from these samples, whose times must not decrease."""
-    tracks, order = [], [np.argsort(signal.channels) for signal in signals]
-    for signal in signals:
-        channels = tuple(sorted(signal.channels))
-        # Like a stream that states its rate, a recording may be far slower than the model.
-        steps_s = np.diff(signal.times_s[:_SAMPLES_PER_STEP])
-        track = Track.of(window, inputs, channels)
-        if steps_s.size and not window.events:
-            step_s = float(np.median(steps_s))
-            if step_s > 0 and not 0.5 < step_s / track.period_s < 2:
-                track = Track.of(window, inputs, channels, 1 / step_s)
-        tracks.append(track)
+    order = [np.argsort(signal.channels) for signal in signals]
+    tracks = [Track.of(window, inputs, tuple(sorted(signal.channels))) for signal in signals]
     windower = Windower.of(tracks)
     # Step through time, so that the buffers stay small.
     limits_s = [*signals[windower.lead].times_s[_SAMPLES_PER_STEP::_SAMPLES_PER_STEP], math.inf]

@@ -42,7 +42,7 @@ def test_live_equals_predict_however_the_samples_are_split(edges, stamp_each, ga
     core = Core(MODEL).send_all(split(times_s, VALUES, edges, stamp_each)).wait(3)
     model = loaded(MODEL)
     cuts = list(cut_recording(WINDOW, model.card.inputs, [Signal((0, 1), times_s, VALUES)]))
-    assert [d["time"] for d in core.said()] == pytest.approx([c.end_s for c in cuts], abs=0.001)
+    assert [d["time"] for d in core.said()] == pytest.approx([c.end_s for c in cuts], abs=0.001, rel=0)
     assert [d["p_ill"] for d in core.said()] == pytest.approx(
         [None if c.x is None else model.diagnose(c.x[None]).probabilities[0, 0] for c in cuts],
         abs=1e-6,
@@ -52,10 +52,12 @@ def test_live_equals_predict_however_the_samples_are_split(edges, stamp_each, ga
 
 
 @settings(max_examples=30)
-@given(splits, st.sampled_from([13, 15.7, 16.3, 40]))
-def test_resampled_windows_do_not_depend_on_the_split_either(edges, rate_hz):
+@given(splits, st.sampled_from([13, 15.7, 16.3, 40, 67]))
+def test_resampled_windows_equal_predicts_and_do_not_depend_on_the_split(edges, rate_hz):
     times_s = T0 + np.arange(len(VALUES)) / rate_hz
     whole = Core(MODEL).send_all(split(times_s, VALUES, [], True)).said()
+    cuts = cut_recording(WINDOW, loaded(MODEL).card.inputs, [Signal((0, 1), times_s, VALUES)])
+    assert [d["time"] for d in whole] == pytest.approx([c.end_s for c in cuts], abs=0.001, rel=0)
     assert len(whole) >= 4
     assert Core(MODEL).send_all(split(times_s, VALUES, edges, True)).wait(3).said() == whole
 
