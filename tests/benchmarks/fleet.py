@@ -1,5 +1,6 @@
 """How long `push` takes, and how long diagnoses wait meanwhile."""
 
+import socket
 import subprocess
 import tempfile
 import time
@@ -29,6 +30,7 @@ def model_of(size_mb):
 def measure(folder, broker, size_mb):
     (path := folder / "new.onnx").write_bytes(model_of(size_mb))
     client, sent_s = broker.client("vitalgate/g/diagnosis/#"), []
+    client.paho.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     options = ["--all", "--stream", "s", "--broker", broker.url, "--signing-key", folder / "key"]
     started_s = time.monotonic()
     push = subprocess.Popen([*VITALGATE, "push", path, *options], stdout=subprocess.DEVNULL)

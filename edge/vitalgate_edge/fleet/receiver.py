@@ -63,7 +63,7 @@ class Receiver(Addon):
 
     def on_tick(self) -> bool:
         for stream, transfer in list(self._transfers.items()):
-            if transfer.is_due(time.monotonic()):
+            if time.monotonic() >= transfer.due_s:
                 self._advance(stream, transfer)
         for stream in self._progressed & self._transfers.keys():
             self._report_standing(stream)
@@ -87,8 +87,9 @@ class Receiver(Addon):
                 result: Result = "skipped" if manifest.gateway is None else "refused"
                 self._turned_away[stream] = update.id, result, "it has no stream of this name"
             elif self._is_fresh(update, message.retain):
-                self._transfers[stream] = Transfer(update)
+                self._transfers[stream] = transfer = Transfer(update)
                 self._follow()
+                self._advance(stream, transfer)
         except Refusal as refusal:
             if ours:
                 self._turned_away[stream] = update_id(message.payload), "refused", str(refusal)
@@ -123,6 +124,7 @@ class Receiver(Addon):
     def _advance(self, stream: str, transfer: Transfer) -> None:
         """Finish the update if it can be, and otherwise ask for its chunks, perhaps again."""
         daemon, update = self._daemon, transfer.update
+        transfer.postpone(time.monotonic())
         store, content = Store(daemon.config, stream), transfer.content
         try:
             record = _writable_record(store)

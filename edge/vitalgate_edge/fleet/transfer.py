@@ -5,7 +5,7 @@ from vitalgate_edge.fleet.protocol import Install, Update
 # One subscription to this many topics also fits any broker's packet limit.
 _CHUNKS_AT_ONCE = 4
 # Patience only grows: on a slow link, asking again too soon would fill it with repeats.
-_PATIENCE_S = (2.0, 300.0)
+_PATIENCE_S = (1.0, 300.0)
 
 
 class Transfer:
@@ -16,7 +16,7 @@ class Transfer:
         self.wanted: dict[str, int] = {}
         """The chunks that we have asked for and lack, by topic."""
         self._chunks: dict[int, bytes] = {}
-        self._patience_s, self._due_s = _PATIENCE_S[0], 0.0
+        self._patience_s, self.due_s = _PATIENCE_S[0], 0.0
 
     @property
     def received(self) -> int:
@@ -37,13 +37,10 @@ class Transfer:
         data = self.update.read_chunk(self.wanted[topic], payload)
         if data is not None:
             self._chunks[self.wanted.pop(topic)] = data
-            self._due_s = steady_s + self._patience_s if self.received < self.total else 0.0
+            self.due_s = steady_s + self._patience_s if self.received < self.total else 0.0
         return data is not None
 
-    def is_due(self, steady_s: float) -> bool:
-        """True when it is time for the next try, which comes ever more rarely."""
-        if steady_s < self._due_s:
-            return False
-        self._due_s = steady_s + self._patience_s
+    def postpone(self, steady_s: float) -> None:
+        """Set the time of the next try."""
+        self.due_s = steady_s + self._patience_s
         self._patience_s = min(2 * self._patience_s, _PATIENCE_S[1])
-        return True

@@ -163,7 +163,8 @@ class Pusher:
     def _sign(self, action: Install | Rollback) -> list[Update]:
         """Updates are numbered by our clock, or from the last one if our clock is behind that."""
         now_ms = time.time_ns() // 10**6
-        known = [earlier.sequence for earlier in (*self._earlier, *self._roll_call.latest.values())]
+        known = [manifest.sequence for manifest in self._earlier]
+        known += [outcome.sequence for outcome in self._roll_call.latest.values()]
         sequence = max([now_ms, *(n + 1 for n in known if n < now_ms + _MAX_LEAD_MS)])
         return [
             Update.sign(Manifest(audience, self._stream, sequence, action), self._key)
