@@ -1,12 +1,36 @@
-"""A real browser, and plain requests to a gateway's live page."""
+"""Records to send, a real browser, and plain requests to a gateway's live page."""
 
 import http.client
+import json
 import re
 import shutil
+import subprocess
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 from playwright.sync_api import sync_playwright
+
+WEB = "[web]\nport = 0\n"
+ILL, WELL, UNREADABLE = {"a": 3, "b": 3}, {"a": -3, "b": -3}, {"a": None, "b": None}
+
+
+def send(client, device, *records):
+    for record in records:
+        client.publish(f"in/s/{device}", record)
+
+
+def edit_config(gateway, old, new):
+    gateway.config.write_text(gateway.config.read_text().replace(old, new))
+    gateway.reload()
+
+
+@contextmanager
+def running(command, log):
+    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 @contextmanager
@@ -32,3 +56,7 @@ def fetch(gateway, path, method="GET", **headers):
         response = link.getresponse()
         response.text = response.read().decode()
         return response
+
+
+def board(gateway, query=""):
+    return json.loads(fetch(gateway, f"/board.json?{query}").text)

@@ -1,7 +1,10 @@
 """When a wearer's newest diagnosis has stopped saying anything about the present."""
 
 from vitalgate_edge.clocks import Now
+from vitalgate_edge.decision import Status
 
+OUTDATED = "outdated"
+CURRENT_STATUSES = (*map(str, Status), OUTDATED)
 # Room for a device's clock to be a little behind ours.
 _CLOCK_SLACK_S = 30.0
 
@@ -11,5 +14,8 @@ def age_s(time_s: float, heard_s: float, now: Now) -> float:
     return max(now.wall_s - time_s, now.steady_s - heard_s, 0)
 
 
-def is_outdated(age_s: float, silence_s: float) -> bool:
-    return age_s > silence_s + _CLOCK_SLACK_S
+def current_status(
+    status: Status, time_s: float, heard_s: float, silence_s: float, now: Now
+) -> str:
+    is_old = age_s(time_s, heard_s, now) > silence_s + _CLOCK_SLACK_S
+    return OUTDATED if is_old and status != Status.NO_DATA else status

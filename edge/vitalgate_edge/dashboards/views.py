@@ -8,7 +8,7 @@ import msgspec
 
 from vitalgate_edge.clocks import Now
 from vitalgate_edge.dashboards.board import TRACE_POINTS, Snapshot, Wearer
-from vitalgate_edge.dashboards.freshness import age_s, is_outdated
+from vitalgate_edge.dashboards.freshness import CURRENT_STATUSES, OUTDATED, age_s, current_status
 from vitalgate_edge.decision import Status
 
 # The page's groups, most urgent first.
@@ -76,15 +76,14 @@ def board_json(snapshot: Snapshot, now: Now, search: str, only: str, limit: int)
 
 
 def _status(snapshot: Snapshot, wearer: Wearer, now: Now) -> str:
-    age = age_s(wearer.time_s, wearer.heard_s, now)
-    outdated = is_outdated(age, snapshot.streams[wearer.stream].silence_s)
-    return "outdated" if outdated and wearer.status != Status.NO_DATA else wearer.status
+    silence_s = snapshot.streams[wearer.stream].silence_s
+    return current_status(wearer.status, wearer.time_s, wearer.heard_s, silence_s, now)
 
 
 def _group(snapshot: Snapshot, wearer: Wearer, now: Now) -> str:
     if wearer.episode_since_s is not None:
         return "alarm"
-    if _status(snapshot, wearer, now) in (Status.NO_DATA, "outdated"):
+    if _status(snapshot, wearer, now) in (Status.NO_DATA, OUTDATED):
         return "silent"
     return "no_answer" if wearer.probability is None else "answering"
 
@@ -110,7 +109,7 @@ def metrics_text(snapshot: Snapshot, now: Now) -> bytes:
     by_status = {
         _labels(stream=stream, status=status): statuses[stream, status]
         for stream in snapshot.streams
-        for status in (*Status, "outdated")
+        for status in CURRENT_STATUSES
     }
     by_stream = {_labels(stream=stream): alarms[stream] for stream in snapshot.streams}
     models = {_labels(stream=stream, model=model): 1 for stream, model in health.models.items()}

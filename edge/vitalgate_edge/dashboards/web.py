@@ -45,6 +45,9 @@ class LivePage(Addon):
         if not (access.tls or is_loopback(host)):
             log.warning("the live page is not encrypted: set cert_file and key_file in [web]")
 
+    def on_connect(self) -> None:
+        self.on_tick()
+
     def on_letters(self, letters: list[tuple[bytes, bytes]]) -> None:
         self._board.note_letters(letters)
 

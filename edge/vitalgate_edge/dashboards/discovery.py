@@ -1,0 +1,117 @@
+"""The messages that Home Assistant reads. Its templates are constants, so no name becomes code."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from vitalgate_edge.dashboards.freshness import CURRENT_STATUSES, OUTDATED
+from vitalgate_edge.decision import Status
+from vitalgate_edge.messages import Diagnosis
+from vitalgate_edge.topics import output_topic
+
+_ANSWERS = (Status.OK, Status.UNCERTAIN)
+_NO_ANSWERS = tuple(status for status in CURRENT_STATUSES if status not in _ANSWERS)
+# Home Assistant reads these as "no state", and a state holds at most 255 characters.
+_RESERVED = ("", "None", "unknown", "unavailable", *_NO_ANSWERS)
+_MAX_LABEL_LENGTH = 240
+
+
+class Current(Struct):
+    """What Home Assistant shows of a wearer: sent on a change, and then every `refresh_s`."""
+
+    diagnosis: str
+    """The label, or the status where there is no answer."""
+    status: str
+    """That of the newest diagnosis, or `outdated` if it is too old to describe the present."""
+    probability: float | None
+    alarm: Literal[0, 1] | None
+    """Null where there is neither an open episode nor an answer."""
+
+
+def shown_labels(classes: Sequence[str]) -> dict[str, str]:
+    """Each class as a state. If any would be misread, all get their index, as in `None (0)`."""
+    shown = [name[:_MAX_LABEL_LENGTH].strip() for name in classes]
+    if len({*shown, *_RESERVED}) < len(shown) + len(_RESERVED):
+        shown = [f"{name} ({index})".strip() for index, name in enumerate(shown)]
+    return dict(zip(classes, shown, strict=True))
+
+
+def current(latest: Diagnosis, status: str, labels: dict[str, str]) -> Current:
+    if status in _ANSWERS:
+        if latest.label in labels:
+            return Current(labels[latest.label], status, latest.probability, latest.alarm)
+        status = OUTDATED  # the answer of an earlier model, with other classes
+    return Current(status, status, None, latest.alarm or None)
+
+
+def current_topic(gateway: str, stream: str, device: str) -> str:
+    return output_topic(gateway, "current", stream, device)
+
+
+def identifier(gateway: str, stream: str, device: str) -> str:
+    """Ids may hold only `[a-zA-Z0-9_-]`, and cleaning names would let two wearers collide."""
+    digest = hashlib.sha256(current_topic(gateway, stream, device).encode())
+    return f"vitalgate_{digest.hexdigest()[:32]}"
+
+
+def describe(
+    gateway: str, stream: str, device: str, labels: dict[str, str], refresh_s: int
+) -> bytes:
+    """One wearer's discovery message."""
+    entities: dict[str, dict[str, object]] = {
+        # A value missing from `options` would leave the one before it on show, as if fresh.
+        "diagnosis": {
+            "platform": "sensor",
+            "device_class": "enum",
+            "options": [*labels.values(), *_NO_ANSWERS],
+            "icon": "mdi:stethoscope",
+            "value_template": "{{ value_json.diagnosis }}",
+        },
+        "probability": {
+            "platform": "sensor",
+            "unit_of_measurement": "%",
+            "suggested_display_precision": 0,
+            "icon": "mdi:gauge",
+            "value_template": (
+                "{{ None if value_json.probability is none"
+                " else (100 * value_json.probability) | round(1) }}"
+            ),
+        },
+        "alarm": {
+            "platform": "binary_sensor",
+            "device_class": "problem",
+            "payload_on": "1",
+            "payload_off": "0",
+            "value_template": "{{ value_json.alarm }}",
+        },
+        "status": {
+            "platform": "sensor",
+            "device_class": "enum",
+            "options": CURRENT_STATUSES,
+            "icon": "mdi:signal",
+            "value_template": "{{ value_json.status }}",
+        },
+    }
+    wearer = identifier(gateway, stream, device)
+    expiry = {"expire_after": 3 * refresh_s}
+    return msgspec.json.encode(
+        {
+            "device": {
+                "identifiers": [wearer],
+                "name": f"{device} ({stream})",
+                "manufacturer": "vitalgate",
+                "model": f"{stream} on {gateway}",
+            },
+            "origin": {"name": "vitalgate"},
+            "availability_topic": output_topic(gateway, "status"),
+            "state_topic": current_topic(gateway, stream, device),
+            "qos": 1,
+            "components": {
+                key: {"name": key.title(), "unique_id": f"{wearer}_{key}", **entity, **expiry}
+                for key, entity in entities.items()
+            },
+        }
+    )
