@@ -10,6 +10,7 @@ import numpy as np
 
 from vitalgate_edge.answering import state_of
 from vitalgate_edge.config import Config, load_config
+from vitalgate_edge.dashboards.access import Access
 from vitalgate_edge.errors import Refusal, UserError
 from vitalgate_edge.gateway import ONLY_DEVICE, Gateway
 from vitalgate_edge.inspection import describe_window
@@ -29,6 +30,8 @@ _VALUES_SHOWN = 8
 def check_gateway(config_path: Path, offline: bool) -> None:
     config = load_config(config_path)
     gateway, endpoint = Gateway(config, load_models(config)), Endpoint(config.broker)
+    if config.web:
+        Access(config.web)
     print(f"ok    config {config_path}")
     for name, stream in gateway.streams.items():
         card = stream.model.card
