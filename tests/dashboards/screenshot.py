@@ -57,7 +57,7 @@ def main(folder):
         chromium() as browser,
     ):
         pages = {
-            "live-page": browser.new_page(viewport={"width": 1440, "height": 860}),
+            "live-page": browser.new_page(viewport={"width": 1440, "height": 880}),
             "live-page-phone": browser.new_page(
                 viewport={"width": 390, "height": 844}, color_scheme="dark"
             ),

@@ -6,8 +6,9 @@ from base64 import b64decode
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.dashboards.support import ILL, UNREADABLE, WELL
-from tests.support.core import T0, Core, loaded
-from tests.support.models import toy_model
+from tests.support.core import T0, Core, frames, loaded, noise
+from tests.support.models import RATE_HZ, toy_model
+from vitalgate_edge.card import Window
 from vitalgate_edge.clocks import Now
 from vitalgate_edge.dashboards import views
 from vitalgate_edge.dashboards.board import EVENTS_KEPT, TRACE_POINTS, Board
@@ -18,8 +19,8 @@ HEALTH = dict.fromkeys(Health.__struct_fields__, 0) | {"connected": True, "probl
 
 
 class Ward(Core):
-    def __init__(self, stream=""):
-        super().__init__(toy_model(), f'topic = "in/{{device}}"\n{stream}')
+    def __init__(self, stream="", window=None):
+        super().__init__(toy_model(window=window), f'topic = "in/{{device}}"\n{stream}')
         self.board = Board("g")
 
     def snapshot(self, **health):
@@ -79,6 +80,12 @@ def test_an_old_diagnosis_is_not_current():
     assert ward.column("status") == ["outdated", "ok"]
     ward.now = Now(ward.now.steady_s + 400, T0 + 400)  # with no tick, as when input is held up
     assert ward.column("status") == ["outdated", "outdated"]
+
+
+def test_a_diagnosis_stays_current_until_the_next_window_is_due():
+    minutes = Window(samples=120 * RATE_HZ, hop=120 * RATE_HZ, rate_hz=RATE_HZ)
+    ward = Ward("silence_s = 5", minutes).send_all(frames(noise(230 * RATE_HZ), RATE_HZ), 1)
+    assert (ward.statuses, ward.column("status")) == (["ok"], ["ok"])
 
 
 def test_a_repeated_record_does_not_replace_a_newer_one():

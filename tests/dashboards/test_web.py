@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from tests.dashboards.support import WEB, WELL, board, edit_config, fetch, page_url, send
 from tests.support.broker import wait_until
 from tests.support.certificates import make_certificates
+from tests.support.daemon import VITALGATE
 from vitalgate_edge.dashboards.access import Access
 from vitalgate_edge.dashboards.server import MAX_CONNECTIONS, MAX_REQUEST_BYTES
 from vitalgate_edge.dashboards.settings import WebConfig
@@ -119,6 +120,12 @@ def test_unsafe_settings_are_refused(settings, cause, monkeypatch, tmp_path):
     settings = {key: tmp_path / text if "file" in key else text for key, text in settings.items()}
     with pytest.raises(UserError, match=cause):
         Access(WebConfig(**settings))
+
+
+def test_check_refuses_a_page_beyond_loopback_with_no_token(gateway_with):
+    gateway = gateway_with('[web]\nhost = "0.0.0.0"')
+    result = subprocess.run([*VITALGATE, "check", gateway.config], capture_output=True, text=True)
+    assert result.returncode == 2 and "set token_file or token_env" in result.stderr
 
 
 def test_a_port_in_use_is_a_clear_error(broker, gateway_with):

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from vitalgate_edge.clocks import Now
+from vitalgate_edge.dashboards.freshness import shelf_life_s
 from vitalgate_edge.decision import Status
 from vitalgate_edge.device import Device
 from vitalgate_edge.gateway import Gateway
@@ -37,7 +38,7 @@ class Wearer(Struct, frozen=True, gc=False):
 class StreamFacts(Struct, frozen=True):
     classes: tuple[str, ...]
     alarm_classes: tuple[str, ...]
-    silence_s: float
+    shelf_life_s: float
 
 
 class Snapshot(Struct, frozen=True):
@@ -72,7 +73,7 @@ class Board:
         streams, wearers = {}, {}
         for name, stream in gateway.streams.items():
             classes = stream.model.card.classes, stream.answerer.alarm_classes
-            streams[name] = StreamFacts(*classes, stream.silence_s)
+            streams[name] = StreamFacts(*classes, shelf_life_s(stream))
             # A trace of other classes would mean something else.
             known = self._wearers if streams[name] == self._streams.get(name) else {}
             for device in stream.devices.values():

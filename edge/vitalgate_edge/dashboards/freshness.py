@@ -2,6 +2,7 @@
 
 from vitalgate_edge.clocks import Now
 from vitalgate_edge.decision import Status
+from vitalgate_edge.stream import Stream
 
 OUTDATED = "outdated"
 CURRENT_STATUSES = (*map(str, Status), OUTDATED)
@@ -9,13 +10,18 @@ CURRENT_STATUSES = (*map(str, Status), OUTDATED)
 _CLOCK_SLACK_S = 30.0
 
 
+def shelf_life_s(stream: Stream) -> float:
+    """By this age a diagnosis should have given way to the next, or to `no_data`."""
+    window = stream.model.card.window
+    hop_s = window.hop / window.rate_hz if window else 0
+    return max(stream.silence_s, 1.5 * hop_s) + _CLOCK_SLACK_S
+
+
 def age_s(time_s: float, heard_s: float, now: Now) -> float:
     """A backlog is old by its stamps; what a fast clock stamped is old by its arrival."""
     return max(now.wall_s - time_s, now.steady_s - heard_s, 0)
 
 
-def current_status(
-    status: Status, time_s: float, heard_s: float, silence_s: float, now: Now
-) -> str:
-    is_old = age_s(time_s, heard_s, now) > silence_s + _CLOCK_SLACK_S
+def current_status(status: Status, time_s: float, heard_s: float, limit_s: float, now: Now) -> str:
+    is_old = age_s(time_s, heard_s, now) > limit_s
     return OUTDATED if is_old and status != Status.NO_DATA else status

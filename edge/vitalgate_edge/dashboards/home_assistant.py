@@ -14,7 +14,7 @@ import msgspec
 from vitalgate_edge.addons import Addon
 from vitalgate_edge.courier import Notice
 from vitalgate_edge.dashboards import discovery
-from vitalgate_edge.dashboards.freshness import current_status
+from vitalgate_edge.dashboards.freshness import current_status, shelf_life_s
 from vitalgate_edge.dashboards.settings import HomeAssistantConfig
 from vitalgate_edge.ledger import read_clocks
 from vitalgate_edge.messages import Diagnosis
@@ -109,7 +109,7 @@ class HomeAssistant(Addon):
             return
         latest = _decode(device.latest)
         status = current_status(
-            latest.status, latest.time, max(device.heard_s), stream.silence_s, read_clocks()
+            latest.status, latest.time, max(device.heard_s), shelf_life_s(stream), read_clocks()
         )
         current = discovery.current(latest, status, self._labels[stream_name])
         topic = discovery.current_topic(self._gateway, stream_name, name)

@@ -76,8 +76,8 @@ def board_json(snapshot: Snapshot, now: Now, search: str, only: str, limit: int)
 
 
 def _status(snapshot: Snapshot, wearer: Wearer, now: Now) -> str:
-    silence_s = snapshot.streams[wearer.stream].silence_s
-    return current_status(wearer.status, wearer.time_s, wearer.heard_s, silence_s, now)
+    limit_s = snapshot.streams[wearer.stream].shelf_life_s
+    return current_status(wearer.status, wearer.time_s, wearer.heard_s, limit_s, now)
 
 
 def _group(snapshot: Snapshot, wearer: Wearer, now: Now) -> str:
