@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,12 @@ from vitalgate_training.readers.tables import Roles, read_table
 
 
 def example_rows(data: Any, wanted: Sequence[str] | None, options: DataOptions) -> Dataset:
-    """`wanted` are the columns that the model asks for by name, if it does."""
+    """`wanted` are the columns that the model asks for by name, if it does.
+
+    A table's `x` is float64 here, so that the check shows what the file's float32 loses.
+    """
     if isinstance(data, Dataset):
-        return data
+        return data if data.window else replace(data, x=data.x.astype(str).astype(float))
     if isinstance(data, str | os.PathLike):
         path = Path(data)
         if options.window is not None or holds_signals(path):
@@ -59,7 +63,7 @@ def _from_table(
         for i, each in zip(columns, values, strict=True)
     )
     x = np.column_stack([each.as_numbers() if isinstance(each, Texts) else each for each in values])
-    return as_dataset(x.astype(np.float32), inputs, roles.labels(), roles)
+    return as_dataset(x, inputs, roles.labels(), roles)
 
 
 def _from_windows(x: Array, options: DataOptions) -> Dataset:

@@ -65,6 +65,7 @@ def export(
     dataset = example_rows(data, adapter.columns, replace(options, detect=None))
     dataset = labelled_rows(dataset) if held_out else dataset
     answers = _answers(adapter, dataset.x, dataset)
+    dataset = replace(dataset, x=dataset.x.astype(np.float32))
     form = Outputs.judged(answers, "probabilities" if adapter.transparent else outputs)
     unsorted = form.probabilities(answers)
     names = _class_names(classes, adapter.classes, dataset.labels, unsorted)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from vitalgate_training.readers.names import Names
@@ -21,6 +20,7 @@ def as_table(frame: Any, options: DataOptions) -> Table:
 
 
 def _cells(column: Any) -> pa.Array:
-    if pd.api.types.is_float_dtype(column) and not column.hasnans:
+    """Other numbers go through text, where a float32's 0.2 is 0.2 again."""
+    if column.dtype == np.float64 and not column.hasnans:
         return pa.array(column.to_numpy(float))
     return pa.array(column.astype("string").fillna("").to_numpy(object), pa.string())

@@ -16,7 +16,7 @@ from vitalgate_export.graph import Tensor
 
 
 class Adapter(Protocol):
-    """`x` is as a model file takes it, and `inputs` describes it."""
+    """`x` is laid out as a model file takes it, and `inputs` describes it."""
 
     name: str
     columns: list[str] | None
@@ -26,7 +26,7 @@ class Adapter(Protocol):
     """Our converters see all that it holds, and it gives probabilities, never logits."""
 
     def answer(self, x: Array, inputs: Sequence[Input]) -> Array:
-        """What the model itself gives, in its own library."""
+        """What the model itself gives, in its own library, for values at their full precision."""
 
     def to_graph(self, x: Tensor, inputs: Sequence[Input]) -> Tensor: ...
 

@@ -40,13 +40,12 @@ class ScikitAdapter:
     def answer(self, x: Array, inputs: Sequence[Input]) -> Array:
         if x.ndim > 2:
             return np.asarray(self._model.predict_proba(x))
-        numbers = _as_written(x)
         frame = pd.DataFrame(
             {
                 column.name: self._categories(column)[np.nan_to_num(values, nan=-1).astype(int)]
                 if column.categories
                 else values
-                for column, values in zip(inputs, numbers.T, strict=True)
+                for column, values in zip(inputs, x.T, strict=True)
             }
         ).infer_objects()
         if self._names is None:
@@ -57,7 +56,7 @@ class ScikitAdapter:
     def to_graph(self, x: Tensor, inputs: Sequence[Input]) -> Tensor:
         if len(x.graph.shape) > 1:
             return convert(self._model, x)
-        values = _as_written_in_graph(x)
+        values = _as_written(x)
         if any(column.categories for column in inputs):
             values = _with_texts(values, x, [self._categories(column) for column in inputs])
         if self._names is not None and self._read is not None and not self._read.all():
@@ -113,19 +112,11 @@ def _with_texts(numbers: Tensor, x: Tensor, categories: Sequence[Array]) -> Tens
     return texts.where(x.graph.constant(is_text, bool), numbers)
 
 
-def _as_written(x: Array) -> Array:
+def _as_written(x: Tensor) -> Tensor:
     """The float64 that the model was fitted on, 0.2, from the float32 in `x`, 0.200000003.
 
     The difference matters to a tree whose threshold lies midway between 0.1 and 0.3.
     """
-    exact = x.astype(float)
-    with np.errstate(all="ignore"):
-        scale = 10 ** np.clip(np.ceil(_FLOAT32_DIGITS - 1 - np.log10(np.abs(exact))), 0, 22)
-    rounded = np.round(exact * scale) / scale
-    return np.where(rounded.astype(np.float32) == x, rounded, exact)
-
-
-def _as_written_in_graph(x: Tensor) -> Tensor:
     exact = x.cast(np.float64)
     decimals = (_FLOAT32_DIGITS - 1 - exact.op("Abs").op("Log") / np.log(10)).cast(np.float32)
     places = decimals.fill_nan(0).op("Ceil").op("Clip", 0, 22).cast(np.int64)

@@ -150,6 +150,13 @@ def test_a_file_that_differs_from_its_model_is_not_written(clinic, out):
     assert out.read_bytes() == b"the previous model"
 
 
+def test_values_that_float32_cannot_hold_fail_the_check(clinic, out):
+    frame = clinic()[[*NUMBERS, "label"]].assign(pulse=lambda frame: frame.pulse + 1e8)
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(frame[NUMBERS], frame.label)
+    with pytest.raises(UserError, match="differs"):
+        export(model, frame, out)
+
+
 def test_a_convolutional_network_takes_windows(tremors, out):
     torch.manual_seed(0)
     layers = nn.Conv1d(2, 3, 5), nn.BatchNorm1d(3), nn.GELU(), nn.Flatten(), nn.Linear(180, 1)
