@@ -24,7 +24,7 @@ QUICK = {
     "particles": 4,
     "generations": 1,
     "iterations": 2,
-    "cycles": 2,
+    "cycles": 8,
     "runs": 1,
     "partitions": 1,
     "trees": 2,

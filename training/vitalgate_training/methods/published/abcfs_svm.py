@@ -12,7 +12,7 @@ class AbcfsSvm(Chain):
 
     selection: bool = setting(True, "boolean")
     colony: int = like(BeeColonySelector, "colony")
-    cycles: int = like(BeeColonySelector, "cycles")
+    cycles: int | None = like(BeeColonySelector, "cycles")
     limit: int = like(BeeColonySelector, "limit")
     runs: int | None = like(BeeColonySelector, "runs")
     tolerance: float = like(BeeColonySelector, "tolerance")

@@ -30,8 +30,8 @@ from vitalgate_training.methods.published.settings import (
 
 MAX_WEIGHTS = 400_000
 """By default a layer has about this many weights at most, however wide the table."""
-L2_ROWS = 0.5
-"""The default weight penalty of fine-tuning is this over the number of rows."""
+MAX_TUNING_L2 = 0.005
+"""Three times this penalty silences a stack of sigmoid layers, which then answers the prior."""
 
 
 def kl_sparsity(hidden: torch.Tensor, target: float) -> torch.Tensor:
@@ -95,6 +95,9 @@ class StackedSparseAutoencoder(AutoencoderSettings, Classifier):
     def _first_layer_size(self, width: int) -> int:
         return int(np.clip(0.9 * width, 32, 128))
 
+    def _default_tuning_l2(self, rows: int) -> float:
+        return min(2 / (rows * len(self.classes_)), MAX_TUNING_L2)
+
     def _kept(self, x: torch.Tensor, code: torch.Tensor) -> Array | None:
         return None
 
@@ -113,7 +116,7 @@ class StackedSparseAutoencoder(AutoencoderSettings, Classifier):
             self.network_.encoders.append(encoder)
             self.network_.kept.append(kept)
             code = encoder(inputs).detach()
-        l2 = L2_ROWS / rows if self.tuning_l2 is None else self.tuning_l2
+        l2 = self._default_tuning_l2(rows) if self.tuning_l2 is None else self.tuning_l2
         train_classifier(self.network_, x, y, self.tuning_steps, l2, rng)
 
     def _pretrain(
@@ -165,6 +168,9 @@ class Fessae(StackedSparseAutoencoder):
 
     def _first_layer_size(self, width: int) -> int:
         return min(48 + 2 * width, 200)
+
+    def _default_tuning_l2(self, rows: int) -> float:
+        return 0.5 / rows
 
     def _kept(self, x: torch.Tensor, code: torch.Tensor) -> Array:
         count = x.shape[1] + int(np.ceil(self.code_share * code.shape[1]))

@@ -3,6 +3,7 @@
 from numbers import Integral
 
 import numpy as np
+from scipy.special import fdtri
 from sklearn.utils._param_validation import Interval
 
 from vitalgate_edge.arrays import Array
@@ -22,7 +23,10 @@ from vitalgate_training.methods.published.standardizer import Standardizer
 CENTRE_ROWS = 64
 """In each run, a class's centre is fitted to this many of its training rows at most."""
 TEST_ROWS = 256
-COLONIES = 320
+SIGNIFICANCE = 0.1
+CYCLES_PER_COLUMN, MAX_CYCLES = 20, 300
+"""A bee moves one coordinate at a time. With too few cycles, larger subsets would seem worse."""
+COLONIES = 240
 """By default, the runs of one step have about this many colonies among them."""
 
 
@@ -46,19 +50,31 @@ def find_centres(rows: Array, weights: Array, search: Search, rng: np.random.Gen
     return search.minimize(cost, rows.shape[2], rng, len(rows)).positions
 
 
+def _telling(candidates: Array, chosen: Array, y: Array) -> Array:
+    """Whether the classes differ in each candidate, or in what the chosen leave of it."""
+    basis = np.column_stack([np.ones(len(y)), chosen])
+    residuals = candidates - basis @ np.linalg.lstsq(basis, candidates)[0]
+    critical = fdtri(y.max(), len(y) - y.max() - 1, 1 - SIGNIFICANCE)
+    return np.asarray(np.maximum(f_scores(candidates, y), f_scores(residuals, y)) > critical)
+
+
 class BeeColonySelector(Seeded, Selector):
-    """Add the best column again and again, until the score falls `tolerance` below its peak.
+    """Add the best column again and again, until the score falls.
 
     A subset's score is the balanced accuracy of the nearest food source on a held-out quarter of
     the rows, averaged over `runs`. Of a wide table, only the `candidates` columns of highest
     ANOVA F are tried.
+
+    On a few hundred rows the score is too noisy to stop at its first dip. So a column that sets
+    no record may still join, if the score stays within `tolerance` of the record and the classes
+    differ in that column. A `tolerance` of 0 is the paper's rule.
     """
 
     colony: int = setting(20, Interval(Integral, 4, None, closed="left"))
-    cycles: int = setting(60, COUNT)
+    cycles: int | None = setting(None, COUNT)
     limit: int = like(BeeColony, "limit")
     runs: int | None = setting(None, COUNT)
-    tolerance: float = setting(0.01, NOT_NEGATIVE)
+    tolerance: float = setting(0.05, NOT_NEGATIVE)
     candidates: int = setting(32, COUNT)
     max_features: int = setting(16, COUNT)
 
@@ -77,7 +93,10 @@ class BeeColonySelector(Seeded, Selector):
         while left and len(chosen) < self.max_features:
             subsets = np.array([[*chosen, column] for column in left])
             scores = self._score(z[:, subsets].transpose(1, 0, 2), y, quarters[:runs], rng)
-            if scores.max() < max(self.scores_, default=0) - self.tolerance:
+            record = max(self.scores_, default=-1.0)
+            near = (scores > record - self.tolerance) & _telling(z[:, left], z[:, chosen], y)
+            scores[(scores <= record) & ~near] = -1
+            if scores.max() < 0:
                 break
             chosen.append(left.pop(scores.argmax()))
             self.scores_.append(float(scores.max()))
@@ -96,7 +115,8 @@ class BeeColonySelector(Seeded, Selector):
             rows = rng.permutation(train[y[train] == label])[:depth]
             members[run, label, : len(rows)] = rows
             weights[run, label, : len(rows)] = 1 / max(len(rows), 1)
-        colony = BeeColony(size=self.colony // 2, generations=self.cycles, limit=self.limit)
+        cycles = self.cycles or min(CYCLES_PER_COLUMN * subsets.shape[2], MAX_CYCLES)
+        colony = BeeColony(size=self.colony // 2, generations=cycles, limit=self.limit)
         sources = find_centres(
             subsets[:, members].reshape(-1, depth, subsets.shape[2]),
             np.tile(weights.reshape(-1, depth), (len(subsets), 1)),

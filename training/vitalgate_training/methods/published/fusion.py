@@ -8,9 +8,10 @@ from sklearn.utils import get_tags
 from sklearn.utils._param_validation import HasMethods
 
 from vitalgate_edge.arrays import Array
+from vitalgate_training.folds import split
 from vitalgate_training.methods.published.arithmetic import Values, through
 from vitalgate_training.methods.published.base import Classifier
-from vitalgate_training.methods.published.sampling import fitted, inner_folds, out_of_fold
+from vitalgate_training.methods.published.sampling import fitted, out_of_fold
 from vitalgate_training.methods.published.settings import SEVERAL, setting
 
 _CLASSIFIER = HasMethods(["fit", "predict_proba"])
@@ -41,7 +42,7 @@ class WeightedFusion(Classifier):
         return all(get_tags(one).input_tags.allow_nan for one in self._pair())
 
     def _fit(self, x: Array, y: Array, groups: Array | None) -> None:
-        folds = inner_folds(y, groups, self.folds, self._rng())
+        folds = split(y, groups, self.folds, int(self._rng().integers(2**31)))
         first, second = (out_of_fold(one, x, y, groups, folds) for one in self._pair())
         self.weight_ = fusion_weight(first, second, y)
         self.out_of_fold_proba_ = np.empty_like(first)

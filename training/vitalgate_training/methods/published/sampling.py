@@ -14,9 +14,15 @@ Folds = Sequence[tuple[Array, Array]]
 
 
 def inner_folds(y: Array, groups: Array | None, count: int, rng: np.random.Generator) -> Folds:
-    """Folds by subject; by row if all rows are one subject's, for a setting is still needed."""
-    by_subject = groups is not None and len(np.unique(groups)) > 1
-    return split(y, groups if by_subject else None, count, int(rng.integers(2**31)))
+    """Folds by subject, for choosing settings.
+
+    A class that only one subject has is split by row. Held out whole, it would always be missed,
+    and a stage would learn never to answer it.
+    """
+    if groups is not None:
+        subjects = np.bincount(np.unique(np.c_[y, groups], axis=0)[:, 0])
+        groups = np.where(subjects[y] > 1, groups, groups.max() + 1 + np.arange(len(y)))
+    return split(y, groups, count, int(rng.integers(2**31)))
 
 
 def subjects_of(rows: Array, groups: Array | None) -> Array | None:

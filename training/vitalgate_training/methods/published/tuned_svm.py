@@ -26,6 +26,8 @@ SEARCH_ROWS = 800
 GENE_STEPS = 8
 """Genes are rounded to eighths: finer mixtures score alike, and repeats cost nothing."""
 PENALTIES = (0.5, 1.0, 2.0, 4.0, 8.0)
+SMOOTH_DEFAULT = (1.0, 0.35)
+"""A penalty and a sharpness."""
 
 
 class _TunedSvm(Classifier):
@@ -51,18 +53,27 @@ class _TunedSvm(Classifier):
 
 
 class GridSvm(_TunedSvm):
-    """An RBF machine with the penalty and kernel width of least cross-validated log loss."""
+    """An RBF machine with the penalty and kernel width of least cross-validated log loss.
+
+    On a small table the least loss is often luck, so each setting is charged two standard errors
+    of its gain over a smooth default.
+    """
 
     def _choose(self, x: Array, y: Array, folds: Folds) -> dict[str, Any]:
         losses = {}
         for sharpness in (0.125, 0.35, 1.0):
             gram = Kernel.scaled_to(x, SINGLE["rbf"], sharpness, degree=1).gram(x)
             blocks = list(fold_blocks(gram, folds))
-            for penalty in PENALTIES[::2]:
+            for penalty in (1.0, 4.0, 16.0):
                 scores = held_out_votes(blocks, y, folds, penalty)
                 proba = Platt.fit(scores, y)(scores)
-                losses[penalty, sharpness] = -np.log(proba[np.arange(len(y)), y] + 1e-9).mean()
-        penalty, sharpness = min(losses, key=losses.__getitem__)
+                losses[penalty, sharpness] = -np.log(proba[np.arange(len(y)), y] + 1e-9)
+
+        def charged(key: tuple[float, float]) -> float:
+            change = losses[key] - losses[SMOOTH_DEFAULT]
+            return float(change.mean() + 2 * change.std() / np.sqrt(len(y)))
+
+        penalty, sharpness = min(losses, key=charged)
         return {"C": penalty, "sharpness": sharpness}
 
 
