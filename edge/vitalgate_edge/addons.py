@@ -4,6 +4,8 @@ import importlib
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from paho.mqtt.client import topic_matches_sub
+
 from vitalgate_edge.stream import Incoming
 
 if TYPE_CHECKING:
@@ -57,6 +59,25 @@ class Addons:
 
     def __iter__(self) -> Iterator[Addon]:
         return (addon for _, addon in self._running.values())
+
+    @property
+    def subscriptions(self) -> list[str]:
+        return [topic for addon in self for topic in addon.subscriptions]
+
+    def take_theirs(self, messages: list[Incoming]) -> list[Incoming]:
+        """Hand each part the messages that it asked for, and return the rest."""
+        # paho's matching is slow, and the first level, never a wildcard, rules most out.
+        if not (roots := tuple({topic.split("/")[0].encode() for topic in self.subscriptions})):
+            return messages
+        return [m for m in messages if not (m.topic.startswith(roots) and self._hand_over(m))]
+
+    def _hand_over(self, message: Incoming) -> bool:
+        topic = message.topic.decode(errors="replace")
+        for addon in self:
+            if any(topic_matches_sub(pattern, topic) for pattern in addon.subscriptions):
+                addon.on_message(message)
+                return True
+        return False
 
     def follow_config(self, daemon: "Daemon") -> None:
         """Start, restart or stop each part whose table has changed."""

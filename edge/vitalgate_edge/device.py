@@ -17,6 +17,10 @@ class Device:
     use this, so that a jump of the wall clock opens no gap."""
     heard_s: list[float]
     """When each of the stream's sources last brought something, on the steady clock."""
+    answered_s: float
+    """When it last had a diagnosis, on the steady clock."""
+    answered_for_s: float
+    """That diagnosis's own time."""
     windows: WindowFeed | None = None
     records: RecordFeed = field(default_factory=RecordFeed)
     rate_limit: RateLimit = field(default_factory=RateLimit)
@@ -24,13 +28,12 @@ class Device:
     boot_clocks: dict[int, BootClock] = field(default_factory=dict)
     newest_s: float = -math.inf
     """The latest stamp of all its messages."""
-    last_s: float = 0.0
-    """The time of its last message."""
     on_our_clock: bool = False
     """Its times rest on arrival, not on stamps of its own."""
     unstamped: int = 0
     """How many diagnoses had only a time of arrival, which cannot tell them apart."""
     silent: bool = False
+    """Its newest status is `no_data`."""
     episode: Episode = field(default_factory=Episode)
     shown: tuple[int, int, int] = (-1, -1, -1)
     """The status, label and alarm of its `state`."""
@@ -38,3 +41,9 @@ class Device:
     """Its newest diagnosis."""
     topic: bytes = b""
     """Where its diagnoses go."""
+
+    @property
+    def last_s(self) -> float:
+        """The time of its last sample or record."""
+        tracks = self.windows.windower.tracks if self.windows else ()
+        return min((t.times[-1] for t in tracks if t.times), default=self.answered_for_s)

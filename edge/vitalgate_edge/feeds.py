@@ -63,6 +63,12 @@ class WindowFeed:
                     its_sequencer.settle(window, other, arrival_s)
         yield from self.windower.cut(window, inputs)
 
+    def take_strays(self) -> int:
+        strays = 0
+        for sequencer in self.sequencers:
+            strays, sequencer.strays = max(strays, sequencer.strays), 0
+        return strays
+
     def clear(self, window: Window, time_s: float) -> None:
         self.unannounced += self.windower.restart(window, time_s)
         self.sequencers = [Sequencer() for _ in self.sequencers]

@@ -117,7 +117,7 @@ class Gateway:
             stream.settle(now)
             stream.notice_silence(now)
         if not self._expendable and self.device_count >= self.config.limits.devices:
-            self._expendable.update((d, s) for s, d in self.devices() if _is_expendable(d))
+            self._expendable.update((d, s) for s, d in self.devices() if s.can_spare(d, now))
         self._answer()
 
     def _answer(self) -> None:
@@ -148,7 +148,7 @@ class Gateway:
             if not self._expendable:
                 raise Refusal(f"the gateway already serves its limit of {limit} devices")
             other, its_stream = self._expendable.popitem(last=False)
-            if _is_expendable(other) and its_stream.devices.get(other.name) is other:
+            if its_stream.can_spare(other, now) and its_stream.devices.get(other.name) is other:
                 its_stream.forget(other, now)
         device = stream.admit(name, now)
         self._expendable[device] = stream
@@ -181,9 +181,3 @@ class Gateway:
         self._reject(stream.name, name, reason)
         if device := stream.devices.get(name):
             stream.shed(device, "shed: samples after an internal error", now)
-
-
-def _is_expendable(device: Device) -> bool:
-    """Records stand alone, so their device loses nothing; nor does one heard once or long ago."""
-    idle = device.silent or len(device.recent.checksums) < 2 or not device.windows
-    return idle and device.episode.since_s is None

@@ -67,6 +67,8 @@ class Sequencer:
     """That run's length, if the times of its samples were assumed from the rate."""
     progress: int = 0
     """Runs added so far."""
+    strays: int = 0
+    """Runs dropped, and not yet reported."""
 
     def add(self, window: Window, track: Track, run: Run, now_s: float) -> None:
         if not self._place(window, track, run):
@@ -86,7 +88,8 @@ class Sequencer:
         to it: empty the track, and call this again."""
         while self.held:
             if track.times:
-                self.held = self._without_strays(track)
+                kept = self._without_strays(track)
+                self.held, self.strays = kept, self.strays + len(self.held) - len(kept)
                 if not (self.held and self._is_due(track, now_s)):
                     break
                 if _stamp_s(self.held[0].run) <= self.stamp_s:

@@ -1,5 +1,6 @@
 """The messages about the present: status, each device's state, rejections and health."""
 
+import logging
 import math
 import time
 
@@ -14,6 +15,8 @@ from vitalgate_edge.messages import Health, Rejected
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.rejections import Rejections
 from vitalgate_edge.topics import output_topic
+
+log = logging.getLogger("vitalgate")
 
 # In a backlog a state changes thousands of times a second, and only the newest matters.
 _STATES_EVERY_S = 0.1
@@ -38,6 +41,8 @@ class Reporter:
     def go_online(self) -> None:
         """The broker may have lost its retained messages, so every state is sent again."""
         self.connected = True
+        self._problems.resolve("broker")
+        log.info("online at %s", self._ledger.gateway.config.broker.url)
         self._notify("status", b"online", retain=True)
         for addon in self._addons:
             addon.on_connect()

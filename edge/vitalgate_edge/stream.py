@@ -61,6 +61,8 @@ class Stream:
         """Devices that hold messages which came out of order."""
         self._quiet_until_s = -math.inf
         """No device can fall silent before this."""
+        window = self._window
+        self._patience_s = 3 * max(window.samples, window.hop) / window.rate_hz if window else 0
         hop_s = self._window.hop / self._window.rate_hz if self._window else None
         self.silence_s = self.config.silence_s or (
             max(SIGNAL_SILENCE_S, 1.5 * hop_s) if hop_s else RECORD_SILENCE_S
@@ -91,10 +93,17 @@ class Stream:
 
     def admit(self, name: str, now: Now) -> Device:
         heard_s = [now.steady_s] * len(self.sources)
-        device = Device(name, now.wall_s - now.steady_s, heard_s, self._new_feed())
+        device = Device(name, now.wall_s - now.steady_s, heard_s, now.steady_s, now.wall_s)
+        device.windows = self._new_feed()
         self._enrol(device)
         self._output.roster_changed = True
         return device
+
+    def can_spare(self, device: Device, now: Now) -> bool:
+        """A device of records loses nothing, and nor does one heard only once or long ago."""
+        heard_once = len(device.recent.checksums) < 2
+        idle = heard_once or now.steady_s - max(device.heard_s) >= self.silence_s
+        return (idle or not device.windows) and device.episode.since_s is None
 
     def forget(self, device: Device, now: Now) -> None:
         self.answerer.answer()
@@ -129,9 +138,6 @@ class Stream:
         if source.decoder.counts_from_boot:
             self._leave_boot_clock(device, source, runs, arrival_s)
         device.heard_s[source.index] = now.steady_s
-        if device.silent and now.steady_s - min(device.heard_s) < self.silence_s:
-            device.silent, self._quiet_until_s = False, -math.inf
-        device.last_s = runs[-1].time_s or arrival_s
         if (feed := device.windows) and (window := self._window):
             worth_cutting = False
             for run in runs:
@@ -149,19 +155,20 @@ class Stream:
                 self._waiting.discard(device)
 
     def notice_silence(self, now: Now) -> None:
+        """A device that is heard, but never gives enough for an answer, has no data either."""
         if now.steady_s < self._quiet_until_s:
             return
         self._quiet_until_s = now.steady_s + self.silence_s
         for device in list(self.devices.values()):
-            due_s = min(device.heard_s) + self.silence_s
+            due_s = min(*device.heard_s, device.answered_s + self._patience_s) + self.silence_s
             if device.silent:
                 if now.steady_s - max(device.heard_s) > self.config.forget_after_s:
                     self.forget(device, now)
             elif due_s > now.steady_s:
                 self._quiet_until_s = min(self._quiet_until_s, due_s)
             else:
-                device.silent = True
                 self._ask(device, whole_ms(device.last_s + self.silence_s), Status.NO_DATA, now)
+                device.silent = True
 
     def shed(self, device: Device, reason: str, now: Now) -> None:
         """Give up a device's samples; it gets a `poor_signal` and starts afresh."""
@@ -194,12 +201,19 @@ class Stream:
             for cut in feed.cuts(self._window, self._inputs, now.steady_s + device.clock_offset_s):
                 x = Status.POOR_SIGNAL if cut.x is None else cut.x.tobytes()
                 self._ask(device, whole_ms(cut.end_s), x, now)
+            if strays := feed.take_strays():
+                self._output.rejected += strays
+                reason = "a message came too late, or its time does not fit those around it"
+                self._output.rejections += [Rejection(self.name, device.name, reason)] * strays
             if feed.is_waiting:
                 self._waiting.add(device)
 
     def _ask(
         self, device: Device, time_s: float, x: bytes | Status, now: Now, is_repeat: bool = False
     ) -> None:
+        if device.silent:
+            device.silent, self._quiet_until_s = False, -math.inf
+        device.answered_s, device.answered_for_s = now.steady_s, time_s
         identity = str(round(time_s * 1e6))
         if device.on_our_clock:
             device.unstamped += 1

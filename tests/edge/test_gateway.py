@@ -132,6 +132,13 @@ def test_silence_gives_one_no_data_and_at_last_the_device_is_forgotten():
     assert [event["event"] for event in core.said("episode")] == ["start", "abandoned"]
 
 
+def test_a_device_whose_clock_sticks_does_not_keep_its_old_diagnosis():
+    core = Core(WINDOWS).send_all(frames(noise(32), 8))
+    core.send_all(({"time": T0 - 60, "a": 1, "b": 1} for _ in range(20)), every_s=1)
+    core.send_all(({"time": T0 + 1.95, "a": n, "b": 1} for n in range(25)), every_s=1)
+    assert core.statuses == ["ok", "no_data"]
+
+
 def test_a_device_id_cannot_change_a_topics_shape():
     core = Core(RECORDS, 'topic = "in"\ndevice = "id"')
     names = ["a/b", "a%2Fb", "#", "+", "\0", "\uffff"]

@@ -42,7 +42,9 @@ def test_live_equals_predict_however_the_samples_are_split(edges, stamp_each, ga
     core = Core(MODEL).send_all(split(times_s, VALUES, edges, stamp_each)).wait(3)
     model = loaded(MODEL)
     cuts = list(cut_recording(WINDOW, model.card.inputs, [Signal((0, 1), times_s, VALUES)]))
-    assert [d["time"] for d in core.said()] == pytest.approx([c.end_s for c in cuts], abs=0.001, rel=0)
+    assert [d["time"] for d in core.said()] == pytest.approx(
+        [c.end_s for c in cuts], abs=0.001, rel=0
+    )
     assert [d["p_ill"] for d in core.said()] == pytest.approx(
         [None if c.x is None else model.diagnose(c.x[None]).probabilities[0, 0] for c in cuts],
         abs=1e-6,
@@ -104,7 +106,8 @@ def test_a_lost_frame_gives_one_poor_signal():
 def test_a_stray_stamp_in_the_far_future_changes_nothing(every_s):
     messages = frames(VALUES, 4)
     messages.insert(20, messages[20] | {"time": T0 + 10**8})
-    assert Core(MODEL).send_all(messages, every_s).wait(3).said() == clean()
+    core = Core(MODEL).send_all(messages, every_s).wait(3)
+    assert (core.said(), core.output.rejected) == (clean(), 1)
 
 
 @pytest.mark.parametrize("index", [0, 20])

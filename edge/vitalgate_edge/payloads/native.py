@@ -1,7 +1,10 @@
 """The native payload: a flat JSON object whose keys are the model's inputs. It is the fast path."""
 
+import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 import msgspec
@@ -13,7 +16,7 @@ from vitalgate_edge.errors import Refusal
 from vitalgate_edge.payloads.formats import refusal_for
 from vitalgate_edge.payloads.mapping import Stamp
 from vitalgate_edge.payloads.runs import Run
-from vitalgate_edge.payloads.values import EARLIEST_S, LATEST_S, Categories, StampReader, pack
+from vitalgate_edge.payloads.values import EARLIEST_S, LATEST_S, Categories, StampReader
 
 _Numbers = float | list[float | None] | None
 _Words = str | int | bool | list[str | int | bool | None] | None
@@ -37,7 +40,7 @@ class NativeDecoder:
         keys["time"] = clock_key or "-" * 300
         body = msgspec.defstruct("Body", [*fields, ("time", _Times, None)], rename=keys, gc=False)
         self._parse = msgspec.json.Decoder(body).decode
-        self._pack = struct.Struct(f"<{len(inputs)}f").pack
+        self._pack = _packer(len(inputs))
 
     def decode(self, payload: bytes, channel: str | None, now_s: float) -> list[Run]:
         try:
@@ -45,15 +48,29 @@ class NativeDecoder:
         except (ValueError, RecursionError) as error:
             raise refusal_for(error) from None
         time, values = fields[-1], fields[:-1]
-        # One complete sample with a plain time is by far the most common message.
-        if type(time) is float and EARLIEST_S <= time <= LATEST_S and not self._text:
-            try:
-                return [Run(0, 1, self._pack(*values), time)]
-            except (struct.error, OverflowError):
-                pass
-        return self._decode_any(values, time)
+        # Nearly all messages are numbers with none missing. Packing them is the check for that.
+        try:
+            if self._text:
+                raise TypeError
+            if type(values[0]) is list:
+                count = len(values[0])
+                samples = _by_sample(b"".join(starmap(_packer(count), values)), len(values))
+            else:
+                count, samples = 1, self._pack(*values)
+        except (TypeError, struct.error, OverflowError):
+            count, samples = self._pack_any(values)
+        if not count:
+            return []
+        if type(time) is float and EARLIEST_S <= time <= LATEST_S:
+            return [Run(0, count, samples, time)]
+        if type(time) is not list:
+            return [Run(0, count, samples, None if time is None else self._stamps.one(time))]
+        if len(time) != count:
+            raise Refusal(f"`{self._stamps.stamp.path}` has {len(time)} times for {count} samples")
+        rows = np.frombuffer(samples, np.float32).reshape(count, -1)
+        return [Run.stamped(0, rows, self._stamps.many(time))]
 
-    def _decode_any(self, values: Sequence[Any], time: Any) -> list[Run]:
+    def _pack_any(self, values: Sequence[Any]) -> tuple[int, bytes]:
         columns = [value if type(value) is list else [value] for value in values]
         for index, categories in self._text:
             columns[index] = [categories.code(value) for value in columns[index]]
@@ -64,16 +81,17 @@ class NativeDecoder:
             elif len(column) != count:
                 raise Refusal(f"`{name}` has {len(column)} samples, and another input {count}")
             flat += column
-        if not count:
-            return []
         try:
-            samples = np.frombuffer(pack(flat), np.float32).reshape(len(columns), count).T
+            packed = _packer(len(flat))(*(math.nan if value is None else value for value in flat))
         except OverflowError:
             raise Refusal("a value is too large for float32") from None
-        if type(time) is not list:
-            return [
-                Run(0, count, samples.tobytes(), None if time is None else self._stamps.one(time))
-            ]
-        if len(time) != count:
-            raise Refusal(f"`{self._stamps.stamp.path}` has {len(time)} times for {count} samples")
-        return [Run.stamped(0, samples, self._stamps.many(time))]
+        return count, _by_sample(packed, len(columns))
+
+
+@lru_cache(64)
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"<{count}f").pack
+
+
+def _by_sample(by_channel: bytes, channels: int) -> bytes:
+    return np.frombuffer(by_channel, np.float32).reshape(channels, -1).T.tobytes()

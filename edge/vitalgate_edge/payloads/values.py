@@ -1,7 +1,5 @@
-"""Check the values and times that a message holds, and pack them for a model."""
+"""Check the categories and times that a message holds, and turn them into numbers."""
 
-import math
-import struct
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import Any
@@ -17,16 +15,6 @@ from vitalgate_edge.payloads.mapping import Stamp
 EARLIEST_S, LATEST_S = 946_684_800.0, 4_102_444_800.0  # the years 2000 and 2100
 _LONGEST_UPTIME_S = LATEST_S
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-
-
-def pack(values: Sequence[Any]) -> bytes:
-    """Numbers as float32, with null as NaN."""
-    try:
-        return struct.pack(f"<{len(values)}f", *values)
-    except struct.error:
-        if None not in values:
-            raise OverflowError from None
-        return pack([math.nan if value is None else value for value in values])
 
 
 class Categories:

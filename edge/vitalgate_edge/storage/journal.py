@@ -74,7 +74,7 @@ class Journal:
         records, _ = salvage(content, _decoder)
         checkpoint = next((record for record in records if isinstance(record, Checkpoint)), None)
         if checkpoint is None:
-            self._problems.report("journal", "the journal is damaged: unfinished windows are lost")
+            self._problems.mention("journal", "the journal is damaged: unfinished windows are lost")
         return checkpoint, [record for record in records if isinstance(record, Step)]
 
     def checkpoint(self, checkpoint: Checkpoint) -> None:

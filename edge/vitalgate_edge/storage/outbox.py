@@ -179,7 +179,7 @@ class Outbox:
         letters = [letter for letter in self._read(segment.path) if letter.serial > self._taken]
         self._head += letters
         if lost := segment.last_serial - self._taken - len(letters):
-            self._problems.report("lost messages", f"{lost} waiting messages were lost to damage")
+            self._problems.mention("lost messages", f"{lost} waiting messages were lost to damage")
         self._taken = segment.last_serial
 
     def _find_segments(self) -> None:
@@ -193,17 +193,17 @@ class Outbox:
                 self._segments.append(_Segment(path, last, path.stat().st_size))
             if newest < firsts[-1]:
                 self._segments.pop()  # nothing in it can be read, and the next takes its name
-                self._problems.report("lost messages", f"{paths[-1].name} was lost to damage")
+                self._problems.mention("lost messages", f"{paths[-1].name} was lost to damage")
             self._taken, self._stored, self.newest = firsts[0] - 1, newest, newest
 
     def _read(self, path: Path) -> list[Letter]:
         try:
             letters, damaged_bytes = salvage(path.read_bytes(), _decoder)
         except OSError as error:
-            self._problems.report("damage", f"cannot read {path.name}: {error.strerror}")
+            self._problems.mention("damage", f"cannot read {path.name}: {error.strerror}")
             return []
         if damaged_bytes:
-            self._problems.report(
+            self._problems.mention(
                 "damage",
                 f"{self._folder.name}/{path.name} is damaged: {damaged_bytes} bytes of waiting "
                 f"messages are lost, and {len(letters)} messages are kept",

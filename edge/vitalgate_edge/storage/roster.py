@@ -40,7 +40,7 @@ class Roster:
         except OSError:
             records, damaged_bytes = [], 0
         if damaged_bytes:
-            problems.report("roster", "roster.log is damaged: open episodes may have been lost")
+            problems.mention("roster", "roster.log is damaged: open episodes may have been lost")
         self._wearers = [record for record in records if isinstance(record, _Wearer)]
         self.subscriptions = {
             f for r in records if isinstance(r, _Subscriptions) for f in r.filters
