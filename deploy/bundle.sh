@@ -27,7 +27,7 @@ for ((minor = OLDEST_GLIBC_MINOR; minor >= 17; minor--)); do
 done
 for python in "${PYTHONS[@]}"; do
     python3 -m pip download --quiet --dest "$wheels" --only-binary :all: --implementation cp \
-        --python-version "$python" "${platforms[@]}" "$ours" pip
+        --python-version "$python" "${platforms[@]}" --constraint "$SOURCE/constraints.txt" "$ours" pip
 done
 (cd "$wheels" && sha256sum -- *.whl >SHA256SUMS)
 

@@ -37,6 +37,7 @@ fail() {
 say() { echo "==> $*" >&2; }
 # It is not running while an image is being prepared.
 has_systemd() { [[ -d /run/systemd/system ]]; }
+is_running() { has_systemd && systemctl --quiet is-active vitalgate; }
 is_bundle() { [[ -d $SOURCE/wheels ]]; }
 as_gateway() { runuser -u vitalgate -- "$@"; }
 
@@ -83,7 +84,8 @@ need_packages() {
 
 # A new environment beside the one in use, so that a failed upgrade changes nothing.
 build_release() {
-    if is_bundle; then need_packages python3; else need_packages python3 python3-venv; fi
+    # procps holds the `kill` that reloads a service.
+    if is_bundle; then need_packages procps python3; else need_packages procps python3 python3-venv; fi
     /usr/bin/python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
         fail "Python 3.11 or newer is needed, as in Debian 12 and Raspberry Pi OS Bookworm"
     mkdir -p $PREFIX
@@ -101,7 +103,8 @@ build_release() {
             fail "the bundle does not fit $(uname -m) with $(/usr/bin/python3 -V), or the disk is full"
     else
         /usr/bin/python3 -m venv "$release"
-        "$release/bin/pip" install --quiet --no-cache-dir --only-binary :all: "$SOURCE" ||
+        "$release/bin/pip" install --quiet --no-cache-dir --only-binary :all: \
+            --constraint "$SOURCE/constraints.txt" "$SOURCE" ||
             fail "pip could not install vitalgate; with no internet, use a bundle"
     fi
     install -D -t "$release/deploy" "$DEPLOY"/{install.sh,mosquitto/vitalgate-broker}
@@ -158,12 +161,15 @@ refuse_configured_broker() {
 
 set_up_broker() {
     local broker=$release/deploy/vitalgate-broker login password
-    say "Setting up Mosquitto"
     need_packages mosquitto openssl
+    say "Setting up Mosquitto"
     install -d $BROKER_FOLDER
     "$broker" refresh
+    ln -sf $PREFIX/current/deploy/vitalgate-broker /usr/local/sbin/
     if [[ ! -e $PASSWORD ]]; then
         login=$(configured_name)
+        # An interrupted run may have made the login without keeping its password.
+        if [[ -e $BROKER_FOLDER/gateways/$login.crt ]]; then "$broker" remove "$login"; fi
         password=$("$broker" add gateway "$login")
         install -m 640 -g vitalgate /dev/stdin $PASSWORD <<<"$password"
         sed -i -E "s/^#username = .*/username = \"$login\"/; s/^#(password_file = )/\1/" $CONFIG
@@ -184,7 +190,6 @@ switch_to() {
     mv -T $PREFIX/next $PREFIX/current
     install -m 644 "$1/deploy/vitalgate.service" $UNIT
     ln -sf $PREFIX/current/bin/vitalgate /usr/local/bin/
-    if [[ -e $BROKER_CONFIG ]]; then ln -sf $PREFIX/current/deploy/vitalgate-broker /usr/local/sbin/; fi
     if has_systemd; then systemctl daemon-reload; fi
 }
 
@@ -205,7 +210,7 @@ start() {
 }
 
 install_gateway() {
-    local previous problem=''
+    local previous problem
     is_bundle || [[ -f $SOURCE/pyproject.toml ]] || fail "run this from a clone or a bundle"
     if [[ -e $BROKER_CONFIG ]]; then
         mosquitto=yes
@@ -215,7 +220,7 @@ install_gateway() {
     previous=$(readlink $PREFIX/current) || true
     build_release
     write_config
-    if [[ $previous ]] && ! check_with "$release" 2>/dev/null && check_with "$previous" 2>/dev/null; then
+    if [[ $previous ]] && { is_running || check_with "$previous" 2>/dev/null; }; then
         check_with "$release" || fail "the new version cannot run this gateway, so the old one stays"
     fi
     if [[ $model ]]; then copy_model; fi

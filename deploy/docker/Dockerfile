@@ -1,9 +1,9 @@
 # The gateway alone. Build from the top of the clone: docker build -f deploy/docker/Dockerfile .
 FROM python:3.13-slim AS build
 COPY . /source
-# hadolint ignore=DL3013
 RUN python -m venv /opt/vitalgate \
-    && /opt/vitalgate/bin/pip install --no-cache-dir --only-binary :all: /source
+    && /opt/vitalgate/bin/pip install --no-cache-dir --only-binary :all: \
+        --constraint /source/constraints.txt /source
 
 FROM python:3.13-slim
 COPY --from=build /opt/vitalgate /opt/vitalgate

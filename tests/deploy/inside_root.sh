@@ -73,7 +73,7 @@ spoil_bundle() {
     cp -r $BUNDLE /test/spoilt
     local wheel=(/test/spoilt/wheels/vitalgate-*.whl)
     python3 -m zipfile -e "${wheel[0]}" /test/wheel
-    echo 'raise SystemExit(2)' >>"/test/wheel/vitalgate_edge/$1"
+    echo 'raise SystemExit(1)' >>"/test/wheel/vitalgate_edge/$1"
     (cd /test/wheel && python3 -m zipfile -c "${wheel[0]}" ./*)
     (cd /test/spoilt/wheels && sha256sum -- *.whl >SHA256SUMS)
 }
@@ -95,11 +95,15 @@ booted() {
     step "Given a model, it runs confined, with its optional parts, and diagnoses over TLS"
     install -m 644 /test/toy.onnx /etc/vitalgate/models/main.onnx
     sed -i 's/^#\[/[/' $CONFIG
+    printf '[updates]\nkeys = ["%s"]\n' "$(vitalgate keygen /test/key)" >>$CONFIG
     systemctl restart vitalgate
     runuser -u vitalgate -- vitalgate check $CONFIG
     grep -qE '^CapBnd:\s0+$' "/proc/$(property MainPID)/status"
+    grep -q ' / ro,' "/proc/$(property MainPID)/mountinfo"
     add_logins
     window_survives true
+    VITALGATE_PASSWORD=$(vitalgate-broker add pusher lab) vitalgate push /test/newer.onnx --stream main \
+        --all --signing-key /test/key --broker mqtt://localhost --username lab
     python3 -c 'import urllib.request as web; web.urlopen("http://127.0.0.1:8080/healthz")'
     fails_with denied runuser -u nobody -- ls /etc/vitalgate
     fails_with denied runuser -u nobody -- ls /var/lib/vitalgate
@@ -109,6 +113,18 @@ booted() {
     window_survives signal_and_await_restart KILL
     window_survives systemctl restart vitalgate
     window_survives systemctl restart mosquitto
+
+    step "New logins neither interrupt a connected gateway nor cost an absent one its queue"
+    pid=$(systemctl show mosquitto -p MainPID)
+    vitalgate-broker add wearable p18 >/dev/null
+    [[ $(systemctl show mosquitto -p MainPID) == "$pid" ]]
+    systemctl stop vitalgate
+    systemctl restart mosquitto
+    for number in {19..26}; do vitalgate-broker add wearable "p$number" >/dev/null; done
+    send_half
+    systemctl start vitalgate
+    eventually hears_last_window
+    journalctl -u mosquitto | grep -c "New client connected" >/dev/null
 
     step "The watchdog leaves a working gateway alone, and restarts a frozen one"
     mkdir /etc/systemd/system/vitalgate.service.d

@@ -16,13 +16,22 @@ if [[ ! -d $bare ]]; then
     mv "$bare.new" "$bare"
 fi
 cp -a "$bare" "$root"
+echo pi >"$root/etc/hostname"
+echo "127.0.0.1 localhost pi" >"$root/etc/hosts"
+printf '[Manager]\nShowStatus=no\n' >"$root/etc/systemd/system.conf"
+# A login prompt would take the console from the scenario.
+ln -s /dev/null "$root/etc/systemd/system/console-getty.service"
 
 mkdir -p "$root/test/clone"
-cp -r pyproject.toml README.md LICENSE deploy edge export training "$root/test/clone"
+cp -r pyproject.toml constraints.txt README.md LICENSE deploy edge export training "$root/test/clone"
 cp tests/deploy/inside_root.sh "$root/test"
 tar -xf "$(deploy/bundle.sh "$scratch" "$(uname -m)")" -C "$root/test"
-python3 -c 'import sys; from tests.support.models import WINDOW, toy_model
-sys.stdout.buffer.write(toy_model(window=WINDOW))' >"$root/test/toy.onnx"
+toy_model() {
+    python3 -c "import sys; from tests.support.models import WINDOW, toy_model
+sys.stdout.buffer.write(toy_model(window=WINDOW, gain=$1))"
+}
+toy_model 1.0 >"$root/test/toy.onnx"
+toy_model 2.0 >"$root/test/newer.onnx"
 
 cat >"$root/etc/systemd/system/scenario.service" <<END
 [Unit]
@@ -44,6 +53,6 @@ container() {
 # Only this first step has a network, and it starts no service. It trusts what this machine does.
 container --resolv-conf=replace-host --bind-ro /etc/ssl/certs/ca-certificates.crt:/test/trusted.crt \
     --setenv PIP_CERT=/test/trusted.crt /test/inside_root.sh image
-container --private-network --boot -- --unit=scenario.service --show-status=no
-[[ -e $root/test/passed ]]
+container --private-network --boot -- --unit=scenario.service
+[[ -e $root/test/passed ]] || { echo "The installer failed." >&2 && exit 1; }
 echo "The installer passed on Debian $SUITE."

@@ -26,9 +26,9 @@ class ShippedBroker(Mosquitto):
             (DEPLOY / "mosquitto/vitalgate.conf").read_text(),
         )
         (self.folder / "mosquitto.conf").write_text(
-            f"user {getpass.getuser()}\nlog_dest file {self.log}\n"
-            f"persistence_location {self.folder}/\n"
+            f"user {getpass.getuser()}\npersistence_location {self.folder}/\n"
             + shipped.replace("/etc/mosquitto/vitalgate", str(self.folder))
+            + f"log_dest none\nlog_dest file {self.log}\n"
         )
         self.manage("refresh").check_returncode()
 
