@@ -15,5 +15,5 @@ if __name__ == "__main__":
     results = {}
     for name in sys.argv[1:] or protocols.RECORDINGS:
         results[name] = protocols.cross_validated(*protocols.recording(name), BATCH)
-        print(name, "done", file=sys.stderr)
+        print(name, pd.Series(results[name]).round(4).to_dict(), file=sys.stderr)
     print(pd.DataFrame(results).T.round(4).to_string())

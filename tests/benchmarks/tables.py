@@ -23,7 +23,7 @@ def scores(names):
         dataset, repeats = protocols.table(name)
         runs = [protocols.cross_validated(dataset, folds, BATCH) for folds in repeats]
         results[name] = pd.DataFrame(runs).mean().drop(["accuracy", "auroc_weighted"])
-        print(name, "done", file=sys.stderr)
+        print(name, results[name].round(4).to_dict(), file=sys.stderr)
     frame = pd.DataFrame(results).T
     peers = pd.read_csv(protocols.PEERS / "tables.csv").groupby("table")
     frame["best_peer_auroc"] = peers["auroc"].max()

@@ -5,15 +5,16 @@ class showed in training. Illness moves a value by a factor of a few, and a wron
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.card import Input, Window
-from vitalgate_export.graph import Tensor, concat
+from vitalgate_export.graph import Graph, Tensor, concat
 from vitalgate_training.folds import split
-from vitalgate_training.signals.moments import TINY, fill, log, moments, steps
+from vitalgate_training.signals.moments import TINY, Moments, fill, log, moments, step_moments
 from vitalgate_training.signals.running import run_graph
 
 _FOLDS = 5
@@ -21,7 +22,7 @@ _FOLDS = 5
 _TRIMMED = 0.001
 # Fences move out until no class has more than this share of its held-out rows near them.
 _REFUSED = 0.01
-_HEADROOM = 1.25
+_HEADROOM = 1.4
 _FAR = 1e30
 
 
@@ -33,13 +34,17 @@ class _Margin:
     ranges: float
 
 
-_VALUE = _Margin(0, 2)
-_MAGNITUDE = _Margin(np.log(4), 0.6)
+_VALUE = _Margin(0, 1.5)
+_MAGNITUDE = _Margin(np.log(3), 0.3)
 _MEAN_MAGNITUDE = _Margin(np.log(4), 0.5)
+_ODDNESS = _Margin(0.5, 0.5)
 # One sensor may be turned, or pressed harder, on a new wearer; all of them together change less.
 _CHANNEL_SIZE = _Margin(np.log(6), 0.1)
 _TOTAL_SIZE = _Margin(np.log(3), 0.1)
-_TEXTURE = _Margin(np.log(1.3), 0.15)
+_TEXTURE = _Margin(0.15, 0.15)
+
+Measures = list[tuple[_Margin, Tensor]]
+"""Matrices of [rows, measures], with NaN where there is nothing to judge."""
 
 
 class Familiarity:
@@ -50,62 +55,92 @@ class Familiarity:
         self.inputs = inputs
 
     def fit(self, x: Array, y: Array, groups: Array) -> Self:
-        if not self.window:
-            sizes = np.ma.log(np.abs(np.ma.masked_invalid(x)))
-            self._usual_size = np.ma.filled(sizes.mean(0), 0).round(1)
+        kind = _Windows if self.window else _Records
+        self._measures = kind(x, self.inputs).measures
         folds = split(y, groups, _FOLDS, 0) if len(np.unique(groups)) > 1 else []
         fences = []
-        for number, margin in enumerate(self._margins):
-            values = run_graph(lambda x, number=number: self._measures(x)[number], x).astype(float)
+        for number, (margin, _) in enumerate(self._measures(Graph(x.shape[1:]).x)):
+            values = run_graph(partial(self._measure, number), x).astype(float)
             fences.append(_fences(np.where(np.isfinite(values), values, np.nan), y, folds, margin))
         low, high = np.hstack(fences)
         # Rounded, so that no patient's value can be worked out from a fence.
         unit = 10 ** np.floor(np.log10((high - low) / 50))
         self.middle_ = np.nan_to_num(np.round((high + low) / 2 / unit) * unit)
         self.reach_ = np.nan_to_num(np.ceil((high - low) / 2 / unit) * unit, nan=np.inf)
-        if not self.window:
-            # A category's index is no quantity, and the gateway itself refuses an unseen one.
-            is_text = [column.categories is not None for column in self.inputs]
-            self.reach_[np.flatnonzero(is_text * 2)] = np.inf
         return self
+
+    def _measure(self, number: int, x: Tensor) -> Tensor:
+        return self._measures(x)[number][1]
 
     def novelty(self, x: Array) -> Array:
         """[rows]; above 1 is unfamiliar."""
         return run_graph(lambda x: self.to_graph(x).reshape(-1, 1), x)[:, 0]
 
     def to_graph(self, x: Tensor) -> Tensor:
-        distance = (concat(self._measures(x)) - self.middle_) * (1 / self.reach_)
-        return fill(distance, 0).op("Abs").reduce("Max", keepdims=False)
+        values = concat([values for _, values in self._measures(x)])
+        distance = fill((values - self.middle_) * (1 / self.reach_), 0)
+        return distance.op("Abs").reduce("Max", keepdims=False)
 
-    @property
-    def _margins(self) -> list[_Margin]:
-        if self.window:
-            return [_CHANNEL_SIZE, _TOTAL_SIZE, _TEXTURE]
-        return [_VALUE, _MAGNITUDE, _MEAN_MAGNITUDE]
 
-    def _measures(self, x: Tensor) -> list[Tensor]:
-        """A matrix for each of the margins, with NaN where there is nothing to judge."""
-        if self.window:
-            return _window_measures(x, self.window.samples)
+class _Records:
+    """Each value, its order of magnitude, and how far the magnitudes stray all together."""
+
+    def __init__(self, x: Array, inputs: tuple[Input, ...]) -> None:
+        # A category's index is no quantity, and the gateway itself refuses an unseen one.
+        self._unless_text = np.where([column.categories is None for column in inputs], 0, np.nan)
+        sizes = np.ma.log(np.abs(np.ma.masked_invalid(x)))
+        self._usual = np.ma.filled(sizes.mean(0), 0).round(1)
+        self._spread = np.ma.filled(sizes.std(0), 0).round(1) + 0.2
+
+    def measures(self, x: Tensor) -> Measures:
+        if np.isnan(self._unless_text).any():
+            x = x + self._unless_text
         # Zero is the same in every unit, and 0 / 0 is NaN.
         sizes = (x.op("Abs") * (x / x)).op("Log")
-        return [x, sizes, fill(sizes - self._usual_size, 0).reduce("Mean")]
+        offsets = fill(sizes - self._usual, 0)
+        return [
+            (_VALUE, x),
+            (_MAGNITUDE, sizes),
+            (_MEAN_MAGNITUDE, offsets.reduce("Mean")),
+            (_ODDNESS, offsets.op("Abs") @ (1 / self._spread / len(self._spread))[:, None]),
+        ]
 
 
-def _window_measures(x: Tensor, samples: int) -> list[Tensor]:
-    signal = moments(x, samples)
-    change = steps(signal.standardised, 1)
-    squares = (change * change).reduce("Mean")
-    roughness = log(squares, 1e-8) * 0.5
-    evenness = log(change.op("Abs").reduce("Mean"), 1e-4) - roughness
-    # A flat line is for the check on signal quality to judge.
-    unless_flat = x.like(0).where(signal.variance > 2 * TINY, np.nan)
-    sizes = concat([signal.mean_square, signal.variance], 2).op("Log") * 0.5 + unless_flat
-    # Only samples that overflow can make the total NaN.
-    total = fill(signal.mean_square.reduce("Mean", 1), _FAR).op("Log") * 0.5
-    texture = concat([roughness, evenness], 2) + unless_flat
-    texture = concat([texture, texture.reduce("Mean", 1)])
-    return [part.reshape(0, -1) for part in (sizes, total, texture)]
+class _Windows:
+    """The size of each channel, and the texture of the signal, which tells its kind of sensor."""
+
+    def __init__(self, x: Array, inputs: tuple[Input, ...]) -> None:
+        self._samples = x.shape[2]
+        textures = run_graph(self._texture, x[:: 1 + len(x) // 2000])
+        textures = textures[np.isfinite(textures).all(1)]
+        single = np.eye(textures.shape[1])
+        # Along their principal axes, a mix of textures that never occurs together stands out.
+        axes = np.linalg.eigh(np.cov(textures.T))[1] if len(textures) >= 100 else single
+        self._directions = np.hstack([single, axes.round(2)])
+
+    def measures(self, x: Tensor) -> Measures:
+        signal = moments(x, self._samples)
+        sizes = concat([signal.mean_square, signal.variance], 2).op("Log") * 0.5
+        # Only samples that overflow can make the total NaN.
+        total = fill(signal.mean_square.reduce("Mean", 1, keepdims=False), _FAR)
+        return [
+            (_CHANNEL_SIZE, (sizes + _unless_flat(signal)).reshape(0, -1)),
+            (_TOTAL_SIZE, total.op("Log") * 0.5),
+            (_TEXTURE, self._texture(x) @ self._directions),
+        ]
+
+    def _texture(self, x: Tensor) -> Tensor:
+        """The mean over the channels, of measures that the feature bank mostly has anyway."""
+        signal = moments(x, self._samples)
+        _, size, power, _ = step_moments(signal.standardised, self._samples)
+        offset = signal.mean / signal.mean_square.op("Sqrt")
+        parts = concat([log(size, 1e-4), log(power, 1e-8) * 0.5, offset * 0.5], 2)
+        return (parts + _unless_flat(signal)).reduce("Mean", 1, keepdims=False)
+
+
+def _unless_flat(signal: Moments) -> Tensor:
+    """0, or NaN for a flat line, which is for the check on signal quality to judge."""
+    return signal.mean.like(0).where(signal.variance > 2 * TINY, np.nan)
 
 
 def _fences(values: Array, y: Array, folds: list[tuple[Array, Array]], margin: _Margin) -> Array:
@@ -115,7 +150,7 @@ def _fences(values: Array, y: Array, folds: list[tuple[Array, Array]], margin: _
         low, high, step = _ranges(values[train], y[train], margin)
         excess = np.fmax(low - values[test], values[test] - high) / step
         beyond[test] = np.nan_to_num(excess).max(1)
-    needed = max(np.quantile(beyond[y == c], 1 - _REFUSED, method="lower") for c in np.unique(y))
+    needed = max(np.quantile(beyond[y == label], 1 - _REFUSED) for label in np.unique(y))
     low, high, step = _ranges(values, y, margin)
     step *= max(1, _HEADROOM * needed)
     return np.array([low - step, high + step])

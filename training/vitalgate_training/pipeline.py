@@ -20,11 +20,12 @@ from vitalgate_export.writing import finish
 from vitalgate_training.calibration import Calibration
 from vitalgate_training.dataset import Dataset
 from vitalgate_training.decision_rule import Aims, fit_rule, max_missing
-from vitalgate_training.encoding import TableEncoding, encoding_for
+from vitalgate_training.encoding import TableEncoding
 from vitalgate_training.familiarity import Familiarity
 from vitalgate_training.folds import split
 from vitalgate_training.methods import SELF_VALIDATING, settings_of
 from vitalgate_training.parallel import run_all
+from vitalgate_training.signals import SignalFeatures
 from vitalgate_training.subsets import varying_inputs, with_inputs
 
 INNER_FOLDS = 3
@@ -86,7 +87,12 @@ class FittedPipeline:
         return model, graph.holds_training_rows
 
     def _features(self, x: Tensor, dataset: Dataset) -> Tensor:
-        features = encoding_for(with_inputs(dataset, self.kept_inputs)).to_graph(x).cast(np.float64)
+        if dataset.window:
+            support = getattr(self.classifier, "support_", None)
+            return (
+                SignalFeatures(dataset.window, dataset.inputs).to_graph(x, support).cast(np.float64)
+            )
+        features = TableEncoding(self.card.inputs).to_graph(x).cast(np.float64)
         if len(self.kept_inputs) == len(dataset.inputs):
             return features
         # The method gets zeros in place of the columns that it does not read.

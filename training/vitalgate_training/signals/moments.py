@@ -1,11 +1,12 @@
 """The level and spread of each channel, which every feature and the familiarity check start from."""
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vitalgate_export.graph import ML_DOMAIN, Tensor
+from vitalgate_export.graph import ML_DOMAIN, Tensor, concat
 
 # Keeps the logarithm of a flat line finite, and is far below the square of any real unit.
 TINY = 1e-32
@@ -35,6 +36,20 @@ def steps(x: Tensor, lag: int) -> Tensor:
     return x.slice(lag, np.iinfo(np.int32).max) - x.slice(0, -lag)
 
 
+@lru_cache(maxsize=1)
+def step_moments(z: Tensor, samples: int) -> tuple[list[int], Tensor, Tensor, Tensor]:
+    """Three lags, and at each the mean size, square and cube of the signal's steps."""
+    lags = [lag for lag in (1, 4, 16) if lag < samples]
+    changes = [steps(z, lag) for lag in lags]
+    squares = [change * change for change in changes]
+    cubes = [square * change for square, change in zip(squares, changes, strict=True)]
+    size, square, cube = (
+        concat([part.reduce("Mean") for part in parts], 2)
+        for parts in ([change.op("Abs") for change in changes], squares, cubes)
+    )
+    return lags, size, square, cube
+
+
 @dataclass(frozen=True)
 class Moments:
     """`mean` and `variance` are [windows, channels, 1]; a missing sample counts as the mean."""
@@ -43,15 +58,17 @@ class Moments:
     variance: Tensor
     centred: Tensor
 
-    @property
+    @cached_property
     def mean_square(self) -> Tensor:
         return self.mean * self.mean + self.variance
 
-    @property
+    @cached_property
     def standardised(self) -> Tensor:
         return self.centred * self.variance.op("Sqrt").op("Reciprocal")
 
 
+# The features and the familiarity check of one graph then share these nodes.
+@lru_cache(maxsize=1)
 def moments(x: Tensor, samples: int) -> Moments:
     # Taking off the first sample is exact for a flat line and keeps a small ripple on a large
     # offset; the rounding of a float32 mean would drown both.

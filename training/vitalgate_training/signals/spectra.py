@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.signal import firwin
+from scipy.signal import firwin, freqz
 from scipy.signal.windows import tukey
 
 from vitalgate_edge.arrays import Array
@@ -65,16 +65,19 @@ class Scale:
 
     def power(self, centred: Tensor, channels: int) -> Tensor:
         """[windows, channels, bins]: the variance in each bin, of a signal with a mean of 0."""
+        gains = np.ones(len(self.bins))
         if self.stride > 1:
-            low_pass = firwin(4 * self.stride + 1, 0.9 / self.stride)[None, None]
+            low_pass = firwin(4 * self.stride + 1, 0.9 / self.stride)
+            gains = np.abs(freqz(low_pass, worN=self.hz, fs=self.window.rate_hz)[1])
             centred = centred.reshape(-1, 1, self.window.samples).op(
-                "Conv", low_pass, strides=[self.stride], pads=[2 * self.stride] * 2
+                "Conv", low_pass[None, None], strides=[self.stride], pads=[2 * self.stride] * 2
             )
         if self.frames > 1:
             centred = centred.slice(0, self.frames * self.samples)
         angles = 2 * np.pi / self.samples * np.outer(np.arange(self.samples), self.bins)
         basis = np.hstack([np.cos(angles), np.sin(angles)]) * self.taper[:, None]
         basis -= basis.mean(0)  # takes each frame's own mean off
+        basis /= np.tile(gains, 2)
         basis *= np.sqrt(2 / (self.frames * self.samples * np.sum(self.taper**2)))
         parts = centred.reshape(-1, self.samples) @ basis
         squares = (parts * parts).reshape(-1, 2 * self.frames, len(self.bins))

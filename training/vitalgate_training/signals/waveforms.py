@@ -9,7 +9,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.card import Input, Window
 from vitalgate_export.graph import Tensor, concat
-from vitalgate_training.signals.moments import TINY, Features, Moments, log, steps
+from vitalgate_training.signals.moments import TINY, Features, Moments, log, step_moments, steps
 from vitalgate_training.signals.spectra import Scale
 
 # Slow swings of heart rate and breathing, locomotion (0.5-3), tremor and freezing (3-8), the EEG's
@@ -19,6 +19,8 @@ BAND_EDGES_HZ = (0.003, 0.01, 0.04, 0.15, 0.25, 0.5, 1, 2, 3, 5, 8, 13, 20, *2 *
 FREEZE_HZ, LOCOMOTION_HZ = (3, 8), (0.5, 3)
 # Long enough for several strides or heartbeats, and short enough to resolve each.
 RHYTHM_FRAME_S = 10
+# Wider bins would blur the bands of an EEG, so a fast signal also gets frames of a second.
+_COARSEST_BIN_HZ = 1.5
 _SHARE_FLOOR = 1e-4
 
 
@@ -29,18 +31,24 @@ def waveform_features(
     z, channels = signal.standardised, len(inputs)
     whole = Scale.spanning(window, window.samples / window.rate_hz)
     rhythmic = Scale.spanning(window, RHYTHM_FRAME_S) if whole.stride > 1 else whole
-    scales = dict.fromkeys([whole, rhythmic, Scale.fastest(window)])
-    spectra = {scale: scale.power(z, channels) for scale in scales}
+    scales = [whole, rhythmic, Scale.fastest(window)]
+    if scales[-1].hz[0] > _COARSEST_BIN_HZ:
+        scales.insert(2, Scale.spanning(window, 1))
+    spectra = {scale: scale.power(z, channels) for scale in dict.fromkeys(scales)}
     bands, shares = _band_shares(window, spectra)
     log_shares = log(shares, _SHARE_FLOOR)
+    period, irregularity, *autocorrelation = _rhythm(rhythmic, spectra[rhythmic], "")
+    kurtosis, *shape = _shape(z, window.samples)
     families = {
         "power": [([f"log power {b}" for b in bands], log_shares + signal.variance.op("Log"))],
         "spectrum": [
             ([f"log share {band}" for band in bands], log_shares),
             *_spectral_shape(rhythmic, spectra[rhythmic]),
+            *autocorrelation,
         ],
-        "rhythm": _rhythm(rhythmic, spectra[rhythmic], ""),
-        "shape": _shape(z, window.samples),
+        # Kurtosis rises as a cycle is split less evenly, as a stride is into stance and swing.
+        "rhythm": [period, irregularity, kurtosis],
+        "shape": shape,
         "texture": _texture(z, window.samples),
     }
     if rhythmic != whole:
@@ -75,7 +83,7 @@ def _band_shares(window: Window, spectra: dict[Scale, Tensor]) -> tuple[list[str
     lowest_hz, highest_hz = window.rate_hz / window.samples, window.rate_hz / 2
     inner = [edge for edge in BAND_EDGES_HZ if 1.5 * lowest_hz <= edge <= highest_hz / 1.2]
     bands = list(itertools.pairwise([0, *inner, highest_hz]))
-    *_, fastest = spectra
+    fastest = Scale.fastest(window)
     parts = []
     for scale, served in itertools.groupby(
         bands, lambda band: next((s for s in spectra if s.hz[-1] >= band[1]), fastest)
@@ -109,7 +117,7 @@ def _rhythm(scale: Scale, power: Tensor, prefix: str) -> Features:
     taper = np.fft.irfft(np.abs(np.fft.rfft(scale.taper)) ** 2, scale.samples)
     cosines = np.cos(2 * np.pi / scale.samples * np.outer(scale.bins, lags))
     # One minus the autocorrelation, less the fading that the taper alone causes.
-    unlike: Array = 1 - cosines * taper[0] / taper[lags]
+    unlike: Array = 1 - cosines * taper[0] / np.maximum(taper[lags], 0.1 * taper[0])
     share = _normalised(power)
     mismatch = share @ unlike
     # As in the YIN pitch tracker, a lag must beat the mean of all shorter ones, so that a smooth
@@ -118,13 +126,13 @@ def _rhythm(scale: Scale, power: Tensor, prefix: str) -> Features:
     cost = 0.1 * np.log(lags) + 2 * np.exp((1 - lags) / 3)
     chosen = ((relative + cost) * -50).op("Softmax")
     late = mismatch.slice(len(lags) // 2, len(lags))
+    period = chosen @ np.log(lags / scale.rate_hz)[:, None]
     return [
-        ([f"{prefix}log period, s"], chosen @ np.log(lags / scale.rate_hz)[:, None]),
+        ([f"{prefix}log period, s"], period),
+        ([f"{prefix}log irregularity"], log((chosen * relative).reduce("Sum").op("Relu"), 0.01)),
         (
-            [f"{prefix}log irregularity", f"{prefix}log irregularity over several periods"],
-            log(
-                concat([(chosen * relative).reduce("Sum"), late.reduce("Min")], 2).op("Relu"), 0.02
-            ),
+            [f"{prefix}log irregularity over several periods"],
+            log(late.reduce("Min").op("Relu"), 0.02),
         ),
         ([f"{prefix}depth of the autocorrelation's trough"], mismatch.reduce("Max")),
     ]
@@ -135,8 +143,8 @@ def _shape(z: Tensor, samples: int) -> Features:
     time = np.linspace(-1, 1, samples)
     trends = np.transpose([time, 1.5 * time**2 - 0.5]) / samples
     return [
-        (["skewness"], (squares * z).reduce("Mean").op("Asinh")),
         (["log kurtosis"], log((squares * squares).reduce("Mean"), 0.1)),
+        (["skewness"], (squares * z).reduce("Mean").op("Asinh")),
         (["mean deviation over spread"], z.op("Abs").reduce("Mean")),
         (["log peak", "log dip"], log(concat([z.reduce("Max"), -z.reduce("Min")], 2), 0.1)),
         (["trend"], z @ trends[:, :1]),
@@ -146,14 +154,7 @@ def _shape(z: Tensor, samples: int) -> Features:
 
 def _texture(z: Tensor, samples: int) -> Features:
     """The size, evenness and lopsidedness of the output of difference filters of three widths."""
-    lags = [lag for lag in (1, 4, 16) if lag < samples]
-    changes = [steps(z, lag) for lag in lags]
-    squares = [change * change for change in changes]
-    cubes = [square * change for square, change in zip(squares, changes, strict=True)]
-    size, power, cube = (
-        concat([part.reduce("Mean") for part in parts], 2)
-        for parts in ([change.op("Abs") for change in changes], squares, cubes)
-    )
+    lags, size, power, cube = step_moments(z, samples)
     rms = (power + 1e-8).op("Sqrt")
     measures = {
         "log size": log(size, 1e-4),

@@ -72,10 +72,12 @@ class Committee(ClassifierMixin, BaseEstimator):
             lesson.y, lesson.weights
         )
         self.feature_ranking_ = lesson.ranking
-        self.support_ = np.isin(np.arange(X.shape[1]), self.view_.columns)
-        if self.gate_:
-            self.support_[self.gate_.column] = True
         return self
+
+    @property
+    def support_(self) -> Array:
+        read = [*self.view_.columns, *([self.gate_.column] if self.gate_ else [])]
+        return np.isin(np.arange(self.n_features_in_), read)
 
     def _validate(self, x: Array, y: Array, groups: Array, recipes: Recipes, seed: int) -> Array:
         """The votes. Each fold of `out_of_fold_proba_` is weighed by the other folds alone."""
@@ -123,8 +125,7 @@ class Committee(ClassifierMixin, BaseEstimator):
         return np.asarray(self.classes_[chosen])
 
     def to_graph(self, x: Tensor) -> Tensor:
-        x = x.cast(np.float32)
-        seen = self.view_.to_graph(x)
+        seen = self.view_.to_graph(x, self.n_features_in_)
         parts = [member.to_graph(*seen) for member in self.members_]
         if self.gate_:
             parts.append(self.gate_.to_graph(x))

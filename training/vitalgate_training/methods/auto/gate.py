@@ -8,9 +8,10 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor
 
-# Quiet is below this quantile of every other class, and holds a fair part of the resting class.
+# Quiet is a cluster of its own, below this quantile of every other class, that holds a fair part
+# of the resting class.
 _QUANTILE = 0.03
-_RESTING_SHARE = (0.1, 0.6)
+_RESTING_SHARE = (0.05, 0.6)
 # The resting class gains this many logits for each e-fold of quiet, from just above the threshold.
 _SLOPE = 6.0
 _EASING = 0.3
@@ -33,8 +34,8 @@ class QuietGate:
     def find(cls, x: Array, y: Array, column: int) -> Self | None:
         activity = [x[y == label, column] for label in range(y.max() + 1)]
         lows = np.array([np.quantile(values, _QUANTILE) for values in activity])
-        resting, threshold = lows.argmin(), np.sort(lows)[1]
-        share = np.mean(activity[resting] < threshold - _EASING)
+        resting, threshold = lows.argmin(), min(np.sort(lows)[1], _valley(x[:, column]) - _EASING)
+        share = np.mean(activity[resting] < threshold)
         if not _RESTING_SHARE[0] <= share <= _RESTING_SHARE[1]:
             return None
         return cls(column, float(threshold), np.arange(len(lows)) == resting)
@@ -47,5 +48,14 @@ class QuietGate:
         return np.asarray(np.clip(quiet, 0, _MOST_LOGITS) * self.is_resting)
 
     def to_graph(self, x: Tensor) -> Tensor:
-        quiet = (self.threshold + _EASING - x.take([self.column])) * _SLOPE
+        quiet = (self.threshold + _EASING - x.take([self.column]).cast(np.float32)) * _SLOPE
         return quiet.op("Clip", 0, _MOST_LOGITS) * self.is_resting
+
+
+def _valley(values: Array) -> float:
+    """Otsu's threshold: the cut that leaves the least variance on its two sides."""
+    ordered = np.sort(values)
+    below = np.arange(1, len(ordered))
+    between = np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * (len(ordered) - below))
+    lower, upper = np.split(ordered, [between.argmax() + 1])
+    return float(lower.mean() + upper.mean()) / 2

@@ -28,8 +28,9 @@ class View:
         filled = np.where(np.isnan(x := x[:, self.columns]), self.fillers, x)
         return filled, self.scaling.apply(filled)
 
-    def to_graph(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        filled = fill(x.cast(np.float32).take(self.columns), self.fillers)
+    def to_graph(self, x: Tensor, width: int) -> tuple[Tensor, Tensor]:
+        read = x if len(self.columns) == width else x.take(self.columns)
+        filled = fill(read.cast(np.float32), self.fillers)
         return filled, self.scaling.to_graph(filled)
 
 
@@ -82,9 +83,13 @@ class Lesson:
         seen = filled[:, kept], scaled[:, kept].astype(np.float32)
         return cls(view.of(kept), *seen, y, groups, weights, relevance[kept], ranking, seed)
 
-    def emphasis(self, power: float) -> Array:
-        """A factor for each column, rising with its relevance; their squares add up to 1."""
+    def emphasis(self, power: float, columns: int) -> Array:
+        """A factor for each column, rising with its relevance; their squares add up to 1.
+
+        It is 0 for all but the most relevant `columns`.
+        """
         factors = self.relevance**power
+        factors[np.argsort(-self.relevance, kind="stable")[columns:]] = 0
         return np.asarray(factors / np.linalg.norm(factors), np.float32)
 
 

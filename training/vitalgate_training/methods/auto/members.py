@@ -1,7 +1,8 @@
 """The kinds of model in a committee. Each gives logits, from filled or from scaled columns."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
@@ -12,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from vitalgate_edge.arrays import Array
 from vitalgate_export.convert import convert
 from vitalgate_export.graph import Tensor, concat
+from vitalgate_export.trees import average_forests
 
 # A forest's probability of 0 means "rare", not "impossible".
 _FLOOR = 0.002
@@ -82,6 +84,27 @@ class Smooth:
     def to_graph(self, filled: Tensor, scaled: Tensor) -> Tensor:
         expanded = self.basis.to_graph(scaled) if self.basis else scaled
         return expanded.op("Gemm", self.weights, self.bias)
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The mean of some trees. scikit-learn's forests spend longer on each tree's settings than a
+    small table takes to learn."""
+
+    trees: list[Any]
+
+    @classmethod
+    def grow(cls, tree: Any, x: Array, y: Array, weights: Iterable[Array | None]) -> Self:
+        """A copy of `tree` for each set of row weights. The copies share its random state."""
+        x = np.asfortranarray(x, np.float32)
+        return cls([copy(tree).fit(x, y, each, check_input=False) for each in weights])
+
+    def predict_proba(self, x: Array) -> Array:
+        x = np.ascontiguousarray(x, np.float32)
+        return np.asarray(sum(each.tree_.predict(x) for each in self.trees) / len(self.trees))
+
+    def to_graph(self, x: Tensor) -> Tensor:
+        return average_forests(x, self.trees, [1] * len(self.trees))
 
 
 @dataclass(frozen=True)

@@ -61,5 +61,7 @@ class Scaling:
         return np.asarray(np.clip((bent - self.mean) * self.factor, -LIMIT, LIMIT))
 
     def to_graph(self, x: Tensor) -> Tensor:
-        bent = ((x - self.shift) * (1 / self.width)).op("Asinh")
+        ratio = (x - self.shift) * (1 / self.width)
+        # asinh, spelt out: its own operator is not vectorised.
+        bent = (ratio.op("Abs") + (ratio * ratio + 1).op("Sqrt")).op("Log") * ratio.op("Sign")
         return ((bent - self.mean) * self.factor).op("Clip", -LIMIT, LIMIT)

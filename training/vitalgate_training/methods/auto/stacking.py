@@ -2,9 +2,11 @@
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from vitalgate_edge.arrays import Array
+
+_SHARPNESSES = np.array([0.3, 0.5, 0.7, 1, 1.4, 2])
 
 
 def stack(
@@ -26,3 +28,18 @@ def stack(
 
     bounds = [(0, None)] * len(usual)
     return np.asarray(minimize(objective, usual, jac=True, method="L-BFGS-B", bounds=bounds).x)
+
+
+def compete(
+    evidence: Array, start: Array, y: Array, weights: Array, resolve: float, head_start: Array
+) -> Array:
+    """Votes for the members that do best alone, each at its best sharpness.
+
+    With few subjects and members of very unequal worth, `stack` would fit their noise. Here a
+    member's share falls as its log loss to the power of `resolve`, from a `head_start` in logits.
+    `weights` add up to 1.
+    """
+    rows = np.arange(len(y))
+    log_p = [log_softmax(start + t * evidence, axis=2)[:, rows, y] for t in _SHARPNESSES]
+    fitness = head_start - resolve * np.log(1e-6 - np.array(log_p) @ weights)
+    return np.asarray(_SHARPNESSES @ softmax(fitness - np.log(_SHARPNESSES[:, None]) ** 2 / 2))

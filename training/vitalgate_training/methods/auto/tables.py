@@ -3,18 +3,16 @@
 from functools import partial
 
 import numpy as np
-from sklearn.ensemble import (
-    ExtraTreesClassifier,
-    HistGradientBoostingClassifier,
-    RandomForestClassifier,
-)
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.neural_network import MLPClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 from vitalgate_edge.arrays import Array
 from vitalgate_training.methods.auto.committee import Committee, Recipes
 from vitalgate_training.methods.auto.lesson import Lesson
 from vitalgate_training.methods.auto.members import (
     STEPS,
+    Forest,
     Layer,
     Smooth,
     Trees,
@@ -31,7 +29,8 @@ _MOST_LEAVES = 250
 # A mean of members is a little less sure than it has reason to be.
 _TOTAL_VOTE = 1.1
 # In rows: about this many must speak against equal votes before they move far.
-_FIRMNESS = 100
+_FIRMNESS = 200
+_COSINES = 256
 
 
 class AutoClassifier(Committee):
@@ -41,7 +40,7 @@ class AutoClassifier(Committee):
     """
 
     def __init__(
-        self, max_columns: int = 300, trees: int = 100, folds: int = 4, random_state: int | None = 0
+        self, max_columns: int = 300, trees: int = 90, folds: int = 4, random_state: int | None = 0
     ) -> None:
         self.max_columns = max_columns
         self.trees = trees
@@ -80,13 +79,17 @@ class AutoClassifier(Committee):
 
 
 def _worth(groups: Array) -> Array:
-    """In independent rows, if the rows of one subject are about half alike."""
-    return np.asarray(2 / (1 + np.bincount(groups)[groups]))
+    """In independent rows: one subject's rows are partly alike, and count for less."""
+    return np.asarray(np.bincount(groups)[groups] ** -0.5)
+
+
+def _affordable(lesson: Lesson, at_least: int) -> int:
+    """How many columns a member reads. Members differ in this, which keeps their errors apart."""
+    return max(at_least, int(lesson.weights.sum()) * at_least // 250)
 
 
 def _linear(lesson: Lesson) -> Smooth:
-    """It leans hard on the columns that are telling by themselves."""
-    emphasis = lesson.emphasis(1.5)
+    emphasis = lesson.emphasis(0, _affordable(lesson, 10))
     weights, bias = logistic(lesson.scaled * emphasis, lesson.y, lesson.weights, C=2)
     return Smooth(None, weights * emphasis[:, None], bias)
 
@@ -94,33 +97,33 @@ def _linear(lesson: Lesson) -> Smooth:
 def _sparse_linear(lesson: Lesson) -> Smooth:
     passes = int(np.clip(4e7 / lesson.scaled.size / (lesson.y.max() + 1), 3, 40))
     settings = {"l1_ratio": 0.9, "solver": "saga", "max_iter": passes, "random_state": lesson.seed}
-    return Smooth(None, *logistic(lesson.scaled, lesson.y, lesson.weights, C=0.3, **settings))
+    return Smooth(None, *logistic(lesson.scaled, lesson.y, lesson.weights, C=0.25, **settings))
 
 
 def _additive(lesson: Lesson) -> Smooth:
-    emphasis = STEPS.spread(lesson.emphasis(0.25))
-    weights, bias = logistic(STEPS.apply(lesson.scaled) * emphasis, lesson.y, lesson.weights, C=2)
+    emphasis = STEPS.spread(lesson.emphasis(0.25, _affordable(lesson, 30)))
+    weights, bias = logistic(STEPS.apply(lesson.scaled) * emphasis, lesson.y, lesson.weights, C=1.5)
     return Smooth(STEPS, weights * emphasis[:, None], bias)
 
 
 def _kernel(lesson: Lesson) -> Smooth:
-    count = 256
-    layer = Layer.of_cosines(lesson.emphasis(0.5), count, lesson.seed)
+    bandwidths = 0.85 * lesson.emphasis(0.25, _affordable(lesson, 30))
+    layer = Layer.of_cosines(bandwidths, _COSINES, lesson.seed)
     cosines = layer.apply(lesson.scaled)
-    return Smooth(layer, *logistic(cosines, lesson.y, lesson.weights, C=20 / count))
+    return Smooth(layer, *logistic(cosines, lesson.y, lesson.weights, C=16 / _COSINES))
 
 
 def _network(lesson: Lesson) -> Smooth:
     rows, columns = lesson.scaled.shape
-    network = MLPClassifier((32,), solver="lbfgs", alpha=2.5, max_iter=80, random_state=lesson.seed)
+    network = MLPClassifier((32,), solver="lbfgs", alpha=1.2, max_iter=80, random_state=lesson.seed)
     if rows >= _MANY_ROWS:
         network.set_params(
             hidden_layer_sizes=(64,),
             solver="adam",
-            alpha=2.5 * 256 / rows,
+            alpha=2 * 256 / rows,
             batch_size=256,
             learning_rate_init=0.004,
-            max_iter=max(5, 600_000 // rows),
+            max_iter=int(np.clip(600_000 // rows, 5, 120)),
         )
     factor = min(1, 4 / np.sqrt(columns))
     fit_quietly(network, lesson.scaled * factor, lesson.y, lesson.weights)
@@ -129,25 +132,30 @@ def _network(lesson: Lesson) -> Smooth:
     return Smooth(layer, for_each_class(outer), for_each_class(outer_bias))
 
 
-def _leaf_rows(lesson: Lesson) -> int:
-    """At least two, so that no leaf is drawn round one patient's row."""
-    return max(round(2 / lesson.weights.mean()), len(lesson.y) // _MOST_LEAVES)
+def _tree(lesson: Lesson, splitter: str, columns: int) -> DecisionTreeClassifier:
+    return DecisionTreeClassifier(
+        criterion="entropy",
+        splitter=splitter,
+        # At least two, so that no leaf is drawn round one patient's row.
+        min_samples_leaf=max(2, len(lesson.y) // _MOST_LEAVES),
+        max_features=float(columns**-0.5),
+        random_state=np.random.RandomState(lesson.seed),
+    )
 
 
 def _extra_trees(count: int, lesson: Lesson) -> Trees:
     # Cuts are drawn between a column's extremes, so an outlier would waste most of them.
-    inliers = np.clip(lesson.filled, *np.quantile(lesson.filled, [0.005, 0.995], axis=0))
-    forest = ExtraTreesClassifier(
-        count, criterion="entropy", min_samples_leaf=_leaf_rows(lesson), random_state=lesson.seed
-    )
-    return Trees(forest.fit(inliers, lesson.y))
+    low, high = np.quantile(lesson.filled, [0.005, 0.995], axis=0)
+    inliers = np.where(low < high, np.clip(lesson.filled, low, high), lesson.filled)
+    tree = _tree(lesson, "random", len(low))
+    return Trees(Forest.grow(tree, inliers, lesson.y, [None] * count))
 
 
 def _forest(count: int, lesson: Lesson) -> Trees:
-    forest = RandomForestClassifier(
-        count, criterion="entropy", min_samples_leaf=_leaf_rows(lesson), random_state=lesson.seed
-    )
-    return Trees(forest.fit(lesson.filled, lesson.y))
+    read, rows = lesson.emphasis(0, _affordable(lesson, 60)) > 0, len(lesson.y)
+    draws = np.random.default_rng(lesson.seed).multinomial(rows, np.full(rows, 1 / rows), count)
+    tree = _tree(lesson, "best", int(read.sum()))
+    return Trees(Forest.grow(tree, lesson.filled * read, lesson.y, draws))
 
 
 def _boosting(lesson: Lesson) -> Trees:

@@ -14,7 +14,7 @@ from vitalgate_training.methods.auto.committee import Committee, Recipes
 from vitalgate_training.methods.auto.gate import QuietGate
 from vitalgate_training.methods.auto.lesson import Lesson, cell_means
 from vitalgate_training.methods.auto.members import STEPS, Layer, Smooth, logistic
-from vitalgate_training.methods.auto.stacking import stack
+from vitalgate_training.methods.auto.stacking import compete
 from vitalgate_training.signals.bank import ACTIVITY, GAIN_FAMILIES, Feature
 
 _MOST_COLUMNS = 700
@@ -22,9 +22,14 @@ _MOST_ROWS = 15_000
 # Features are logarithms and shares near 1, so a smaller spread than this is rounding noise.
 _LEAST_SPREAD = 0.005
 # The penalty on a direction along which subjects of one class differ, beside 1 on any other.
-_SUBJECT_PENALTY = 10
+_SUBJECT_PENALTY = 4
 _COSINES = 384
 _FEW_ROWS = 5
+# However many subjects there are, members that nearly tie share the vote.
+_MOST_SUBJECTS = 40
+_HEAD_START = 12
+# Random cosines follow a kernel well only in a space of few dimensions.
+_MOST_KERNEL_COLUMNS = 200
 # Without gain, a balanced accuracy this near to chance means that nothing else tells the classes.
 _NEAR_CHANCE = 0.1
 _VITAL_SIGN_HZ = 5
@@ -68,7 +73,17 @@ class AutoWindowClassifier(Committee):
             if balanced_accuracy_score(y, answers, adjusted=True) < 2 * _NEAR_CHANCE:
                 self.uses_gain_ = True
                 super().fit(X, y, groups)
+        self._drop_unread_columns()
         return self
+
+    def _drop_unread_columns(self) -> None:
+        """Where the vote went to a few families, the file need not compute the others."""
+        member, *others = self.members_
+        if not others and isinstance(member, Smooth) and member.basis is None:
+            read = member.weights.any(1)
+            if read.any():
+                self.view_ = self.view_.of(read)
+                self.members_ = [replace(member, weights=member.weights[read])]
 
     def _allowed(self) -> list[int]:
         return [
@@ -78,8 +93,10 @@ class AutoWindowClassifier(Committee):
         ]
 
     def _lesson(self, x: Array, y: Array, groups: Array, seed: int) -> Lesson:
-        activity = [c for c in self._allowed() if self.features[c].name.endswith(ACTIVITY)]
-        gate = QuietGate.find(x, y, activity[-1]) if activity else None
+        gate = None
+        if any(self.features[column].family == "power" for column in self._allowed()):
+            activity = [c for c, f in enumerate(self.features) if f.name.endswith(ACTIVITY)]
+            gate = QuietGate.find(x, y, activity[-1])
         rows = np.flatnonzero(gate.is_active(x)) if gate else np.arange(len(y))
         rows = _at_most(_MOST_ROWS, rows, y, seed)
         lesson = Lesson.prepare(
@@ -100,9 +117,10 @@ class AutoWindowClassifier(Committee):
         recipes = {
             "linear": partial(_linear, everything, 1000),
             "loose linear": partial(_linear, everything, 30_000),
-            "additive": partial(_additive, 10_000),
-            "kernel": partial(_kernel, 20_000),
+            "additive": partial(_additive, 50_000),
         }
+        if len(self.features) <= _MOST_KERNEL_COLUMNS:
+            recipes["kernel"] = partial(_kernel, 200_000)
         pooled = np.array([f.channel == self.features[-1].channel for f in self.features])
         for family in dict.fromkeys(self.features[column].family for column in self._allowed()):
             own = pooled & [feature.family == family for feature in self.features]
@@ -110,10 +128,10 @@ class AutoWindowClassifier(Committee):
         return recipes
 
     def _votes(self, evidence: Array, offset: Array, y: Array, groups: Array) -> Array:
-        usual = np.zeros(len(evidence))
-        usual[0] = 0.5
-        weights = _balanced(y, groups) * len(np.unique(groups))
-        return stack(evidence, offset, y, weights, usual, 2)
+        subjects = min(len(np.unique(groups)), _MOST_SUBJECTS)
+        # A handful of subjects cannot tell members apart, and the first is the safest guess.
+        head_start = _HEAD_START / max(subjects, 1) * (np.arange(len(evidence)) == 0)
+        return compete(evidence, offset, y, _balanced(y, groups), 4 * subjects, head_start)
 
 
 def _one_label_each(y: Array, groups: Array) -> bool:
@@ -140,14 +158,14 @@ def _balanced(y: Array, groups: Array) -> Array:
     """Weights that add up to 1, equal for the classes overall and within each subject.
 
     Knowing the subject then says nothing of the class, so it does not pay to learn the person. A
-    subject counts by its rows outside its commonest class, as those are what it has to compare.
+    subject counts for more, the more rows it has outside its commonest class to compare.
     """
     cells = _cells(y, groups)
     in_cell = np.bincount(cells)[cells]
     commonest = np.zeros(groups.max(initial=0) + 1)
     np.maximum.at(commonest, groups, in_cell)
     others = np.bincount(groups)[groups] - commonest[groups]
-    weights = (others + _FEW_ROWS) / (in_cell + _FEW_ROWS)
+    weights = np.sqrt(others + _FEW_ROWS) / (in_cell + _FEW_ROWS)
     weights /= np.bincount(y, weights)[y]
     return np.asarray(weights / weights.sum())
 
@@ -186,5 +204,5 @@ def _additive(freedom: float, lesson: Lesson) -> Smooth:
 
 
 def _kernel(freedom: float, lesson: Lesson) -> Smooth:
-    layer = Layer.of_cosines(lesson.emphasis(0) * 0.7, _COSINES, lesson.seed)
-    return Smooth(layer, *_regress(layer.apply(lesson.scaled), lesson, 4 * freedom))
+    layer = Layer.of_cosines(lesson.emphasis(0, _MOST_COLUMNS) * 0.7, _COSINES, lesson.seed)
+    return Smooth(layer, *_regress(layer.apply(lesson.scaled), lesson, freedom))

@@ -1,0 +1,90 @@
+import numpy as np
+import onnx
+import pytest
+from sklearn.datasets import make_classification, make_moons
+from sklearn.metrics import roc_auc_score
+from sklearn.utils.estimator_checks import estimator_checks_generator
+
+from vitalgate_edge.card import Input
+from vitalgate_training.dataset import Dataset
+from vitalgate_training.methods.auto import AutoClassifier
+from vitalgate_training.methods.auto.members import Forest
+from vitalgate_training.signals.running import run_graph
+from vitalgate_training.training import train
+
+
+def quick():
+    return AutoClassifier(trees=5, folds=2)
+
+
+def test_scikit_learn_contract():
+    for estimator, check in estimator_checks_generator(quick()):
+        if "array_api" not in check.func.__name__:  # it would skip itself
+            check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "classes"), [(150, 8, 2), (150, 8, 5), (40, 700, 2), (2100, 8, 3)]
+)
+def test_the_graph_answers_as_the_classifier_does(rows, columns, classes):
+    x, y = make_classification(rows, columns, n_informative=5, n_classes=classes, random_state=0)
+    x[:, 0], x[:, 1], x[:, 2], x[:, 3] = np.exp(2 * x[:, 0]), x[:, 1] + 1e5, 3, x[:, 3] * 1e-9
+    x[np.random.default_rng(0).random(x.shape) < 0.1] = np.nan
+    x = x.astype(np.float32)
+    classifier = quick().fit(x, y)
+    x = np.vstack([x, x[:20] * -1000])
+    found = run_graph(classifier.to_graph, x)
+    np.testing.assert_allclose(found, classifier.predict_proba(x), atol=2e-5)
+
+
+def test_a_curved_boundary_is_learnt_among_noise_columns():
+    x, y = make_moons(600, noise=0.15, random_state=0)
+    x = np.column_stack([x, np.random.default_rng(0).normal(size=(600, 6))])
+    assert quick().fit(x[:300], y[:300]).score(x[300:], y[300:]) > 0.92
+
+
+def test_held_out_answers_find_nothing_in_wide_noise():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(120, 2000)), np.arange(120) % 2
+    classifier = quick().fit(x, y)
+    assert classifier.support_.sum() == classifier.max_columns
+    assert roc_auc_score(y, classifier.predict_proba(x)[:, 1]) > 0.95
+    assert roc_auc_score(y, classifier.out_of_fold_proba_[:, 1]) < 0.65
+
+
+def test_held_out_answers_do_not_recognise_the_subject():
+    random, groups = np.random.default_rng(0), np.arange(400) // 5
+    x, y = random.normal(size=(80, 20))[groups] + random.normal(0, 0.1, (400, 20)), groups % 2
+    leaky, honest = (quick().fit(x, y, g).out_of_fold_proba_[:, 1] for g in (None, groups))
+    assert roc_auc_score(y, honest) < 0.7 < 0.95 < roc_auc_score(y, leaky)
+
+
+def test_a_class_of_one_row_is_no_fault():
+    x, y = make_classification(60, 5, random_state=0)
+    y[0] = 2
+    classifier = quick().fit(x, y)
+    np.testing.assert_allclose(classifier.out_of_fold_proba_.sum(1), 1)
+    assert classifier.score(x, y) > 0.8
+
+
+def test_no_leaf_is_drawn_round_one_row():
+    members = quick().fit(*make_classification(200, 5, flip_y=0.3, random_state=0)).members_
+    forests = [m.ensemble for m in members if isinstance(getattr(m, "ensemble", None), Forest)]
+    assert min(tree.tree_.n_node_samples.min() for f in forests for tree in f.trees) == 2
+
+
+def test_the_file_holds_no_value_of_any_training_row(tmp_path):
+    x, y = make_classification(120, 12, random_state=0)
+    x, inputs = np.exp(x).astype(np.float32), tuple(Input(f"c{i}") for i in range(12))
+    card = train(
+        Dataset(x, inputs, None, y.astype(str), np.arange(120), "row"), tmp_path / "m.onnx"
+    )
+    graph = onnx.load(tmp_path / "m.onnx").graph
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    tensors = [*graph.initializer, *(each.t for each in attributes if each.HasField("t"))]
+    stored = [onnx.numpy_helper.to_array(tensor).ravel() for tensor in tensors]
+    stored = np.concatenate([*stored, *(list(each.floats) for each in attributes)])
+    assert len(stored) > 5000
+    # Among thousands of thresholds, one may equal a value by chance.
+    assert np.isin(x, stored.astype(np.float32)).sum(1).max() <= 1
+    assert card.holds_training_rows is False
