@@ -5,17 +5,18 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, softmax, stdtrit
 
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor
+from vitalgate_training.folds import effective_count
 
 # Added before the logarithm: a forest's 0 means "rare", and rounding near 0 must not be magnified.
 _FLOOR = 1e-3
 # The slope stays positive, so that a ranking is never reversed or flattened.
 _SLOPES = (0.1, 4.0)
-# A correction counts only where its squared z-score is above this, and fully only far above.
-_LEAST_EVIDENCE = 4.0
+# A correction counts only where it passes a t-test at this level, and fully only far beyond.
+_CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ class Calibration:
         best = minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds).x
         sloped, log_p = fitted(best)
         variances = _variances(sloped, np.exp(log_p), truth, groups)
-        change = best * np.maximum(0, 1 - _LEAST_EVIDENCE * variances / (best**2 + 1e-12))
+        t = stdtrit(max(1, effective_count(groups) - 1), (1 + _CONFIDENCE) / 2)
+        change = best * np.maximum(0, 1 - t**2 * variances / (best**2 + 1e-12))
         slope = float(np.exp(change[0]))
         return cls(slope, (1 - slope) * start + change[1:])
 

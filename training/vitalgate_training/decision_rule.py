@@ -8,6 +8,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.card import Decision
 from vitalgate_edge.errors import UserError
+from vitalgate_training.folds import effective_count
 
 DEFAULT_COVERAGE = 0.9
 # However accurate the model, a class that comes this close to winning is not ruled out.
@@ -41,7 +42,7 @@ def fit_rule(
     if aims.min_sensitivity is not None:
         detected = classes.index(str(aims.detect))
         weights[detected] = _weight_for(probabilities, y, groups, weights, detected, aims)
-    thresholds = _conformal_thresholds(probabilities, y, groups, weights, aims.coverage)
+    thresholds = _conformal_thresholds(probabilities, y, weights, aims.coverage)
     return Decision(
         weights=tuple(weights.tolist()),
         plausible_from=tuple(thresholds.tolist()),
@@ -56,18 +57,12 @@ def rule_without_evidence(priors: Array, detect: str | None) -> Decision:
     return Decision(tuple(weights.tolist()), tuple(_near_ties(weights).tolist()), detect=detect)
 
 
-def _allowed_misses(groups: Array, share_kept: float) -> int:
-    """How many of these rows may fall below a threshold that is to keep a share of new ones.
+def _allowed_misses(n_rows: int, miss_rate: float) -> int:
+    """The conformal rank: how many rows may fall below a threshold that new ones rarely miss.
 
-    The conformal rank, lowered further where the rows come from a few subjects, since a new
-    subject's rows tend to fall below together. Negative where there are too few rows to tell.
+    Negative where there are too few rows to tell.
     """
-    sizes = np.unique(groups, return_counts=True)[1]
-    miss_rate = 1 - share_kept
-    if len(sizes) < len(groups):
-        subjects = sizes.sum() ** 2 / (sizes**2).sum()
-        miss_rate *= subjects / (subjects + 2)
-    return math.floor((len(groups) + 1) * miss_rate + 1e-9) - 1
+    return math.floor((n_rows + 1) * miss_rate + 1e-9) - 1
 
 
 def _weight_for(
@@ -80,24 +75,28 @@ def _weight_for(
     ill, well = np.sort(needed[y == detected]), needed[y != detected]
     if not len(ill):
         return float(weights[detected])
-    last = ill[-1 - max(0, _allowed_misses(groups[y == detected], aims.min_sensitivity))]
+    # A new subject's rows tend to be missed together, so a few subjects call for a margin.
+    subjects = effective_count(groups[y == detected])
+    miss_rate = (1 - aims.min_sensitivity) * subjects / (subjects + 1)
+    last = ill[-1 - max(0, _allowed_misses(len(ill), miss_rate))]
     # Up to the next false alarm, more sensitivity is free: go halfway from the last such case.
     next_false = well[well > last].min(initial=max(4 * ill[-1], last))
     return math.sqrt(ill[ill < next_false].max() * next_false)
 
 
-def _conformal_thresholds(
-    probabilities: Array, y: Array, groups: Array, weights: Array, coverage: float
-) -> Array:
+def _conformal_thresholds(probabilities: Array, y: Array, weights: Array, coverage: float) -> Array:
     """For each class, the probability that its own rows reach with the stated coverage.
 
     A class too small to have such a quantile takes that of all rows, by weighted probability.
     """
     own = probabilities[np.arange(len(y)), y]
-    pooled = np.sort(own * weights[y])[max(0, _allowed_misses(groups, coverage))] if len(y) else 0
+    pooled = (
+        np.sort(own * weights[y])[max(0, _allowed_misses(len(y), 1 - coverage))] if len(y) else 0
+    )
     thresholds = pooled / weights
     for label in np.unique(y):
-        misses, scores = _allowed_misses(groups[y == label], coverage), np.sort(own[y == label])
+        scores = np.sort(own[y == label])
+        misses = _allowed_misses(len(scores), 1 - coverage)
         thresholds[label] = scores[misses] if misses >= 0 else min(scores[0], thresholds[label])
     # A hair lower, so that a row which ties with the quantile still does in the file's float32.
     return np.asarray(np.minimum(thresholds * (1 - 1e-5), _near_ties(weights)))

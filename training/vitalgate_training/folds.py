@@ -49,3 +49,9 @@ def _deal_groups(shares: Array, shuffled: Array, n_folds: int) -> Array:
         fold = fold_of_group[group] = np.lexsort((held.sum(1), held @ shares[group]))[0]
         held[fold] += shares[group]
     return fold_of_group
+
+
+def effective_count(groups: Array) -> float:
+    """How many groups of equal size would say as much as these (Kish's formula)."""
+    sizes = np.unique(groups, return_counts=True)[1]
+    return float(sizes.sum() ** 2 / max(1, (sizes**2).sum()))

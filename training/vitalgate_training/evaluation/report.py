@@ -53,8 +53,8 @@ def render_report(evaluation: Evaluation, title: str) -> str:
         ),
         _section(
             "The features that matter",
-            "How much the log loss on unseen rows rises when one feature is shuffled. Features "
-            "that say the same thing hide each other.",
+            "How much the log loss on unseen rows rises when one feature is shuffled (for "
+            "signals, in every channel). Features that say the same thing hide each other.",
             _panels(_importance(evaluation, index) for index in range(len(methods))),
         ),
         _section(
@@ -170,7 +170,7 @@ def _importance(evaluation: Evaluation, index: int) -> str:
     trial = evaluation.trials[index]
     top = list(trial.importance.items())[:_MOST_FEATURES]
     most = max(top[0][1], 1e-3)
-    rows = [[name, _bar(max(loss, 0) / most, index, f"{loss:.3f}")] for name, loss in top]
+    rows = [[name, _bar(max(loss, 0) / most, index, f"{loss:.4f}")] for name, loss in top]
     return _table([[trial.method, ""], *rows])
 
 

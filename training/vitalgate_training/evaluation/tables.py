@@ -48,7 +48,7 @@ def describe(scores: Scores) -> str:
     refers = "are means over the classes" if positive is None else f"refer to the class {positive}"
     return (
         f"{scores['validation'].capitalize()}: {rows:,} rows{grouping}, with 95% intervals from "
-        f"resampling them. Measures such as sensitivity {refers}."
+        f"resampling {'the groups' if grouping else 'them'}. Measures such as sensitivity {refers}."
     )
 
 

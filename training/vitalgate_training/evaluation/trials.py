@@ -124,8 +124,10 @@ def _columns_read(dataset: Dataset, fitted: FittedPipeline) -> dict[str, Array]:
         starts = np.searchsorted(sources, np.arange(len(dataset.inputs) + 1))
         return {dataset.inputs[i].name: np.arange(*starts[i : i + 2]) for i in fitted.kept_inputs}
     names = encoding_for(dataset).get_feature_names_out()
-    read = np.arange(len(names))[getattr(fitted.classifier, "support_", slice(None))]
-    return {str(names[i]): np.array([i]) for i in read}
+    # A feature is shuffled in all channels at once, since in any one it repeats the others.
+    kinds = np.array([name.rpartition(": ")[2] for name in names])
+    read = kinds[getattr(fitted.classifier, "support_", slice(None))]
+    return {kind: np.flatnonzero(kinds == kind) for kind in dict.fromkeys(read.tolist())}
 
 
 def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> tuple[Dataset, Trial]:
