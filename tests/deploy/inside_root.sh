@@ -11,6 +11,8 @@ TLS=(-h localhost -p 8883 --cafile /etc/mosquitto/vitalgate/ca.crt -q 1)
 step() { echo "--- $*"; }
 property() { systemctl show vitalgate --value -p "$1"; }
 has() { [[ $(property "$1") == "$2" ]]; }
+# Of the training extra, keygen and push need only tqdm.
+workstation() { PYTHONPATH=/test/workstation vitalgate "$@"; }
 absent() { for path; do [[ ! -e $path && ! -L $path ]] || return; done; }
 kept() { sha256sum $CONFIG /etc/vitalgate/{broker-password,models/*} /var/lib/vitalgate/format.json \
     /etc/mosquitto/vitalgate/{passwords,ca.crt,server.crt}; }
@@ -83,6 +85,7 @@ image() {
     /test/clone/deploy/install.sh --mosquitto --name ward-3 2>&1 | tee /test/said
     grep -q "Next, train a model" /test/said
     apt-get -qq install --no-install-recommends mosquitto-clients &>/dev/null
+    /opt/vitalgate/current/bin/pip install --quiet --target /test/workstation tqdm
 }
 
 booted() {
@@ -95,14 +98,14 @@ booted() {
     step "Given a model, it runs confined, with its optional parts, and diagnoses over TLS"
     install -m 644 /test/toy.onnx /etc/vitalgate/models/main.onnx
     sed -i 's/^#\[/[/' $CONFIG
-    printf '[updates]\nkeys = ["%s"]\n' "$(vitalgate keygen /test/key)" >>$CONFIG
+    printf '[updates]\nkeys = ["%s"]\n' "$(workstation keygen /test/key)" >>$CONFIG
     systemctl restart vitalgate
     runuser -u vitalgate -- vitalgate check $CONFIG
     grep -qE '^CapBnd:\s0+$' "/proc/$(property MainPID)/status"
     grep -q ' / ro,' "/proc/$(property MainPID)/mountinfo"
     add_logins
     window_survives true
-    VITALGATE_PASSWORD=$(vitalgate-broker add pusher lab) vitalgate push /test/newer.onnx --stream main \
+    VITALGATE_PASSWORD=$(vitalgate-broker add pusher lab) workstation push /test/newer.onnx --stream main \
         --all --signing-key /test/key --broker mqtt://localhost --username lab
     python3 -c 'import urllib.request as web; web.urlopen("http://127.0.0.1:8080/healthz")'
     fails_with denied runuser -u nobody -- ls /etc/vitalgate
