@@ -58,7 +58,7 @@ def columns(x: Values, indices: Array) -> Values:
 
 
 def join(parts: Sequence[Values]) -> Values:
-    return concat(parts) if isinstance(parts[0], Tensor) else np.hstack(parts)  # type: ignore[arg-type,return-value]
+    return concat(parts) if isinstance(parts[0], Tensor) else np.hstack(parts)
 
 
 def squared_distances(x: Values, rows: Array, products: Values) -> Values:

@@ -23,4 +23,5 @@ class PrincipalComponents(Transformer):
         self.mean_, self.components_ = pca.mean_, pca.components_[:kept]
 
     def _apply(self, x: Values) -> Values:
-        return (x - self.mean_) @ self.components_.T
+        scores: Values = (x - self.mean_) @ self.components_.T
+        return scores

@@ -25,7 +25,8 @@ class ExtremeLearningMachine(Classifier):
         self.output_weights_ = np.linalg.solve(gram, hidden.T @ np.eye(len(self.classes_))[y])
 
     def _hidden(self, x: Values) -> Values:
-        return tanh(x @ self.input_weights_ + self.input_bias_)
+        hidden: Values = tanh(x @ self.input_weights_ + self.input_bias_)
+        return hidden
 
     def _apply(self, x: Values) -> Values:
         return softmax(self._hidden(x) @ (self.output_weights_ * LOG_ODDS_PER_UNIT))

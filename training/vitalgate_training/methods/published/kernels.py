@@ -42,7 +42,7 @@ class Kernel:
     def __call__(self, x: Values, rows: Array) -> Values:
         rbf, linear, poly = self.mix
         products = x @ rows.T
-        total = products * (linear / self.mean_square)
+        total: Values = products * (linear / self.mean_square)
         if rbf:
             total = total + exp(squared_distances(x, rows, products) * -self.rbf_gamma) * rbf
         if poly:

@@ -29,8 +29,8 @@ def fit_linear_model(
     residuals = np.eye(classes)[y] - answers
     # A rotation keeps every squared error, and leaves no more rows than columns.
     design = np.hstack([x - mean_x, answers - mean_answer, np.ones((len(x), 1)), residuals])
-    design = np.linalg.qr(design, mode="r")
-    features, own, ones, wanted = np.split(design.T, np.cumsum([width, classes, 1]))
+    rotated = np.asarray(np.linalg.qr(design, mode="r"))
+    features, own, ones, wanted = np.split(rotated.T, np.cumsum([width, classes, 1]))
     # The cube's centre is the identity; its faces are as far as a useful change can lie.
     spread = np.sqrt(x.var(0).sum()) or 1.0
     spans = np.r_[2.0, 0.5, np.full(width, 1 / spread)]
@@ -71,7 +71,8 @@ class SwarmLinearModel(Classifier):
         self.platt_ = Platt.fit(self._scores(answers, x), y)
 
     def _scores(self, answers: Values, x: Values) -> Values:
-        return (answers * self.a_ + x @ self.b_ + self.e_) * LOG_ODDS_PER_UNIT
+        scores: Values = (answers * self.a_ + x @ self.b_ + self.e_) * LOG_ODDS_PER_UNIT
+        return scores
 
     def _apply(self, x: Values) -> Values:
         return self.platt_(self._scores(through(self.estimator_, x), x))

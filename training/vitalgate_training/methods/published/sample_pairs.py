@@ -57,7 +57,8 @@ class SamplePairs(Transformer, Seeded):
         same = distances < SAME_ROW * self.unit_
         barred = same.cast(np.float64) if isinstance(same, Tensor) else same
         order = np.arange(len(self.partners_)) * (TIE_BREAK * self.unit_)
-        return distances + barred * (BARRED * self.unit_) + order
+        adjusted: Values = distances + barred * (BARRED * self.unit_) + order
+        return adjusted
 
     def _apply(self, x: Values) -> Values:
         reveals_rows(x)

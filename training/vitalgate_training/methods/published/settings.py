@@ -32,7 +32,7 @@ class Configurable(BaseEstimator):
     """Writes a subclass's constructor and scikit-learn's constraints from its `setting`s."""
 
     def __init_subclass__(cls, **options: Any) -> None:
-        declared = fields(dataclass(eq=False, repr=False, kw_only=True)(cls))  # type: ignore[arg-type]
+        declared = fields(dataclass(eq=False, repr=False, kw_only=True)(cls))
         cls._parameter_constraints = {each.name: each.metadata["legal"] for each in declared}
         super().__init_subclass__(**options)
 

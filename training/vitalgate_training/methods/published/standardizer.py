@@ -32,4 +32,5 @@ class Standardizer(Transformer):
 
     def _apply(self, x: Values) -> Values:
         z = (fill_nan(x, self.median_) - self.mean_) * self.gain_
-        return z / sqrt(z * z / self.limit**2 + 1.0)
+        bent: Values = z / sqrt(z * z / self.limit**2 + 1.0)
+        return bent

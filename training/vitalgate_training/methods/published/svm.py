@@ -58,7 +58,8 @@ def votes(margins: Values, classes: int) -> Values:
     """
     first, second = _duels(classes)
     odds = exp(clip(margins * MARGIN_LOG_ODDS, -MAX_LOG_ODDS, MAX_LOG_ODDS))
-    return -log((1.0 / odds) @ first + odds @ second + 1.0)
+    scores: Values = -log((1.0 / odds) @ first + odds @ second + 1.0)
+    return scores
 
 
 def fold_blocks(gram: Array, folds: Folds) -> Iterator[Array]:
@@ -110,5 +111,5 @@ class KernelSvm(Classifier):
 
     def _apply(self, x: Values) -> Values:
         reveals_rows(x)
-        margins = self.kernel_(x, self.support_vectors_) @ self.weights_ + self.intercepts_
+        margins: Values = self.kernel_(x, self.support_vectors_) @ self.weights_ + self.intercepts_
         return self.platt_(votes(margins, len(self.classes_)))

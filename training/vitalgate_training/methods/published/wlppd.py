@@ -78,4 +78,5 @@ class Wlppd(Transformer, Seeded):
         self.mean_, self.projection_ = x.mean(0), np.average(aligned, axis=0, weights=weights)
 
     def _apply(self, x: Values) -> Values:
-        return (x - self.mean_) @ self.projection_
+        projected: Values = (x - self.mean_) @ self.projection_
+        return projected

@@ -17,7 +17,7 @@ class BeeColony(Search):
 
     def _evolve(self, population: Population, rng: np.random.Generator) -> None:
         shape = population.costs.shape
-        problems, bees = np.indices(shape)
+        problems, bees = np.meshgrid(*map(np.arange, shape), indexing="ij")
         failures = np.zeros(shape, int)
 
         def near(sources: Array) -> Array:
