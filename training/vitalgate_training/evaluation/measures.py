@@ -157,7 +157,9 @@ def bootstrap(outcomes: Outcomes, positive: int | None, seed: int) -> dict[str, 
         for name, value in measures.overall(np.ones((1, n_rows))).items()
     }
     fewest = min(len(np.unique(members[outcomes.truth == c])) for c in np.unique(outcomes.truth))
-    counted = dict.fromkeys((*_PER_CLASS, "balanced_accuracy"), fewest) | {"accuracy": n_groups}
+    counted = dict.fromkeys((*_PER_CLASS, "balanced_accuracy"), fewest)
+    counted |= dict.fromkeys(("accuracy", "coverage"), n_groups)
+    counted["accuracy_when_ok"] = max(1, len(np.unique(members[outcomes.has_status(Status.OK)])))
     return estimates | {name: _opened(estimates[name], n) for name, n in counted.items()}
 
 
