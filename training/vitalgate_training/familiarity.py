@@ -9,6 +9,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from sklearn.cluster import KMeans
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.card import Input, Window
@@ -18,8 +19,6 @@ from vitalgate_training.signals.moments import TINY, Moments, fill, log, moments
 from vitalgate_training.signals.running import run_graph
 
 _FOLDS = 5
-# This share of each class, at each end, may itself be a mistake and does not move a fence.
-_TRIMMED = 0.001
 # Fences move out until no class has more than this share of its held-out rows near them.
 _REFUSED = 0.01
 _HEADROOM = 1.4
@@ -32,6 +31,8 @@ class _Margin:
 
     fixed: float
     ranges: float
+    trimmed: float = 0.001
+    """This share of each class, at each end, may itself be a fault and does not move the fence."""
 
 
 _VALUE = _Margin(0, 1.5)
@@ -39,9 +40,12 @@ _MAGNITUDE = _Margin(np.log(3), 0.3)
 _MEAN_MAGNITUDE = _Margin(np.log(4), 0.5)
 _ODDNESS = _Margin(0.5, 0.5)
 # One sensor may be turned, or pressed harder, on a new wearer; all of them together change less.
-_CHANNEL_SIZE = _Margin(np.log(6), 0.1)
-_TOTAL_SIZE = _Margin(np.log(3), 0.1)
-_TEXTURE = _Margin(0.15, 0.15)
+_CHANNEL_SIZE = _Margin(np.log(6), 0.1, 0.005)
+_TOTAL_SIZE = _Margin(np.log(2.2), 0.1, 0.005)
+_TEXTURE = _Margin(0.15, 0.15, 0.01)
+_STRANGENESS = _Margin(0.15, 0.3, 0.01)
+_MOST_KINDS = 16
+_WINDOWS_A_KIND = 25
 
 Measures = list[tuple[_Margin, Tensor]]
 """Matrices of [rows, measures], with NaN where there is nothing to judge."""
@@ -113,28 +117,38 @@ class _Windows:
         self._samples = x.shape[2]
         textures = run_graph(self._texture, x[:: 1 + len(x) // 2000])
         textures = textures[np.isfinite(textures).all(1)]
-        single = np.eye(textures.shape[1])
-        # Along their principal axes, a mix of textures that never occurs together stands out.
-        axes = np.linalg.eigh(np.cov(textures.T))[1] if len(textures) >= 100 else single
-        self._directions = np.hstack([single, axes.round(2)])
+        self._directions, self._kinds = np.eye(textures.shape[1]), None
+        if count := min(_MOST_KINDS, len(np.unique(textures, axis=0)) // _WINDOWS_A_KIND):
+            self._kinds = KMeans(count, random_state=0).fit(textures).cluster_centers_.round(2)
+        if count == _MOST_KINDS:
+            # Along their principal axes, a mix of textures that never occurs together stands out.
+            axes = np.linalg.eigh(np.cov(textures.T))[1]
+            self._directions = np.hstack([self._directions, axes.round(2)])
 
     def measures(self, x: Tensor) -> Measures:
         signal = moments(x, self._samples)
         sizes = concat([signal.mean_square, signal.variance], 2).op("Log") * 0.5
         # Only samples that overflow can make the total NaN.
         total = fill(signal.mean_square.reduce("Mean", 1, keepdims=False), _FAR)
-        return [
+        texture = self._texture(x)
+        measures = [
             (_CHANNEL_SIZE, (sizes + _unless_flat(signal)).reshape(0, -1)),
             (_TOTAL_SIZE, total.op("Log") * 0.5),
-            (_TEXTURE, self._texture(x) @ self._directions),
+            (_TEXTURE, texture @ self._directions),
         ]
+        if self._kinds is not None:
+            # Rest and movement may lie far apart, with another sensor's texture between them.
+            squares = texture.op("Gemm", -2 * self._kinds.T, (self._kinds**2).sum(1))
+            nearest = squares.reduce("Min") + texture.reduce("SumSquare")
+            measures.append((_STRANGENESS, (nearest + 0.01).op("Sqrt")))
+        return measures
 
     def _texture(self, x: Tensor) -> Tensor:
         """The mean over the channels, of measures that the feature bank mostly has anyway."""
         signal = moments(x, self._samples)
         _, size, power, _ = step_moments(signal.standardised, self._samples)
         offset = signal.mean / signal.mean_square.op("Sqrt")
-        parts = concat([log(size, 1e-4), log(power, 1e-8) * 0.5, offset * 0.5], 2)
+        parts = concat([log(size, 1e-4), log(power, 1e-8) * 0.5, offset], 2)
         return (parts + _unless_flat(signal)).reduce("Mean", 1, keepdims=False)
 
 
@@ -163,7 +177,7 @@ def _ranges(values: Array, y: Array, margin: _Margin) -> tuple[Array, Array, Arr
     for label in np.unique(y):
         ordered = np.sort(values[y == label], axis=0)
         known = np.isfinite(ordered).sum(0)
-        trimmed = (known * _TRIMMED).astype(int)
+        trimmed = (known * margin.trimmed).astype(int)
         low = np.fmin(low, ordered[trimmed, columns])
         high = np.fmax(high, ordered[known - 1 - trimmed, columns])
     step = margin.fixed + margin.ranges * (high - low)

@@ -62,10 +62,8 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
 
     def to_graph(self, x: Tensor, support: Array | None = None) -> Tensor:
         """A family with no feature in `support`, a mask, is not computed and comes out as zeros."""
+        used = {f.family for i, f in enumerate(self.describe()) if support is None or support[i]}
         families = self._families(x)
-        used = set(families)
-        if support is not None:
-            used = {f.family for f, wanted in zip(self.describe(), support, strict=True) if wanted}
         _, any_column = families["level"][0]
         parts = []
         for family, features in families.items():

@@ -1,4 +1,4 @@
-"""The level and spread of each channel, which every feature and the familiarity check start from."""
+"""The level and spread of each channel, where the features and the familiarity check start."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache

@@ -15,7 +15,7 @@ _RESTING_SHARE = (0.05, 0.6)
 # The resting class gains this many logits for each e-fold of quiet, from just above the threshold.
 _SLOPE = 6.0
 _EASING = 0.3
-_MOST_LOGITS = 6.0
+_MOST_LOGITS = 12.0
 
 
 @dataclass(frozen=True)

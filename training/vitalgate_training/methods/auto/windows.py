@@ -6,6 +6,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.metrics import balanced_accuracy_score
 
 from vitalgate_edge.arrays import Array
@@ -30,8 +31,7 @@ _MOST_SUBJECTS = 40
 _HEAD_START = 12
 # Random cosines follow a kernel well only in a space of few dimensions.
 _MOST_KERNEL_COLUMNS = 200
-# Without gain, a balanced accuracy this near to chance means that nothing else tells the classes.
-_NEAR_CHANCE = 0.1
+_LITTLE_SKILL, _DECISIVE_SKILL = 0.3, 0.8
 _VITAL_SIGN_HZ = 5
 _CALIBRATED_UNITS = {"g", "mg", "m/s2", "m/s^2", "m/s²", "deg/s", "rad/s", "bpm", "%", "mmhg", "°c"}
 
@@ -48,7 +48,7 @@ class AutoWindowClassifier(Committee):
 
     `features` describes the columns. `use_gain` says whether the size of a signal may count. By
     default it may not where each subject has a single label, since it could then be the sensor's
-    and not the patient's, unless nothing else tells the classes apart.
+    and not the patient's, unless it tells the classes apart and nothing else does.
     """
 
     def __init__(
@@ -67,14 +67,19 @@ class AutoWindowClassifier(Committee):
         suspect = self.use_gain is None and groups is not None and _one_label_each(y, groups)
         self.uses_gain_ = self.use_gain is not False and not suspect
         super().fit(X, y, groups)
-        if suspect:
-            shares = np.unique(y, return_counts=True)[1]
-            answers = self.classes_[(self.out_of_fold_proba_ / shares).argmax(1)]
-            if balanced_accuracy_score(y, answers, adjusted=True) < 2 * _NEAR_CHANCE:
+        if suspect and self._skill(y) < _LITTLE_SKILL:
+            with_gain = clone(self).set_params(use_gain=True).fit(X, y, groups)
+            if with_gain._skill(y) >= _DECISIVE_SKILL:
                 self.uses_gain_ = True
                 super().fit(X, y, groups)
         self._drop_unread_columns()
         return self
+
+    def _skill(self, y: Array) -> float:
+        """The balanced accuracy on held-out subjects, from 0 for chance to 1."""
+        counts = np.unique(y, return_counts=True)[1]
+        answers = self.classes_[(self.out_of_fold_proba_ / counts).argmax(1)]
+        return float(balanced_accuracy_score(y, answers, adjusted=True))
 
     def _drop_unread_columns(self) -> None:
         """Where the vote went to a few families, the file need not compute the others."""
@@ -112,7 +117,7 @@ class AutoWindowClassifier(Committee):
         return replace(lesson, gate=gate)
 
     def _recipes(self, x: Array, y: Array, groups: Array) -> Recipes:
-        """Members that read every feature, and simple ones that read one family, channels pooled."""
+        """Members that read every feature, and simple ones for each family's channel means."""
         everything = np.ones(len(self.features), bool)
         recipes = {
             "linear": partial(_linear, everything, 1000),
