@@ -69,8 +69,8 @@ def test_the_units_filters_allow_what_the_daemon_does(broker, tmp_path):
     text = trace.read_text()
     used = set(re.findall(r"(?m)^\d+ +(\w+)\(", text))
     assert {"connect", "flock", "fsync"} <= used
-    # OpenBLAS does without mbind, and SQLite calls fchown only when it runs as root.
-    assert used - allowed <= {"mbind", "fchown"}
+    # OpenBLAS does without mbind.
+    assert used - allowed <= {"mbind"}
     assert set(re.findall(r"socket\((\w+)", text)) <= {"AF_INET", "AF_INET6", "AF_UNIX"}
     assert not re.search(r"PROT_WRITE\|PROT_EXEC|mprotect\(.*PROT_EXEC", text)
 
