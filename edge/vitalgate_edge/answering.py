@@ -91,6 +91,8 @@ class Answerer:
     def answer(self) -> None:
         """Answer all that was asked, in order."""
         questions, self._questions = self._questions, []
+        if not questions:
+            return
         inputs = [question.x for question in questions if type(question.x) is bytes]
         x = np.frombuffer(b"".join(inputs), np.float32).reshape(-1, *self._model.card.shape)
         answers = iter(self._run(x) if inputs else ())

@@ -63,6 +63,10 @@ class Courier:
         return self._is_behind or (self._retries_work and self._refused.unsent > 0)
 
     @property
+    def unsent_notices(self) -> int:
+        return len(self._notices)
+
+    @property
     def has_unsent(self) -> bool:
         """Live messages are waiting for their turn on the link."""
         return bool(self._notices) or (not self._is_behind and self.outbox.unsent > 0)

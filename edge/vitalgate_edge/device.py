@@ -1,12 +1,11 @@
 """All that a stream remembers of one wearer. It is plain data, so a checkpoint can hold it."""
 
-import math
 from dataclasses import dataclass, field
 
 from vitalgate_edge.clocks import BootClock
 from vitalgate_edge.episodes import Episode
 from vitalgate_edge.feeds import RateLimit, RecordFeed, WindowFeed
-from vitalgate_edge.ordering import Recent
+from vitalgate_edge.repeats import Recent
 
 
 @dataclass(slots=True, eq=False)
@@ -26,8 +25,6 @@ class Device:
     rate_limit: RateLimit = field(default_factory=RateLimit)
     recent: Recent = field(default_factory=Recent)
     boot_clocks: dict[int, BootClock] = field(default_factory=dict)
-    newest_s: float = -math.inf
-    """The latest stamp of all its messages."""
     on_our_clock: bool = False
     """Its times rest on arrival, not on stamps of its own."""
     unstamped: int = 0
@@ -37,6 +34,8 @@ class Device:
     episode: Episode = field(default_factory=Episode)
     shown: tuple[int, int, int] = (-1, -1, -1)
     """The status, label and alarm of its `state`."""
+    is_retained: bool = False
+    """The broker may hold a state for it."""
     latest: bytes = b""
     """Its newest diagnosis."""
     topic: bytes = b""

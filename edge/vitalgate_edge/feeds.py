@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from vitalgate_edge.card import Input, Window
-from vitalgate_edge.clocks import add_by_arrival
-from vitalgate_edge.ordering import REORDER_S, Sequencer
+from vitalgate_edge.clocks import ArrivalClock
+from vitalgate_edge.ordering import Sequencer
 from vitalgate_edge.payloads.runs import Run
 from vitalgate_edge.windows import Cut, Windower
 
@@ -21,6 +21,7 @@ class WindowFeed:
     windower: Windower
     sequencers: list[Sequencer]
     """One for each track."""
+    arrival_clocks: dict[int, ArrivalClock] = field(default_factory=dict)
     unannounced: list[Cut] = field(default_factory=list)
 
     def add(self, window: Window, run: Run, arrival_s: float) -> bool:
@@ -28,9 +29,10 @@ class WindowFeed:
         track, sequencer = self.windower.tracks[run.track], self.sequencers[run.track]
         time_s, times = run.time_s, track.times
         if time_s is None:
-            if not add_by_arrival(window, track, run, arrival_s):
+            clock = self.arrival_clocks.setdefault(run.track, ArrivalClock())
+            if not clock.add(window, track, run, arrival_s):
                 self.unannounced += self.windower.restart(window, arrival_s)
-                add_by_arrival(window, track, run, arrival_s)
+                clock.add(window, track, run, arrival_s)
                 return True
         elif (
             run.count == 1
@@ -45,8 +47,8 @@ class WindowFeed:
             track.values += run.values
             sequencer.stamp_s = time_s
         else:
-            if not self.windower.started and times and 0 < times[0] - time_s <= REORDER_S:
-                sequencer.start_earlier(track, arrival_s)
+            if not self.windower.started and times and time_s < sequencer.stamp_s:
+                sequencer.start_earlier(track, run, arrival_s)
                 self.windower.wake_s = -math.inf
             sequencer.add(window, track, run, arrival_s)
         return bool(sequencer.held or track.breaks) or times[-1] >= self.windower.wake_s

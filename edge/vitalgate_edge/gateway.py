@@ -94,6 +94,8 @@ class Gateway:
                         raise Refusal(f"the message is larger than {max_bytes} bytes")
                     if not (runs := source.decoder.decode(message.payload, channel, now.wall_s)):
                         continue
+                    if runs[0].count > stream.max_run_samples:
+                        raise Refusal(f"the message has more than {stream.max_run_samples} samples")
                     if runs[0].device is None:
                         device = stream.devices.get(name) or self._admit(stream, name, now)
                         stream.take(device, source, runs, message, now)
@@ -160,7 +162,6 @@ class Gateway:
         self._unaudited_bytes = 0
         sizes = []
         for stream, device in self.devices():
-            device.recent.trim()
             if device.windows:
                 sizes.append((device.windows.size_bytes, stream, device))
         excess = sum(size for size, _, _ in sizes) - self.config.limits.buffers_mb * 2**20

@@ -54,6 +54,10 @@ class Ledger:
         """Go on under a new config or new models. A `UserError` leaves everything as it was."""
         successor = Gateway(config, models, self.gateway.output)
         successor.check_can_replace(self.gateway, forced)
+        for stream, device in list(self.gateway.devices()):
+            if stream.name not in successor.streams:
+                stream.forget(device, read_clocks())
+        self._record(read_clocks(), [], ticked=False)
         successor.adopt(self.gateway.wearers)
         self.gateway = successor
         self.courier.set_limits(config.limits)

@@ -3,14 +3,15 @@
 A run that continues the track is added at once. Any other is held. If the hole before it fills,
 it was early. If the track goes on without it, it was a stray. If neither happens, it is settled:
 the track goes on from it, after a gap, at another rate, or on a clock that was set back.
+Whatever is hard to undo takes a second run that agrees.
 """
 
 import math
 from array import array
 from bisect import bisect_left, insort
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,37 +25,24 @@ REORDER_S = 2.0
 REORDER_RUNS = 3
 # A hole too small to be a gap is usually jitter, so it gets a shorter wait.
 JITTER_WAIT_S = 0.25
+# A stamp taken at sending may be this early. One that is may as well be twice that late.
+_EARLY_S = 0.1
+_FAR_FUTURE_S = 3600.0
 _MAX_HELD_RUNS = 4096
 # Two stamps of one sample differ by no more than their rounding.
 _SAME_TIME_S = 0.0015
-# Runs at half the rate look just like every other run being lost.
-_SLOWEST_RATE_SHARE = 0.55
-_REMEMBERED_MESSAGES = 4096
-
-if TYPE_CHECKING:
-    _Checksums = array[int]
-else:
-    _Checksums = array
-
-
-@dataclass(slots=True)
-class Recent:
-    """Checksums of the latest messages."""
-
-    checksums: _Checksums = field(default_factory=partial(array, "I"))
-
-    def __contains__(self, checksum: int) -> bool:
-        return array("I", [checksum]).tobytes() in self.checksums.tobytes()
-
-    def trim(self) -> None:
-        del self.checksums[:-_REMEMBERED_MESSAGES]
 
 
 class _Held(NamedTuple):
+    stamp_s: float
     run: Run
     since_s: float
     progress: int
-    """The sequencer's when this run came."""
+    after_s: float
+    """These two are the sequencer's `progress` and `stamp_s` when the run came."""
+
+
+_by_stamp = attrgetter("stamp_s")
 
 
 @dataclass(slots=True)
@@ -66,37 +54,57 @@ class Sequencer:
     spread: int = 0
     """That run's length, if the times of its samples were assumed from the rate."""
     progress: int = 0
-    """Runs added so far."""
+    """How many runs continued the track as they came."""
+    progress_s: float = 0.0
+    every_s: float = 0.0
+    """When the newest run in the track came, and how long after the one before."""
     strays: int = 0
     """Runs dropped, and not yet reported."""
 
     def add(self, window: Window, track: Track, run: Run, now_s: float) -> None:
-        if not self._place(window, track, run):
-            insort(self.held, _Held(run, now_s, self.progress), key=lambda held: _stamp_s(held.run))
-        elif self.held:
-            self._drain(window, track)
+        before_s, stamp_s = self.stamp_s, _stamp_s(run)
+        # At twice the rate, every second run would seem to fit: none may pass one that is held.
+        next_held = bisect_left(self.held, before_s, key=_by_stamp)
+        passes = next_held < len(self.held) and self.held[next_held].stamp_s < stamp_s
+        if passes or not self._place(window, track, run):
+            if stamp_s > before_s:
+                self._drop_up_to(before_s)
+            insort(self.held, _Held(stamp_s, run, now_s, self.progress, before_s), key=_by_stamp)
+        elif self.stamp_s > before_s:
+            self.progress += 1
+            self.progress_s, self.every_s = now_s, now_s - (self.progress_s or now_s)
+            if self.held:
+                self._drop_up_to(before_s)
+                self._drain(window, track)
+            while self.held and self._is_left_behind(self.held[-1]):
+                self.held.pop()
+                self.strays += 1
 
-    def start_earlier(self, track: Track, now_s: float) -> None:
-        """The very first message was out of order: take all back, to go after an earlier one."""
-        values = np.frombuffer(bytes(track.values), np.float32).reshape(len(track.times), -1)
-        run = Run.stamped(0, values, np.array(track.times))
-        self.held.insert(0, _Held(run, now_s, self.progress))
-        track.drop(len(track.times))
+    def start_earlier(self, track: Track, run: Run, now_s: float) -> None:
+        """If the very first message was out of order, take all back to go after this one."""
+        times_s = _times_s(track, run)
+        reach_s = max(REORDER_S, REORDER_RUNS * _duration_s(track, times_s))
+        if times_s[0] < track.times[0] <= times_s[-1] + reach_s:
+            values = np.frombuffer(bytes(track.values), np.float32).reshape(len(track.times), -1)
+            later = Run.stamped(0, values, np.array(track.times))
+            self.held.insert(0, _Held(track.times[0], later, now_s, self.progress, self.stamp_s))
+            track.drop(len(track.times))
+            self.stamp_s = -math.inf
 
     def settle(self, window: Window, track: Track, now_s: float) -> float | None:
         """Stop waiting where that is due. A time that is returned means that the clock went back
         to it: empty the track, and call this again."""
         while self.held:
+            first = self.held[0]
             if track.times:
-                kept = self._without_strays(track)
-                self.held, self.strays = kept, self.strays + len(self.held) - len(kept)
-                if not (self.held and self._is_due(track, now_s)):
+                if not self._is_due(track, now_s):
                     break
-                if _stamp_s(self.held[0].run) <= self.stamp_s:
-                    return _stamp_s(self.held[0].run)
-                self._learn_slower_rate(window, track)
-            run = self.held.pop(0).run
-            self._append(window, track, run, _times_s(track, run))
+                self._learn_rate(window, track)
+                hole_s = _hole_s(track, first.run, _times_s(track, first.run))
+                if first.stamp_s < self.stamp_s or hole_s < -max(track.jitter_s, _EARLY_S):
+                    return first.stamp_s
+            self._release(0)
+            self._append(window, track, first.run, _times_s(track, first.run))
             self._drain(window, track)
         return None
 
@@ -104,93 +112,101 @@ class Sequencer:
         """Add the run if it continues the track, or drop it if it is there. False if neither."""
         times_s = _times_s(track, run)
         if track.times:
-            start_s, last_s = float(times_s[0]), track.times[-1]
-            if start_s <= last_s + _SAME_TIME_S and (known := _repeated(track, run, times_s)):
+            overlaps = times_s[0] <= track.times[-1] + _SAME_TIME_S
+            if overlaps and (known := _repeated(track, run, times_s)):
                 if known == run.count:
                     return True
                 values = np.frombuffer(run.values, np.float32).reshape(run.count, -1)
                 return self._place(window, track, Run.stamped(0, values[known:], times_s[known:]))
-            hole_s = start_s - last_s - _first_step_s(track, run)
-            if hole_s > track.period_s / 2 or _stamp_s(run) < self.stamp_s:
+            hole_s = _hole_s(track, run, times_s)
+            fits = -max(track.jitter_s, _EARLY_S) <= hole_s <= track.period_s / 2
+            if not fits or _stamp_s(run) < self.stamp_s:
                 return False
-            if hole_s < -track.jitter_s:
-                if not (period_s := self._implied_period_s(window, self.stamp_s, self.spread, run)):
-                    return False
-                track.period_s = period_s
-                times_s = _times_s(track, run)
         self._append(window, track, run, times_s)
         return True
 
     def _append(self, window: Window, track: Track, run: Run, times_s: Array) -> None:
         assumed = run.times is None and not window.events
-        hole_s = float(times_s[0]) - track.times[-1] - track.period_s if track.times else 0
+        hole_s = _hole_s(track, run, times_s) if track.times else 0
         if assumed and abs(hole_s) <= _SAME_TIME_S:
             track.append(times_s, run.values)
         else:
-            if track.times:
+            period_s = _implied_period_s(window, self.stamp_s, self.spread, run)
+            if period_s and track.times and hole_s <= track.jitter_s:
                 # A little early or late: the samples between two stamps share the difference.
-                if period_s := self._implied_period_s(window, self.stamp_s, self.spread, run):
-                    if run.marks_last and hole_s <= track.jitter_s:
-                        times_s = self.stamp_s + np.arange(1, run.count + 1) * period_s
-                    elif hole_s <= track.jitter_s or abs(period_s / track.period_s - 1) < 0.03:
-                        _respace(track, self.spread, float(times_s[0]), period_s)
-                times_s = np.maximum(times_s, track.times[-1])
-            track.extend(times_s, run.values)
+                track.jitter_s = max(track.jitter_s, 2 * min(-hole_s, _EARLY_S))
+                if run.marks_last:
+                    times_s = self.stamp_s + np.arange(1, run.count + 1) * period_s
+                else:
+                    _respace(track, self.spread, float(times_s[0]), period_s)
+            track.extend(
+                np.maximum(times_s, track.times[-1]) if track.times else times_s, run.values
+            )
         self.stamp_s, self.spread = _stamp_s(run), run.count if assumed else 0
-        self.progress += 1
 
     def _drain(self, window: Window, track: Track) -> None:
         """Add the held runs that now fit."""
-        index = bisect_left(self.held, self.stamp_s, key=lambda held: _stamp_s(held.run))
+        index = bisect_left(self.held, self.stamp_s, key=_by_stamp)
         while index < len(self.held) and self._place(window, track, self.held[index].run):
-            del self.held[index]
+            self._release(index)
 
-    def _without_strays(self, track: Track) -> list[_Held]:
-        """The track went on after a stray came, and it is too late or too far ahead to fit."""
-        if self.held[0].progress == self.progress == self.held[-1].progress:
-            return self.held
-        ahead = [held for held in self.held if _stamp_s(held.run) > self.stamp_s]
-        reach_s = track.times[-1] + 30 * max(REORDER_S, track.jitter_s)
-        if any(held.progress == self.progress for held in ahead[:1]) or len(ahead) > 1:
-            reach_s = math.inf  # others agree with it, so there was a gap
-        return [
-            held
-            for held in self.held
-            if held.progress == self.progress or self.stamp_s < _stamp_s(held.run) <= reach_s
-        ]
+    def _release(self, index: int) -> None:
+        self.progress_s = max(self.progress_s, self.held.pop(index).since_s)
 
-    def _is_due(self, track: Track, now_s: float) -> bool:
-        first, last = self.held[0], self.held[-1]
-        span_s = _stamp_s(last.run) - _stamp_s(first.run)
-        if len(self.held) >= _MAX_HELD_RUNS or (
-            len(self.held) > REORDER_RUNS and span_s >= REORDER_S
-        ):
-            return True
-        if _stamp_s(first.run) <= self.stamp_s and len(self.held) == 1:
-            return False  # one old message alone is no new clock
-        hole_s = float(_times_s(track, first.run)[0]) - track.times[-1] - track.period_s
-        return now_s - first.since_s >= (
-            JITTER_WAIT_S if 0 < hole_s <= track.jitter_s else REORDER_S
+    def _drop_up_to(self, stamp_s: float) -> None:
+        """The clock goes on as before, so what lies behind it came too late."""
+        late = bisect_left(self.held, stamp_s, key=_by_stamp)
+        del self.held[:late]
+        self.strays += late
+
+    def _is_left_behind(self, held: _Held) -> bool:
+        """The track went on for longer than any disorder, and is still not near this run."""
+        return (
+            self.progress - held.progress > REORDER_RUNS
+            and held.after_s + REORDER_S < self.stamp_s < held.stamp_s - REORDER_S
         )
 
-    def _learn_slower_rate(self, window: Window, track: Track) -> None:
-        """The same hole after two runs in a row is no hole: the device samples more slowly."""
+    def _is_due(self, track: Track, now_s: float) -> bool:
+        first, count = self.held[0], len(self.held)
+        times_s = _times_s(track, first.run)
+        hole_s, duration_s = _hole_s(track, first.run, times_s), _duration_s(track, times_s)
+        if first.stamp_s < self.stamp_s:
+            if count == 1 or self.held[1].stamp_s >= self.stamp_s:
+                return False
+        elif count == 1 and min(hole_s, first.stamp_s - now_s) > _FAR_FUTURE_S:
+            return False
+        span_s = self.held[-1].stamp_s - first.stamp_s
+        if count >= _MAX_HELD_RUNS or (count > REORDER_RUNS and span_s >= REORDER_S):
+            return True
+        is_jitter = 0 < hole_s <= track.jitter_s
+        wait_s = JITTER_WAIT_S if is_jitter else REORDER_S
+        if not is_jitter or hole_s > duration_s / 2:
+            # A device that sends seldom, and is not in a backlog, gets time for its next message.
+            every_s = max(self.every_s, first.since_s - self.progress_s)
+            wait_s = max(wait_s, min(2 * duration_s, 1.5 * every_s))
+        return now_s - max(first.since_s, self.progress_s) >= wait_s
+
+    def _learn_rate(self, window: Window, track: Track) -> None:
+        """The same hole or overlap after two runs in a row is neither: it is another rate."""
         if len(self.held) > 1:
             one, two = self.held[0].run, self.held[1].run
-            period_s = self._implied_period_s(window, self.stamp_s, self.spread, one)
-            next_s = self._implied_period_s(window, _stamp_s(one), one.count, two)
-            if period_s and next_s and period_s * _SLOWEST_RATE_SHARE < track.period_s:
-                change_s = period_s - track.period_s
-                if abs(next_s - period_s) < 0.1 * change_s:
+            period_s = _implied_period_s(window, self.stamp_s, self.spread, one)
+            next_s = _implied_period_s(window, _stamp_s(one), one.count, two)
+            if period_s and next_s and track.could_have_period(period_s):
+                samples = one.count if one.marks_last else self.spread
+                change_s = abs(period_s - track.period_s)
+                if abs(next_s - period_s) < 0.05 * change_s + _SAME_TIME_S / samples:
                     track.period_s = period_s
+                    if not one.marks_last:
+                        _respace(track, self.spread, _stamp_s(one), period_s)
 
-    @staticmethod
-    def _implied_period_s(window: Window, before_s: float, spread: int, run: Run) -> float | None:
-        """The spacing that would lead from the stamp before to this run's without a hole."""
-        samples = run.count if run.marks_last else spread
-        if window.events or run.times is not None or samples < 2 or _stamp_s(run) <= before_s:
-            return None
-        return (_stamp_s(run) - before_s) / samples
+
+def _implied_period_s(window: Window, before_s: float, spread: int, run: Run) -> float | None:
+    """The spacing that would lead from the stamp before to this run's without a hole."""
+    samples = run.count if run.marks_last else spread
+    if window.events or run.times is not None or samples < 2 or _stamp_s(run) <= before_s:
+        return None
+    return (_stamp_s(run) - before_s) / samples
 
 
 def _stamp_s(run: Run) -> float:
@@ -206,9 +222,15 @@ def _times_s(track: Track, run: Run) -> Array:
     return times_s
 
 
-def _first_step_s(track: Track, run: Run) -> float:
+def _duration_s(track: Track, times_s: Array) -> float:
+    return float(times_s[-1] - times_s[0]) + track.period_s
+
+
+def _hole_s(track: Track, run: Run, times_s: Array) -> float:
+    """How much later than expected the run starts."""
     steps_s = track.steps_s(run.values)
-    return float(steps_s[0]) if isinstance(steps_s, np.ndarray) else steps_s
+    step_s = float(steps_s[0]) if isinstance(steps_s, np.ndarray) else steps_s
+    return float(times_s[0]) - track.times[-1] - step_s
 
 
 def _repeated(track: Track, run: Run, times_s: Array) -> int:

@@ -1,12 +1,15 @@
 """Moves messages for the life of one connection: input to the ledger, and results back out."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import accumulate
+from operator import attrgetter
 
 from vitalgate_edge.addons import Addons
 from vitalgate_edge.ledger import Ledger, read_clocks
-from vitalgate_edge.mqtt.link import RECEIVE_WINDOW, Identity, Link
+from vitalgate_edge.mqtt.link import PING_AFTER_S, RECEIVE_WINDOW, Identity, Link
 from vitalgate_edge.mqtt.session import Endpoint
 from vitalgate_edge.reporter import Reporter
 from vitalgate_edge.stream import Incoming
@@ -23,6 +26,9 @@ _BUSY_PER_S = 1000
 _YIELD_TO_OUTPUT_S = 0.05
 # Mosquitto 2.0.11 does not keep to our window, and QoS 0 has none.
 _MAX_INBOX = 2 * RECEIVE_WINDOW
+_MAX_INBOX_BYTES = 16 * 2**20
+_BATCH_MESSAGES, _BATCH_BYTES = RECEIVE_WINDOW, 2**19
+_payload = attrgetter("payload")
 
 
 class Pump:
@@ -32,7 +38,7 @@ class Pump:
         self._ledger, self._reporter, self._addons = ledger, reporter, addons
         self._courier, config = ledger.courier, ledger.gateway.config
         self._online_since_s: float | None = None
-        self._inbox_since_s = self._batch_at_s = self._load_per_s = 0.0
+        self._inbox_since_s = self._read_at_s = self._batch_at_s = self._load_per_s = 0.0
         self._courier.store()  # connecting may block for seconds
         self.link = Link.open(endpoint, _identity(config.gateway.name), config.limits.payload_bytes)
         self.link.subscribe(self.link.echo_filters, qos=0)
@@ -45,7 +51,8 @@ class Pump:
     @property
     def hears_devices(self) -> bool:
         holding_back = self.link.inbox and self._courier.outbox.is_full
-        return self.online_for_s > _GRACE_S and not holding_back
+        is_alive = self.link.quiet_s < PING_AFTER_S + 1
+        return self.online_for_s > _GRACE_S and is_alive and not holding_back
 
     def subscribe(self, only: Iterable[str] | None = None) -> None:
         """Our session keeps the subscriptions of earlier configs, unless we end them."""
@@ -64,15 +71,19 @@ class Pump:
         # Under MQTT 3.1.1 the broker picks the window, and a small one would make this a brake.
         if busy and link.is_mqtt_5 and not (link.inbox or courier.has_unsent):
             time.sleep(_LINGER_S)
-        had_input = bool(link.inbox)
+        had_input = len(link.inbox)
         soon = had_input or courier.is_pacing or self._reporter.has_unsent_states
-        link.exchange(_POLL_S if soon else timeout_s, [also_wake_on])
+        if not self._is_inbox_full():
+            at_once = had_input and self._may_take_input(time.monotonic())
+            link.exchange(0 if at_once else _POLL_S if soon else timeout_s, [also_wake_on])
         courier.hear(link)
         now_s = time.monotonic()
+        if len(link.inbox) > had_input:
+            self._read_at_s = now_s
         if not had_input:
             self._inbox_since_s = now_s
         if self._online_since_s is None:
-            if link.is_subscribing:
+            if link.is_subscribing and not self._is_inbox_full():
                 return
             self._online_since_s = now_s
             courier.connected(now_s)
@@ -94,13 +105,14 @@ class Pump:
     def abandon(self) -> None:
         """The connection is lost."""
         self._close()
-        if self.link.inbox:  # the broker would not send again those that came at QoS 0
+        while self.link.inbox:  # the broker would not send again those that came at QoS 0
             self._take_input()
 
     def say_farewell(self) -> None:
         """Send what we can in the time there is. What arrives meanwhile stays with the broker."""
         link, courier = self.link, self._courier
-        link.acknowledge(self._take_input())
+        while link.inbox:
+            link.acknowledge(self._take_input())
         self._reporter.go_offline()
         deadline_s = time.monotonic() + _FAREWELL_S
         with suppress(OSError):
@@ -118,20 +130,29 @@ class Pump:
         self._courier.disconnected(self.link)
         self._reporter.connected = False
 
+    def _is_inbox_full(self) -> bool:
+        inbox = self.link.inbox
+        return len(inbox) >= _MAX_INBOX or sum(map(len, map(_payload, inbox))) > _MAX_INBOX_BYTES
+
     def _may_take_input(self, now_s: float) -> bool:
         """Back-pressure: the broker keeps what we have not acknowledged."""
-        if len(self.link.inbox) >= _MAX_INBOX:
+        if self._is_inbox_full():
             return True
         if self._courier.outbox.is_full:
             return False
         return not self._courier.has_unsent or now_s - self._inbox_since_s > _YIELD_TO_OUTPUT_S
 
     def _take_input(self) -> list[Incoming]:
-        batch, self.link.inbox, now = self.link.inbox, [], read_clocks()
+        """A batch is bounded, so that timers and other devices' answers get their turn."""
+        inbox, now = self.link.inbox, read_clocks()
+        sizes = list(accumulate(map(len, map(_payload, inbox[:_BATCH_MESSAGES]))))
+        count = min(len(sizes), bisect_left(sizes, _BATCH_BYTES) + 1)
+        batch, self.link.inbox = inbox[:count], inbox[count:]
         self._reporter.report(self._ledger.receive(self._addons.take_theirs(batch), now), now)
         rate_per_s = len(batch) / max(now.steady_s - self._batch_at_s, _LINGER_S)
         self._load_per_s, self._batch_at_s = (self._load_per_s + rate_per_s) / 2, time.monotonic()
         self._reporter.note_batch(len(batch), self._batch_at_s - self._inbox_since_s)
+        self._inbox_since_s = self._read_at_s
         return batch
 
 

@@ -1,7 +1,6 @@
 """The messages about the present: status, each device's state, rejections and health."""
 
 import logging
-import math
 import time
 
 from msgspec.json import encode
@@ -47,11 +46,11 @@ class Reporter:
         for addon in self._addons:
             addon.on_connect()
         self._output.states |= {(s.name, d.name): None for s, d in self._ledger.gateway.devices()}
-        self.send_states(math.inf)
+        self._flush_states()
         self.send_health()
 
     def go_offline(self) -> None:
-        self.send_states(math.inf)
+        self._flush_states()
         self._notify("status", b"offline", retain=True)
 
     def note_batch(self, messages: int, lag_s: float) -> None:
@@ -66,15 +65,24 @@ class Reporter:
             self._send_rejections(now)
 
     def send_states(self, steady_s: float) -> None:
-        if not self._output.states or steady_s < self._states_at_s:
-            return
+        """While the link is busy states wait here, where a flood of ids cannot pile them up."""
+        if (
+            self._output.states
+            and steady_s >= self._states_at_s
+            and not self._courier.unsent_notices
+        ):
+            self._flush_states()
+
+    def _flush_states(self) -> None:
         self._states_at_s = time.monotonic() + _STATES_EVERY_S
         changed, self._output.states = self._output.states, {}
         streams = self._ledger.gateway.streams
         for stream, name in changed:
             device = streams[stream].devices.get(name) if stream in streams else None
             if device is None or device.latest:
-                body = state_of(device) if device else b""
+                body = b""
+                if device:
+                    body, device.is_retained = state_of(device), True
                 for addon in self._addons:
                     addon.on_state(stream, name, body)
                 topic = output_topic(self._name, "state", stream, name)

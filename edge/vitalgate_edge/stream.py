@@ -22,6 +22,11 @@ from vitalgate_edge.windows import Windower
 
 SIGNAL_SILENCE_S = 10.0
 RECORD_SILENCE_S = 300.0
+# Hours of windows, and still only seconds of work.
+MAX_ANSWERS_PER_MESSAGE = 20_000
+_EPISODE_HOLDS_PLACE_S = 3600.0
+# Clocks like round numbers, so no step of an id's time should begin at one.
+_ODD_FRACTION = 0.3137
 
 
 class Incoming(Struct, array_like=True, gc=False):
@@ -61,12 +66,15 @@ class Stream:
         """Devices that hold messages which came out of order."""
         self._quiet_until_s = -math.inf
         """No device can fall silent before this."""
-        window = self._window
-        self._patience_s = 3 * max(window.samples, window.hop) / window.rate_hz if window else 0
-        hop_s = self._window.hop / self._window.rate_hz if self._window else None
-        self.silence_s = self.config.silence_s or (
-            max(SIGNAL_SILENCE_S, 1.5 * hop_s) if hop_s else RECORD_SILENCE_S
-        )
+        silence_s, self._patience_s, self._id_step_s = RECORD_SILENCE_S, 0.0, 1e-6
+        if window := self._window:
+            hop_s = window.hop / window.rate_hz
+            silence_s = max(SIGNAL_SILENCE_S, 1.5 * hop_s)
+            self._patience_s = 3 * max(window.samples / window.rate_hz, hop_s)
+            # A window's time is worked out from rounded stamps, so its id goes by a coarser one.
+            self._id_step_s = min(hop_s / 4, 1)
+        self.silence_s = self.config.silence_s or silence_s
+        self.max_run_samples = MAX_ANSWERS_PER_MESSAGE * (window.hop if window else 1)
 
     @property
     def wearers(self) -> Wearers:
@@ -95,24 +103,30 @@ class Stream:
         heard_s = [now.steady_s] * len(self.sources)
         device = Device(name, now.wall_s - now.steady_s, heard_s, now.steady_s, now.wall_s)
         device.windows = self._new_feed()
+        device.is_retained = (self.name, name) in self._output.states  # one not yet cleared
         self._enrol(device)
         self._output.roster_changed = True
         return device
 
     def can_spare(self, device: Device, now: Now) -> bool:
-        """A device of records loses nothing, and nor does one heard only once or long ago."""
-        heard_once = len(device.recent.checksums) < 2
-        idle = heard_once or now.steady_s - max(device.heard_s) >= self.silence_s
-        return (idle or not device.windows) and device.episode.since_s is None
+        """Whether a device may give its place to a new one."""
+        quiet_s = now.steady_s - max(device.heard_s)
+        if device.episode.since_s is not None:
+            return quiet_s >= max(self.silence_s, _EPISODE_HOLDS_PLACE_S)
+        return len(device.recent.checksums) < 2 or quiet_s >= self.silence_s
 
     def forget(self, device: Device, now: Now) -> None:
-        self.answerer.answer()
+        if device.answered_s == now.steady_s:  # its last question may still be waiting
+            self.answerer.answer()
         if (since_s := device.episode.since_s) is not None:
             cause = self.answerer.show_no_data(device, round(now.wall_s, 3))
             self.answerer.announce(device, "abandoned", cause, since_s)
         del self.devices[device.name]
         self._waiting.discard(device)
-        self._output.states[self.name, device.name] = None
+        if device.is_retained:
+            self._output.states[self.name, device.name] = None
+        else:
+            self._output.states.pop((self.name, device.name), None)
         self._output.roster_changed = True
 
     def take(
@@ -120,20 +134,12 @@ class Stream:
     ) -> None:
         """Take the runs that one message holds for one device."""
         arrival_s, time_s = now.steady_s + device.clock_offset_s, runs[0].time_s
-        if time_s is None:
-            # Equal values are no repeat; only the broker can say that it sent this one before.
-            checksum = crc32(message.topic, crc32(message.payload, message.mid))
-            is_repeat = message.dup and checksum in device.recent
-        else:
-            checksum = crc32(message.payload, crc32(message.topic))
-            if time_s > device.newest_s:
-                is_repeat, device.newest_s = False, time_s
-            else:
-                is_repeat = checksum in device.recent
+        # A redelivery has the same packet id, which is all that marks a message without a time.
+        checksum = crc32(message.payload, crc32(message.topic, 0 if time_s else message.mid))
+        is_repeat = device.recent.is_repeat(checksum, time_s, message.dup)
         if is_repeat and (self._window or time_s is None or len(self.tracks) > 1):
             self._output.repeats += 1
             return
-        device.recent.checksums.append(checksum)
         device.on_our_clock = time_s is None
         if source.decoder.counts_from_boot:
             self._leave_boot_clock(device, source, runs, arrival_s)
@@ -188,9 +194,11 @@ class Stream:
             records = split_records(runs[0], arrival_s)
         # A QoS 1 backlog without times would look like a flood, so it is never limited.
         unlimited = is_qos_1 and device.on_our_clock
-        for time_s, x in records:
+        for place, (time_s, x) in enumerate(records):
             if unlimited or device.rate_limit.admits(time_s, self._records_per_s):
-                self._ask(device, time_s, x, now, is_repeat)
+                self._ask(
+                    device, time_s, x, now, is_repeat, place if time_s == records[0][0] else 0
+                )
             else:
                 self._output.shed += 1
                 reason = f"shed: more than {self._records_per_s:g} records a second"
@@ -209,12 +217,18 @@ class Stream:
                 self._waiting.add(device)
 
     def _ask(
-        self, device: Device, time_s: float, x: bytes | Status, now: Now, is_repeat: bool = False
+        self,
+        device: Device,
+        time_s: float,
+        x: bytes | Status,
+        now: Now,
+        is_repeat: bool = False,
+        place: int = 0,
     ) -> None:
         if device.silent:
             device.silent, self._quiet_until_s = False, -math.inf
         device.answered_s, device.answered_for_s = now.steady_s, time_s
-        identity = str(round(time_s * 1e6))
+        identity = f"{math.floor(time_s / self._id_step_s + _ODD_FRACTION)}.{place}"
         if device.on_our_clock:
             device.unstamped += 1
             identity += f"#{device.unstamped}"

@@ -15,6 +15,10 @@ from vitalgate_edge.card import Input, Window
 # A sample may be this late before it counts as a gap: the larger of the two.
 JITTER_S = 0.05
 JITTER_PERIODS = 2.5
+# Messages at half the rate look just like every other message being lost.
+_SLOWEST_RATE_SHARE = 0.55
+_EXACT_S = 0.02
+_EXACT_AFTER_EVENTS = 4
 
 
 if TYPE_CHECKING:
@@ -31,9 +35,13 @@ class Track:
     """Which of the model's inputs these are."""
     period_s: float
     """The sender's usual time from one sample to the next."""
+    stated_period_s: float
+    """The same, before any was learnt from its messages."""
     jitter_s: float
     interval: tuple[int, float] | None = None
     """The column whose values are the time since the previous event, and its unit in seconds."""
+    exact_events: int | None = 0
+    """How many stamps have matched those intervals; None once one has shown jitter."""
     times: Times = field(default_factory=lambda: array("d"))
     values: bytearray = field(default_factory=bytearray)
     """float32, [samples, channels]."""
@@ -54,7 +62,7 @@ class Track:
         units_s = enumerate(inputs[channel].interval_s for channel in channels)
         interval = next(((column, unit_s) for column, unit_s in units_s if unit_s), None)
         jitter_s = jitter_s or max(JITTER_S, JITTER_PERIODS * period_s)
-        return cls(channels, period_s, jitter_s, interval)
+        return cls(channels, period_s, period_s, jitter_s, interval)
 
     def steps_s(self, values: bytes) -> Array | float:
         """The time that should pass before each of these samples."""
@@ -67,10 +75,32 @@ class Track:
     def extend(self, times_s: Array, values: bytes) -> None:
         """Add samples that are in order, and note the gaps before and among them."""
         before_s = np.concatenate((self.times[-1:] or times_s[:1], times_s[:-1]))
-        (late,) = (times_s - before_s > self.steps_s(values) + self.jitter_s).nonzero()
-        if late.size:
-            self.breaks += (late + len(self.times)).tolist()
+        holes_s = times_s - before_s - self.steps_s(values)
+        if not self.times:
+            holes_s[0] = 0
+        late = holes_s > self.jitter_s
+        if self.interval:
+            self._find_lost_events(holes_s, late)
+        if late.any():
+            self.breaks += (np.flatnonzero(late) + len(self.times)).tolist()
         self.append(times_s, values)
+
+    def _find_lost_events(self, holes_s: Array, late: Array) -> None:
+        """Where stamps have so far matched the intervals, a single lost event shows."""
+        if self.exact_events is None:
+            return
+        for index in np.flatnonzero((np.abs(holes_s) > _EXACT_S) & ~late):
+            if (
+                holes_s[index] < self.period_s / 3
+                or self.exact_events + index < _EXACT_AFTER_EVENTS
+            ):
+                self.exact_events = None
+                return
+            late[index] = True
+        self.exact_events += len(holes_s)
+
+    def could_have_period(self, period_s: float) -> bool:
+        return period_s * _SLOWEST_RATE_SHARE < self.stated_period_s
 
     def append(self, times_s: Array, values: bytes) -> None:
         """Add samples that are known to follow without a gap."""

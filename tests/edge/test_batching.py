@@ -21,6 +21,7 @@ from vitalgate_edge.stream import Incoming
         ("_packet_handle", "self"),
         ("_send_publish", "self mid topic payload qos retain dup info properties"),
         ("_send_command_with_mid", "self command mid dup"),
+        ("_send_pingreq", "self"),
         ("_sock_recv", "self bufsize"),
         ("_sock_send", "self buf"),
     ],
@@ -30,7 +31,7 @@ def test_the_private_methods_that_we_use_are_as_we_know_them(method, parameters)
 
 
 def test_the_private_attributes_that_we_set_are_still_read_by_paho():
-    assert {"_last_bytes_received", "_last_msg_out"} <= set(
+    assert {"_last_bytes_received", "_last_msg_out", "_ping_t"} <= set(
         mqtt.Client._check_keepalive.__code__.co_names
     )
     assert "_in_packet" in mqtt.Client._packet_handle.__code__.co_names

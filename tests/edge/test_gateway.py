@@ -165,6 +165,22 @@ def test_a_flood_of_ids_neither_grows_nor_displaces_a_real_device():
     assert core.said() == Core(WINDOWS).send_all(frames(noise(240), 4)).said()
 
 
+def test_a_flood_of_ids_does_not_silence_a_known_patients_alarm():
+    core = Core(RECORDS, tables="[limits]\ndevices = 20").send_all(records(-1, -1))
+    for serial in range(2):
+        for junk in range(30):
+            core.send(records(1)[0], f"in/junk-{serial}-{junk}")
+        core.send({"time": T0 + 9 + serial, "a": 1, "b": 1})
+    assert [event["device"] for event in core.said("episode")] == ["p1"]
+
+
+def test_equal_records_in_one_message_have_their_own_ids_and_a_limit():
+    core = Core(RECORDS).send({"time": T0, "a": [1, 1], "b": [1, 1]})
+    core.send({"a": [1] * 20_001, "b": [1] * 20_001})
+    assert len({d["id"] for d in core.said()}) == 2
+    assert core.reasons == ["the message has more than 20000 samples"]
+
+
 def test_a_flood_is_shed_and_counted_but_a_backlog_is_not():
     count = RateLimit.BURST + 500
 

@@ -125,7 +125,7 @@ def test_a_clock_that_is_set_back_does_not_silence_the_stream():
     assert core.statuses == ["ok"] * WINDOWS + ["poor_signal"] + ["ok"] * WINDOWS
 
 
-@pytest.mark.parametrize("rate_hz", [100, 128, 131, 200])
+@pytest.mark.parametrize("rate_hz", [100, 128, 131, 200, 260, 390])
 def test_the_rate_of_frames_is_learnt_from_their_stamps(rate_hz):
     model = toy_model(["a"], Window(520, 130, 130))
     seconds = np.arange(73 * 60)[:, None] / rate_hz
@@ -241,3 +241,89 @@ def test_devices_worn_by_one_person_are_joined_in_any_interleaving(random, lose_
 def test_one_silent_device_of_several_gives_no_data():
     core = Core(MODEL, TWO_DEVICES).send_all(frames(VALUES[:, 1:], 4, names="x"), 0.25, "trunk/p1")
     assert core.statuses == ["no_data"]
+
+
+FAST = toy_model(window=Window(256, 64, 64))
+
+
+@pytest.mark.parametrize("step_s", [-0.07, -0.3, -1.5, 0.3])
+@pytest.mark.parametrize("lasting", [False, True])
+def test_a_clock_that_steps_is_not_taken_for_another_rate(step_s, lasting):
+    messages = frames(noise(3840), 32, rate_hz=64)
+    for message in messages[20 : None if lasting else 21]:
+        message["time"] += step_s
+    core = Core(FAST).send_all(messages, 0.5)
+    assert core.statuses.count("poor_signal") <= 2
+    assert core.statuses[-40:] == ["ok"] * 40
+
+
+def test_stamps_taken_at_sending_soon_stop_counting_as_gaps():
+    messages = frames(noise(7680), 32, rate_hz=64)
+    for message, jitter_s in zip(messages, noise(240, 1, 1).clip(-2, 2) * 0.02, strict=True):
+        message["time"] += jitter_s[0]
+    assert Core(FAST).send_all(messages, 0.5).statuses[-90:] == ["ok"] * 90
+
+
+def test_ids_do_not_depend_on_how_stamps_were_rounded():
+    def ids(size):
+        messages = frames(noise(1920), size, rate_hz=64)
+        return [
+            d["id"]
+            for d in Core(FAST).send_all(m | {"time": round(m["time"], 3)} for m in messages).said()
+        ]
+
+    assert ids(1) == ids(7) == ids(50)
+
+
+@pytest.mark.parametrize("offset_s", [30, 10**9, -(10**8)])
+@pytest.mark.parametrize("size", [4, 48])
+def test_a_stray_is_refused_at_a_live_pace_too(offset_s, size):
+    messages = frames(noise(960), size)
+    core = Core(MODEL).send_all(messages[:5], size / RATE_HZ)
+    core.send(messages[5] | {"time": messages[5]["time"] + offset_s})
+    for message in messages[5:]:
+        core.wait(size / RATE_HZ - 0.01).wait(0.01).send(message)
+    assert (core.said(), core.output.rejected) == (Core(MODEL).send_all(messages).said(), 1)
+
+
+BEATS = toy_model([Input("rr", interval_s=0.001)], Window(16, 8, 1.25, events=True), gain=1e-3)
+
+
+def beats(size):
+    intervals_ms = (800 + 100 * noise(96, 0, 1)[:, 0]).round()
+    times_s = T0 + intervals_ms.cumsum() / 1000
+    return [
+        {"time": times_s[i], "rr": intervals_ms[i : i + size].tolist()} for i in range(0, 96, size)
+    ]
+
+
+@pytest.mark.parametrize("size", [1, 2, 4])
+def test_one_lost_beat_is_a_gap_and_swapped_ones_are_mended_at_a_live_pace(size):
+    messages = beats(size)
+    whole = Core(BEATS).send_all(messages).said()
+    for at in (0, 9):
+        messages[at : at + 2] = messages[at + 1], messages[at]
+    assert Core(BEATS).send_all(messages, 0.8 * size).said() == whole
+    del messages[15]
+    assert Core(BEATS).send_all(messages, 0.8 * size).statuses.count("poor_signal") == 1
+
+
+def test_beats_stamped_by_arrival_or_in_the_wrong_unit_still_make_windows():
+    for spoil in (
+        lambda m: {"time": round(m["time"]), "rr": m["rr"]},
+        lambda m: m | {"rr": m["rr"][0] / 1000},
+    ):
+        assert Core(BEATS).send_all(map(spoil, beats(1))).wait(9).statuses == ["ok"] * 11
+
+
+@pytest.mark.parametrize("rate_hz", [52, 80])
+def test_the_rate_of_samples_without_a_time_is_learnt_from_their_arrival(rate_hz):
+    core = Core(FAST).send_all(frames(noise(3200), 16, None), 16 / rate_hz)
+    assert core.statuses[-20:] == ["ok"] * 20
+    assert np.diff([d["time"] for d in core.said()[-20:]]) == pytest.approx(1, abs=0.04)
+
+
+def test_one_stamp_of_zero_is_no_reboot():
+    messages = uptime_frames(VALUES, 86_400)
+    messages.insert(20, messages[20] | {"time": 0})
+    assert max(d["time"] for d in Core(MODEL, BOOT).send_all(messages, 0.25).said()) < T0 + 20

@@ -98,6 +98,14 @@ def test_a_full_outbox_sheds_the_oldest_and_counts_them(tmp_path):
     assert drain(box) == list(range(box.shed, 1000))
 
 
+def test_a_burst_goes_to_the_disk_before_any_is_shed(tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_UNSTORED", 50)
+    box = Outbox(tmp_path, 2**20, Problems())
+    box.put(letters(0, 200))
+    box.tend()
+    assert drain(box) == list(range(200))
+
+
 def test_without_a_disk_letters_wait_in_bounded_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(outbox, "MAX_UNSTORED", 50)
     (tmp_path / "file").touch()
@@ -120,7 +128,7 @@ def test_a_cut_off_outbox_keeps_what_is_readable_and_says_so(tmp_path, keep_shar
     box.put(letters(200, 201))
     box.store()
     assert drain(box) == [*range(100, 100 + int(100 * keep_share)), 200]
-    assert "lost" in problems.texts[0]
+    assert "are lost" in problems.texts[0]
 
 
 def ledger_in(folder):
@@ -188,6 +196,16 @@ def test_ten_wearers_who_alarm_all_day_stay_within_the_cards_budget(tmp_path, mo
         if ledger.roster.may_save(steady_s):
             ledger.roster.save(ledger.gateway, steady_s)
     assert 1000 < len(writes) < 25e6 / 16_384
+    crash(ledger)
+
+
+def test_a_damaged_label_does_not_cost_the_journal(tmp_path):
+    ledger = ledger_in(tmp_path)
+    ledger.receive([Incoming(b"in/p1", b'{"a": 1, "b": 2}')], Now(1000, T0))
+    crash(ledger)
+    (tmp_path / "state" / "format.json").write_bytes(bytes(20))
+    ledger = ledger_in(tmp_path)
+    assert ledger.gateway.device_count == 1
     crash(ledger)
 
 

@@ -106,7 +106,9 @@ def test_a_link_that_stalls_silently(tmp_path, broker):
     client = broker.client(DIAGNOSES)
     with (
         Proxy(broker.port) as proxy,
-        gateway_for(tmp_path, proxy.url, RECORDS, broker="keepalive_s = 1").start(),
+        gateway_for(
+            tmp_path, proxy.url, RECORDS, broker="keepalive_s = 3", stream="silence_s = 4"
+        ).start(),
     ):
         for serial in range(400):
             client.publish("in/s/p1", record(serial)).wait_for_publish()
@@ -114,6 +116,7 @@ def test_a_link_that_stalls_silently(tmp_path, broker):
                 proxy.stall()
         wait_until(lambda: len(serials(client)) == 400)
         assert serials(client) == list(range(400))
+        assert {d["status"] for d in client.heard(DIAGNOSES)} == {"ok"}
 
 
 def cut_power_with_a_backlog(gateway, broker, count):

@@ -46,6 +46,7 @@ class BatchingClient(mqtt.Client):
     def __init__(self, *arguments: Any, max_payload_bytes: int, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.unsent = bytearray()
+        self.heard_s = time.monotonic()
         self._max_packet_bytes = max_payload_bytes + _HEADER_BYTES
         self._unread = b""
         self._bytes_to_skip = 0
@@ -61,6 +62,10 @@ class BatchingClient(mqtt.Client):
         for message in messages:
             if message.mid:
                 send(puback, message.mid, False)
+
+    def ping(self) -> None:
+        if not self._ping_t:
+            self._send_pingreq()
 
     def flush(self) -> None:
         """Write what the socket will take."""
@@ -79,7 +84,9 @@ class BatchingClient(mqtt.Client):
             return 0
         if not chunk:
             raise ConnectionError("the broker closed the connection")
-        self._last_bytes_received = time.monotonic()
+        # Any bytes show that the link is alive; the answer to a ping may be behind a backlog.
+        self._last_bytes_received, self._ping_t = time.monotonic(), 0.0
+        self.heard_s = self._last_bytes_received
         skipped = min(self._bytes_to_skip, len(chunk))
         self._bytes_to_skip -= skipped
         try:
@@ -107,14 +114,10 @@ class BatchingClient(mqtt.Client):
                 self._bytes_to_skip = end - size
             body, start = data[first:end], end
             if command & 0xF0 == publish:
-                # Even empty MQTT 5 properties cost paho more than all the rest of a message.
+                # We use no MQTT 5 property, and even none cost paho more than all the rest.
                 dup, _, retain, topic, mid, _, payload = _decode_publish(command, body, version_3)
                 if has_properties:
-                    payload = (
-                        _decode_publish(command, body, mqtt.MQTTv5).payload
-                        if payload[0]
-                        else payload[1:]
-                    )
+                    payload = payload[sum(_length(payload[:4])) if payload[0] else 1 :]
                 messages.append(Incoming(topic, payload, mid, dup, retain))
             elif command == puback:
                 receipts.append(Receipt(int.from_bytes(body[:2]), _refusal(body[2:])))

@@ -19,6 +19,8 @@ from vitalgate_edge.stream import Incoming
 # drops packets once `max_queued_messages`, 1000 by default, are waiting for the socket.
 RECEIVE_WINDOW = 800
 SESSION_EXPIRY_S = 30 * 86_400
+# A quiet link is pinged, so that its silence is not taken for that of the devices.
+PING_AFTER_S = 2.0
 _SEND_WINDOW = 500
 _ECHO_WAIT_S = 3.0
 _PACKET_OVERHEAD_BYTES = 10
@@ -82,6 +84,11 @@ class Link:
         return self._send_window - len(self._tickets)
 
     @property
+    def quiet_s(self) -> float:
+        """The time since the broker last sent anything."""
+        return time.monotonic() - self._client.heard_s
+
+    @property
     def is_subscribing(self) -> bool:
         return bool(self._subscribing)
 
@@ -138,6 +145,8 @@ class Link:
 
     def tend(self) -> None:
         """Keep the connection alive, and notice when it is not."""
+        if self.quiet_s > PING_AFTER_S and self._client.is_connected():
+            self._client.ping()
         self._client.loop_misc()
         self._socket()
         # While the broker still owes us acknowledgements, it may owe us echoes as well.

@@ -38,18 +38,14 @@ class Folders:
     def __init__(self, config: GatewayConfig, problems: Problems) -> None:
         self.state = config.state_dir.resolve()
         self._locks: list[int] = []
+        digest = hashlib.sha256(bytes(self.state)).hexdigest()[:16]
+        self.runtime = _runtime_parent(config) / f"vitalgate-{os.getuid()}-{digest}"
         label = _Label(FORMAT)
         with problems.storing("the state folder"):
             self.state.mkdir(0o700, parents=True, exist_ok=True)
             self._lock(self.state)
-            label = self._read_label() or label
+            label = self._read_label() or self._write_label()
             self.state.chmod(0o700)
-            if not label.id:
-                fresh = _Label(FORMAT, os.urandom(8).hex())
-                write_atomically(self.state / "format.json", msgspec.json.encode(fresh))
-                label = fresh
-        digest = hashlib.sha256(bytes(self.state)).hexdigest()[:16]
-        self.runtime = _runtime_parent(config) / f"vitalgate-{os.getuid()}-{digest}"
         with problems.storing("the runtime folder"):
             self._claim_runtime(label)
 
@@ -77,6 +73,13 @@ class Folders:
                 f"the state in {self.state} has format {label.format}, and this vitalgate reads "
                 f"{FORMAT}: upgrade vitalgate"
             )
+        return label
+
+    def _write_label(self) -> _Label:
+        """A label that is only damaged gets its old id back, so that its journal still counts."""
+        path, owner = self.state / "format.json", _owner_of(self.runtime)
+        label = _Label(FORMAT, owner.label.id if owner and path.exists() else os.urandom(8).hex())
+        write_atomically(path, msgspec.json.encode(label))
         return label
 
     def _claim_runtime(self, label: _Label) -> None:

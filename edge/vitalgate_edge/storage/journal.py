@@ -70,11 +70,10 @@ class Journal:
             content = self._path.read_bytes()
         except OSError:
             return None, []
-        # A step cut short by a kill was never acknowledged, so losing it loses nothing.
-        records, _ = salvage(content, _decoder)
+        records, damaged_bytes = salvage(content, _decoder)
         checkpoint = next((record for record in records if isinstance(record, Checkpoint)), None)
-        if checkpoint is None:
-            self._problems.mention("journal", "the journal is damaged: unfinished windows are lost")
+        if checkpoint is None or damaged_bytes:
+            self._problems.mention("journal", "the journal is damaged: samples may have been lost")
         return checkpoint, [record for record in records if isinstance(record, Step)]
 
     def checkpoint(self, checkpoint: Checkpoint) -> None:

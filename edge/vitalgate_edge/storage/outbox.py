@@ -114,7 +114,7 @@ class Outbox:
     def tend(self) -> None:
         """Store what is still here since the last call, and delete what has been delivered."""
         delivered = self.delivered
-        if max(delivered, self._stored) < self._overdue_from:
+        if max(delivered, self._stored) < self._overdue_from or len(self._tail) > MAX_UNSTORED / 2:
             self.store()
         self._overdue_from = self.newest
         while self._segments and (
@@ -178,8 +178,6 @@ class Outbox:
             self._may_append = False  # or it would be read again and again as it grows
         letters = [letter for letter in self._read(segment.path) if letter.serial > self._taken]
         self._head += letters
-        if lost := segment.last_serial - self._taken - len(letters):
-            self._problems.mention("lost messages", f"{lost} waiting messages were lost to damage")
         self._taken = segment.last_serial
 
     def _find_segments(self) -> None:
@@ -193,7 +191,6 @@ class Outbox:
                 self._segments.append(_Segment(path, last, path.stat().st_size))
             if newest < firsts[-1]:
                 self._segments.pop()  # nothing in it can be read, and the next takes its name
-                self._problems.mention("lost messages", f"{paths[-1].name} was lost to damage")
             self._taken, self._stored, self.newest = firsts[0] - 1, newest, newest
 
     def _read(self, path: Path) -> list[Letter]:
@@ -202,10 +199,10 @@ class Outbox:
         except OSError as error:
             self._problems.mention("damage", f"cannot read {path.name}: {error.strerror}")
             return []
-        if damaged_bytes:
+        if damaged_bytes or not letters:
             self._problems.mention(
                 "damage",
-                f"{self._folder.name}/{path.name} is damaged: {damaged_bytes} bytes of waiting "
-                f"messages are lost, and {len(letters)} messages are kept",
+                f"{self._folder.name}/{path.name} is damaged: {len(letters)} waiting messages "
+                f"in it are kept, and the rest ({damaged_bytes} bytes that remain) are lost",
             )
         return letters

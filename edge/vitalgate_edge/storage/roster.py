@@ -37,9 +37,11 @@ class Roster:
         self._saved_s = -math.inf
         try:
             records, damaged_bytes = salvage(self._path.read_bytes(), _decoder)
-        except OSError:
-            records, damaged_bytes = [], 0
-        if damaged_bytes:
+            # The subscriptions are written last, so they show that the file is whole.
+            whole = not damaged_bytes and records and isinstance(records[-1], _Subscriptions)
+        except OSError as error:
+            records, whole = [], isinstance(error, FileNotFoundError | NotADirectoryError)
+        if not whole:
             problems.mention("roster", "roster.log is damaged: open episodes may have been lost")
         self._wearers = [record for record in records if isinstance(record, _Wearer)]
         self.subscriptions = {
@@ -52,7 +54,8 @@ class Roster:
         for wearer in self._wearers:
             if stream := gateway.streams.get(wearer.stream):
                 device = stream.admit(wearer.device, now)
-                device.episode.since_s, device.silent = wearer.episode_since_s, True
+                device.episode.since_s = wearer.episode_since_s
+                device.silent = device.is_retained = True
                 device.heard_s = [now.steady_s - stream.silence_s] * len(device.heard_s)
                 stream.answerer.show_no_data(device, round(now.wall_s, 3))
             else:
@@ -63,7 +66,7 @@ class Roster:
 
     def save(self, gateway: Gateway, steady_s: float) -> bool:
         wearers = [_Wearer(s.name, d.name, d.episode.since_s) for s, d in gateway.devices()]
-        records = [_Subscriptions(sorted(self.subscriptions)), *wearers]
+        records = [*wearers, _Subscriptions(sorted(self.subscriptions))]
         content = framed(map(msgspec.msgpack.encode, records))
         self._allowance_bytes = self._allowance(steady_s) - len(content) - _OVERHEAD_BYTES
         self._saved_s = steady_s

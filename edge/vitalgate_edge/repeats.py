@@ -1,0 +1,39 @@
+"""Know a message that has come before."""
+
+import math
+from array import array
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+REMEMBERED_MESSAGES = 4096
+# A stamp further back than this is from another clock, and says nothing of the next one's.
+_SAME_CLOCK_S = 60.0
+
+if TYPE_CHECKING:
+    _Checksums = array[int]
+else:
+    _Checksums = array  # it takes no subscript before Python 3.12
+
+
+@dataclass(slots=True)
+class Recent:
+    """One device's latest messages."""
+
+    checksums: _Checksums = field(default_factory=lambda: array("I"))
+    newest_s: float = -math.inf
+
+    def is_repeat(self, checksum: int, time_s: float | None, redelivered: bool) -> bool:
+        """A message that is new is remembered. Most are the newest yet, and need no search."""
+        checksums = self.checksums
+        # Without a time, equal values are no repeat: only the broker can say that it is one.
+        suspect = redelivered if time_s is None else time_s <= self.newest_s
+        if suspect and checksum in np.frombuffer(checksums, np.uint32):
+            return True
+        if time_s is not None and (not suspect or time_s < self.newest_s - _SAME_CLOCK_S):
+            self.newest_s = time_s
+        checksums.append(checksum)
+        if len(checksums) > REMEMBERED_MESSAGES + 512:
+            del checksums[:512]
+        return False
