@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from paho.mqtt.client import topic_matches_sub
 
-from vitalgate_edge.stream import Incoming
+from vitalgate_edge.incoming import Incoming
 
 if TYPE_CHECKING:
     from vitalgate_edge.daemon import Daemon

@@ -13,9 +13,10 @@ from vitalgate_edge.clocks import Now
 from vitalgate_edge.config import Config
 from vitalgate_edge.device import Device
 from vitalgate_edge.errors import Refusal, UserError
+from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.model import Model
 from vitalgate_edge.payloads.sources import Source
-from vitalgate_edge.stream import Incoming, Stream, Wearers
+from vitalgate_edge.stream import Stream, Wearers
 from vitalgate_edge.topics import without_overlap
 
 MAX_DEVICE_ID_LENGTH = 128

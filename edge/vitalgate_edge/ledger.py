@@ -7,12 +7,12 @@ from vitalgate_edge.clocks import Now
 from vitalgate_edge.config import Config
 from vitalgate_edge.courier import Courier
 from vitalgate_edge.gateway import Gateway
+from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.model import Model
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage.folders import Folders
 from vitalgate_edge.storage.journal import Checkpoint, Journal, Step
 from vitalgate_edge.storage.roster import Roster
-from vitalgate_edge.stream import Incoming
 
 _REPAIR_EVERY_S = 10.0
 

@@ -8,11 +8,11 @@ from itertools import accumulate
 from operator import attrgetter
 
 from vitalgate_edge.addons import Addons
+from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.ledger import Ledger, read_clocks
 from vitalgate_edge.mqtt.link import PING_AFTER_S, RECEIVE_WINDOW, Identity, Link
 from vitalgate_edge.mqtt.session import Endpoint
 from vitalgate_edge.reporter import Reporter
-from vitalgate_edge.stream import Incoming
 from vitalgate_edge.topics import output_topic
 
 # After connecting, the broker's backlog gets this long to arrive before anyone counts as silent.

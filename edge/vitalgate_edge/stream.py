@@ -12,6 +12,7 @@ from vitalgate_edge.decision import Status
 from vitalgate_edge.device import Device
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.feeds import RecordFeed, WindowFeed, split_records
+from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.model import Model
 from vitalgate_edge.ordering import Sequencer
 from vitalgate_edge.payloads.runs import Run
@@ -27,18 +28,6 @@ MAX_ANSWERS_PER_MESSAGE = 20_000
 _EPISODE_HOLDS_PLACE_S = 3600.0
 # Clocks like round numbers, so no step of an id's time should begin at one.
 _ODD_FRACTION = 0.3137
-
-
-class Incoming(Struct, array_like=True, gc=False):
-    """A message from the broker. A payload past the limit is cut, but still longer than it."""
-
-    topic: bytes
-    payload: bytes
-    mid: int = 0
-    """0 at QoS 0, where there is nothing to acknowledge."""
-    dup: bool = False
-    """The broker may have delivered it before."""
-    retain: bool = False
 
 
 class Wearers(Struct):
@@ -95,7 +84,8 @@ class Stream:
                 for track, fresh in zip(
                     device.windows.windower.tracks, self._new_tracks(), strict=True
                 ):
-                    track.jitter_s, track.interval = fresh.jitter_s, fresh.interval
+                    track.jitter_s = max(track.jitter_s, fresh.jitter_s)
+                    track.interval = fresh.interval
                 self._waiting.add(device)
             self._enrol(device)
 
@@ -137,7 +127,8 @@ class Stream:
         # A redelivery has the same packet id, which is all that marks a message without a time.
         checksum = crc32(message.payload, crc32(message.topic, 0 if time_s else message.mid))
         is_repeat = device.recent.is_repeat(checksum, time_s, message.dup)
-        if is_repeat and (self._window or time_s is None or len(self.tracks) > 1):
+        # A record that its device sends again is answered again, since it may be asking.
+        if is_repeat and (message.dup or self._window or len(self.tracks) > 1):
             self._output.repeats += 1
             return
         device.on_our_clock = time_s is None

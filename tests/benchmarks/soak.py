@@ -22,8 +22,8 @@ from vitalgate_edge.card import Window
 from vitalgate_edge.clocks import Now
 from vitalgate_edge.config import load_config
 from vitalgate_edge.gateway import Gateway
+from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.model_files import load_models
-from vitalgate_edge.stream import Incoming
 
 MODELS = {"signal": toy_model(window=Window(256, 64, 64), gain=20), "records": toy_model()}
 

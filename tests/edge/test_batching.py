@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
+from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.mqtt.batching import BatchingClient
-from vitalgate_edge.stream import Incoming
 
 
 @pytest.mark.parametrize(

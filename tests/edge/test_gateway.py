@@ -11,8 +11,8 @@ from vitalgate_edge.card import Input, Window
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.feeds import RateLimit
 from vitalgate_edge.gateway import Gateway
+from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.rejections import PERIOD_S, Rejections
-from vitalgate_edge.stream import Incoming
 
 RECORDS, WINDOWS = toy_model(), toy_model(window=WINDOW)
 
@@ -44,7 +44,7 @@ def test_a_diagnosis_is_flat_and_complete():
 
 def test_the_same_input_has_the_same_id_and_counts_once_towards_an_alarm():
     one = records(2)[0]
-    core = Core(RECORDS).send(one).send(one)
+    core = Core(RECORDS).send(one).send(one).send(one, dup=True)  # the last is the broker's doing
     assert [d["alarm"] for d in core.said()] == [0, 0]
     core.send(one | {"a": 1}).send(one | {"time": T0 + 1}).send(one, "in/p2")
     ids = [d["id"] for d in core.said()]

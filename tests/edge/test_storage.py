@@ -15,12 +15,12 @@ from vitalgate_edge.clocks import Now
 from vitalgate_edge.config import GatewayConfig
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.gateway import Gateway
+from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.ledger import Ledger
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage import journal, outbox
 from vitalgate_edge.storage.outbox import Outbox
 from vitalgate_edge.storage.records import framed, salvage
-from vitalgate_edge.stream import Incoming
 
 MODEL = toy_model(window=WINDOW, gain=10)
 

@@ -16,9 +16,9 @@ from vitalgate_edge.courier import Notice
 from vitalgate_edge.dashboards import discovery
 from vitalgate_edge.dashboards.freshness import current_status, shelf_life_s
 from vitalgate_edge.dashboards.settings import HomeAssistantConfig
+from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.ledger import read_clocks
 from vitalgate_edge.messages import Diagnosis
-from vitalgate_edge.stream import Incoming
 
 if TYPE_CHECKING:
     from vitalgate_edge.daemon import Daemon

@@ -15,8 +15,8 @@ from vitalgate_edge.fleet.planning import Plan, Planner
 from vitalgate_edge.fleet.protocol import MAX_CHUNK_BYTES, Update, manifest_topic, update_id
 from vitalgate_edge.fleet.store import NewerFormat, Record, Store
 from vitalgate_edge.fleet.transfer import Transfer
+from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.model_files import stored_model_problem
-from vitalgate_edge.stream import Incoming
 from vitalgate_edge.topics import output_topic
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.exception import MalformedPacket
 from paho.mqtt.properties import VariableByteIntegers
 
-from vitalgate_edge.stream import Incoming
+from vitalgate_edge.incoming import Incoming
 
 _QUEUED = MQTTErrorCode.MQTT_ERR_SUCCESS
 _READ_BYTES = 2**18

@@ -11,9 +11,9 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
+from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.mqtt.batching import BatchingClient, Receipt
 from vitalgate_edge.mqtt.session import CONNECT_TIMEOUT_S, Endpoint
-from vitalgate_edge.stream import Incoming
 
 # Unacknowledged messages that the broker may send us. More make larger batches, but Mosquitto
 # drops packets once `max_queued_messages`, 1000 by default, are waiting for the socket.
