@@ -1,5 +1,7 @@
 """`auto` for tables."""
 
+import math
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -24,12 +26,15 @@ from vitalgate_training.methods.auto.stacking import stack
 
 # From this many rows on, boosting beats a forest, and a network learns faster in batches.
 _MANY_ROWS = 2000
+_ROWS_FOR_A_NETWORK = 400
+# In a larger table, each of the extra trees sees a sample of the rows.
+_VALUES_A_TREE = 500_000
 # The leaves of a forest are coarse enough that a tree has no more than about this many.
 _MOST_LEAVES = 250
 # A mean of members is a little less sure than it has reason to be.
 _TOTAL_VOTE = 1.1
 # In rows: about this many must speak against equal votes before they move far.
-_FIRMNESS = 200
+_FIRMNESS = 300
 _COSINES = 256
 
 
@@ -60,16 +65,19 @@ class AutoClassifier(Committee):
         )
 
     def _recipes(self, x: Array, y: Array, groups: Array) -> Recipes:
+        # With several classes, each leaf costs a row of a table in the graph.
+        trees = self.trees if y.max() == 1 else math.ceil(self.trees * 2 / 3)
         recipes = {
             "linear": _linear,
             "sparse linear": _sparse_linear,
             "additive": _additive,
             "kernel": _kernel,
-            "network": _network,
-            "extra trees": partial(_extra_trees, self.trees),
+            "extra trees": partial(_extra_trees, trees),
         }
+        if _worth(groups).sum() >= _ROWS_FOR_A_NETWORK:
+            recipes["network"] = _network
         if len(y) < _MANY_ROWS:
-            return recipes | {"forest": partial(_forest, self.trees)}
+            return recipes | {"forest": partial(_forest, trees)}
         return recipes | {"boosting": _boosting}
 
     def _votes(self, evidence: Array, offset: Array, y: Array, groups: Array) -> Array:
@@ -115,7 +123,7 @@ def _kernel(lesson: Lesson) -> Smooth:
 
 def _network(lesson: Lesson) -> Smooth:
     rows, columns = lesson.scaled.shape
-    network = MLPClassifier((32,), solver="lbfgs", alpha=1.2, max_iter=80, random_state=lesson.seed)
+    network = MLPClassifier((32,), solver="lbfgs", alpha=2.5, max_iter=80, random_state=lesson.seed)
     if rows >= _MANY_ROWS:
         network.set_params(
             hidden_layer_sizes=(64,),
@@ -132,30 +140,34 @@ def _network(lesson: Lesson) -> Smooth:
     return Smooth(layer, for_each_class(outer), for_each_class(outer_bias))
 
 
-def _tree(lesson: Lesson, splitter: str, columns: int) -> DecisionTreeClassifier:
-    return DecisionTreeClassifier(
+def _grow(lesson: Lesson, x: Array, weights: Iterable[Array | None], splitter: str) -> Trees:
+    read = lesson.emphasis(0, _affordable(lesson, 60)) > 0
+    tree = DecisionTreeClassifier(
         criterion="entropy",
         splitter=splitter,
         # At least two, so that no leaf is drawn round one patient's row.
-        min_samples_leaf=max(2, len(lesson.y) // _MOST_LEAVES),
-        max_features=float(columns**-0.5),
+        min_samples_leaf=max(2, len(x) // _MOST_LEAVES),
+        # A random cut is so weak that it must be picked from many.
+        max_features=0.4 if splitter == "random" else float(read.sum() ** -0.5),
         random_state=np.random.RandomState(lesson.seed),
     )
+    return Trees(Forest.grow(tree, x * read, lesson.y, weights))
 
 
 def _extra_trees(count: int, lesson: Lesson) -> Trees:
     # Cuts are drawn between a column's extremes, so an outlier would waste most of them.
-    low, high = np.quantile(lesson.filled, [0.005, 0.995], axis=0)
+    low, high = np.quantile(lesson.filled, [0.02, 0.98], axis=0)
     inliers = np.where(low < high, np.clip(lesson.filled, low, high), lesson.filled)
-    tree = _tree(lesson, "random", len(low))
-    return Trees(Forest.grow(tree, inliers, lesson.y, [None] * count))
+    rows, random = len(inliers), np.random.default_rng(lesson.seed)
+    share = min(1, _VALUES_A_TREE / inliers.size)
+    samples = (random.random(rows) < share for _ in range(count))
+    return _grow(lesson, inliers, samples, "random")
 
 
 def _forest(count: int, lesson: Lesson) -> Trees:
-    read, rows = lesson.emphasis(0, _affordable(lesson, 60)) > 0, len(lesson.y)
+    rows = len(lesson.y)
     draws = np.random.default_rng(lesson.seed).multinomial(rows, np.full(rows, 1 / rows), count)
-    tree = _tree(lesson, "best", int(read.sum()))
-    return Trees(Forest.grow(tree, lesson.filled * read, lesson.y, draws))
+    return _grow(lesson, lesson.filled, draws, "best")
 
 
 def _boosting(lesson: Lesson) -> Trees:
