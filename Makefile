@@ -2,7 +2,7 @@ PYTHON ?= python3
 # The index of CPU-only torch builds, from the "Get started" page of pytorch.org. Optional.
 TORCH_INDEX ?=
 BIN := $(CURDIR)/.venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 export PATH := $(BIN):$(PATH):/usr/sbin
 export ORT_DISABLE_TELEMETRY := 1
 
