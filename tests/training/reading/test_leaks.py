@@ -34,6 +34,10 @@ def table(write):
         ("outcome", np.where(ROW % 9, np.where(ILL, "yes", "no"), ""), "--ignore"),
         ("PatientID", ROW // 6 * 37, "--subject"),
         ("who", [f"S{row // 6:02}" for row in ROW], "--subject"),
+        ("who", [chr(65 + row // 6) * 3 for row in ROW], "--subject"),
+        ("record_id", ROW % 30, "--subject"),
+        ("USUBJID", ROW % 30, "--subject"),
+        ("n", RANDOM.permutation(30)[ROW // 4], "--subject"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -77,3 +81,39 @@ def test_stops_beside_the_samples_of_a_row(write, load):
     frame = pd.DataFrame(RANDOM.normal(size=(120, 16))).assign(label=ILL)
     with pytest.raises(UserError, match="--ignore 'column_1'"):
         load(write(frame.to_csv()), window="row", rate=50)
+
+
+def test_stops_at_a_second_name_for_the_subject_which_the_card_would_list(write, load):
+    person = ROW % 12
+    frame = pd.DataFrame({"subject": person, "weight": 60 + person, "label": ILL})
+    assert len(load(write(frame.to_csv(index=False))).inputs) == 1
+    frame["initials"] = [chr(65 + each) * 2 for each in person]
+    with pytest.raises(UserError, match="--ignore 'initials'"):
+        load(write(frame.to_csv(index=False)))
+
+
+def test_stops_at_people_in_an_index(write, load, recording_csv):
+    for seed in range(4):
+        write(recording_csv(np.arange(200) / 50, seed=seed), f"{seed}.csv")
+    lines = "file,patient,label\n0.csv,p,ill\n1.csv,p,ill\n2.csv,q,well\n3.csv,q,well\n"
+    folder = write(lines, "index.csv").parent
+    with pytest.raises(UserError, match="--subject 'patient'"):
+        load(folder, window="1s")
+    assert load(folder, window="1s", subject="patient").grouped_by == "subject"
+
+
+def test_stops_at_people_in_a_channel(write, load):
+    rows = np.arange(2000)
+    frame = pd.DataFrame({"a": np.sin(rows), "patient_id": rows // 500, "label": rows // 1000})
+    with pytest.raises(UserError, match="--subject 'patient_id'"):
+        load(write(frame.to_csv(index=False)), window="1s", rate=50)
+
+
+def test_the_label_is_not_the_subject(table, load):
+    with pytest.raises(UserError, match="both the label and the subject"):
+        load(table("y", np.cos(ROW)), subject="label")
+
+
+def test_the_reserved_class_in_any_letter_case(write, load):
+    with pytest.raises(UserError, match="reserved"):
+        load(write("x,label\n1,Unknown\n2,unknown\n3,ill\n"))

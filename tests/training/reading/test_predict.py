@@ -72,3 +72,13 @@ def test_predict_imports_no_slow_library(write, card_for, model_file):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "onnxruntime" in imported
     assert not imported & {"pandas", "scipy", "sklearn", "torch", "onnx"}
+
+
+def test_a_window_or_hop_other_than_the_models_is_refused(
+    write, card_for, model_file, recording_csv, capsys
+):
+    model = model_file(card_for([Input("a")], Window(100, 50, 50.0)))
+    command = ["predict", str(model), str(write(recording_csv(np.arange(200) / 50)))]
+    assert main([*command, "--window", "2s", "--hop", "50"]) == 0
+    assert main([*command, "--hop", "2s"]) == 2
+    assert "leave out --hop" in capsys.readouterr().err

@@ -42,7 +42,7 @@ class Classes:
             others = [label for label in labels if label != detected]
             rest = others[0] if len(others) == 1 else f"not_{detected}"
             final = {detected: detected, self.rest: rest}
-        if NO_LABEL in final.values():
+        if NO_LABEL in map(text_key, final.values()):
             raise UserError(
                 f"the class name {NO_LABEL!r} is reserved; rename it with --relabel "
                 f"{NO_LABEL}=other, or leave those rows out with --relabel {NO_LABEL}="

@@ -12,12 +12,17 @@ from vitalgate_training.readers.names import name_key
 
 _PERSON = "patient|subject|subj|participant|person|donor|volunteer|individual|user|pt|pat"
 _PERSON_NAME = re.compile(
-    rf"(?:{_PERSON})(?: ?(?:id|no|nr|nbr|num|number|code|name|key|#))?|mrn|pid|name"
+    rf"(?:{_PERSON})(?: ?(?:id|no|nr|nbr|num|number|code|name|key|#))?|mrn|pid|usubjid|name"
 )
-_ID_NAME = re.compile(r"(?:.* )?(?:id|uuid)|(?:row ?)?(?:id|idx|index|number)|unnamed: 0")
+_ID_NAME = re.compile(
+    r"(?:.* )?(?:id|uuid)|(?:row ?)?(?:id|idx|index|number)|unnamed: 0|[es]id|case|record"
+    r"|(?:case|record|study|hospital|chart) ?(?:id|no|nr|number)"
+)
 _CODE = re.compile(r"(\D*)\d+")
 _MIN_ROWS = 10
 _MIN_PEOPLE = 8
+# More rows than this to an id suggest a site or a kind of admission, and not a person's visits.
+_MAX_VISITS = 20
 _MAX_CATEGORIES = 1000
 # A pattern counts when chance would give it less than once in e**15 tables.
 _SURPRISE_NATS = 15.0
@@ -28,23 +33,26 @@ def why_not_a_feature(
     numbers: Array,
     categories: Sequence[str] | None,
     labelings: Sequence[Array],
-    has_subjects: bool,
+    subjects: Array | None,
     columns: int,
 ) -> str | None:
-    """The cause and the fix, or None for a fair column. `labelings` are each row's class index."""
+    """The cause and the fix, or None for a fair column.
+
+    `labelings` are each row's class index, and `subjects` its subject's.
+    """
     present = ~np.isnan(numbers)
     numbers = numbers[present]
     rows, kinds = len(numbers), len(np.unique(numbers))
     ignore = f"leave it out with --ignore {name!r}"
-    as_person = ignore if has_subjects else f"give --subject {name!r}, or {ignore}"
+    as_person = ignore if subjects is not None else f"give --subject {name!r}, or {ignore}"
 
     for labels in labelings:
         if kinds <= labels.max() + 1 and _is_copy(numbers, labels[present], columns):
             return f"is a copy of the label; {ignore}"
     if kinds < 3 or not (numbers == np.round(numbers)).all():
         return None
-    key = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|\.", " ", name))
-    if _PERSON_NAME.fullmatch(key):
+    key = _words(name)
+    if names_a_person(name):
         return f"looks like a person's id; {as_person}"
     # Files without a header often begin with a long serial number.
     named = _ID_NAME.fullmatch(key) or (key == "column 1" and np.median(numbers) >= 100_000)
@@ -52,12 +60,26 @@ def why_not_a_feature(
         return f"looks like an id; {ignore if kinds == rows else as_person}"
     if kinds == rows >= _MIN_ROWS and (categories or _counts_rows(numbers)):
         return f"is different in every row, like a row id; {ignore}"
-    if categories:
-        if kinds > _MAX_CATEGORIES or kinds > max(20, rows / 2):
-            return f"has {kinds:,} different texts, like an id, a date or a note; {as_person}"
-        if _are_codes(categories) and _decides(numbers, labelings[0][present]):
-            return f"looks like a person's id; {as_person}"
-    return None
+    if categories and (kinds > _MAX_CATEGORIES or kinds > max(20, rows / 2)):
+        return f"has {kinds:,} different texts, like an id, a date or a note; {as_person}"
+    if kinds < _MIN_PEOPLE:
+        return None
+    labels = labelings[0][present]
+    if subjects is not None:
+        # A file lists its categories, and so would list the people.
+        is_person = categories is not None and (
+            _pairs_with(numbers, subjects[present])
+            or (_are_codes(categories) and _decides(numbers, labels))
+        )
+    elif _decides(numbers, labels):
+        is_person = bool(named) or _tells_people_apart(numbers, categories, labels, columns)
+    else:
+        is_person = bool(named) and rows <= _MAX_VISITS * kinds
+    return f"looks like a person's id; {as_person}" if is_person else None
+
+
+def names_a_person(name: str) -> bool:
+    return bool(_PERSON_NAME.fullmatch(_words(name)))
 
 
 def why_not_a_channel(name: str, x: Array, labels: Array) -> str | None:
@@ -66,6 +88,8 @@ def why_not_a_channel(name: str, x: Array, labels: Array) -> str | None:
     flat = (steps == 0).all(1)
     if flat.mean() > 0.5 and _is_copy(x[flat, 0], labels[flat], 1):
         return f"is a copy of the label; leave it out with --ignore {name!r}"
+    if flat.all() and names_a_person(name):
+        return f"looks like a person's id; give --subject {name!r}"
     if x.size > 1000 and x.shape[1] > 8 and (steps > 0).all(1).mean() > 0.95:
         return f"only ever rises, like a row id or a clock; leave it out with --ignore {name!r}"
     return None
@@ -78,19 +102,43 @@ def stop_at(faults: dict[str, str | None], source: object) -> None:
         raise UserError(f"{source}: {'; and '.join(found[:10])} {advice}")
 
 
+def _words(name: str) -> str:
+    return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|\.", " ", name))
+
+
 def _decides(numbers: Array, labels: Array) -> bool:
     """Rows with the same value always have the same label."""
     kinds, first, codes = np.unique(numbers, return_index=True, return_inverse=True)
     return len(kinds) > 1 and bool((labels[first][codes] == labels).all())
 
 
+def _pairs_with(numbers: Array, others: Array) -> bool:
+    return _decides(numbers, others) and _decides(others, numbers)
+
+
+def _entropy_nats(labels: Array) -> float:
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    return -float(shares @ np.log(shares))
+
+
 def _is_copy(numbers: Array, labels: Array, columns: int) -> bool:
-    if not (_decides(numbers, labels) and _decides(labels, numbers)):
-        return False
     # Among thousands of columns and a few dozen rows, one may match by luck.
-    counts = np.unique(labels, return_counts=True)[1]
-    surprise = -float(counts @ np.log(counts / len(labels)))
-    return surprise > math.log(columns) + _SURPRISE_NATS / 2
+    needed = math.log(columns) + _SURPRISE_NATS / 2
+    return _pairs_with(numbers, labels) and len(labels) * _entropy_nats(labels) > needed
+
+
+def _tells_people_apart(
+    numbers: Array, categories: Sequence[str] | None, labels: Array, columns: int
+) -> bool:
+    """For a column that decides the label: whether it does so as an id would, whatever its name."""
+    if categories and _are_codes(categories):
+        return True
+    kinds, first = np.unique(numbers, return_index=True)
+    if (len(numbers) - len(kinds)) * _entropy_nats(labels) < math.log(columns) + _SURPRISE_NATS:
+        return False
+    # A score decides by a threshold or two, and a person's rows are written together.
+    is_erratic = np.count_nonzero(np.diff(labels[first])) > 2 * len(np.unique(labels))
+    return bool(categories or (is_erratic and np.count_nonzero(np.diff(numbers)) < len(kinds)))
 
 
 def _counts_rows(numbers: Array) -> bool:

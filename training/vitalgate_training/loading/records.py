@@ -24,7 +24,7 @@ def for_training(table: Table, options: DataOptions, features: list[int] | None 
     categorical = set(table.names.select(options.categorical, "--categorical"))
     vouched = set(table.names.select(options.keep, "--keep"))
     labelings = [labels.codes, classes.codes] if options.detect else [labels.codes]
-    has_subjects = roles.subject is not None
+    subjects = people.codes if (people := roles.subjects()) else None
 
     x = np.empty((len(table), len(features)), np.float32, order="F")
     inputs: list[Input] = []
@@ -41,7 +41,7 @@ def for_training(table: Table, options: DataOptions, features: list[int] | None 
             raise UserError(f"{table.source}: give column {column + 1} a name with --rename")
         if column not in vouched:
             faults[name] = why_not_a_feature(
-                name, numbers, categories, labelings, has_subjects, len(features)
+                name, numbers, categories, labelings, subjects, len(features)
             )
         x[:, len(inputs)] = numbers
         inputs.append(Input(name, table.units.get(column), categories))
@@ -73,9 +73,11 @@ def for_model(table: Table, card: Card, options: DataOptions) -> Dataset:
 
 def labelled_rows(table: Table, options: DataOptions) -> tuple[Table, Texts, Texts]:
     """The rows that have a label; those labels; and their classes after `--detect`."""
-    labels = Roles(table, options).labels()
-    if labels is None:
+    roles = Roles(table, options)
+    if (labels := roles.labels()) is None:
         raise UserError(f"{table.names.lacks(['label'])}; name the labels' column with --target")
+    if roles.subject == roles.target and not options.subject_pattern:
+        raise UserError("one column cannot be both the label and the subject; check --subject")
     if not labels.names:
         raise UserError(f"no row of {table.source} has a label; check --target")
     if not (known := labels.codes >= 0).all():

@@ -56,6 +56,19 @@ def plan_windows(recording: Recording, options: DataOptions) -> tuple[Window, tu
     return Window(samples, hop, rate_hz, events), inputs
 
 
+def check_window(window: Window, options: DataOptions) -> None:
+    """A model's windows are fixed, so the options may only repeat them."""
+    if options.window == "row":
+        return
+    sizes = ("--window", options.window, window.samples), ("--hop", options.hop, window.hop)
+    for option, setting, samples in sizes:
+        if setting is not None and _samples(setting, option, window.rate_hz) != samples:
+            raise UserError(
+                f"the model was trained with {option} {samples} (samples, at "
+                f"{window.rate_hz:g} Hz), which cannot be changed; leave out {option}"
+            )
+
+
 def mean_rate_hz(group: ChannelGroup) -> float:
     """The stated rate; else the mean between gaps, with only the digits that the stamps support."""
     if group.rate_hz:

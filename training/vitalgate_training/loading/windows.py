@@ -14,12 +14,17 @@ from vitalgate_training.dataset import Dataset
 from vitalgate_training.loading import groups, leaks, records
 from vitalgate_training.loading.classes import Classes, check_classes
 from vitalgate_training.loading.cutting import Batch, cut_batches
-from vitalgate_training.loading.timing import plan_windows
+from vitalgate_training.loading.timing import check_window, plan_windows
 from vitalgate_training.loading.usable import usable
 from vitalgate_training.readers.names import Names, listed, name_key, tell, text_key
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recording import Recording, Request
-from vitalgate_training.readers.recordings import holds_signals, read_recordings, stem_of
+from vitalgate_training.readers.recordings import (
+    holds_signals,
+    read_index,
+    read_recordings,
+    stem_of,
+)
 from vitalgate_training.readers.table import Table, Texts
 from vitalgate_training.readers.tables import Roles, read_table
 from vitalgate_training.readers.tabular_recording import row_name, row_windows, split_recordings
@@ -70,9 +75,21 @@ def _labelled_recordings(path: Path, options: DataOptions) -> Dataset:
             f"{path} has no labels; give it a `label` column, annotations, or an index.csv "
             "with `label`, or name the column with --target"
         )
+    if dataset.subjects is None and (index := read_index(path, options)) is not None:
+        _stop_at_people(index)
     final = classes.final_names()
     names, codes = np.unique(dataset.labels, return_inverse=True)
     return replace(dataset, labels=np.array([final.get(name, name) for name in names])[codes])
+
+
+def _stop_at_people(index: Table) -> None:
+    """Without their column as the subject, one person's recordings would fall on both sides."""
+    for column, name in enumerate(index.names.all):
+        if leaks.names_a_person(name) and 1 < len(index.texts(column).names) < len(index):
+            raise UserError(
+                f"{index.source}: column {name!r} looks like a person's id; "
+                f"give --subject {name!r}, or rename it if it is not one"
+            )
 
 
 def for_model(path: Path, card: Card, options: DataOptions) -> Dataset:
@@ -98,6 +115,7 @@ def _open(path: Path, card: Card, options: DataOptions) -> Dataset | Iterator[Ba
     """A table whose rows are the model's windows; else the windows of recordings."""
     window, names = card.window, [channel.name for channel in card.inputs]
     assert window is not None
+    check_window(window, options)
     intervals = next(((c.name, c.interval_s) for c in card.inputs if c.interval_s), None)
     request = Request(options, names, model_rate_hz=window.rate_hz, intervals=intervals)
     if holds_signals(path):

@@ -42,9 +42,9 @@ def read_recordings(path: Path, request: Request) -> Iterator[Recording]:
     """Recordings that lack a channel are left out, with a notice, unless all do."""
     options, entries = request.options, [_Entry(path, stem_of(path))]
     if path.is_dir() and not sensor_files(path):
-        index = next((file for file in path.iterdir() if file.name.lower() == "index.csv"), None)
-        entries = _read_index(index, options) if index else _list_folder(path)
-        if index:
+        index = read_index(path, options)
+        entries = _list_folder(path) if index is None else _entries(index, path, options)
+        if index is not None:
             request = replace(request, options=replace(options, where=()), indexed=True)
     lacking: dict[str, LacksChannel] = {}
     for entry in progress(entries, "reading"):
@@ -60,6 +60,14 @@ def read_recordings(path: Path, request: Request) -> Iterator[Recording]:
             f"left out {len(lacking)} of {len(entries)} recordings that lack a channel of "
             f"{listed(request.channels or options.columns)}: {listed(list(lacking), 40)}"
         )
+
+
+def read_index(folder: Path, options: DataOptions) -> Table | None:
+    files = folder.iterdir() if folder.is_dir() else ()
+    if (path := next((file for file in files if file.name.lower() == "index.csv"), None)) is None:
+        return None
+    table = read_table(path, DataOptions(encoding=options.encoding), ["file", "record"])
+    return table.where(options.where)
 
 
 def stem_of(path: Path) -> str:
@@ -120,9 +128,7 @@ def _list_folder(folder: Path) -> list[_Entry]:
     return _named_apart([_Entry(file, stem_of(file)) for file in found], folder)
 
 
-def _read_index(path: Path, options: DataOptions) -> list[_Entry]:
-    table = read_table(path, DataOptions(encoding=options.encoding), ["file", "record"])
-    table = table.where(options.where)
+def _entries(table: Table, folder: Path, options: DataOptions) -> list[_Entry]:
     found = [table.names.find(name) for name in ("file", "record")]
     if not (columns := [column for column in found if column is not None]):
         raise UserError(f"{table.names.lacks(['file'])}; it needs `file`, or `record` for WFDB")
@@ -139,14 +145,14 @@ def _read_index(path: Path, options: DataOptions) -> list[_Entry]:
     entries: dict[Path, _Entry] = {}
     for row, rate_hz in enumerate(rates_hz.tolist()):
         column = next((column for column in columns if _cell(table, row, column)), columns[0])
-        file = path.parent / _cell(table, row, column).replace("\\", "/")
-        if file == path.parent or not (file.exists() or _header(file)):
-            raise table.fault(row, column, f"is not a recording in {path.parent}")
+        file = folder / _cell(table, row, column).replace("\\", "/")
+        if file == folder or not (file.exists() or _header(file)):
+            raise table.fault(row, column, f"is not a recording in {folder}")
         if file in entries:
             raise table.fault(row, column, "is listed twice")
         rate_hz = None if np.isnan(rate_hz) else rate_hz
         entries[file] = _Entry(file, stem_of(file), subjects[row], labels[row], rate_hz)
-    return _named_apart(list(entries.values()), path.parent)
+    return _named_apart(list(entries.values()), folder)
 
 
 def _cell(table: Table, row: int, column: int) -> str:
