@@ -51,6 +51,7 @@ def write_model(
     path: Path, graph: onnx.ModelProto, card: Card, x: Array, probabilities: Array, novelty: Array
 ) -> Card:
     """Write the file only if, on the real rows `x`, it gives these answers of the fitted model."""
+    graph.graph.output[0].type.tensor_type.shape.dim[1].dim_value = probabilities.shape[1]
     session = _open(graph)
 
     def run(rows: Array) -> Array:

@@ -13,8 +13,10 @@ from vitalgate_edge.errors import UserError
 from vitalgate_training.dataset import Dataset
 from vitalgate_training.decision_rule import Aims
 from vitalgate_training.loading import DataOptions, load_for_model, load_for_training, records
+from vitalgate_training.loading.groups import of_copies
 from vitalgate_training.methods import apply_settings, make_method
 from vitalgate_training.pipeline import Recipe
+from vitalgate_training.readers.names import tell
 from vitalgate_training.subsets import varying_inputs, with_inputs, with_rows
 
 if TYPE_CHECKING:
@@ -49,7 +51,12 @@ def training_data(data: Data, options: DataOptions) -> Dataset:
         raise UserError(f"the class name {NO_LABEL!r} is reserved; rename that class")
     if not len(varying := varying_inputs(dataset)):
         raise UserError("there is nothing to learn from: every input is constant")
-    return with_inputs(dataset, varying)
+    dataset = with_inputs(dataset, varying)
+    if dataset.grouped_by == "row" and (groups := of_copies(dataset.x)) is not None:
+        n_copies = len(groups) - groups.max() - 1
+        tell(f"{n_copies:,} rows are copies of others; each stays in the fold of its original")
+        return replace(dataset, groups=groups)
+    return dataset
 
 
 def labelled_rows(dataset: Dataset) -> Dataset:

@@ -13,7 +13,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_training import evaluate, export, train
 from vitalgate_training.loading import DataOptions
-from vitalgate_training.preparing import load
+from vitalgate_training.preparing import load, training_data
 
 QUICK_SVM = ["--method", "pca-ga-hksvm", "--set", "population=4", "--set", "generations=1"]
 
@@ -40,6 +40,17 @@ def test_the_same_seed_gives_the_same_bytes_and_no_path_or_subject(table, tmp_pa
     assert contents[0] == contents[1] != contents[2]
     assert b"patient-" not in contents[0] and tmp_path.name.encode() not in contents[0]
     assert Model(contents[0]).card.settings["population"] == 4
+    output = onnx.load_from_string(contents[0]).graph.output[0]
+    assert (output.name, output.type.tensor_type.shape.dim[1].dim_value) == ("probabilities", 2)
+
+
+def test_copies_of_a_row_share_a_group_and_chance_agreements_do_not():
+    random = np.random.default_rng(0)
+    people = pd.DataFrame(random.normal(size=(40, 5))).assign(label=np.arange(40) % 2)
+    groups = training_data(pd.concat([people] * 3), DataOptions()).groups
+    assert groups.tolist() == list(range(40)) * 3
+    coarse = pd.DataFrame(random.integers(2, size=(120, 4))).assign(label=np.arange(120) % 2)
+    assert len(set(training_data(coarse, DataOptions()).groups)) == 120
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,11 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 
 _TIME_BLOCKS = 10
+# Rarer copies than this move a score by far less than its interval.
+_MANY_COPIES = 0.03
+# Equal rows are copies where chance would repeat such a row less than once in e**5 tables.
+_SURPRISE_NATS = 5.0
+_VALUES_JUDGED = 256
 
 
 def by_subject(subjects: Array | None, fallback: Array) -> Array | None:
@@ -16,6 +21,28 @@ def by_subject(subjects: Array | None, fallback: Array) -> Array | None:
         return None
     groups = np.where(subjects == "", len(names) + fallback, codes)
     return np.unique(groups, return_inverse=True)[1]
+
+
+def of_copies(x: Array) -> Array | None:
+    """Groups that keep the copies of a row together; None where there are next to none.
+
+    People who only happen to agree in a few coarse columns stay apart.
+    """
+    values = np.ascontiguousarray(x).reshape(len(x), -1)
+    whole_rows = values.view(f"V{values[0].nbytes}").ravel()
+    _, first, copy_of = np.unique(whole_rows, return_index=True, return_inverse=True)
+    most_groups = (1 - _MANY_COPIES) * len(x)
+    if len(first) > most_groups:
+        return None
+    surprise = np.zeros(len(x))
+    for column in values.T[:_VALUES_JUDGED]:
+        _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
+        surprise -= np.log(counts[codes] / len(x))
+    is_rare = surprise > np.log(len(first)) + _SURPRISE_NATS
+    kept, groups = np.unique(
+        np.where(is_rare, first[copy_of], np.arange(len(x))), return_inverse=True
+    )
+    return groups if len(kept) <= most_groups else None
 
 
 def of_windows(
