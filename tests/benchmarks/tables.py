@@ -42,8 +42,7 @@ def sizes():
     datasets = {
         name: protocols.table(name)[0] for name in ("covid-flu-cold-allergy", "prostate-singh")
     }
-    for shape in [(1000, 50), (44_453, 50), (1000, 12_600)]:
-        datasets["simulated {} x {}".format(*shape)] = simulated(*shape)
+    datasets["simulated 1000 x 50"] = simulated(1000, 50)
     results = {}
     for name, dataset in datasets.items():
         model, columns, cost = protocols.trained(dataset)

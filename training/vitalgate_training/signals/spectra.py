@@ -79,6 +79,6 @@ class Scale:
         basis -= basis.mean(0)  # takes each frame's own mean off
         basis /= np.tile(gains, 2)
         basis *= np.sqrt(2 / (self.frames * self.samples * np.sum(self.taper**2)))
-        parts = centred.reshape(-1, self.samples) @ basis
+        parts: Tensor = centred.reshape(-1, self.samples) @ basis
         squares = (parts * parts).reshape(-1, 2 * self.frames, len(self.bins))
         return squares.reduce("Sum", 1, keepdims=False).reshape(-1, channels, len(self.bins))

@@ -1,6 +1,6 @@
 """What `auto` does for tables and windows alike: validate members, weigh them, and refit them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from vitalgate_training.folds import split
 from vitalgate_training.methods.auto.lesson import Lesson
 from vitalgate_training.methods.auto.members import Member, merged
 
-Recipes = Mapping[str, Callable[[Lesson], Member]]
+Recipes = dict[str, Callable[[Lesson], Member]]
 
 # A member with less than this share of the votes is not worth its time in the graph.
 _LEAST_VOTE = 0.02

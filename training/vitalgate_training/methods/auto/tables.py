@@ -67,7 +67,7 @@ class AutoClassifier(Committee):
     def _recipes(self, x: Array, y: Array, groups: Array) -> Recipes:
         # With several classes, each leaf costs a row of a table in the graph.
         trees = self.trees if y.max() == 1 else math.ceil(self.trees * 2 / 3)
-        recipes = {
+        recipes: Recipes = {
             "linear": _linear,
             "sparse linear": _sparse_linear,
             "additive": _additive,

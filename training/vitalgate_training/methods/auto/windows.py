@@ -85,8 +85,8 @@ class AutoWindowClassifier(Committee):
         """Where the vote went to a few families, the file need not compute the others."""
         member, *others = self.members_
         if not others and isinstance(member, Smooth) and member.basis is None:
-            read = member.weights.any(1)
-            if read.any():
+            read = np.flatnonzero(member.weights.any(1))
+            if len(read):
                 self.view_ = self.view_.of(read)
                 self.members_ = [replace(member, weights=member.weights[read])]
 
@@ -119,7 +119,7 @@ class AutoWindowClassifier(Committee):
     def _recipes(self, x: Array, y: Array, groups: Array) -> Recipes:
         """Members that read every feature, and simple ones for each family's channel means."""
         everything = np.ones(len(self.features), bool)
-        recipes = {
+        recipes: Recipes = {
             "linear": partial(_linear, everything, 1000),
             "loose linear": partial(_linear, everything, 30_000),
             "additive": partial(_additive, 50_000),
