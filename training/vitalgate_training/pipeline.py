@@ -50,12 +50,14 @@ class HeldOut:
     y: Array
     groups: Array
 
+    def tested(self, n_classes: int) -> Array:
+        """A class within one group was never both learnt and tested, so its rows tell nothing."""
+        return np.array([len(np.unique(self.groups[self.y == i])) > 1 for i in range(n_classes)])
+
     def calibrate(self, classes: list[str], aims: Aims) -> tuple[Calibration, Decision]:
         counts = np.maximum(np.bincount(self.y, minlength=len(classes)), 1)
         priors = counts / counts.sum()
-        # A class within one group was never both learnt and tested, so its rows tell nothing.
-        tested = [len(np.unique(self.groups[self.y == label])) > 1 for label in range(len(classes))]
-        rows = np.array(tested)[self.y]
+        rows = self.tested(len(classes))[self.y]
         raw, y, groups = self.probabilities[rows], self.y[rows], self.groups[rows]
         calibration = Calibration.fit(raw, y, groups, priors)
         return calibration, fit_rule(calibration.apply(raw), y, groups, priors, classes, aims)

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from vitalgate_edge.card import Card
+from vitalgate_edge.errors import UserError
 from vitalgate_export.writing import check_writable, write_model
 from vitalgate_training.dataset import Dataset
 from vitalgate_training.decision_rule import DEFAULT_COVERAGE, Aims
@@ -20,6 +21,7 @@ from vitalgate_training.loading import DataOptions
 from vitalgate_training.methods import DEFAULT_METHOD
 from vitalgate_training.pipeline import FittedPipeline, HeldOut, Recipe, fit_pipeline
 from vitalgate_training.preparing import Data, make_recipes, training_data
+from vitalgate_training.readers.names import tell
 
 _RULE_FOLDS = 5
 
@@ -47,11 +49,10 @@ def train(
     (recipe,) = make_recipes([method], dataset, settings or {}, aims, seed)
     features = encode(dataset)
     fitted = fit_pipeline(dataset, features, recipe, jobs)
+    performance = _performance(fitted, recipe, dataset)
     graph, holds_training_rows = fitted.to_onnx(dataset)
     card = msgspec.structs.replace(
-        fitted.card,
-        holds_training_rows=holds_training_rows,
-        performance=_performance(fitted, recipe, dataset),
+        fitted.card, holds_training_rows=holds_training_rows, performance=performance
     )
     x = np.ascontiguousarray(dataset.x[:, fitted.kept_inputs], np.float32)
     return write_model(
@@ -62,6 +63,12 @@ def train(
 def _performance(fitted: FittedPipeline, recipe: Recipe, dataset: Dataset) -> Any:
     """Scores of the held-out answers, each calibrated and decided without its own group."""
     held_out, classes = fitted.held_out, list(fitted.card.classes)
+    if held_out.tested(len(classes)).sum() < 2:
+        lack = f"two classes must each occur in more than one {dataset.grouped_by}"
+        if recipe.aims.min_sensitivity is not None:
+            raise UserError(f"--min-sensitivity cannot be measured: {lack}; add data, or omit it")
+        tell(f"the model is untested, and its card has no scores: {lack}")
+        return {}
     raw, y, groups = held_out.probabilities, held_out.y, held_out.groups
     folds, parts = split(y, groups, _RULE_FOLDS, recipe.seed), []
     for others, rows in folds:

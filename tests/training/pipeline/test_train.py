@@ -114,10 +114,13 @@ def test_an_auto_file_holds_no_training_row(tmp_path):
     assert most_of_a_row(tmp_path / "neighbours.onnx") == 1
 
 
-def test_two_subjects_are_enough_for_a_file_but_not_for_a_claim(clinic, tmp_path):
+def test_two_subjects_are_enough_for_a_file_but_not_for_a_claim(clinic, tmp_path, capsys):
     frame = clinic()
-    card = train(frame.assign(subject=frame.label + "-ward"), tmp_path / "m.onnx")
-    assert card.performance["auroc"] <= 0.5
+    frame["subject"] = frame.label + "-ward"
+    assert train(frame, tmp_path / "m.onnx").performance == {}
+    assert "untested" in capsys.readouterr().err
+    with pytest.raises(UserError, match="more than one subject"):
+        train(frame, tmp_path / "m.onnx", detect="flu", min_sensitivity=0.9)
     with pytest.raises(UserError, match="at least two"):
         evaluate(frame.assign(subject=frame.label + "-ward"))
 

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vitalgate_training.evaluation.tables import TITLES, number
+
 if TYPE_CHECKING:
     from vitalgate_edge.card import Card
 
@@ -66,15 +68,8 @@ def announce(card: "Card", path: Path) -> None:
         f"classes {', '.join(card.classes)}"
     )
     if scores := card.performance:
-        figures = (
-            f"{title} {scores[name]:.3f}"
-            for name, title in [
-                ("auroc", "AUROC"),
-                ("balanced_accuracy", "balanced accuracy"),
-                ("log_loss", "log loss"),
-            ]
-            if scores[name] is not None
-        )
+        shown = ("auroc", "balanced_accuracy", "log_loss")
+        figures = (f"{TITLES[name]} {number(scores[name])}" for name in shown)
         print(f"{scores['validation'].capitalize()}: {', '.join(figures)}")
     if card.holds_training_rows:
         print(

@@ -18,7 +18,7 @@ _MAX_NAME_LENGTH = 256
 
 
 def for_training(table: Table, options: DataOptions, features: list[int] | None = None) -> Dataset:
-    table, labels, classes = labelled_rows(table, options)
+    table, labels, classes = rows_with_classes(table, options)
     roles = Roles(table, options)
     features = features or roles.features()
     categorical = set(table.names.select(options.categorical, "--categorical"))
@@ -71,7 +71,7 @@ def for_model(table: Table, card: Card, options: DataOptions) -> Dataset:
     return as_dataset(x, card.inputs, model_classes(roles, card), roles)
 
 
-def labelled_rows(table: Table, options: DataOptions) -> tuple[Table, Texts, Texts]:
+def rows_with_classes(table: Table, options: DataOptions) -> tuple[Table, Texts, Texts]:
     """The rows that have a label; those labels; and their classes after `--detect`."""
     roles = Roles(table, options)
     if (labels := roles.labels()) is None:

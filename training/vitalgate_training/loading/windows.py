@@ -55,7 +55,7 @@ def _labelled_rows(path: Path, options: DataOptions) -> Dataset:
     if options.rate is None or holds_signals(path):
         raise UserError("--window row takes a table, and needs --rate, the samples a second")
     table = read_table(path, options).where(options.where)
-    table, _, labels = records.labelled_rows(table, options)
+    table, _, labels = records.rows_with_classes(table, options)
     # An id would stand beside the samples, not among them.
     columns = Roles(table, options).features()
     records.for_training(table, options, columns[:2] + columns[2:][-2:])
