@@ -115,7 +115,7 @@ ARFF = "@relation r\n@attribute x numeric\n@attribute y {a,b}\n@data\n"
         ("t.csv", HEADER, "no rows"),
         ("t.csv", "", "empty"),
         ("t.csv", b"PK\3\4\0\0", "not plain text"),
-        ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cannot read"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot read"),
         ("t.xlsx", CLEAN, "workbook"),
         ("t.parquet", CLEAN, "Parquet"),
         ("t.arff", ARFF + "1,a\n2,c\n", "line 6"),
