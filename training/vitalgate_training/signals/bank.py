@@ -91,5 +91,5 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
         families = waveform_features(self.window, self.inputs, signal)
         if self.window.events:
             kept = {name: families[name] for name in ("spectrum", "rhythm", "shape", "texture")}
-            families = interval_features(self.window.samples, signal) | kept
+            families = interval_features(self.window.samples, len(self.inputs), signal) | kept
         return {"level": level} | families

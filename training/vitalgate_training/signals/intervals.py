@@ -9,9 +9,13 @@ from vitalgate_training.signals.moments import Features, Moments, log, steps
 TOLERANCES = (0.01, 0.03, 0.09)
 # Entropy compares each interval with this many later ones, so that its cost grows only linearly.
 _ENTROPY_LAGS = 16
+# The cells of the Lorenz plot, as shares of the mean interval. Their spacing is even within about
+# the first figure, and logarithmic beyond it.
+_FINE_STEP = 0.03
+_STEP_CELLS = np.array([-0.4, -0.15, -0.05, 0, 0.05, 0.15, 0.4])
 
 
-def interval_features(samples: int, signal: Moments) -> dict[str, Features]:
+def interval_features(samples: int, channels: int, signal: Moments) -> dict[str, Features]:
     """Each family of features, all relative to the mean interval."""
     relative = signal.centred / signal.mean_square.op("Sqrt")
     variation = signal.variance / signal.mean_square
@@ -27,7 +31,10 @@ def interval_features(samples: int, signal: Moments) -> dict[str, Features]:
     first, *others = (size.slice(0, samples - max(sizes)) for size in sizes.values())
     nearest = first.op("Min", *others)
     variability.append(_matching("share matching a neighbour", nearest))
-    return {"variability": variability, "entropy": _entropy(relative, samples)}
+    families = {"variability": variability, "entropy": _entropy(relative, samples)}
+    if samples > 2:
+        families["Lorenz plot"] = _lorenz_plot(relative, samples, channels)
+    return families
 
 
 def _match(distance: Tensor, tolerance: float) -> Tensor:
@@ -56,3 +63,17 @@ def _entropy(relative: Tensor, samples: int) -> Features:
         names = [f"entropy after {m} within {tolerance:.0%}" for m in range(len(shares))]
         features.append((names, log(concat(shares, 2), 1e-4) @ drops))
     return features
+
+
+def _lorenz_plot(relative: Tensor, samples: int, channels: int) -> Features:
+    """How often each size of step follows each other, in cells with soft edges.
+
+    Early beats in a steady rhythm fill a few cells, and fibrillation fills them all.
+    """
+    centres, cells = np.arcsinh(_STEP_CELLS / _FINE_STEP), len(_STEP_CELLS)
+    size = (steps(relative, 1) * (1 / _FINE_STEP)).op("Asinh").reshape(-1, samples - 1, 1)
+    nearness = (size @ (2.5 * centres[None]) - 1.25 * centres**2).op("Softmax")
+    before, after = nearness.slice(0, -1, axis=1), nearness.slice(1, samples, axis=1)
+    counts = (before.op("Transpose", perm=[0, 2, 1]) @ after).reshape(-1, channels, cells**2)
+    names = [f"step of {b:+.0%} after one of {a:+.0%}" for a in _STEP_CELLS for b in _STEP_CELLS]
+    return [(names, (counts * (1 / (samples - 2)) + 1e-4).op("Sqrt"))]
