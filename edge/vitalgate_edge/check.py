@@ -64,7 +64,7 @@ def _check_broker(gateway: Gateway, endpoint: Endpoint) -> Iterator[tuple[str, s
                 topic = unsent.pop(0)
                 link.publish(topic.encode(), probes[topic], False, topic)
             link.exchange(0.05)
-            link.inbox.clear()
+            link.inbox.take_all()
             link.tend()
         link.close(politely=True)
     except OSError as error:

@@ -40,8 +40,6 @@ def open_session(content: bytes) -> Any:
     options.add_session_config_entry("session.use_env_allocators", "1")
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    # Patterns are planned anew for each batch size, and ours changes all the time.
-    options.enable_mem_pattern = False
     return onnxruntime.InferenceSession(
         content, options, providers=["CPUExecutionProvider"], enable_fallback=False
     )

@@ -1,16 +1,13 @@
 """Moves messages for the life of one connection: input to the ledger, and results back out."""
 
 import time
-from bisect import bisect_left
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import accumulate
-from operator import attrgetter
 
 from vitalgate_edge.addons import Addons
 from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.ledger import Ledger, read_clocks
-from vitalgate_edge.mqtt.link import PING_AFTER_S, RECEIVE_WINDOW, Identity, Link
+from vitalgate_edge.mqtt.link import PING_AFTER_S, Identity, Link
 from vitalgate_edge.mqtt.session import Endpoint
 from vitalgate_edge.reporter import Reporter
 from vitalgate_edge.topics import output_topic
@@ -24,11 +21,6 @@ _LINGER_S = 0.002
 _BUSY_PER_S = 1000
 # Input waits for output that is stuck behind it for no longer than this.
 _YIELD_TO_OUTPUT_S = 0.05
-# Mosquitto 2.0.11 does not keep to our window, and QoS 0 has none.
-_MAX_INBOX = 2 * RECEIVE_WINDOW
-_MAX_INBOX_BYTES = 16 * 2**20
-_BATCH_MESSAGES, _BATCH_BYTES = RECEIVE_WINDOW, 2**19
-_payload = attrgetter("payload")
 
 
 class Pump:
@@ -38,7 +30,7 @@ class Pump:
         self._ledger, self._reporter, self._addons = ledger, reporter, addons
         self._courier, config = ledger.courier, ledger.gateway.config
         self._online_since_s: float | None = None
-        self._inbox_since_s = self._read_at_s = self._batch_at_s = self._load_per_s = 0.0
+        self._batch_at_s = self._load_per_s = 0.0
         self._courier.store()  # connecting may block for seconds
         self.link = Link.open(endpoint, _identity(config.gateway.name), config.limits.payload_bytes)
         self.link.subscribe(self.link.echo_filters, qos=0)
@@ -71,30 +63,25 @@ class Pump:
         # Under MQTT 3.1.1 the broker picks the window, and a small one would make this a brake.
         if busy and link.is_mqtt_5 and not (link.inbox or courier.has_unsent):
             time.sleep(_LINGER_S)
-        had_input = len(link.inbox)
-        soon = had_input or courier.is_pacing or self._reporter.has_unsent_states
-        if not self._is_inbox_full():
-            at_once = had_input and self._may_take_input(time.monotonic())
-            link.exchange(0 if at_once else _POLL_S if soon else timeout_s, [also_wake_on])
+        if link.inbox and self._may_take_input():
+            timeout_s = 0
+        elif link.inbox or courier.is_pacing or self._reporter.has_unsent_states:
+            timeout_s = _POLL_S
+        if not link.inbox.is_full:
+            link.exchange(timeout_s, [also_wake_on])
         courier.hear(link)
         now_s = time.monotonic()
-        if len(link.inbox) > had_input:
-            self._read_at_s = now_s
-        if not had_input:
-            self._inbox_since_s = now_s
         if self._online_since_s is None:
-            if link.is_subscribing and not self._is_inbox_full():
+            if link.is_subscribing and not link.inbox.is_full:
                 return
             self._online_since_s = now_s
             courier.connected(now_s)
             self._reporter.go_online()
         courier.send(link, now_s)
-        if link.inbox and self._may_take_input(now_s):
+        if link.inbox and self._may_take_input():
             link.acknowledge(self._take_input())
-            self._reporter.send_states(now_s)
-            courier.send(link, now_s)
-        else:
-            self._reporter.send_states(now_s)
+        self._reporter.send_states(now_s)
+        courier.send(link, now_s)
         link.flush()
 
     def tend(self) -> None:
@@ -130,29 +117,21 @@ class Pump:
         self._courier.disconnected(self.link)
         self._reporter.connected = False
 
-    def _is_inbox_full(self) -> bool:
-        inbox = self.link.inbox
-        return len(inbox) >= _MAX_INBOX or sum(map(len, map(_payload, inbox))) > _MAX_INBOX_BYTES
-
-    def _may_take_input(self, now_s: float) -> bool:
+    def _may_take_input(self) -> bool:
         """Back-pressure: the broker keeps what we have not acknowledged."""
-        if self._is_inbox_full():
+        inbox = self.link.inbox
+        if inbox.is_full:
             return True
         if self._courier.outbox.is_full:
             return False
-        return not self._courier.has_unsent or now_s - self._inbox_since_s > _YIELD_TO_OUTPUT_S
+        return not self._courier.has_unsent or inbox.waited_s > _YIELD_TO_OUTPUT_S
 
     def _take_input(self) -> list[Incoming]:
-        """A batch is bounded, so that timers and other devices' answers get their turn."""
-        inbox, now = self.link.inbox, read_clocks()
-        sizes = list(accumulate(map(len, map(_payload, inbox[:_BATCH_MESSAGES]))))
-        count = min(len(sizes), bisect_left(sizes, _BATCH_BYTES) + 1)
-        batch, self.link.inbox = inbox[:count], inbox[count:]
+        waited_s, batch, now = self.link.inbox.waited_s, self.link.inbox.take(), read_clocks()
         self._reporter.report(self._ledger.receive(self._addons.take_theirs(batch), now), now)
         rate_per_s = len(batch) / max(now.steady_s - self._batch_at_s, _LINGER_S)
         self._load_per_s, self._batch_at_s = (self._load_per_s + rate_per_s) / 2, time.monotonic()
-        self._reporter.note_batch(len(batch), self._batch_at_s - self._inbox_since_s)
-        self._inbox_since_s = self._read_at_s
+        self._reporter.note_batch(len(batch), waited_s + self._batch_at_s - now.steady_s)
         return batch
 
 

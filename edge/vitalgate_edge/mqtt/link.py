@@ -13,11 +13,9 @@ from paho.mqtt.properties import Properties
 
 from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.mqtt.batching import BatchingClient, Receipt
+from vitalgate_edge.mqtt.inbox import RECEIVE_WINDOW, Inbox
 from vitalgate_edge.mqtt.session import CONNECT_TIMEOUT_S, Endpoint
 
-# Unacknowledged messages that the broker may send us. More make larger batches, but Mosquitto
-# drops packets once `max_queued_messages`, 1000 by default, are waiting for the socket.
-RECEIVE_WINDOW = 800
 SESSION_EXPIRY_S = 30 * 86_400
 # A quiet link is pinged, so that its silence is not taken for that of the devices.
 PING_AFTER_S = 2.0
@@ -41,7 +39,7 @@ class Link:
     def __init__(
         self, endpoint: Endpoint, identity: Identity, version: MQTTProtocolVersion, max_bytes: int
     ) -> None:
-        self.inbox: list[Incoming] = []
+        self.inbox = Inbox()
         self.outcomes: list[tuple[Any, str | None]] = []
         """The ticket of each publish that has been answered, and why it was refused, if it was."""
         self.subscribed: dict[str, str | None] = {}
@@ -135,7 +133,7 @@ class Link:
         except ConnectionError as error:
             raise type(error)(self._reason or str(error)) from None
         finally:
-            self.inbox += self._without_echoes(messages) if self.echo_filters else messages
+            self.inbox.add(self._without_echoes(messages) if self.echo_filters else messages)
             for mid, refusal in receipts:
                 if (ticket := self._tickets.pop(mid, None)) is not None:
                     self.outcomes.append((ticket, refusal))

@@ -66,7 +66,7 @@ class Board:
             link.tend()
         except OSError as error:
             raise UserError(f"lost {self._url}: {error}{self._size_hint()}") from None
-        messages, link.inbox = link.inbox, []
+        messages = link.inbox.take_all()
         link.acknowledge(messages)
         for message in messages:
             topic = message.topic.decode(errors="replace")
