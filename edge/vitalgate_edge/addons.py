@@ -36,7 +36,7 @@ class Addon:
         """The config or a model was replaced."""
 
     def on_tick(self) -> bool:
-        """Called a few times a second. False means stuck, and starves the watchdog."""
+        """Called at least once a second. False means stuck, and starves the watchdog."""
         return True
 
     def close(self) -> None:

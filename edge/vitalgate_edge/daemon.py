@@ -26,7 +26,8 @@ from vitalgate_edge.reporter import Reporter
 
 log = logging.getLogger("vitalgate")
 
-TICK_S = 0.25
+# Ticks are what stores a waiting message, and all that an idle gateway costs.
+_BUSY_TICK_S, _IDLE_TICK_S = 0.25, 1.0
 _SHORTEST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.1, 5.0
 _WATCH_MODELS_EVERY_S = 0.5
 
@@ -72,7 +73,8 @@ class Daemon:
         self.reporter = Reporter(self.ledger, self.problems, self._addons)
         self._pump: Pump | None = None
         self._backoff_s = _SHORTEST_BACKOFF_S
-        self._connect_at_s = self._tick_at_s = self._watch_at_s = self._watchdog_at_s = 0.0
+        self._idle_tick_s = min(_IDLE_TICK_S, systemd.watchdog_period_s())
+        self._connect_at_s = self._ticked_s = self._watch_at_s = self._watchdog_at_s = 0.0
         self._addons.follow_config(self)
 
     @property
@@ -86,15 +88,17 @@ class Daemon:
     def turn(self, woken: int) -> None:
         """Do what there is to do, waiting no longer than a tick, or until `woken` is readable."""
         now_s = time.monotonic()
+        busy = self.courier.waiting or (self._pump and self._pump.had_input_lately)
+        tick_at_s = self._ticked_s + (_BUSY_TICK_S if busy else self._idle_tick_s)
         try:
-            if now_s >= self._tick_at_s:
+            if now_s >= tick_at_s:
                 self._tick()
             elif self._pump:
-                self._pump.turn(self._tick_at_s - now_s, woken)
+                self._pump.turn(tick_at_s - now_s, woken)
             elif now_s >= self._connect_at_s:
                 self._pump = Pump(self._endpoint, self.ledger, self.reporter, self._addons)
             else:
-                select.select([woken], [], [], min(self._connect_at_s, self._tick_at_s) - now_s)
+                select.select([woken], [], [], min(self._connect_at_s, tick_at_s) - now_s)
         except OSError as error:
             self._disconnect(str(error))
 
@@ -169,7 +173,7 @@ class Daemon:
         if all(progress) and now.steady_s >= self._watchdog_at_s:
             self._watchdog_at_s = now.steady_s + systemd.watchdog_period_s()
             systemd.notify("WATCHDOG=1")
-        self._tick_at_s = time.monotonic() + TICK_S
+        self._ticked_s = time.monotonic()
         if pump:
             pump.tend()
 

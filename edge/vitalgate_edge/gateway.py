@@ -115,7 +115,7 @@ class Gateway:
         self._answer()
 
     def tick(self, now: Now) -> None:
-        """Let time pass. Call it a few times a second, but only while messages could arrive."""
+        """Let time pass. Call it at least once a second, but only while messages could arrive."""
         for stream in self.streams.values():
             stream.settle(now)
             stream.notice_silence(now)

@@ -16,9 +16,11 @@ from vitalgate_edge.topics import output_topic
 _GRACE_S = 3.0
 _FAREWELL_S = 2.0
 _POLL_S = 0.01
-# Under load, a pause lets a batch gather. It is never taken when messages come one by one.
-_LINGER_S = 0.002
+# Under load, batches start no closer than this, so that each has time to gather.
+_BATCH_EVERY_S = 0.01
 _BUSY_PER_S = 1000
+# So that messages which come one by one never count as load, however promptly they follow.
+_LEAST_SPAN_S = 2 / _BUSY_PER_S
 # Input waits for output that is stuck behind it for no longer than this.
 _YIELD_TO_OUTPUT_S = 0.05
 
@@ -41,6 +43,10 @@ class Pump:
         return time.monotonic() - self._online_since_s if self._online_since_s else 0
 
     @property
+    def had_input_lately(self) -> bool:
+        return time.monotonic() - self._batch_at_s < _GRACE_S
+
+    @property
     def hears_devices(self) -> bool:
         holding_back = self.link.inbox and self._courier.outbox.is_full
         is_alive = self.link.quiet_s < PING_AFTER_S + 1
@@ -59,10 +65,10 @@ class Pump:
     def turn(self, timeout_s: float, also_wake_on: int) -> None:
         """Wait for the broker, take a batch if there is one, and send what is ready."""
         link, courier = self.link, self._courier
-        busy = self._load_per_s > _BUSY_PER_S and time.monotonic() - self._batch_at_s < _LINGER_S
+        busy = self._load_per_s > _BUSY_PER_S
         # Under MQTT 3.1.1 the broker picks the window, and a small one would make this a brake.
         if busy and link.is_mqtt_5 and not (link.inbox or courier.has_unsent):
-            time.sleep(_LINGER_S)
+            time.sleep(max(0, self._batch_at_s + _BATCH_EVERY_S - time.monotonic()))
         if link.inbox and self._may_take_input():
             timeout_s = 0
         elif link.inbox or courier.is_pacing or self._reporter.has_unsent_states:
@@ -129,9 +135,9 @@ class Pump:
     def _take_input(self) -> list[Incoming]:
         waited_s, batch, now = self.link.inbox.waited_s, self.link.inbox.take(), read_clocks()
         self._reporter.report(self._ledger.receive(self._addons.take_theirs(batch), now), now)
-        rate_per_s = len(batch) / max(now.steady_s - self._batch_at_s, _LINGER_S)
-        self._load_per_s, self._batch_at_s = (self._load_per_s + rate_per_s) / 2, time.monotonic()
-        self._reporter.note_batch(len(batch), waited_s + self._batch_at_s - now.steady_s)
+        self._load_per_s = len(batch) / max(now.steady_s - self._batch_at_s, _LEAST_SPAN_S)
+        self._batch_at_s = now.steady_s
+        self._reporter.note_batch(len(batch), waited_s + time.monotonic() - now.steady_s)
         return batch
 
 
