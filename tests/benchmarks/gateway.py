@@ -16,7 +16,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pandas as pd
-import wfdb
 
 from tests.benchmarks.load import cpu_s, memory_mb, send
 from tests.benchmarks.peers.gateway.race import DATA
@@ -26,6 +25,9 @@ from tests.support.certificates import make_certificates
 from tests.support.core import T0
 from tests.support.daemon import GatewayProcess
 from vitalgate_edge.model import Model
+from vitalgate_training.readers.options import DataOptions
+from vitalgate_training.readers.recording import Request
+from vitalgate_training.readers.recordings import read_recordings
 
 TLS = "cafile {folder}/ca.crt\ncertfile {folder}/server.crt\nkeyfile {folder}/server.key"
 
@@ -135,7 +137,10 @@ def graph_speed(name, path):
         1, *model.card.shape
     )
     alone_us, batched_us = (
-        min(timeit.repeat(lambda batch=batch: model.run(batch), number=20)) / 20 / len(batch) * 1e6
+        min(timeit.repeat(lambda batch=batch: model.run(batch), number=20, repeat=50))
+        / 20
+        / len(batch)
+        * 1e6
         for batch in (x, x.repeat(256, 0))
     )
     print(f"The {name} graph: {alone_us:.0f} µs for one, {batched_us:.1f} µs each in a batch")
@@ -152,7 +157,8 @@ def main(folder):
     for name, path in models.items():
         graph_speed(name, path)
     gait = pd.read_csv(DATA / "recordings/daphnet/S05R01.csv.gz").drop(columns=["time", "label"])
-    lead = wfdb.rdrecord(str(DATA / "recordings/mitdb/203"), channel_names=["MLII"]).p_signal[:, 0]
+    (holter,) = read_recordings(DATA / "recordings/mitdb/203", Request(DataOptions(), ["MLII"]))
+    lead = holter.groups[0].values[:, 0].astype(float)
     ecg = pd.DataFrame(
         {"MLII": np.interp(np.arange(0, 200_000, 360 / 250), np.arange(len(lead)), lead).round(3)}
     )

@@ -4,6 +4,7 @@ import select
 import time
 from collections import deque
 from collections.abc import Iterable
+from ssl import SSLSocket
 from typing import Any, NamedTuple
 
 import paho.mqtt.client as mqtt
@@ -126,9 +127,12 @@ class Link:
         if link not in select.select([link, *also_wake_on], writing, [], timeout_s)[0]:
             return
         messages, receipts, size = list[Incoming](), list[Receipt](), 0
+        # A short read has emptied a plain socket, but TLS gives one record, or message, at a time.
+        full_read = 1 if isinstance(link, SSLSocket) else 4096
         try:
-            # TLS gives one record at a time.
-            while (chunk := client.read(messages, receipts)) >= 4096 and size < _MAX_READ_BYTES:
+            while (
+                chunk := client.read(messages, receipts)
+            ) >= full_read and size < _MAX_READ_BYTES:
                 size += chunk
         except ConnectionError as error:
             raise type(error)(self._reason or str(error)) from None
