@@ -4,17 +4,15 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Tests run side by side, and thread pools that fight for the cores are far slower than none.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from tests.support.broker import Mosquitto
+from tests.support.data import DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-DATA = Path(os.environ.get("VITALGATE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
 @pytest.fixture(scope="session")

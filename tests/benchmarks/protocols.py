@@ -1,6 +1,5 @@
 """The peers' data and folds as datasets, and the way to score a written model file on them."""
 
-import os
 import tempfile
 import time
 from pathlib import Path
@@ -10,6 +9,7 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, StratifiedKFold
 
 from tests.benchmarks.peers import recordings, tables
+from tests.support.data import DATA
 from vitalgate_edge.card import Input, Window
 from vitalgate_edge.decision import STATUSES, Status
 from vitalgate_edge.model import Model
@@ -18,7 +18,6 @@ from vitalgate_training.loading import DataOptions, load_for_training
 from vitalgate_training.subsets import with_rows
 from vitalgate_training.training import train
 
-DATA = Path(os.environ.get("VITALGATE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 PEERS = Path(__file__).parent / "peers"
 TABLES = list(pd.read_csv(PEERS / "tables.csv")["table"].unique())
 

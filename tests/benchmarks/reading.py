@@ -14,9 +14,9 @@ import time
 from pathlib import Path
 
 from tests.support.broker import Mosquitto
+from tests.support.data import DATA
 
 # A child's peak memory starts at its parent's, so this imports no other benchmark.
-DATA = Path(os.environ.get("VITALGATE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 COMMAND = [sys.executable, "-m", "vitalgate_edge"]
 LOAD = """
 from vitalgate_training.loading import DataOptions, load_for_training

@@ -4,16 +4,15 @@
 `compare FOLDER` needs only the edge install, and fails if any answer differs.
 """
 
-import os
 import platform
 import sys
 from pathlib import Path
 
 import numpy as np
 
+from tests.support.data import DATA
 from vitalgate_edge.model import PROBABILITY_TOLERANCE, Model
 
-DATA = Path(os.environ.get("VITALGATE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 MAX_INPUTS = 1000
 
 
