@@ -107,6 +107,8 @@ def test_what_is_sent_while_the_gateway_is_away_is_kept(site, tmp_path):
     with gateway_at(site, tmp_path).start() as gateway:
         gateway.stop()
         wearable = site.login("p17", client_id="vitalgate-g")
+        # paho reports a QoS 0 publish too, and `subscribe` would take that for the broker's answer.
+        wearable.paho.on_publish = None
         for number in range(count - 1):
             wearable.paho.publish("in/pulse/p17", record(number), qos=0)
         wait_until(lambda: not wearable.paho.want_write())
