@@ -1,5 +1,5 @@
 import sys
 
-from vitalgate_edge.cli import main
+from vitalgate_edge.cli.main import main
 
 sys.exit(main())

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from vitalgate_edge.decision import Status
+from vitalgate_edge.model.decision import Status
 
 
 class Diagnosis(Struct, gc=False):

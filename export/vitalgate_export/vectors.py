@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import Input, TestVector
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import Input, TestVector
 
 _MOST_VECTORS = 4
 _VALUES_IN_CARD = 3_000

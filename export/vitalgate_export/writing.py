@@ -13,11 +13,11 @@ import numpy as np
 import onnx
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.audit import audit
-from vitalgate_edge.card import METADATA_KEY, Card
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import write_atomically
-from vitalgate_edge.model import PROBABILITY_TOLERANCE, Model, open_session
+from vitalgate_edge.model.audit import audit
+from vitalgate_edge.model.card import METADATA_KEY, Card
+from vitalgate_edge.model.runtime import PROBABILITY_TOLERANCE, Model, open_session
 from vitalgate_export.graph import Tensor
 from vitalgate_export.vectors import make_test_vectors
 

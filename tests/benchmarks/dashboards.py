@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.dashboards.support import WEB, WELL, fetch, send
+from tests.edge.dashboards.support import WEB, WELL, fetch, send
 from tests.support.broker import Mosquitto
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tests.benchmarks import protocols
-from vitalgate_training.familiarity import Familiarity
+from vitalgate_training.fitting.familiarity import Familiarity
 
 ROWS_A_MISTAKE = 200
 FACTORS = {"x1000": 1000, "/1000": 0.001}

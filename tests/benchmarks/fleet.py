@@ -13,7 +13,7 @@ from tests.support.broker import Mosquitto
 from tests.support.daemon import VITALGATE, GatewayProcess
 from tests.support.models import toy_model, toy_onnx
 from vitalgate_edge.fleet.protocol import public_text
-from vitalgate_training.pushing.keys import make_key
+from vitalgate_training.fleet.keys import make_key
 
 SIZES_MB = (0.1, 10, 100)
 RECORD_EVERY_S = 0.02

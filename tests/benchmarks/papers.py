@@ -22,9 +22,9 @@ import pandas as pd
 
 from tests.benchmarks.peers import tables
 from tests.benchmarks.protocols import DATA
-from vitalgate_training.encoding import encode
+from vitalgate_training.datasets.loading import DataOptions, load_for_training
 from vitalgate_training.evaluation.stability import stability
-from vitalgate_training.loading import DataOptions, load_for_training
+from vitalgate_training.features.encoding import encode
 from vitalgate_training.methods import make_method
 
 PAGE = Path(__file__).parents[2] / "docs" / "methods.md"
@@ -149,8 +149,8 @@ def paper_protocol(method, name):
 
 
 def _time_fit(method, name):
-    from vitalgate_training.decision_rule import Aims
-    from vitalgate_training.pipeline import Recipe, fit_pipeline
+    from vitalgate_training.fitting.decision_rule import Aims
+    from vitalgate_training.fitting.pipeline import Recipe, fit_pipeline
 
     dataset = load_for_training(path_of(name), DataOptions())
     recipe = Recipe(method, make_method(method, dataset, 0), Aims(), 0)

@@ -13,8 +13,8 @@ import numpy as np
 
 from tests.support.core import T0, Core
 from tests.support.models import toy_model
-from vitalgate_edge.card import Window
 from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.model.card import Window
 
 RATE_HZ, MESSAGES, BATCH = 50, 1000, 50
 TOPIC = 'topic = "in/{device}"\n'

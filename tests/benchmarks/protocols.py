@@ -10,13 +10,13 @@ from sklearn.model_selection import GroupKFold, StratifiedKFold
 
 from tests.benchmarks.peers import recordings, tables
 from tests.support.data import DATA
-from vitalgate_edge.card import Input, Window
-from vitalgate_edge.decision import STATUSES, Status
 from vitalgate_edge.model import Model
-from vitalgate_training.dataset import Dataset
-from vitalgate_training.loading import DataOptions, load_for_training
-from vitalgate_training.subsets import with_rows
-from vitalgate_training.training import train
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.model.decision import STATUSES, Status
+from vitalgate_training.api.training import train
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.loading import DataOptions, load_for_training
+from vitalgate_training.datasets.subsets import with_rows
 
 PEERS = Path(__file__).parent / "peers"
 TABLES = list(pd.read_csv(PEERS / "tables.csv")["table"].unique())

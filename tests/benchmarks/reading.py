@@ -19,7 +19,7 @@ from tests.support.data import DATA
 # A child's peak memory starts at its parent's, so this imports no other benchmark.
 COMMAND = [sys.executable, "-m", "vitalgate_edge"]
 LOAD = """
-from vitalgate_training.loading import DataOptions, load_for_training
+from vitalgate_training.datasets.loading import DataOptions, load_for_training
 load_for_training({path!r}, DataOptions(**{options!r}))
 """
 CONVERT = """

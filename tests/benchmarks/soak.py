@@ -18,12 +18,12 @@ from tests.support.broker import Mosquitto, wait_until
 from tests.support.core import T0
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
-from vitalgate_edge.card import Window
-from vitalgate_edge.clocks import Now
 from vitalgate_edge.config import load_config
-from vitalgate_edge.gateway import Gateway
+from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.daemon.model_files import load_models
 from vitalgate_edge.incoming import Incoming
-from vitalgate_edge.model_files import load_models
+from vitalgate_edge.model.card import Window
+from vitalgate_edge.signal.clocks import Now
 
 MODELS = {"signal": toy_model(window=Window(256, 64, 64), gain=20), "records": toy_model()}
 

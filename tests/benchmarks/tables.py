@@ -11,8 +11,8 @@ import pandas as pd
 from sklearn.datasets import make_classification
 
 from tests.benchmarks import protocols
-from vitalgate_edge.card import Input
-from vitalgate_training.dataset import Dataset
+from vitalgate_edge.model.card import Input
+from vitalgate_training.datasets.dataset import Dataset
 
 BATCH = 256
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.support.data import DATA
-from vitalgate_edge.model import PROBABILITY_TOLERANCE, Model
+from vitalgate_edge.model.runtime import PROBABILITY_TOLERANCE, Model
 
 MAX_INPUTS = 1000
 
@@ -27,8 +27,8 @@ def cases():
 
 def record(folder):
     from vitalgate_training import train
-    from vitalgate_training.loading import DataOptions
-    from vitalgate_training.preparing import load
+    from vitalgate_training.datasets.loading import DataOptions
+    from vitalgate_training.fitting.preparing import load
 
     draft, random = folder.with_suffix(".new"), np.random.default_rng(0)
     draft.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.broker import wait_until
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
-from vitalgate_edge.cli import main
+from vitalgate_edge.cli.main import main
 
 # Each topic, who may write it, and who may read it.
 RIGHTS = {

@@ -12,7 +12,7 @@ from tests.deploy.shipped_broker import DEPLOY
 from tests.support.broker import wait_until
 from tests.support.daemon import VITALGATE, GatewayProcess
 from tests.support.models import toy_model
-from vitalgate_edge.cli import main
+from vitalgate_edge.cli.main import main
 
 UNIT = DEPLOY / "vitalgate.service"
 

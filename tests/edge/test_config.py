@@ -5,7 +5,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
-from vitalgate_edge.cli import main
+from vitalgate_edge.cli.main import main
 from vitalgate_edge.topics import without_overlap
 
 # It is never connected to: every check here is offline.

@@ -18,7 +18,7 @@ from tests.support.core import T0, Core, frames, loaded, noise
 from tests.support.daemon import VITALGATE, GatewayProcess
 from tests.support.models import WINDOW, toy_model
 from tests.support.proxy import Proxy
-from vitalgate_edge.card import TestVector
+from vitalgate_edge.model.card import TestVector
 
 RECORDS, WINDOWS = toy_model(), toy_model(window=WINDOW, gain=10)
 DIAGNOSES, HEALTH = "vitalgate/g/diagnosis/#", "vitalgate/g/health"

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.broker import wait_until
 from tests.support.daemon import VITALGATE, GatewayProcess
-from vitalgate_edge.cli import main
+from vitalgate_edge.cli.main import main
 
 JOBS = {
     "heart": ("tables/cleveland-heart.csv", "--method pca-ga-hksvm"),

@@ -7,7 +7,7 @@ from tests.support.broker import Mosquitto, free_port
 from tests.support.certificates import make_certificates
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
-from vitalgate_edge.cli import main
+from vitalgate_edge.cli.main import main
 
 LOGIN = """username = "gateway"
 password_env = "BROKER_PASSWORD"

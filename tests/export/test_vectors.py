@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 
-from vitalgate_edge.card import Input
+from vitalgate_edge.model.card import Input
 from vitalgate_export.vectors import make_test_vectors
 
 

@@ -8,9 +8,9 @@ import pytest
 from tests.support.broker import Mosquitto, wait_until
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
-from vitalgate_edge.cli import main
+from vitalgate_edge.cli.main import main
 from vitalgate_edge.fleet.protocol import public_text
-from vitalgate_training.pushing.keys import make_key
+from vitalgate_training.fleet.keys import make_key
 
 
 class Site:

@@ -9,7 +9,7 @@ import pytest
 from tests.support.broker import wait_until
 from tests.support.models import toy_model
 from vitalgate_edge.fleet.protocol import public_text
-from vitalgate_training.pushing.keys import make_key, read_key
+from vitalgate_training.fleet.keys import make_key, read_key
 
 ONE, TWO = toy_model(gain=2), toy_model(gain=3)
 
@@ -170,5 +170,5 @@ def test_a_key_is_private_and_never_overwritten(site):
 
 
 def test_a_gateway_without_updates_never_loads_cryptography():
-    code = "import sys, vitalgate_edge.daemon; sys.exit('cryptography' in sys.modules)"
+    code = "import sys, vitalgate_edge.daemon.service; sys.exit('cryptography' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

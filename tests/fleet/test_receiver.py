@@ -5,8 +5,8 @@ import random
 
 from tests.support.broker import wait_until
 from tests.support.models import toy_model
-from vitalgate_edge.card import TestVector
 from vitalgate_edge.fleet.protocol import Install, Manifest, Update, update_id
+from vitalgate_edge.model.card import TestVector
 
 ONE, TWO = toy_model(gain=2), toy_model(gain=3)
 

@@ -12,16 +12,17 @@ from hypothesis import strategies as st
 
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
-from vitalgate_edge.card import Card, Decision, Input, Window
 from vitalgate_edge.config import StreamConfig, load_config
+from vitalgate_edge.daemon.model_files import load_models
 from vitalgate_edge.errors import Refusal, UserError
-from vitalgate_edge.fleet import protocol, store
+from vitalgate_edge.fleet import protocol
 from vitalgate_edge.fleet.compatibility import mismatches, needs_of
 from vitalgate_edge.fleet.planning import Planner
 from vitalgate_edge.fleet.protocol import Install, Manifest, Update, public_text
-from vitalgate_edge.fleet.store import Pushed, Record, Store
-from vitalgate_edge.model_files import load_models
+from vitalgate_edge.model.card import Card, Decision, Input, Window
 from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage import models as store
+from vitalgate_edge.storage.models import Pushed, Record, Store
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))
 TRUSTED = [public_text(KEY)]

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 
 from tests.support.models import RATE_HZ
-from vitalgate_edge.clocks import Now
 from vitalgate_edge.config import Config
-from vitalgate_edge.gateway import Gateway
+from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.model import Model
+from vitalgate_edge.signal.clocks import Now
 
 T0 = 1_767_225_600
 

@@ -3,8 +3,8 @@
 import msgspec
 import numpy as np
 
-from vitalgate_edge.card import METADATA_KEY, Card, Decision, Input, TestVector, Window
-from vitalgate_edge.model import open_session
+from vitalgate_edge.model.card import METADATA_KEY, Card, Decision, Input, TestVector, Window
+from vitalgate_edge.model.runtime import open_session
 from vitalgate_export.graph import Graph, concat
 
 RATE_HZ = 16

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import vitalgate_edge  # noqa: F401  (switches telemetry off before anything imports onnxruntime)
 
 if TYPE_CHECKING:
-    from vitalgate_training.evaluation.evaluating import evaluate
-    from vitalgate_training.exporting import export
-    from vitalgate_training.training import train
+    from vitalgate_training.api.evaluating import evaluate
+    from vitalgate_training.api.exporting import export
+    from vitalgate_training.api.training import train
 
 __all__ = ["evaluate", "export", "train"]
 
-_HOMES = {"train": "training", "evaluate": "evaluation.evaluating", "export": "exporting"}
+_HOMES = {"train": "api.training", "evaluate": "api.evaluating", "export": "api.exporting"}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from vitalgate_edge.dashboards.freshness import CURRENT_STATUSES, OUTDATED
-from vitalgate_edge.decision import Status
 from vitalgate_edge.messages import Diagnosis
+from vitalgate_edge.model.decision import Status
 from vitalgate_edge.topics import output_topic
 
 _ANSWERS = (Status.OK, Status.UNCERTAIN)

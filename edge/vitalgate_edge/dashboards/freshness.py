@@ -1,8 +1,8 @@
 """When a wearer's newest diagnosis has stopped saying anything about the present."""
 
-from vitalgate_edge.clocks import Now
-from vitalgate_edge.decision import Status
-from vitalgate_edge.stream import Stream
+from vitalgate_edge.core.stream import Stream
+from vitalgate_edge.model.decision import Status
+from vitalgate_edge.signal.clocks import Now
 
 OUTDATED = "outdated"
 CURRENT_STATUSES = (*map(str, Status), OUTDATED)

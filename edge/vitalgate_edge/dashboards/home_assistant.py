@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from vitalgate_edge.addons import Addon
-from vitalgate_edge.courier import Notice
+from vitalgate_edge.daemon.addons import Addon
+from vitalgate_edge.daemon.engine import read_clocks
 from vitalgate_edge.dashboards import discovery
 from vitalgate_edge.dashboards.freshness import current_status, shelf_life_s
 from vitalgate_edge.dashboards.settings import HomeAssistantConfig
 from vitalgate_edge.incoming import Incoming
-from vitalgate_edge.ledger import read_clocks
 from vitalgate_edge.messages import Diagnosis
+from vitalgate_edge.mqtt.publisher import Notice
 
 if TYPE_CHECKING:
-    from vitalgate_edge.daemon import Daemon
+    from vitalgate_edge.daemon.service import Daemon
 
 # These messages go ahead of diagnoses, so a large site's are spread over several ticks.
 _WEARERS_PER_TICK = 300

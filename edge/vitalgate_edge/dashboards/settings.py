@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from vitalgate_edge.payloads.mapping import Section
+from vitalgate_edge.config.mapping import Section
 from vitalgate_edge.topics import check_level
 
 

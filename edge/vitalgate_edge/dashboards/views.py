@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from vitalgate_edge.clocks import Now
-from vitalgate_edge.dashboards.board import TRACE_POINTS, Snapshot, Wearer
 from vitalgate_edge.dashboards.freshness import CURRENT_STATUSES, OUTDATED, age_s, current_status
-from vitalgate_edge.decision import Status
+from vitalgate_edge.dashboards.snapshots import TRACE_POINTS, Snapshot, Wearer
+from vitalgate_edge.model.decision import Status
+from vitalgate_edge.signal.clocks import Now
 
 # The page's groups, most urgent first.
 GROUPS = ("alarm", "no_answer", "silent", "answering")

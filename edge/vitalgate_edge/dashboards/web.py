@@ -4,17 +4,17 @@ import logging
 import threading
 from typing import TYPE_CHECKING
 
-from vitalgate_edge.addons import Addon
+from vitalgate_edge.daemon.addons import Addon
+from vitalgate_edge.daemon.engine import read_clocks
 from vitalgate_edge.dashboards.access import Access
-from vitalgate_edge.dashboards.board import Board, Snapshot
 from vitalgate_edge.dashboards.server import Server
 from vitalgate_edge.dashboards.settings import WebConfig
+from vitalgate_edge.dashboards.snapshots import Board, Snapshot
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.ledger import read_clocks
 from vitalgate_edge.mqtt.session import is_loopback
 
 if TYPE_CHECKING:
-    from vitalgate_edge.daemon import Daemon
+    from vitalgate_edge.daemon.service import Daemon
 
 log = logging.getLogger("vitalgate")
 

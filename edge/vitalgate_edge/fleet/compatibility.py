@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from vitalgate_edge.card import Card, Input
 from vitalgate_edge.config import StreamConfig
+from vitalgate_edge.model.card import Card, Input
 
 # Two recordings of one sensor give rates about this far apart.
 _RATE_TOLERANCE = 0.03

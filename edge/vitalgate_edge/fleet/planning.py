@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from vitalgate_edge.config import Config
+from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.fleet.compatibility import mismatches, needs_of
 from vitalgate_edge.fleet.outcome import Result
 from vitalgate_edge.fleet.protocol import Install, Manifest, Rollback
-from vitalgate_edge.fleet.store import Pushed, Record, Store
-from vitalgate_edge.gateway import Gateway
 from vitalgate_edge.model import Model
+from vitalgate_edge.storage.models import Pushed, Record, Store
 
 
 class Plan(NamedTuple):

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 
 from vitalgate_edge.errors import Refusal
 from vitalgate_edge.fleet.settings import KEY_PREFIX
-from vitalgate_edge.model import MAX_MODEL_BYTES
+from vitalgate_edge.model.runtime import MAX_MODEL_BYTES
 from vitalgate_edge.topics import UPDATES_ROOT
 
 KEY_BYTES, SIGNATURE_BYTES = 32, 64

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from vitalgate_edge.addons import Addon
-from vitalgate_edge.courier import Notice
+from vitalgate_edge.daemon.addons import Addon
+from vitalgate_edge.daemon.model_files import stored_model_problem
 from vitalgate_edge.errors import Refusal, UserError
 from vitalgate_edge.fleet.outcome import Result, UpdateOutcome
 from vitalgate_edge.fleet.planning import Plan, Planner
 from vitalgate_edge.fleet.protocol import MAX_CHUNK_BYTES, Update, manifest_topic, update_id
-from vitalgate_edge.fleet.store import NewerFormat, Record, Store
 from vitalgate_edge.fleet.transfer import Transfer
 from vitalgate_edge.incoming import Incoming
-from vitalgate_edge.model_files import stored_model_problem
+from vitalgate_edge.mqtt.publisher import Notice
+from vitalgate_edge.storage.models import NewerFormat, Record, Store
 from vitalgate_edge.topics import output_topic
 
 if TYPE_CHECKING:
-    from vitalgate_edge.daemon import Daemon
+    from vitalgate_edge.daemon.service import Daemon
 
 log = logging.getLogger("vitalgate")
 

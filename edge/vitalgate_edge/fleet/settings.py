@@ -2,8 +2,8 @@
 
 import re
 
+from vitalgate_edge.config.mapping import Section
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.payloads.mapping import Section
 
 KEY_PREFIX = "ed25519:"
 

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from vitalgate_edge.config.mapping import Mapping
 from vitalgate_edge.errors import Refusal, UserError
 from vitalgate_edge.payloads import senml
-from vitalgate_edge.payloads.mapping import Mapping
 
 MAX_CBOR_DEPTH = 32
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import Input
+from vitalgate_edge.config.mapping import Channel, Contact, Mapping, Stamp
 from vitalgate_edge.errors import Refusal, UserError
+from vitalgate_edge.model.card import Input
+from vitalgate_edge.model.categories import Categories
 from vitalgate_edge.payloads.formats import parser_for
-from vitalgate_edge.payloads.mapping import Channel, Contact, Mapping, Stamp
 from vitalgate_edge.payloads.paths import KeyPath
-from vitalgate_edge.payloads.runs import Run
-from vitalgate_edge.payloads.values import Categories, StampReader
+from vitalgate_edge.payloads.stamps import StampReader
+from vitalgate_edge.signal.runs import Run
 
 _NUMBER_TYPES = {float, int, type(None)}
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -96,7 +97,7 @@ class _ChannelReader:
         self.optional = mapping.optional if given.optional is None else given.optional
         self.path = KeyPath.parse("") if bare else _channel_path(column, given, mapping.paths)
         self._invalid = {*given.invalid, *(mapping.invalid or ())}
-        self._categories = Categories(column) if column.categories else None
+        self._categories = Categories(column.categories) if column.categories else None
         self._time = _Time(mapping.time) if isinstance(mapping.time, Stamp) else None
         self._time_path = self._time.path.beside(self.path) if self._time else KeyPath("", ())
         # The native `time` key may be left out; one that the config names may not.

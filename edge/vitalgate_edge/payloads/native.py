@@ -11,12 +11,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from vitalgate_edge.card import Input
+from vitalgate_edge.config.mapping import Stamp
 from vitalgate_edge.errors import Refusal
+from vitalgate_edge.model.card import Input
+from vitalgate_edge.model.categories import Categories
 from vitalgate_edge.payloads.formats import refusal_for
-from vitalgate_edge.payloads.mapping import Stamp
-from vitalgate_edge.payloads.runs import Run
-from vitalgate_edge.payloads.values import EARLIEST_S, LATEST_S, Categories, StampReader
+from vitalgate_edge.payloads.stamps import EARLIEST_S, LATEST_S, StampReader
+from vitalgate_edge.signal.runs import Run
 
 _Numbers = float | list[float | None] | None
 _Words = str | int | bool | list[str | int | bool | None] | None
@@ -29,7 +30,7 @@ class NativeDecoder:
     def __init__(self, inputs: Sequence[Input], clock_key: str | None, rate_hz: float | None):
         self.tracks = [(tuple(range(len(inputs))), rate_hz)]
         self._names = [column.name for column in inputs]
-        self._text = [(i, Categories(c)) for i, c in enumerate(inputs) if c.categories]
+        self._text = [(i, Categories(c.categories)) for i, c in enumerate(inputs) if c.categories]
         self._stamps = StampReader(Stamp(clock_key or ""))
         keys = {f"x{i}": name for i, name in enumerate(self._names)}
         fields: list[Any] = [

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from vitalgate_edge.card import Input
 from vitalgate_edge.config import StreamConfig
+from vitalgate_edge.config.mapping import PRESETS, Channel, Mapping, Stamp
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import Input
 from vitalgate_edge.payloads.mapped import MappedDecoder
-from vitalgate_edge.payloads.mapping import PRESETS, Channel, Mapping, Stamp
 from vitalgate_edge.payloads.native import NativeDecoder
-from vitalgate_edge.payloads.runs import Decoder
+from vitalgate_edge.signal.runs import Decoder
 from vitalgate_edge.topics import TopicPattern
 
 

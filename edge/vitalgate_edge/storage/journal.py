@@ -10,12 +10,12 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from vitalgate_edge.clocks import Now
+from vitalgate_edge.core.stream import Wearers
 from vitalgate_edge.incoming import Incoming
 from vitalgate_edge.problems import Problems
+from vitalgate_edge.signal.clocks import Now
 from vitalgate_edge.storage.outbox import Letter
 from vitalgate_edge.storage.records import framed, salvage
-from vitalgate_edge.stream import Wearers
 
 # Replaying this much takes a fraction of a second.
 _MAX_STEPS_BYTES = 4 * 2**20

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from vitalgate_edge.clocks import Now
+from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.files import write_atomically
-from vitalgate_edge.gateway import Gateway
 from vitalgate_edge.problems import Problems
+from vitalgate_edge.signal.clocks import Now
 from vitalgate_edge.storage.records import framed, salvage
 
 # An SD card's budget. A change is saved at once, unless changes have been using it up.

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import onnx
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import Input
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import Input
 from vitalgate_export.adapters.saved import read_model
 from vitalgate_export.graph import Tensor
 

@@ -8,10 +8,10 @@ import onnx
 from onnx import helper, version_converter
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.audit import audit
-from vitalgate_edge.card import METADATA_KEY, Input
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model import open_session
+from vitalgate_edge.model.audit import audit
+from vitalgate_edge.model.card import METADATA_KEY, Input
+from vitalgate_edge.model.runtime import open_session
 from vitalgate_export.graph import OPSET, Tensor, dtype_of, entries
 
 _ROWS_AT_ONCE = 256

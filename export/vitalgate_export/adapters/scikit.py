@@ -9,8 +9,9 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import Input, fold_text
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import Input
+from vitalgate_edge.model.categories import fold_text
 from vitalgate_export.convert import convert
 from vitalgate_export.converters.categories import as_numbers
 from vitalgate_export.graph import Tensor

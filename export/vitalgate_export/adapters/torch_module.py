@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import Input
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import Input
 from vitalgate_export.graph import Tensor
 from vitalgate_export.networks import convert_module, for_inference
 

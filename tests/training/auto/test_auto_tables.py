@@ -5,12 +5,12 @@ from sklearn.datasets import make_classification, make_moons
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from vitalgate_edge.card import Input
-from vitalgate_training.dataset import Dataset
+from vitalgate_edge.model.card import Input
+from vitalgate_training.api.training import train
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.features.running import run_graph
 from vitalgate_training.methods.auto import AutoClassifier
 from vitalgate_training.methods.auto.members import Forest
-from vitalgate_training.signals.running import run_graph
-from vitalgate_training.training import train
 
 
 def quick():

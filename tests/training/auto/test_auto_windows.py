@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from vitalgate_edge.card import Input, Window
 from vitalgate_edge.model import Model
-from vitalgate_training.dataset import Dataset
-from vitalgate_training.encoding import encode
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_training.api.training import train
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.features.encoding import encode
 from vitalgate_training.methods.auto import auto_for
-from vitalgate_training.training import train
 
 SUBJECTS = np.arange(240) // 20
 

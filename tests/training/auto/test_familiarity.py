@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from vitalgate_edge.card import Input, Window
-from vitalgate_training.familiarity import Familiarity
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_training.fitting.familiarity import Familiarity
 
 
 def fitted(x, y=None, window=None, inputs=None):

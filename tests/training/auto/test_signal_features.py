@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from scipy import signal, stats
 
-from vitalgate_edge.card import Input, Window
-from vitalgate_training.signals import SignalFeatures
-from vitalgate_training.signals.bank import GAIN_FAMILIES
-from vitalgate_training.signals.running import run_graph
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_training.features import SignalFeatures
+from vitalgate_training.features.bank import GAIN_FAMILIES
+from vitalgate_training.features.running import run_graph
 
 
 def bank_for(x, rate_hz, names=None, events=False):

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from vitalgate_edge.card import Input, Window
-from vitalgate_edge.cli import main
-from vitalgate_training.dataset import Dataset
+from vitalgate_edge.cli.main import main
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_training.datasets.dataset import Dataset
 
 
 @pytest.fixture(scope="session")

@@ -10,13 +10,14 @@ from distributed import LocalCluster
 from scipy.stats import spearmanr
 from sklearn import metrics
 
-from vitalgate_edge.card import Decision
 from vitalgate_edge.errors import UserError
-from vitalgate_training import evaluate, parallel, train
+from vitalgate_edge.model.card import Decision
+from vitalgate_training import evaluate, train
 from vitalgate_training.evaluation.alarms import score_alarms
 from vitalgate_training.evaluation.measures import Measures, bootstrap
 from vitalgate_training.evaluation.outcomes import Outcomes, positive_class
 from vitalgate_training.evaluation.stability import stability
+from vitalgate_training.fitting import parallel
 
 QUICK = {"method": "abcfs-svm", "settings": {"cycles": 5, "runs": 2, "folds": 2}, "folds": 2}
 

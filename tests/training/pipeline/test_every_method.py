@@ -6,9 +6,9 @@ import pytest
 
 from vitalgate_edge.model import Model
 from vitalgate_training import evaluate, train
-from vitalgate_training.loading import DataOptions
+from vitalgate_training.datasets.loading import DataOptions
+from vitalgate_training.fitting.preparing import load
 from vitalgate_training.methods import METHODS
-from vitalgate_training.preparing import load
 
 QUICK = {
     "auto": {"folds": 2},

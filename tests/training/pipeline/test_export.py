@@ -16,12 +16,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from torch import nn
 
-from vitalgate_edge.decision import STATUSES
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
+from vitalgate_edge.model.decision import STATUSES
 from vitalgate_export.graph import Graph
 from vitalgate_training import export
-from vitalgate_training.loading import load_for_model
+from vitalgate_training.datasets.loading import load_for_model
 
 NUMBERS = ["pulse", "noise"]
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from vitalgate_edge.decision import choose_labels, plausible_classes
-from vitalgate_training.calibration import Calibration
-from vitalgate_training.decision_rule import Aims, fit_rule
-from vitalgate_training.folds import split
+from vitalgate_edge.model.decision import choose_labels, plausible_classes
+from vitalgate_training.datasets.folds import split
+from vitalgate_training.fitting.calibration import Calibration
+from vitalgate_training.fitting.decision_rule import Aims, fit_rule
 
 
 @given(

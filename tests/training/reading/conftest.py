@@ -3,8 +3,8 @@ import numpy as np
 import onnx
 import pytest
 
-from vitalgate_edge.card import METADATA_KEY, Card, Decision, TestVector
-from vitalgate_training.loading import DataOptions, load_for_training
+from vitalgate_edge.model.card import METADATA_KEY, Card, Decision, TestVector
+from vitalgate_training.datasets.loading import DataOptions, load_for_training
 
 
 @pytest.fixture

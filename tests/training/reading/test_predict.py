@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from vitalgate_edge.card import Input, Window
-from vitalgate_edge.cli import main
+from vitalgate_edge.cli.main import main
+from vitalgate_edge.model.card import Input, Window
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from vitalgate_edge.card import Input, Window
 from vitalgate_edge.errors import UserError
-from vitalgate_training.loading import DataOptions, load_for_model
-from vitalgate_training.loading.timing import plan_windows
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_training.datasets.loading import DataOptions, load_for_model
+from vitalgate_training.datasets.timing import plan_windows
 from vitalgate_training.readers.recording import Request
 from vitalgate_training.readers.recordings import read_recordings
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from vitalgate_edge.card import Input, Window
 from vitalgate_edge.errors import UserError
-from vitalgate_training.loading import DataOptions, load_for_model
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_training.datasets.loading import DataOptions, load_for_model
 
 TIMES_S = np.arange(2000) / 50
 LABELS = np.where(TIMES_S % 20 < 10.3, "well", "ill")

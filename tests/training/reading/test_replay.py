@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.support.broker import Mosquitto
-from vitalgate_edge.cli import main
+from vitalgate_edge.cli.main import main
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
 from vitalgate_training.readers.recording import ChannelGroup, Recording

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vitalgate_edge.card import UNSEEN_CATEGORY, Input
 from vitalgate_edge.errors import UserError
-from vitalgate_training.loading import DataOptions, load_for_model, load_for_training
+from vitalgate_edge.model.card import UNSEEN_CATEGORY, Input
+from vitalgate_training.datasets.loading import DataOptions, load_for_model, load_for_training
 from vitalgate_training.readers import text
 from vitalgate_training.readers.numbers import parse_number
 

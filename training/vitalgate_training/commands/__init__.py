@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from vitalgate_edge.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers
 
 
 def add_parsers(subparsers: Subparsers) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from vitalgate_training.evaluation.tables import TITLES, number
 
 if TYPE_CHECKING:
-    from vitalgate_edge.card import Card
+    from vitalgate_edge.model.card import Card
 
 
 def add_rule_options(parser: argparse.ArgumentParser) -> None:

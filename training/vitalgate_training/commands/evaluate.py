@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from vitalgate_edge.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers
 from vitalgate_training.commands._data_options import add_data_options, data_options
 from vitalgate_training.commands._fit_options import add_fit_options, fit_options
 from vitalgate_training.methods import DEFAULT_METHOD, METHODS
@@ -31,7 +31,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from vitalgate_training.evaluation.evaluating import evaluate
+    from vitalgate_training.api.evaluating import evaluate
     from vitalgate_training.evaluation.tables import as_text
 
     scores = evaluate(

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from vitalgate_edge.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers
 from vitalgate_training.commands._data_options import add_data_options, data_options
 from vitalgate_training.commands._fit_options import add_rule_options, announce, fit_options
 
@@ -46,7 +46,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from vitalgate_training.exporting import export
+    from vitalgate_training.api.exporting import export
 
     card = export(
         options.model,

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from vitalgate_edge.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -17,7 +17,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from vitalgate_edge.fleet.protocol import public_text
-    from vitalgate_training.pushing.keys import make_key, read_key
+    from vitalgate_training.fleet.keys import make_key, read_key
 
     print(public_text(read_key(options.key) if options.show else make_key(options.key)))
     if not options.show:

@@ -5,7 +5,7 @@ import io
 import sys
 from pathlib import Path
 
-from vitalgate_edge.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers
 from vitalgate_training.commands._data_options import add_data_options, data_options
 
 
@@ -20,8 +20,8 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from vitalgate_edge.model import Model
-    from vitalgate_training.loading import DataOptions
-    from vitalgate_training.predicting import write_predictions
+    from vitalgate_training.api.predicting import write_predictions
+    from vitalgate_training.datasets.loading import DataOptions
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

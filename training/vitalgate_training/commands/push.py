@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from vitalgate_edge.commands import Subparsers, add_broker_options, broker_config
+from vitalgate_edge.cli.commands import Subparsers, add_broker_options, broker_config
 from vitalgate_edge.errors import UserError
 
 NOT_ALL_TOOK_IT = 1
@@ -47,9 +47,9 @@ def add_parser(subparsers: Subparsers) -> None:
 def run(options: argparse.Namespace) -> int:
     import msgspec
 
-    from vitalgate_training.pushing import Pusher, read_model
-    from vitalgate_training.pushing.keys import read_key
-    from vitalgate_training.pushing.roll_call import all_took_it, as_table
+    from vitalgate_training.fleet.keys import read_key
+    from vitalgate_training.fleet.pushing import Pusher, read_model
+    from vitalgate_training.fleet.roll_call import all_took_it, as_table
 
     if not (options.model or options.rollback):
         raise UserError("name the model to send, or give --rollback")

@@ -4,7 +4,7 @@ import argparse
 import math
 from pathlib import Path
 
-from vitalgate_edge.commands import Subparsers, add_broker_options, broker_config
+from vitalgate_edge.cli.commands import Subparsers, add_broker_options, broker_config
 from vitalgate_training.commands._data_options import add_data_options, data_options
 
 

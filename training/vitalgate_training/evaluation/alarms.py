@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.episodes import Episode, EpisodeRule
-from vitalgate_training.dataset import Dataset
+from vitalgate_edge.model.episodes import Episode, EpisodeRule
+from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.evaluation.outcomes import Outcomes
 
 _SECONDS_IN_HOUR = 3600

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.decision import Status
+from vitalgate_edge.model.decision import Status
 from vitalgate_training.evaluation.outcomes import Outcomes
 
 _PER_CLASS = ("sensitivity", "specificity", "precision", "npv", "f1", "fpr", "fnr", "fdr", "auroc")

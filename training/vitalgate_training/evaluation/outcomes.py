@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import Decision, fold_text
-from vitalgate_edge.decision import STATUSES, Status, choose_labels, plausible_classes
 from vitalgate_edge.errors import UserError
-from vitalgate_training.dataset import Dataset
+from vitalgate_edge.model.card import Decision
+from vitalgate_edge.model.categories import fold_text
+from vitalgate_edge.model.decision import STATUSES, Status, choose_labels, plausible_classes
+from vitalgate_training.datasets.dataset import Dataset
 
 _HEALTHY = re.compile(
     r"(no|not|non)([-_ ].*)?|notckd|healthy|normal|negative|control|benign|absent|absence"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vitalgate_training.dataset import Dataset
+from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.evaluation.alarms import score_alarms
 from vitalgate_training.evaluation.measures import Estimate, bootstrap
 from vitalgate_training.evaluation.stability import stability

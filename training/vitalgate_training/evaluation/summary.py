@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import Decision
-from vitalgate_edge.decision import Status
+from vitalgate_edge.model.card import Decision
+from vitalgate_edge.model.decision import Status
 from vitalgate_training.evaluation.measures import Estimate, Measures, bootstrap, confusion_matrix
 from vitalgate_training.evaluation.outcomes import Outcomes, positive_class
 

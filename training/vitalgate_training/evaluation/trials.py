@@ -6,17 +6,17 @@ from functools import partial
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import UNSEEN_CATEGORY
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
-from vitalgate_training.dataset import Dataset
-from vitalgate_training.encoding import TableEncoding, encoding_for
+from vitalgate_edge.model.card import UNSEEN_CATEGORY
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.folds import Fold
+from vitalgate_training.datasets.subsets import with_rows
 from vitalgate_training.evaluation.importance import likeliest, mean_losses, shuffling_losses
 from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
-from vitalgate_training.folds import Fold
-from vitalgate_training.parallel import run_all
-from vitalgate_training.pipeline import FittedPipeline, Recipe, fit_pipeline
-from vitalgate_training.subsets import with_rows
+from vitalgate_training.features.encoding import TableEncoding, encoding_for
+from vitalgate_training.fitting.parallel import run_all
+from vitalgate_training.fitting.pipeline import FittedPipeline, Recipe, fit_pipeline
 
 _BLOCKS_OF_ONE_GROUP = 6
 

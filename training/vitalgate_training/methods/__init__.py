@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from vitalgate_edge.errors import UserError
 
 if TYPE_CHECKING:
-    from vitalgate_training.dataset import Dataset
+    from vitalgate_training.datasets.dataset import Dataset
 
 DEFAULT_METHOD = "auto"
 _PUBLISHED = {

@@ -11,8 +11,9 @@ import pyarrow.csv
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
+from vitalgate_training.console import tell
 from vitalgate_training.readers import layout
-from vitalgate_training.readers.names import Names, tell
+from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.numbers import as_numpy, decimal_mark
 from vitalgate_training.readers.table import Table, numbered
 

@@ -1,20 +1,15 @@
 """Find columns and channels by name, however people space and capitalise them."""
 
 import difflib
-import re
-import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from vitalgate_edge.card import fold_text
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.categories import fold_text
 from vitalgate_training.readers.options import pairs
-
-_WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
-_SCIENTIFIC = re.compile(r"-?\d(?:\.\d+)?[eE][+-]\d\d?")
 
 
 def name_key(name: str) -> str:
@@ -22,30 +17,10 @@ def name_key(name: str) -> str:
     return fold_text(unicodedata.normalize("NFKC", name).replace("_", " "))
 
 
-def tidy_text(text: str) -> str:
-    """A label, id or category without stray spaces, or the `.0` that a code gains as a float."""
-    text = " ".join(unicodedata.normalize("NFC", text).split())
-    if _SCIENTIFIC.fullmatch(text):
-        text = repr(float(text))
-    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
-
-
-def text_key(text: str) -> str:
-    """Equal for two spellings of one label, id or category."""
-    key = fold_text(unicodedata.normalize("NFKC", tidy_text(text)))
-    key = key[:-1] if key[-1:] == "." and key[-2:-1].isalpha() else key
-    return key[1:] if key[:1] == "+" and key[1:].isdecimal() else key
-
-
 def listed(names: Sequence[str], most: int = 8) -> str:
     """Names for a message."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(repr(name[:60]) for name in names[:most]) + more
-
-
-def tell(notice: str) -> None:
-    """Say what was left out or assumed."""
-    print(f"vitalgate: {notice}", file=sys.stderr)
 
 
 class Names:

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from vitalgate_edge.errors import UserError
-from vitalgate_training.progress import progress
+from vitalgate_training.console import progress, tell
 from vitalgate_training.readers.empatica import read_empatica, sensor_files
-from vitalgate_training.readers.names import listed, tell
+from vitalgate_training.readers.names import listed
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recording import Episodes, LacksChannel, Recording, Request
 from vitalgate_training.readers.table import Table

@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.categories import text_key, tidy_text
 from vitalgate_training.readers import numbers
-from vitalgate_training.readers.names import Names, listed, text_key, tidy_text
+from vitalgate_training.readers.names import Names, listed
 from vitalgate_training.readers.options import DataOptions, pairs
 
 MAX_COLUMNS = 100_000

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.categories import text_key
 from vitalgate_training.readers import formats
 from vitalgate_training.readers.delimited import parse_delimited
-from vitalgate_training.readers.names import name_key, text_key
+from vitalgate_training.readers.names import name_key
 from vitalgate_training.readers.options import DataOptions, pairs
 from vitalgate_training.readers.table import Table, Texts
 from vitalgate_training.readers.text import format_of, read_text

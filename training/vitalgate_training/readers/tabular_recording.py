@@ -7,8 +7,9 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
+from vitalgate_training.console import tell
 from vitalgate_training.readers import clock
-from vitalgate_training.readers.names import Names, listed, tell
+from vitalgate_training.readers.names import Names, listed
 from vitalgate_training.readers.recording import (
     UNNAMED_CHANNEL,
     ChannelGroup,

@@ -12,7 +12,7 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.payloads.values import EARLIEST_S
+from vitalgate_edge.payloads.stamps import EARLIEST_S
 from vitalgate_training.readers.clock import usual_steps
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recording import ChannelGroup, Recording

@@ -7,7 +7,7 @@ from typing import Any
 import paho.mqtt.client as mqtt
 
 from vitalgate_edge.errors import UserError
-from vitalgate_training.readers.names import tell
+from vitalgate_training.console import tell
 
 ACK_TIMEOUT_S = 30.0
 # Twice paho's window: the wire stays busy, and its unbounded queue stays short.

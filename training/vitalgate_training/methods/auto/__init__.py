@@ -1,10 +1,10 @@
 """The default method: a committee of small, diverse models, weighed on held-out subjects."""
 
-from vitalgate_training.dataset import Dataset
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.features import SignalFeatures
 from vitalgate_training.methods.auto.committee import Committee
 from vitalgate_training.methods.auto.tables import AutoClassifier
 from vitalgate_training.methods.auto.windows import AutoWindowClassifier, gain_is_calibrated
-from vitalgate_training.signals import SignalFeatures
 
 __all__ = ["AutoClassifier", "AutoWindowClassifier", "auto_for"]
 

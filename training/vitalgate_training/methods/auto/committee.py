@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor
-from vitalgate_training.folds import split
+from vitalgate_training.datasets.folds import split
 from vitalgate_training.methods.auto.lesson import Lesson
 from vitalgate_training.methods.auto.members import Member, merged
 

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor
+from vitalgate_training.features.moments import fill
 from vitalgate_training.methods.auto.gate import QuietGate
 from vitalgate_training.methods.auto.scaling import Scaling
-from vitalgate_training.signals.moments import fill
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,14 @@ from sklearn.base import clone
 from sklearn.metrics import balanced_accuracy_score
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.card import Input, Window, fold_text
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.model.categories import fold_text
+from vitalgate_training.features.bank import ACTIVITY, GAIN_FAMILIES, Feature
 from vitalgate_training.methods.auto.committee import Committee, Recipes
 from vitalgate_training.methods.auto.gate import QuietGate
 from vitalgate_training.methods.auto.lesson import Lesson, cell_means
 from vitalgate_training.methods.auto.members import STEPS, Layer, Smooth, logistic
 from vitalgate_training.methods.auto.stacking import compete
-from vitalgate_training.signals.bank import ACTIVITY, GAIN_FAMILIES, Feature
 
 _MOST_COLUMNS = 700
 _MOST_ROWS = 15_000

@@ -8,7 +8,7 @@ from sklearn.utils import get_tags
 from sklearn.utils._param_validation import HasMethods
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.folds import split
+from vitalgate_training.datasets.folds import split
 from vitalgate_training.methods.published.arithmetic import Values, through
 from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.sampling import fitted, out_of_fold

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.folds import split
+from vitalgate_training.datasets.folds import split
 
 Folds = Sequence[tuple[Array, Array]]
 

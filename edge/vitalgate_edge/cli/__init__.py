@@ -1,0 +1,1 @@
+"""The `vitalgate` command, and those of its subcommands that a gateway has."""

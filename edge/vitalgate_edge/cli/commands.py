@@ -1,0 +1,90 @@
+"""The options of the gateway's own commands. Each imports what it needs only when it runs."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from vitalgate_edge.config import BrokerConfig
+
+Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+PASSWORD_VARIABLE = "VITALGATE_PASSWORD"
+
+
+def add_parsers(subparsers: Subparsers) -> None:
+    """Each parser sets `run`, which takes the options and may return an exit status."""
+    run = subparsers.add_parser("run", help="run the gateway")
+    run.add_argument("config", type=Path, metavar="CONFIG")
+    run.set_defaults(run=_run)
+
+    check = subparsers.add_parser("check", help="test a config, its models and the broker")
+    check.add_argument("config", type=Path, metavar="CONFIG")
+    check.add_argument("--payload", type=Path, metavar="FILE", help="show what a message holds")
+    check.add_argument("--stream", help="the stream to give the payload to (default: each)")
+    check.add_argument("--topic", help="the topic that the payload came on")
+    check.add_argument("--offline", action="store_true", help="leave the broker out")
+    check.set_defaults(run=_check)
+
+    inspect = subparsers.add_parser("inspect", help="show a model's card and an example message")
+    inspect.add_argument("model", type=Path, metavar="MODEL.onnx")
+    inspect.add_argument("--json", action="store_true", help="print the whole card as JSON")
+    inspect.set_defaults(run=_inspect)
+
+
+def add_broker_options(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    """For commands that talk to a broker without a config file."""
+    group = parser.add_argument_group("broker")
+    group.add_argument("--broker", required=required, metavar="URL", help="mqtt:// or mqtts://")
+    group.add_argument("--username")
+    group.add_argument(
+        "--password-file", type=Path, metavar="FILE", help=f"or set {PASSWORD_VARIABLE}"
+    )
+    group.add_argument("--ca-file", type=Path, metavar="FILE", help="trust this authority")
+    group.add_argument("--cert-file", type=Path, metavar="FILE", help="a client certificate")
+    group.add_argument("--key-file", type=Path, metavar="FILE", help="the certificate's key")
+    group.add_argument(
+        "--allow-plaintext", action="store_true", help="permit mqtt:// to another host"
+    )
+
+
+def broker_config(options: argparse.Namespace) -> "BrokerConfig":
+    from vitalgate_edge.config import BrokerConfig
+
+    from_environment = options.username and not options.password_file
+    return BrokerConfig(
+        url=options.broker,
+        username=options.username,
+        password_file=options.password_file,
+        password_env=PASSWORD_VARIABLE
+        if from_environment and PASSWORD_VARIABLE in os.environ
+        else None,
+        ca_file=options.ca_file,
+        cert_file=options.cert_file,
+        key_file=options.key_file,
+        allow_plaintext=options.allow_plaintext,
+    )
+
+
+def _run(options: argparse.Namespace) -> None:
+    # numpy would start a thread for each core, and the gateway has no use for them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from vitalgate_edge.daemon.service import serve
+
+    serve(options.config)
+
+
+def _check(options: argparse.Namespace) -> None:
+    from vitalgate_edge.cli import check
+
+    if options.payload:
+        check.explain_payload(options.config, options.payload, options.stream, options.topic)
+    else:
+        check.check_gateway(options.config, options.offline)
+
+
+def _inspect(options: argparse.Namespace) -> None:
+    from vitalgate_edge.cli.inspection import describe_file
+
+    print(describe_file(options.model, options.json))

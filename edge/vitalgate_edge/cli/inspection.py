@@ -1,0 +1,77 @@
+"""`vitalgate inspect`: a model's card in words, and a message that it would take."""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from vitalgate_edge.model import Model
+from vitalgate_edge.model.card import Card, Input
+
+_EXAMPLE_TIME_S = 1_767_225_600.25
+_EXAMPLE_SAMPLES = 2
+_INPUTS_LISTED = 40
+
+
+def describe_file(path: Path, as_json: bool) -> str:
+    model = Model.load(path)
+    card = model.card
+    if as_json:
+        return msgspec.json.encode(card).decode()
+    listed = [_describe_input(column) for column in card.inputs[:_INPUTS_LISTED]]
+    if unlisted := len(card.inputs) - len(listed):
+        listed.append(f"and {unlisted} more")
+    rows = {
+        "model": f"{model.digest}, {card.method}",
+        "classes": ", ".join(card.classes),
+        "detects": card.decision.detect or "no class; it alarms only if its stream sets `alarm`",
+        "takes": describe_window(card),
+        "inputs": ", ".join(listed),
+        "patients' rows": {
+            True: "this file holds training rows: treat it as patient data",
+            False: "none in this file",
+            None: "not known: it wraps a model that was made elsewhere",
+        }[card.holds_training_rows],
+        "performance": _describe_figures(card.performance) or "not measured",
+        "made with": ", ".join(f"{name} {version}" for name, version in card.versions.items()),
+    }
+    lines = [
+        textwrap.fill(text, 100, initial_indent=f"{title:<16}", subsequent_indent=" " * 16)
+        for title, text in rows.items()
+    ]
+    example = msgspec.json.encode(example_message(card)).decode()
+    return "\n".join([*lines, "", "An example message, with made-up values:", example])
+
+
+def describe_window(card: Card) -> str:
+    if (window := card.window) is None:
+        return "one record at a time"
+    what = "events" if window.events else f"samples at {window.rate_hz:g} Hz"
+    return f"windows of {window.samples} {what}, one every {window.hop}"
+
+
+def example_message(card: Card) -> dict[str, Any]:
+    """The start of a test vector, as a native payload."""
+    x = min((vector.x for vector in card.test_vectors), key=lambda x: x.count(None))
+    message: dict[str, Any] = {"time": _EXAMPLE_TIME_S}
+    for index, column in enumerate(card.inputs):
+        if card.window:
+            start = index * card.window.samples
+            message[column.name] = x[start : start + _EXAMPLE_SAMPLES]
+        else:
+            message[column.name] = column.categories[0] if column.categories else x[index]
+    return message
+
+
+def _describe_input(column: Input) -> str:
+    detail = " | ".join(column.categories) if column.categories else column.unit
+    return f"{column.name} ({detail})" if detail else column.name
+
+
+def _describe_figures(performance: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{name} {value:.3f}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in performance.items()
+        if isinstance(value, str | int | float)
+    )

@@ -1,0 +1,94 @@
+"""The gateway's TOML file. An unknown key is an error, since it is usually a misspelt one."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from vitalgate_edge.config.mapping import Mapping, Section
+from vitalgate_edge.dashboards.settings import HomeAssistantConfig, WebConfig
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.fleet.settings import UpdatesConfig
+from vitalgate_edge.model.card import Positive
+from vitalgate_edge.model.episodes import Count, EpisodeRule
+from vitalgate_edge.topics import check_level
+
+
+class GatewayConfig(Section, frozen=True):
+    name: str
+    state_dir: Path = Path("state")
+    runtime_dir: Path | None = None
+    health_every_s: Positive = 10
+
+
+class BrokerConfig(Section, frozen=True):
+    url: str
+    username: str | None = None
+    password_file: Path | None = None
+    password_env: str | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    allow_plaintext: bool = False
+    protocol: Literal["auto", "5", "3.1.1"] = "auto"
+    keepalive_s: Annotated[int, Meta(ge=1, le=65535)] = 10
+
+
+class Limits(Section, frozen=True):
+    payload_bytes: Count = 2**20
+    devices: Count = 10_000
+    buffers_mb: Positive = 256
+    outbox_mb: Positive = 512
+    records_per_s: Positive = 1000
+    backlog_per_s: Positive = 2000
+
+
+class StreamConfig(Mapping, frozen=True, kw_only=True):
+    """A model and where its input comes from. The mapping keys are defaults for its `sources`."""
+
+    model: Path
+    sources: tuple[Mapping, ...] = ()
+    alarm: tuple[str, ...] | None = None
+    episode: EpisodeRule = field(default_factory=EpisodeRule)
+    max_jitter_s: Positive | None = None
+    silence_s: Positive | None = None
+    forget_after_s: Positive = 7 * 86_400
+    allow_new_classes: bool = False
+
+
+class Config(Section, frozen=True):
+    gateway: GatewayConfig
+    broker: BrokerConfig
+    streams: Annotated[dict[str, StreamConfig], Meta(min_length=1)]
+    limits: Limits = field(default_factory=Limits)
+    web: WebConfig | None = None
+    home_assistant: HomeAssistantConfig | None = None
+    updates: UpdatesConfig | None = None
+
+
+def load_config(path: Path) -> Config:
+    """Read and check a config. Paths in it are relative to the file."""
+    folder = path.absolute().parent
+
+    def to_path(_: type, value: Any) -> Path:
+        return folder / Path(value).expanduser()
+
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+        # One at a time first, so that an error names its stream.
+        for name, stream in msgspec.convert(table.get("streams", {}), dict[str, Any]).items():
+            try:
+                check_level(name, "its name")
+                msgspec.convert(stream, StreamConfig, dec_hook=to_path)
+            except ValueError as error:
+                raise UserError(f"in [streams.{name}]: {error}") from None
+        config = msgspec.convert(table, Config, dec_hook=to_path)
+        check_level(config.gateway.name, "the gateway's name")
+    except OSError as error:
+        raise UserError(f"cannot read the config {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise UserError(f"the config {path} is not valid: {error}") from None
+    gateway = msgspec.structs.replace(config.gateway, state_dir=folder / config.gateway.state_dir)
+    return msgspec.structs.replace(config, gateway=gateway)

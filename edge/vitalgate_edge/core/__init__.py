@@ -1,0 +1,1 @@
+"""Takes messages and the time, and returns typed events. It does no I/O."""

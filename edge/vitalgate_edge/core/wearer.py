@@ -1,0 +1,48 @@
+"""All that a stream remembers of one wearer. It is plain data, so a checkpoint can hold it."""
+
+from dataclasses import dataclass, field
+
+from vitalgate_edge.core.feeds import RateLimit, RecordFeed, WindowFeed
+from vitalgate_edge.core.repeats import Recent
+from vitalgate_edge.model.episodes import Episode
+from vitalgate_edge.signal.clocks import BootClock
+
+
+@dataclass(slots=True, eq=False)
+class Device:
+    name: str
+    clock_offset_s: float
+    """From the steady clock to Unix time, as it was when the device appeared. Times of arrival
+    use this, so that a jump of the wall clock opens no gap."""
+    heard_s: list[float]
+    """When each of the stream's sources last brought something, on the steady clock."""
+    answered_s: float
+    """When it last had a diagnosis, on the steady clock."""
+    answered_for_s: float
+    """That diagnosis's own time."""
+    windows: WindowFeed | None = None
+    records: RecordFeed = field(default_factory=RecordFeed)
+    rate_limit: RateLimit = field(default_factory=RateLimit)
+    recent: Recent = field(default_factory=Recent)
+    boot_clocks: dict[int, BootClock] = field(default_factory=dict)
+    on_our_clock: bool = False
+    """Its times rest on arrival, not on stamps of its own."""
+    unstamped: int = 0
+    """How many diagnoses had only a time of arrival, which cannot tell them apart."""
+    silent: bool = False
+    """Its newest status is `no_data`."""
+    episode: Episode = field(default_factory=Episode)
+    shown: tuple[int, int, int] = (-1, -1, -1)
+    """The status, label and alarm of its `state`."""
+    is_retained: bool = False
+    """The broker may hold a state for it."""
+    latest: bytes = b""
+    """Its newest diagnosis."""
+    topic: bytes = b""
+    """Where its diagnoses go."""
+
+    @property
+    def last_s(self) -> float:
+        """The time of its last sample or record."""
+        tracks = self.windows.windower.tracks if self.windows else ()
+        return min((t.times[-1] for t in tracks if t.times), default=self.answered_for_s)

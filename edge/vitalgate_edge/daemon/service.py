@@ -1,0 +1,191 @@
+"""The daemon's life, on one thread: start, connect and reconnect, keep time, reload, and stop."""
+
+import gc
+import logging
+import os
+import random
+import select
+import signal
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from vitalgate_edge.config import Config, load_config
+from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.daemon import systemd
+from vitalgate_edge.daemon.addons import Addons
+from vitalgate_edge.daemon.engine import Ledger, read_clocks
+from vitalgate_edge.daemon.loop import Pump
+from vitalgate_edge.daemon.model_files import (
+    ModelWatcher,
+    forget_overridden,
+    load_model,
+    load_models,
+)
+from vitalgate_edge.daemon.reporter import Reporter
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model import Model
+from vitalgate_edge.mqtt.session import Endpoint
+from vitalgate_edge.problems import Problems
+
+log = logging.getLogger("vitalgate")
+
+# Ticks are what stores a waiting message, and all that an idle gateway costs.
+_BUSY_TICK_S, _IDLE_TICK_S = 0.25, 1.0
+_SHORTEST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.1, 5.0
+_WATCH_MODELS_EVERY_S = 0.5
+
+
+def serve(config_path: Path) -> None:
+    """Run until SIGTERM or SIGINT. SIGHUP reloads the config."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    os.umask(0o077)
+    signals: set[int] = set()
+    woken, wake_up = os.pipe()
+    for end in (woken, wake_up):
+        os.set_blocking(end, False)
+    signal.set_wakeup_fd(wake_up, warn_on_full_buffer=False)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda received, _: signals.add(received))
+    daemon = Daemon(config_path)
+    # What exists now lives for good, and batches make many short-lived lists but no cycles.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    systemd.notify("READY=1")
+    while signals <= {signal.SIGHUP}:
+        if signals:
+            signals.discard(signal.SIGHUP)
+            with suppress(BlockingIOError):
+                os.read(woken, 4096)
+            daemon.reload()
+        else:
+            daemon.turn(woken)
+    systemd.notify("STOPPING=1")
+    daemon.stop()
+
+
+class Daemon:
+    def __init__(self, config_path: Path) -> None:
+        self._config_path = config_path
+        config = load_config(config_path)
+        self._endpoint, self._watcher = Endpoint(config.broker), ModelWatcher(config)
+        self.problems = Problems()
+        self.ledger = Ledger(Gateway(config, load_models(config, self.problems)), self.problems)
+        forget_overridden(config, self.models, self.problems)
+        self.courier = self.ledger.courier
+        self._addons = Addons()
+        self.reporter = Reporter(self.ledger, self.problems, self._addons)
+        self._pump: Pump | None = None
+        self._backoff_s = _SHORTEST_BACKOFF_S
+        self._idle_tick_s = min(_IDLE_TICK_S, systemd.watchdog_period_s())
+        self._connect_at_s = self._ticked_s = self._watch_at_s = self._watchdog_at_s = 0.0
+        self._addons.follow_config(self)
+
+    @property
+    def config(self) -> Config:
+        return self.ledger.gateway.config
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return {name: stream.model for name, stream in self.ledger.gateway.streams.items()}
+
+    def turn(self, woken: int) -> None:
+        """Do what there is to do, waiting no longer than a tick, or until `woken` is readable."""
+        now_s = time.monotonic()
+        busy = self.courier.waiting or (self._pump and self._pump.had_input_lately)
+        tick_at_s = self._ticked_s + (_BUSY_TICK_S if busy else self._idle_tick_s)
+        try:
+            if now_s >= tick_at_s:
+                self._tick()
+            elif self._pump:
+                self._pump.turn(tick_at_s - now_s, woken)
+            elif now_s >= self._connect_at_s:
+                self._pump = Pump(self._endpoint, self.ledger, self.reporter, self._addons)
+            else:
+                select.select([woken], [], [], min(self._connect_at_s, tick_at_s) - now_s)
+        except OSError as error:
+            self._disconnect(str(error))
+
+    def replace(self, config: Config, models: Mapping[str, Model], forced: bool = False) -> None:
+        """Swap in a config and models between two batches, or raise `UserError` and keep ours."""
+        self.ledger.replace_gateway(config, models, forced)
+        forget_overridden(config, models, self.problems)
+        log.info("models: %s", ", ".join(f"{name} {m.digest}" for name, m in models.items()))
+        for addon in self._addons:
+            addon.on_models()
+        self.reporter.send_health()
+
+    def resubscribe(self, topics: Iterable[str]) -> None:
+        """A part's `subscriptions` have changed: ask for `topics`, and end those that have gone."""
+        if self._pump:
+            self._pump.subscribe(topics)
+
+    def reload(self) -> None:
+        before = self.config
+        try:
+            config = load_config(self._config_path)
+            for key in ("name", "state_dir", "runtime_dir"):
+                if getattr(config.gateway, key) != getattr(before.gateway, key):
+                    raise UserError(f"a new `{key}` needs a restart")
+            endpoint, watcher = Endpoint(config.broker), ModelWatcher(config)
+            self.replace(config, load_models(config, self.problems))
+        except UserError as error:
+            self.problems.report("reload", f"the old config and models stay in use: {error}")
+            return
+        self._endpoint, self._watcher = endpoint, watcher
+        for subject in ("reload", *(f"model {stream}" for stream in before.streams)):
+            self.problems.resolve(subject)
+        try:
+            self._addons.follow_config(self)
+        except UserError as error:
+            self.problems.report("reload", f"a part of the new config did not start: {error}")
+        same_limit = config.limits.payload_bytes == before.limits.payload_bytes
+        if config.broker != before.broker or not same_limit:
+            self._disconnect("its settings have changed")
+        elif self._pump:
+            self._pump.subscribe()
+            self.reporter.go_online()
+
+    def stop(self) -> None:
+        if self._pump:
+            self._pump.say_farewell()
+        for addon in self._addons:
+            addon.close()
+        self.ledger.close()
+        log.info("stopped; %d messages are waiting", self.courier.waiting)
+
+    def _disconnect(self, cause: str) -> None:
+        pump, self._pump = self._pump, None
+        self.problems.report("broker", f"no connection to {self.config.broker.url}: {cause}")
+        self._backoff_s = min(2 * self._backoff_s, _LONGEST_BACKOFF_S)
+        if pump:
+            # A connection that fails at once, as when two gateways share a name, does not count.
+            if pump.online_for_s > 1:
+                self._backoff_s = _SHORTEST_BACKOFF_S
+            pump.abandon()
+        self._connect_at_s = time.monotonic() + self._backoff_s * random.uniform(0.5, 1)
+
+    def _tick(self) -> None:
+        if time.monotonic() >= self._watch_at_s:
+            self._watch_at_s = time.monotonic() + _WATCH_MODELS_EVERY_S
+            for stream in self._watcher.changed():
+                self._reload_model(stream)
+        now, pump = read_clocks(), self._pump
+        self.reporter.report(self.ledger.tick(now, bool(pump and pump.hears_devices)), now)
+        self.reporter.tick(now, pump.link.subscribed if pump else {})
+        progress = [addon.on_tick() for addon in self._addons]
+        if all(progress) and now.steady_s >= self._watchdog_at_s:
+            self._watchdog_at_s = now.steady_s + systemd.watchdog_period_s()
+            systemd.notify("WATCHDOG=1")
+        self._ticked_s = time.monotonic()
+        if pump:
+            pump.tend()
+
+    def _reload_model(self, stream: str) -> None:
+        try:
+            model = load_model(self.config, stream, self.problems)
+            self.replace(self.config, self.models | {stream: model})
+            self.problems.resolve(f"model {stream}")
+        except UserError as error:
+            self.problems.report(f"model {stream}", f"`{stream}` keeps its old model: {error}")

@@ -1,0 +1,120 @@
+"""The model card: the JSON in a model file that says how to feed it and read its answers."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from vitalgate_edge.errors import UserError
+
+METADATA_KEY = "vitalgate"
+FORMAT = 1
+NO_LABEL = "unknown"
+UNSEEN_CATEGORY = -1.0
+# Half an hour of two-lead ECG at 500 Hz; a larger window is a mistake or an attack on memory.
+MAX_INPUT_VALUES = 2_000_000
+
+Name = Annotated[str, Meta(min_length=1, max_length=256)]
+Positive = Annotated[float, Meta(ge=1e-9, le=1e9)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Input(Struct, frozen=True, omit_defaults=True):
+    """A column of a table, or a channel of a window."""
+
+    name: Name
+    unit: str | None = None
+    categories: tuple[str, ...] | None = None
+    """For a text column: the model takes the index in this list."""
+    rate_hz: Positive | None = None
+    """The channel's own rate in training, where that was below the window's."""
+    interval_s: Positive | None = None
+    """Set where a value is the time since the previous event: the seconds in one unit of it."""
+    may_be_flat: bool = False
+    """The channel often stood still for a whole window in training, so that is no fault."""
+
+
+class Window(Struct, frozen=True):
+    """How a stream of samples is cut."""
+
+    samples: Annotated[int, Meta(ge=2)]
+    hop: Annotated[int, Meta(ge=1)]
+    rate_hz: Positive
+    """Samples a second; for events, their typical rate."""
+    events: bool = False
+    """Samples are events, such as heartbeats: counted, and never resampled."""
+
+
+class Decision(Struct, frozen=True):
+    """How probabilities become a label and a status."""
+
+    weights: tuple[Positive, ...]
+    """The label is the class with the largest probability times weight."""
+    plausible_from: tuple[Share, ...] | None = None
+    """Conformal thresholds: a class at or above its own cannot be ruled out."""
+    coverage: Share | None = None
+    """The share of true classes that those thresholds are set to keep."""
+    detect: str | None = None
+    """The class that raises alarms."""
+    max_missing: Share = 0.5
+    """More than this share missing, of a record or of any channel of a window, is a poor signal."""
+
+
+class TestVector(Struct, frozen=True):
+    """A synthetic input, flattened, and the answer that the file gave when it was written."""
+
+    __test__ = False
+
+    x: list[float | None]
+    probabilities: list[float]
+
+
+class Card(Struct, frozen=True, kw_only=True):
+    """Everything about a model that is not in its graph."""
+
+    format: int = FORMAT
+    inputs: Annotated[tuple[Input, ...], Meta(min_length=1)]
+    classes: Annotated[tuple[Name, ...], Meta(min_length=2, max_length=1000)]
+    window: Window | None = None
+    decision: Decision
+    method: str
+    settings: dict[str, Any] = {}
+    holds_training_rows: bool | None = None
+    """Whether patients' rows can be read from the file; null where that is not known."""
+    performance: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+    test_vectors: tuple[TestVector, ...] = ()
+
+    def __post_init__(self) -> None:
+        names = [column.name for column in self.inputs]
+        if len(set(names)) < len(names) or len(set(self.classes)) < len(self.classes):
+            raise UserError("two inputs or two classes have the same name")
+        if NO_LABEL in self.classes:
+            raise UserError(f"the class name {NO_LABEL!r} is reserved; rename that class")
+        rule = self.decision
+        if {len(rule.weights), len(rule.plausible_from or rule.weights)} != {len(self.classes)}:
+            raise UserError("the decision rule needs one number for each class")
+        if rule.detect not in (None, *self.classes):
+            raise UserError(f"the class to detect, {rule.detect!r}, is not one of the classes")
+        if len(self.inputs) * (self.window.samples if self.window else 1) > MAX_INPUT_VALUES:
+            raise UserError(f"one input may hold at most {MAX_INPUT_VALUES:,} values")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """One row of the input `x`: (columns,) or (channels, samples)."""
+        return (len(self.inputs), self.window.samples) if self.window else (len(self.inputs),)
+
+
+class _Versioned(Struct):
+    format: int
+
+
+def read_card(text: str | bytes) -> Card:
+    """Parse and check a card, which is untrusted input."""
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).format
+        if version != FORMAT:
+            raise UserError(f"it has format {version}, and this vitalgate reads {FORMAT}: upgrade")
+        return msgspec.json.decode(text, type=Card)
+    except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
+        raise UserError(f"its card is not valid: {error}") from None

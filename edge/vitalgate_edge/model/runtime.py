@@ -1,0 +1,114 @@
+"""Load a model file, prove it on its test vectors, and run it."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import onnxruntime
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.audit import audit
+from vitalgate_edge.model.card import METADATA_KEY, read_card
+from vitalgate_edge.model.decision import Answers, decide
+
+MAX_MODEL_BYTES = 256 * 2**20
+MAX_WORKING_BYTES = 2**30
+PROBABILITY_TOLERANCE = 1e-4
+# A run's scratch memory grows with its batch, and past the CPU's cache a batch gains nothing.
+_VALUES_PER_RUN = 40_000
+_ROWS_PER_RUN = 256
+
+
+@cache
+def _limit_working_memory() -> None:
+    """All sessions draw on one arena, so that a small file cannot ask for all the memory."""
+    kind, place = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    onnxruntime.create_and_register_allocator(
+        onnxruntime.OrtMemoryInfo("Cpu", kind, 0, place),
+        onnxruntime.OrtArenaCfg({"max_mem": MAX_WORKING_BYTES}),
+    )
+
+
+def open_session(content: bytes) -> Any:
+    """An onnxruntime session that starts no threads and prints nothing."""
+    _limit_working_memory()
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(
+        content, options, providers=["CPUExecutionProvider"], enable_fallback=False
+    )
+
+
+def _as_x(rows: Array) -> dict[str, Array]:
+    return {"x": np.ascontiguousarray(rows, np.float32)}
+
+
+def run_in_batches(
+    session: Any, outputs: list[str], x: Array, feed: Callable[[Array], dict[str, Array]] = _as_x
+) -> list[Array]:
+    """Each output for all the rows of `x`, of which there is at least one."""
+    rows = max(1, min(_ROWS_PER_RUN, _VALUES_PER_RUN // x[0].size))
+    batches = [session.run(outputs, feed(x[at : at + rows])) for at in range(0, len(x), rows)]
+    return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+
+
+class Model:
+    """A model file that has passed its own test vectors on this machine."""
+
+    def __init__(self, content: bytes) -> None:
+        if len(content) > MAX_MODEL_BYTES:
+            raise UserError(f"it is larger than {MAX_MODEL_BYTES >> 20} MB")
+        audit(content)
+        self.digest = hashlib.sha256(content).hexdigest()[:8]
+        try:
+            self._session = open_session(content)
+            metadata = self._session.get_modelmeta().custom_metadata_map
+            outputs = {output.name for output in self._session.get_outputs()}
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise UserError(f"onnxruntime cannot load it: {error}") from None
+        if METADATA_KEY not in metadata:
+            raise UserError("it has no vitalgate card; wrap it with `vitalgate export`")
+        self.card = read_card(metadata[METADATA_KEY])
+        self._outputs = ["probabilities", *({"novelty"} & outputs)]
+        self._check_test_vectors()
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Read a model file, or raise a `UserError` that names it and the cause."""
+        try:
+            with Path(path).open("rb") as file:
+                return cls(file.read(min(Path(path).stat().st_size, MAX_MODEL_BYTES + 1)))
+        except OSError as error:
+            raise UserError(f"cannot read the model {path}: {error.strerror}") from None
+        except UserError as error:
+            raise UserError(f"cannot use the model {path}: {error}") from None
+
+    def run(self, x: Array) -> tuple[Array, Array | None]:
+        """Probabilities [rows, classes] and novelty [rows], for float32 `x` of at least one row."""
+        probabilities, *novelty = run_in_batches(self._session, self._outputs, x)
+        return probabilities, novelty[0].reshape(len(x)) if novelty else None
+
+    def diagnose(self, x: Array) -> Answers:
+        """Run the graph on [rows, columns] or [windows, channels, samples] and decide."""
+        x = np.asarray(x, np.float32)
+        return decide(self.card, x, *self.run(x))
+
+    def _check_test_vectors(self) -> None:
+        vectors = self.card.test_vectors
+        if not vectors:
+            raise UserError("its card has no test vectors")
+        try:
+            x = np.array([vector.x for vector in vectors], np.float32)
+            expected = np.array([vector.probabilities for vector in vectors])
+            found = self.diagnose(x.reshape(len(x), *self.card.shape)).probabilities
+            error = np.abs(found - expected.reshape(len(x), len(self.card.classes))).max()
+        except Exception as cause:  # as above
+            raise UserError(f"its test vectors do not fit its graph: {cause}") from None
+        if not error <= PROBABILITY_TOLERANCE:
+            raise UserError(f"it fails its test vectors (a probability is off by {error:.2g})")

@@ -1,0 +1,68 @@
+"""Check the times that a message holds, and turn them into seconds."""
+
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.config.mapping import Stamp
+from vitalgate_edge.errors import Refusal, UserError
+
+EARLIEST_S, LATEST_S = 946_684_800.0, 4_102_444_800.0  # the years 2000 and 2100
+_LONGEST_UPTIME_S = LATEST_S
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+class StampReader:
+    """Turns stamps into seconds. It never guesses a unit: an impossible time is refused."""
+
+    def __init__(self, stamp: Stamp) -> None:
+        self.stamp = stamp
+        self._epoch_s = EARLIEST_S if stamp.epoch == "2000" else 0
+        self._range_s = (0, _LONGEST_UPTIME_S) if stamp.epoch == "boot" else (EARLIEST_S, LATEST_S)
+        self._zone = _zone(stamp.zone) if stamp.zone else None
+
+    def one(self, value: object) -> float:
+        if isinstance(value, str):
+            time_s = self._from_text(value)
+        elif type(value) is float or (type(value) is int and abs(value) < 2**64):
+            time_s = value / _PER_SECOND[self.stamp.unit] + self._epoch_s
+        else:
+            raise Refusal(f"`{self.stamp.path}` is neither a number nor an ISO 8601 time")
+        if not self._range_s[0] <= time_s <= self._range_s[1]:
+            raise Refusal(
+                f"`{self.stamp.path}` cannot be right as {self.stamp.unit} since the "
+                f"{self.stamp.epoch} epoch: set the time's unit and epoch in the stream's config"
+            )
+        return time_s
+
+    def many(self, values: Sequence[Any]) -> Array:
+        """A time for each sample, of which there is at least one."""
+        if {float, int}.issuperset(map(type, values)):
+            self.one(min(values))
+            self.one(max(values))
+            times_s: Array = np.array(values, float) / _PER_SECOND[self.stamp.unit] + self._epoch_s
+        else:
+            times_s = np.array([self.one(value) for value in values])
+        if np.isnan(times_s).any():
+            raise Refusal(f"`{self.stamp.path}` holds NaN")
+        return times_s
+
+    def _from_text(self, text: str) -> float:
+        try:
+            moment = datetime.fromisoformat(text)
+            if zone := moment.tzinfo or self._zone:
+                return moment.replace(tzinfo=zone).timestamp()
+        except (ValueError, OverflowError):
+            raise Refusal(f"`{self.stamp.path}` is text, but not an ISO 8601 time") from None
+        raise Refusal(f"`{self.stamp.path}` has no time zone: send one, or set the time's zone")
+
+
+def _zone(name: str) -> tzinfo | None:
+    try:
+        return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
+    except (ValueError, ZoneInfoNotFoundError):
+        raise UserError(f"{name!r} is not a time zone, such as Europe/Paris or +01:00") from None

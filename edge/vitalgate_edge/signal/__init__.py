@@ -1,0 +1,1 @@
+"""From timed samples to windows. Training, `predict` and the daemon share it."""

@@ -1,0 +1,220 @@
+"""Cut samples into windows. Training, `predict` and the daemon all do it here.
+
+Only the samples and their times decide where a window falls, never how they were delivered.
+The fastest track leads: it sets each window's start and end, and the others supply that span.
+A span with the model's number of samples passes through untouched; any other is resampled.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.signal.resample import stretch
+from vitalgate_edge.signal.tracks import Track
+
+# Below this share of the rate in training, too much of the spectrum is gone to answer.
+MIN_RATE_SHARE = 0.7
+# A rate this close to the model's is the model's.
+_RATE_TOLERANCE = 0.004
+_SAMPLES_PER_STEP = 8192
+
+
+class Cut(NamedTuple):
+    """A window, or a stretch of signal from which none can be had."""
+
+    start_s: float
+    end_s: float
+    x: Array | None
+    """float32 [channels, samples]; None after a gap, or at a rate far too low."""
+
+
+class Signal(NamedTuple):
+    """Recorded channels that share a clock."""
+
+    channels: tuple[int, ...]
+    """Indices into the model's inputs."""
+    times_s: Array
+    values: Array
+    """[samples, channels]."""
+
+
+@dataclass(slots=True)
+class Windower:
+    """The windows of one wearer. Add samples to its tracks, then call `cut`."""
+
+    tracks: list[Track]
+    lead: int = 0
+    position: float = 0.0
+    """Where the next window starts in the lead track; fractional when it is being resampled."""
+    wake_s: float = -math.inf
+    """Until a track has a gap or reaches this time, `cut` would find nothing."""
+    gap_s: float | None = None
+    """When the last gap was announced, unless a window has been cut since."""
+    started: bool = False
+
+    @classmethod
+    def of(cls, tracks: list[Track]) -> "Windower":
+        return cls(tracks, min(range(len(tracks)), key=lambda i: tracks[i].period_s))
+
+    def cut(self, window: Window, inputs: Sequence[Input]) -> Iterator[Cut]:
+        """All the windows that are complete."""
+        lead = self.tracks[self.lead]
+        while True:
+            first = round(self.position)
+            stop = lead.breaks[0] if lead.breaks else len(lead.times)
+            if (last := _last_sample(window, lead, first, stop)) is not None:
+                if (cuts := self._cut_one(window, inputs, first, last)) is None:
+                    break
+                yield from cuts
+            elif lead.breaks:
+                self.position = lead.breaks.pop(0)
+                yield from self._gap(window, lead.times[stop])
+            else:
+                break
+        self._forget_the_past(window)
+
+    def restart(self, window: Window, time_s: float) -> list[Cut]:
+        """Empty every track, because what comes next cannot continue it."""
+        for track in self.tracks:
+            track.drop(len(track.times))
+        self.position, self.wake_s = 0.0, -math.inf
+        return self._gap(window, time_s)
+
+    def _gap(self, window: Window, time_s: float) -> list[Cut]:
+        # A broken signal is announced no more often than a whole one would be diagnosed.
+        if self.gap_s is not None and abs(time_s - self.gap_s) < window.hop / window.rate_hz:
+            return []
+        self.gap_s, self.started = time_s, True
+        return [Cut(time_s, time_s, None)]
+
+    def _cut_one(
+        self, window: Window, inputs: Sequence[Input], first: int, last: int
+    ) -> list[Cut] | None:
+        """Cut the lead's span, or skip past another track's gap. None means wait for samples."""
+        lead = self.tracks[self.lead]
+        start_s, end_s = lead.times[first], lead.times[last]
+        spans = []
+        for track in self.tracks:
+            span = (first, last) if track is lead else _follow(window, track, start_s, end_s)
+            if span is None:
+                return None
+            if isinstance(span, float):
+                self.position = bisect_left(lead.times, span - lead.period_s / 2, first + 1)
+                lead.breaks = [index for index in lead.breaks if index > self.position]
+                return self._gap(window, span) if self.started and self.gap_s is None else []
+            spans.append(span)
+        self.position += window.hop * max(1, last - first) / (window.samples - 1)
+        self.gap_s, self.started = None, True
+        return [Cut(start_s, end_s, self._assemble(window, inputs, spans))]
+
+    def _assemble(
+        self, window: Window, inputs: Sequence[Input], spans: list[tuple[int, int]]
+    ) -> Array | None:
+        parts = []
+        for track, (first, last) in zip(self.tracks, spans, strict=True):
+            share = (inputs[track.channels[0]].rate_hz or window.rate_hz) / window.rate_hz
+            if (
+                last + 1 - first < int(MIN_RATE_SHARE * share * window.samples)
+                and not window.events
+            ):
+                return None
+            parts.append(stretch(track.read(first, last), window.samples))
+        if len(parts) == 1:
+            return parts[0]
+        x = np.empty((len(inputs), window.samples), np.float32)
+        for track, part in zip(self.tracks, parts, strict=True):
+            x[track.channels, :] = part
+        return x
+
+    def _forget_the_past(self, window: Window) -> None:
+        lead = self.tracks[self.lead]
+        if not lead.times:
+            return
+        # Each track keeps its newest sample, against which the next gap is measured.
+        # An even number goes, so that rounding `position` does not depend on when this runs.
+        if used := min(int(self.position), len(lead.times) - 1) & ~1:
+            lead.drop(used)
+            self.position -= used
+        start_s = lead.times[min(round(self.position), len(lead.times) - 1)]
+        for track in self.tracks:
+            if track is not lead:
+                track.drop(max(0, bisect_left(track.times, start_s - track.period_s) - 1))
+        if not window.events:
+            slack_s = max(track.jitter_s + track.period_s for track in self.tracks)
+            lasts_s = (window.samples - 1) / window.rate_hz * (1 - _RATE_TOLERANCE)
+            self.wake_s = start_s + lasts_s - slack_s
+
+
+def _last_sample(window: Window, track: Track, first: int, stop: int) -> int | None:
+    """Where a window from `first` ends, or None if it does not end before `stop`."""
+    counted = first + window.samples - 1
+    if window.events or first >= stop:
+        return counted if counted < stop else None
+    times, lasts_s = track.times, (window.samples - 1) / window.rate_hz
+    due_s = times[first] + lasts_s
+    exact_s = max(1 / window.rate_hz, _RATE_TOLERANCE * lasts_s)
+    if counted < stop:
+        off_s = abs(times[counted] - due_s)
+        if off_s <= exact_s or off_s <= min(track.jitter_s, 3 * _wobble_s(track, first, counted)):
+            return counted
+    elif track.period_s * window.rate_hz < 1.1 and (
+        times[stop - 1] <= due_s + max(exact_s, track.jitter_s)
+    ):
+        return None  # it may yet prove to be jitter
+    # The nearest sample, judged without waiting for the one after it.
+    before = bisect_left(times, due_s, first + 1, stop) - 1
+    step_s = (times[before] - times[first]) / (before - first) if before > first else track.period_s
+    nearest = before if due_s - times[before] <= step_s / 2 else before + 1
+    return nearest if nearest < stop else None
+
+
+def _wobble_s(track: Track, first: int, last: int) -> float:
+    """How far the stamps stray from a steady clock. A drifting clock is still a steady one."""
+    times_s = np.frombuffer(track.times[first : last + 1])
+    return float(np.abs(times_s - np.linspace(times_s[0], times_s[-1], len(times_s))).max())
+
+
+def _follow(
+    window: Window, track: Track, start_s: float, end_s: float
+) -> tuple[int, int] | float | None:
+    """A track's samples for a span; or when it resumes, if it lacks them; or None to wait."""
+    times = track.times
+    first = bisect_left(times, start_s - track.period_s / 2)
+    if first == len(times):
+        return None
+    if (first == 0 or first in track.breaks) and times[first] > start_s + 0.75 * track.period_s:
+        return float(times[first])
+    stop = track.stop_after(first)
+    if window.events:
+        timed = bisect_left(times, end_s - track.period_s / 10, first, stop)
+        last = timed if timed < stop else None
+    else:
+        last = _last_sample(window, track, first, stop)
+    if last is not None:
+        return first, last
+    return float(times[stop]) if stop < len(times) else None
+
+
+def cut_recording(
+    window: Window, inputs: Sequence[Input], signals: Sequence[Signal]
+) -> Iterator[Cut]:
+    """The windows that the daemon would cut from these samples, whose times must not decrease."""
+    order = [np.argsort(signal.channels) for signal in signals]
+    tracks = [Track.of(window, inputs, tuple(sorted(signal.channels))) for signal in signals]
+    windower = Windower.of(tracks)
+    # Step through time, so that the buffers stay small.
+    limits_s = [*signals[windower.lead].times_s[_SAMPLES_PER_STEP::_SAMPLES_PER_STEP], math.inf]
+    edges = [[0, *np.searchsorted(signal.times_s, limits_s)] for signal in signals]
+    for step in range(len(limits_s)):
+        for track, signal, columns, edge in zip(tracks, signals, order, edges, strict=True):
+            if edge[step] < edge[step + 1]:
+                part = slice(edge[step], edge[step + 1])
+                values = np.asarray(signal.values[part][:, columns], np.float32)
+                track.extend(np.asarray(signal.times_s[part], float), values.tobytes())
+        yield from windower.cut(window, inputs)

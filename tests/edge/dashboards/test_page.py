@@ -1,0 +1,81 @@
+"""The live page in Chromium."""
+
+import os
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.edge.dashboards.support import ILL, UNREADABLE, WEB, WELL, chromium, page_url, send
+from tests.support.models import toy_model
+
+MARKUP = "<img src=x onerror=alert(1)>&amp;\"'"
+PHONE = {"width": 360, "height": 740}
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+def test_markup_stays_text_and_fits_a_phone(browser, broker, gateway_with):
+    model = toy_model(classes=(f"<b>{'ill' * 40}</b>", "well"))
+    gateway, client = gateway_with(WEB, model, name="<i>" + "ward" * 15).start(), broker.client()
+    send(client, MARKUP, ILL, ILL, b"junk")
+    send(client, "W" * 128, WELL, b"junk")
+    send(client, "loose", UNREADABLE)
+    with browser.new_page(viewport=PHONE) as page:
+        complaints, requests = [], []
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda complaint: complaints.append(complaint))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(page_url(gateway))
+        expect(page.locator(".device")).to_have_text([MARKUP, "loose", "W" * 128])
+        expect(page.locator(".label")).to_contain_text(["<b>ill", "Poor signal", "well"])
+        expect(page.locator(".probability")).to_have_text(["95%", "", "95%"])
+        expect(page.locator("#episodes .who")).to_have_text([MARKUP])
+        expect(page.locator("#rejections .who")).to_have_text(["W" * 128, MARKUP])
+        assert page.locator(".newest").first.get_attribute("d") == "M100,5h0"
+        assert page.locator("main img, .wearer b, h1 i").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+        assert complaints == []
+        assert all(url.startswith(page_url(gateway)) for url in requests)
+
+
+def test_an_alarm_among_a_thousand_wearers_comes_first(browser, broker, gateway_with):
+    token = "a-token-for-the-browser"
+    gateway = gateway_with(f'{WEB}token_env = "TOKEN"').start(env=os.environ | {"TOKEN": token})
+    client = broker.client()
+    for number in range(999):
+        send(client, f"p{number:03}", WELL)
+    send(client, "p999", ILL, ILL)
+    with browser.new_page(http_credentials={"username": "any", "password": token}) as page:
+        page.goto(page_url(gateway))
+        expect(page.locator("nav b")).to_have_text(["1", "0", "0", "999"])
+        expect(page.locator("#shown")).to_have_text("48 of 1,000")
+        expect(page.locator(".device").first).to_have_text("p999")
+        page.click("#more")
+        expect(page.locator(".wearer")).to_have_count(144)
+        page.fill("#search", "p512")
+        expect(page.locator(".device")).to_have_text(["p512"])
+        page.click("nav [data-group=alarm]")
+        expect(page.locator("#nobody")).to_have_text("No wearer matches.")
+
+
+def test_it_says_when_nothing_is_current_and_recovers(browser, broker, gateway_with):
+    gateway = gateway_with(WEB).start()
+    with browser.new_page() as page:
+        page.goto(page_url(gateway))
+        link, banner = page.locator("#link"), page.get_by_role("alert")
+        expect(link).to_have_text("Live")
+        gateway.process.send_signal(signal.SIGSTOP)  # requests now hang, as on a dead network
+        expect(banner).to_contain_text("lost the gateway. Nothing below is current.")
+        expect(page).to_have_title("Offline · vitalgate")
+        gateway.process.send_signal(signal.SIGCONT)
+        expect(banner).to_be_hidden()
+        broker.stop()
+        expect(banner).to_contain_text("no connection to its broker")
+        gateway.kill()
+        expect(link).to_have_text("Offline")

@@ -1,0 +1,65 @@
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from tests.edge.dashboards.support import ILL, UNREADABLE, WELL, send
+from tests.support.broker import wait_until
+from tests.support.core import Core
+from tests.support.models import toy_model
+from vitalgate_edge.dashboards.schemas import MESSAGES, write_schemas
+
+ROOT = Path(__file__).parents[3]
+SCHEMAS = ROOT / "docs" / "schemas"
+
+
+def validator(kind):
+    return Draft202012Validator(json.loads((SCHEMAS / f"{kind}.json").read_text()))
+
+
+def test_the_committed_schemas_are_current(tmp_path):
+    def contents(folder):
+        return {path.name: path.read_text() for path in folder.iterdir()}
+
+    write_schemas(tmp_path)
+    fix = "run `python -m vitalgate_edge.dashboards.schemas docs/schemas`"
+    assert contents(SCHEMAS) == contents(tmp_path), fix
+    for kind in MESSAGES:
+        Draft202012Validator.check_schema(validator(kind).schema)
+
+
+def test_all_that_a_daemon_publishes_is_valid(broker, gateway_with):
+    client = broker.client("vitalgate/#")
+    gateway = gateway_with(f'[home_assistant]\n[updates]\nkeys = ["ed25519:{"58" + "66" * 31}"]')
+    gateway.start()
+    send(client, "p1", ILL, ILL, WELL, WELL, WELL, b"junk", UNREADABLE)
+
+    def kinds():
+        return {message.topic.split("/")[2] for message in client.messages[:]}
+
+    wait_until(lambda: kinds() >= set(MESSAGES))
+    gateway.stop()
+    assert kinds() == {*MESSAGES, "status"}
+    for kind in MESSAGES:
+        for message in client.heard(f"vitalgate/g/{kind}/#"):
+            validator(kind).validate(message)
+
+
+@pytest.mark.parametrize("fault", [{"p_ill": 1.5}, {"p_ill": "1"}, {"status": "fine"}, {"x": 1}])
+def test_a_wrong_diagnosis_is_invalid(fault):
+    (diagnosis,) = Core(toy_model()).send(ILL).said()
+    assert validator("diagnosis").is_valid(diagnosis)
+    assert not validator("diagnosis").is_valid(diagnosis | fault)
+
+
+def test_the_telegraf_config_names_every_string():
+    """Telegraf drops the others in silence."""
+    core = Core(toy_model()).send_all([ILL, ILL], every_s=1)
+    config = tomllib.loads((ROOT / "deploy" / "dashboards" / "telegraf.conf").read_text())
+    for consumer in config["inputs"]["mqtt_consumer"]:
+        message = core.said(consumer["topics"][0].split("/")[2])[0]
+        strings = {key for key, value in message.items() if isinstance(value, str)}
+        assert strings == {*consumer["tag_keys"], *consumer["json_string_fields"]}
+        assert message[consumer["json_time_key"]] > 1e9

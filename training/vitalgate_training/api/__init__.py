@@ -1,0 +1,1 @@
+"""What users ask for: train, evaluate, export and predict."""

@@ -1,0 +1,121 @@
+"""`evaluate`: cross-validate methods, or score a finished file on new data."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.files import write_atomically
+from vitalgate_edge.model import Model
+from vitalgate_export.writing import check_writable
+from vitalgate_training.console import tell
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.folds import split
+from vitalgate_training.datasets.loading import DataOptions
+from vitalgate_training.evaluation.outcomes import positive_class
+from vitalgate_training.evaluation.report import render_report
+from vitalgate_training.evaluation.scoring import Evaluation
+from vitalgate_training.evaluation.trials import cross_validate, try_model
+from vitalgate_training.features.encoding import encode
+from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
+from vitalgate_training.fitting.parallel import on_cluster
+from vitalgate_training.fitting.preparing import (
+    Data,
+    class_named,
+    labelled_rows,
+    load,
+    make_recipes,
+    training_data,
+)
+from vitalgate_training.methods import DEFAULT_METHOD, METHODS
+
+DEFAULT_FOLDS = 5
+
+
+def evaluate(
+    data: Data,
+    *,
+    method: str | Sequence[str] | None = None,
+    model: str | os.PathLike[str] | None = None,
+    report: str | os.PathLike[str] | None = None,
+    folds: int = DEFAULT_FOLDS,
+    settings: Mapping[str, Any] | None = None,
+    min_sensitivity: float | None = None,
+    coverage: float = DEFAULT_COVERAGE,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    **data_options: Any,
+) -> list[dict[str, Any]]:
+    """The scores of each method, as `vitalgate evaluate --json` prints them.
+
+    The arguments are that command's options; `data_options` are fields of `DataOptions`.
+    """
+    options, explain = DataOptions(**data_options), report is not None
+    if report is not None:
+        check_writable(Path(report), sources=[data, model])
+    if model is None:
+        aims = Aims(options.detect, min_sensitivity, coverage)
+        with on_cluster(scheduler):
+            named = [method] if isinstance(method, str) else method or [DEFAULT_METHOD]
+            dataset = training_data(data, options)
+            evaluation = _of_methods(
+                dataset, named, settings or {}, aims, folds, seed, jobs, explain
+            )
+    elif method or settings or min_sensitivity or coverage != DEFAULT_COVERAGE:
+        raise UserError(
+            "--model scores a file as it is: leave out --method, --set, --min-sensitivity "
+            "and --coverage"
+        )
+    else:
+        evaluation = _of_model(Model.load(Path(model)), data, options, seed, explain)
+    if report is not None:
+        title = Path(data).resolve().name if isinstance(data, str | os.PathLike) else "data"
+        write_atomically(Path(report), render_report(evaluation, title).encode())
+    return evaluation.scores
+
+
+def _of_methods(
+    dataset: Dataset,
+    named: Sequence[str],
+    settings: Mapping[str, Any],
+    aims: Aims,
+    n_folds: int,
+    seed: int,
+    jobs: int | None,
+    explain: bool,
+) -> Evaluation:
+    methods = [each for name in named for each in (METHODS if name == "all" else [name])]
+    recipes = make_recipes(methods, dataset, settings, aims, seed)
+    labels = np.asarray(dataset.labels)
+    folds = split(labels, dataset.groups, n_folds, seed)
+    features, trials = encode(dataset), []
+    for recipe in recipes:
+        try:
+            trials.append(
+                cross_validate(dataset, features, recipe, folds, explain=explain, jobs=jobs)
+            )
+        except UserError as refusal:
+            # `all` means all that can take this data.
+            if recipe.method in named or not trials:
+                raise
+            tell(f"left out {recipe.method}: {refusal}")
+    classes = np.unique(labels).tolist()
+    validation = f"{len(folds)}-fold cross-validation by {dataset.grouped_by}"
+    positive = positive_class(classes, recipes[0].aims.detect)
+    return Evaluation(dataset, classes, positive, validation, trials, seed)
+
+
+def _of_model(
+    model: Model, data: Data, options: DataOptions, seed: int, explain: bool
+) -> Evaluation:
+    card, classes = model.card, list(model.card.classes)
+    labelled = labelled_rows(load(data, options, card))
+    dataset, trial = try_model(model, labelled, explain=explain, seed=seed)
+    if n_left_out := len(labelled.x) - len(dataset.x):
+        tell(f"left out {n_left_out:,} rows, for which the model gives no probabilities")
+    positive = positive_class(classes, class_named(options.detect or card.decision.detect, classes))
+    return Evaluation(dataset, classes, positive, f"model file {model.digest}", [trial], seed)

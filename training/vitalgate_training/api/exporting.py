@@ -1,0 +1,153 @@
+"""`export`: from a user's own fitted model to one verified model file."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import Card, Decision
+from vitalgate_export.adapters import Adapter, adapt
+from vitalgate_export.adapters.outputs import Outputs
+from vitalgate_export.graph import Graph
+from vitalgate_export.writing import check_writable, finish, write_model
+from vitalgate_training.api.examples import example_rows
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.loading import DataOptions
+from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
+from vitalgate_training.evaluation.summary import card_performance
+from vitalgate_training.fitting.decision_rule import (
+    DEFAULT_COVERAGE,
+    Aims,
+    fit_rule,
+    max_missing,
+    rule_without_evidence,
+)
+from vitalgate_training.fitting.familiarity import Familiarity
+from vitalgate_training.fitting.preparing import class_named, labelled_rows
+from vitalgate_training.readers.names import listed
+
+
+def export(
+    model: Any,
+    data: Any,
+    output: str | os.PathLike[str],
+    *,
+    classes: Sequence[str] | None = None,
+    outputs: str | None = None,
+    held_out: bool = False,
+    allow_pickle: bool = False,
+    min_sensitivity: float | None = None,
+    coverage: float = DEFAULT_COVERAGE,
+    **data_options: Any,
+) -> Card:
+    """Wrap a model, prove the graph on `data`, write it, and return its card.
+
+    `model` is a scikit-learn classifier, a torch module, an ONNX model, or the path of one. `data`
+    is a path, a frame, an array or a `Dataset`. The rest are the options of `vitalgate export`.
+    """
+    options = DataOptions(**data_options)
+    aims = Aims(options.detect, min_sensitivity, coverage)
+    if not held_out and (min_sensitivity or coverage != DEFAULT_COVERAGE):
+        raise UserError(
+            "--min-sensitivity and --coverage need rows that the model never saw; "
+            "give such DATA, and say --held-out"
+        )
+    check_writable(Path(output), sources=[model, data])
+    adapter = adapt(model, allow_pickle)
+    # The model's classes are fixed, so --detect only names the one that alarms.
+    dataset = example_rows(data, adapter.columns, replace(options, detect=None))
+    dataset = labelled_rows(dataset) if held_out else dataset
+    answers = _answers(adapter, dataset.x, dataset)
+    dataset = replace(dataset, x=dataset.x.astype(np.float32))
+    form = Outputs.judged(answers, "probabilities" if adapter.transparent else outputs)
+    unsorted = form.probabilities(answers)
+    names = _class_names(classes, adapter.classes, dataset.labels, unsorted)
+    order = np.argsort(names)
+    probabilities, names = unsorted[:, order], sorted(names)
+
+    aims = replace(aims, detect=class_named(aims.detect, names))
+    rule, performance = _rule(dataset, probabilities, names, aims, held_out)
+    familiarity = Familiarity(dataset.window, dataset.inputs)
+    familiarity.fit(dataset.x, probabilities.argmax(1), dataset.groups)
+    graph = Graph(dataset.x.shape[1:])
+    answer = form.to_graph(adapter.to_graph(graph.x, dataset.inputs)).take(order)
+    proto = finish(answer, familiarity.to_graph(graph.x))
+    card = Card(
+        inputs=dataset.inputs,
+        classes=tuple(names),
+        window=dataset.window,
+        decision=msgspec.structs.replace(rule, max_missing=_max_missing(adapter, dataset)),
+        method=adapter.name,
+        holds_training_rows=graph.holds_training_rows if adapter.transparent else None,
+        performance=performance,
+    )
+    novelty = familiarity.novelty(dataset.x)
+    return write_model(Path(output), proto, card, dataset.x, probabilities, novelty)
+
+
+def _answers(adapter: Adapter, x: Array, dataset: Dataset) -> Array:
+    try:
+        return adapter.answer(x, dataset.inputs).astype(float).reshape(len(x), -1)
+    except Exception as error:  # the user's model can raise anything
+        raise UserError(
+            f"the model cannot answer this data: {error}\nIt was given the shape {x.shape}, from "
+            f"{listed([column.name for column in dataset.inputs])}; see --columns and --ignore"
+        ) from error
+
+
+def _class_names(
+    given: Sequence[str] | None, own: list[str] | None, labels: Array | None, probabilities: Array
+) -> list[str]:
+    """A name for each output: those given, or the model's own, or else the data's."""
+    n_classes = probabilities.shape[1]
+    numbers = [str(number) for number in range(n_classes)]
+    known = [] if labels is None else sorted(set(labels.tolist()) - {""})
+    if given is not None:
+        if len(given) != n_classes:
+            raise UserError(f"--classes has {len(given)} names, and the model {n_classes} classes")
+        return [str(name) for name in given]
+    if own not in (None, numbers) or set(known) <= set(numbers):
+        return own or numbers
+    # The outputs are only numbered. Encoders number labels in sorted order, but that is a guess,
+    # so it must also be the pairing that agrees best with the data.
+    if len(known) == n_classes:
+        agreement = [probabilities[labels == name].mean(0) for name in known]
+        if (linear_sum_assignment(agreement, maximize=True)[1] == np.arange(n_classes)).all():
+            return known
+    raise UserError(
+        f"the model's {n_classes} outputs have no names, and do not follow the sorted labels "
+        f"({listed(known)}); name them in order with --classes"
+    )
+
+
+def _rule(
+    dataset: Dataset, probabilities: Array, classes: list[str], aims: Aims, held_out: bool
+) -> tuple[Decision, dict[str, Any]]:
+    """The decision rule and the card's scores. Rows that the model has seen give no scores."""
+    # The class shares as the model sees them: even ones, if it was trained to weigh them equally.
+    priors = np.ones(len(classes)) if dataset.labels is None else probabilities.mean(0) + 1e-6
+    if not held_out:
+        return rule_without_evidence(priors, aims.detect), {}
+    y = label_indices(dataset, classes)
+    rule = fit_rule(probabilities, y, dataset.groups, priors, classes, aims)
+    outcomes = Outcomes.decided(y, dataset.groups, probabilities, rule)
+    validation = "on held-out rows, which also set the decision rule"
+    return rule, card_performance(outcomes, classes, aims.detect, validation, seed=0)
+
+
+def _max_missing(adapter: Adapter, dataset: Dataset) -> float:
+    """A model that is not known to cope with a missing value is never trusted with one."""
+    if np.isnan(dataset.x).any():
+        return max_missing(dataset.x)
+    try:
+        blank = _answers(adapter, np.full_like(dataset.x[:1], np.nan), dataset)
+    except UserError:
+        return 0
+    return max_missing(dataset.x) if adapter.transparent and np.isfinite(blank).all() else 0

@@ -1,0 +1,67 @@
+"""A model's answer to each record or window of a file, as CSV."""
+
+import csv
+import re
+from itertools import chain
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.model import Model
+from vitalgate_edge.model.card import NO_LABEL
+from vitalgate_edge.model.decision import STATUSES
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.loading import DataOptions, stream_for_model
+
+_ROWS_PER_WRITE = 10_000
+# A spreadsheet runs a cell that starts so, unless it is a number, a bare sign or a grade like ++.
+_FORMULA = re.compile(r"(?![+-]+$|[+-]\d+(?:\.\d+)?$)(?:\s*[=+\-@]|[\t\r])")
+
+
+def write_predictions(model: Model, path: Path, options: DataOptions, output: TextIO) -> None:
+    """A folder is read and answered a recording at a time."""
+    blocks = (
+        _columns(model, part, slice(start, start + _ROWS_PER_WRITE))
+        for part in stream_for_model(path, model.card, options)
+        for start in range(0, len(part.x), _ROWS_PER_WRITE)
+    )
+    # In a folder, the header waits for the first labels, which a later recording may bring.
+    waiting = []
+    for block in blocks:
+        waiting.append(block)
+        if "truth" in block or not path.is_dir():
+            break
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(header := list(waiting[-1]))
+    for block in chain(waiting, blocks):
+        blank = [""] * len(block["status"])
+        writer.writerows(zip(*(block.get(name, blank) for name in header), strict=True))
+
+
+def _columns(model: Model, part: Dataset, rows: slice) -> dict[str, list[Any]]:
+    x, classes = part.x[rows], model.card.classes
+    answers = model.diagnose(x)
+    unanswered: Array = np.asarray(~np.isfinite(answers.probabilities).all(1))
+    if part.window is not None:
+        unanswered |= np.isnan(x).all((1, 2))
+    columns = {
+        "status": np.array(STATUSES)[answers.status_index].tolist(),
+        "label": _as_text(np.array([*classes, NO_LABEL])[answers.label_index]),
+    }
+    for name, probabilities in zip(classes, answers.probabilities.T, strict=True):
+        pairs = zip(probabilities.tolist(), unanswered.tolist(), strict=True)
+        columns[f"p_{name}"] = ["" if none else f"{p:.7g}" for p, none in pairs]
+    if part.recordings is not None and part.time_s is not None:
+        columns["recording"] = _as_text(part.recordings[rows])
+        columns["time"] = [round(time_s, 6) for time_s in part.time_s[rows].tolist()]
+    if part.labels is not None:
+        columns["truth"] = _as_text(part.labels[rows])
+    return columns
+
+
+def _as_text(cells: Array) -> list[str]:
+    texts = cells.tolist()
+    guarded = {text: f"'{text}" if _FORMULA.match(text) else text for text in set(texts)}
+    return [guarded[text] for text in texts]

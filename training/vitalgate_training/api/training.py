@@ -1,0 +1,80 @@
+"""`train`: from labelled data to one verified model file."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import Card
+from vitalgate_export.writing import check_writable, write_model
+from vitalgate_training.console import tell
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.folds import split
+from vitalgate_training.datasets.loading import DataOptions
+from vitalgate_training.evaluation.outcomes import Outcomes
+from vitalgate_training.evaluation.summary import card_performance
+from vitalgate_training.features.encoding import encode
+from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
+from vitalgate_training.fitting.pipeline import FittedPipeline, HeldOut, Recipe, fit_pipeline
+from vitalgate_training.fitting.preparing import Data, make_recipes, training_data
+from vitalgate_training.methods import DEFAULT_METHOD
+
+_RULE_FOLDS = 5
+
+
+def train(
+    data: Data,
+    output: str | os.PathLike[str],
+    *,
+    method: str = DEFAULT_METHOD,
+    settings: Mapping[str, Any] | None = None,
+    min_sensitivity: float | None = None,
+    coverage: float = DEFAULT_COVERAGE,
+    seed: int = 0,
+    jobs: int | None = None,
+    **data_options: Any,
+) -> Card:
+    """Fit a method, prove the exported graph on the training rows, write it, and return its card.
+
+    The arguments are the options of `vitalgate train`; `data_options` are fields of `DataOptions`.
+    """
+    options = DataOptions(**data_options)
+    aims = Aims(options.detect, min_sensitivity, coverage)
+    check_writable(Path(output), sources=[data])
+    dataset = training_data(data, options)
+    (recipe,) = make_recipes([method], dataset, settings or {}, aims, seed)
+    features = encode(dataset)
+    fitted = fit_pipeline(dataset, features, recipe, jobs)
+    performance = _performance(fitted, recipe, dataset)
+    graph, holds_training_rows = fitted.to_onnx(dataset)
+    card = msgspec.structs.replace(
+        fitted.card, holds_training_rows=holds_training_rows, performance=performance
+    )
+    x = np.ascontiguousarray(dataset.x[:, fitted.kept_inputs], np.float32)
+    return write_model(
+        Path(output), graph, card, x, fitted.probabilities(features), fitted.familiarity.novelty(x)
+    )
+
+
+def _performance(fitted: FittedPipeline, recipe: Recipe, dataset: Dataset) -> Any:
+    """Scores of the held-out answers, each calibrated and decided without its own group."""
+    held_out, classes = fitted.held_out, list(fitted.card.classes)
+    if held_out.tested(len(classes)).sum() < 2:
+        lack = f"two classes must each occur in more than one {dataset.grouped_by}"
+        if recipe.aims.min_sensitivity is not None:
+            raise UserError(f"--min-sensitivity cannot be measured: {lack}; add data, or omit it")
+        tell(f"the model is untested, and its card has no scores: {lack}")
+        return {}
+    raw, y, groups = held_out.probabilities, held_out.y, held_out.groups
+    folds, parts = split(y, groups, _RULE_FOLDS, recipe.seed), []
+    for others, rows in folds:
+        rest = HeldOut(raw[others], y[others], groups[others])
+        calibration, rule = rest.calibrate(classes, recipe.aims)
+        parts.append(Outcomes.decided(y[rows], groups[rows], calibration.apply(raw[rows]), rule))
+    outcomes = Outcomes.pooled(parts, [rows for _, rows in folds])
+    validation = f"cross-validated by {dataset.grouped_by}"
+    return card_performance(outcomes, classes, recipe.aims.detect, validation, recipe.seed)

@@ -1,0 +1,1 @@
+"""From tables and recordings to labelled examples."""

@@ -1,0 +1,63 @@
+"""From the labels in the data to a model's classes."""
+
+from collections.abc import Iterable
+
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import NO_LABEL, Card
+from vitalgate_edge.model.categories import text_key
+from vitalgate_training.console import tell
+from vitalgate_training.readers.names import listed
+
+
+class Classes:
+    """Names each label's class, in one spelling however many files the labels come from."""
+
+    def __init__(self, detect: str | None, known: Iterable[str] = (), rest: str = "") -> None:
+        self.detect = None if detect is None else text_key(str(detect))
+        self.rest = rest or f"not_{detect}"
+        """The class of every label but the detected one."""
+        self._spellings = {text_key(name): name for name in known}
+        self._rest_is_a_label = bool(rest) and text_key(rest) != f"not_{self.detect}"
+
+    @classmethod
+    def of_card(cls, card: Card) -> "Classes":
+        detect = card.decision.detect
+        if detect is None or len(card.classes) > 2:
+            return cls(None, card.classes)
+        return cls(detect, card.classes, next(name for name in card.classes if name != detect))
+
+    def of(self, label: str) -> str:
+        key = text_key(label)
+        if self._rest_is_a_label and key not in self._spellings:
+            tell(f"the model has no class {label!r}; counting it as {self.rest!r}")
+        spelling = self._spellings.setdefault(key, label)
+        return spelling if self.detect in (None, key) else self.rest
+
+    def final_names(self) -> dict[str, str]:
+        """For training, once every label is in: check the classes, and name the rest for good."""
+        labels = sorted(self._spellings.values())
+        if self.detect is not None and self.detect not in self._spellings:
+            raise UserError(f"--detect names no class of the data, which has {listed(labels, 30)}")
+        final = {label: label for label in labels}
+        if self.detect is not None:
+            detected = self._spellings[self.detect]
+            others = [label for label in labels if label != detected]
+            rest = others[0] if len(others) == 1 else f"not_{detected}"
+            final = {detected: detected, self.rest: rest}
+        if NO_LABEL in map(text_key, final.values()):
+            raise UserError(
+                f"the class name {NO_LABEL!r} is reserved; rename it with --relabel "
+                f"{NO_LABEL}=other, or leave those rows out with --relabel {NO_LABEL}="
+            )
+        return final
+
+
+def check_classes(classes: Iterable[str], rows: int, source: object) -> None:
+    names = sorted(set(classes))
+    if len(names) < 2:
+        raise UserError(f"training needs two classes, and {source} has {listed(names) or 'none'}")
+    if len(names) > max(20, rows / 2) or len(names) > 1000:
+        raise UserError(
+            f"the {rows:,} labels of {source} have {len(names):,} different values, so they are "
+            "not classes; check --target, or merge them with --relabel"
+        )

@@ -1,0 +1,117 @@
+"""A table's rows as a `Dataset`."""
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import Card, Input
+from vitalgate_edge.model.categories import Categories
+from vitalgate_training.console import tell
+from vitalgate_training.datasets import groups
+from vitalgate_training.datasets.classes import Classes, check_classes
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.leaks import stop_at, why_not_a_feature
+from vitalgate_training.readers.names import listed
+from vitalgate_training.readers.options import DataOptions
+from vitalgate_training.readers.table import Table, Texts
+from vitalgate_training.readers.tables import Roles
+
+_MAX_NAME_LENGTH = 256
+
+
+def for_training(table: Table, options: DataOptions, features: list[int] | None = None) -> Dataset:
+    table, labels, classes = rows_with_classes(table, options)
+    roles = Roles(table, options)
+    features = features or roles.features()
+    categorical = set(table.names.select(options.categorical, "--categorical"))
+    vouched = set(table.names.select(options.keep, "--keep"))
+    labelings = [labels.codes, classes.codes] if options.detect else [labels.codes]
+    subjects = people.codes if (people := roles.subjects()) else None
+
+    x = np.empty((len(table), len(features)), np.float32, order="F")
+    inputs: list[Input] = []
+    empty, faults = [], {}
+    for column in features:
+        name = table.names[column]
+        values = table.texts(column) if column in categorical else table.values(column)
+        categories = values.names if isinstance(values, Texts) else None
+        numbers = values.as_numbers() if isinstance(values, Texts) else values
+        if np.isnan(numbers).all():
+            empty.append(name)
+            continue
+        if table.names.find(name) != column or len(name) > _MAX_NAME_LENGTH:
+            raise UserError(f"{table.source}: give column {column + 1} a name with --rename")
+        if column not in vouched:
+            faults[name] = why_not_a_feature(
+                name, numbers, categories, labelings, subjects, len(features)
+            )
+        x[:, len(inputs)] = numbers
+        inputs.append(Input(name, table.units.get(column), categories))
+    stop_at(faults, table.source)
+    if not inputs:
+        raise UserError(f"{table.source} has no feature with a value; check --ignore and --columns")
+    if empty:
+        tell(f"left out the columns that have no value: {listed(empty)}")
+    x = np.ascontiguousarray(x[:, : len(inputs)])
+    return as_dataset(x, tuple(inputs), classes, roles)
+
+
+def for_model(table: Table, card: Card, options: DataOptions) -> Dataset:
+    columns = [table.names.find(wanted.name) for wanted in card.inputs]
+    absent = [wanted.name for wanted, at in zip(card.inputs, columns, strict=True) if at is None]
+    if absent and not (table.sparse and all(name.startswith("feature_") for name in absent)):
+        raise UserError(
+            f"{table.names.lacks(absent)}, which the model needs; see --rename and --names"
+        )
+    x = np.zeros((len(table), len(columns)), np.float32)
+    for place, (wanted, column) in enumerate(zip(card.inputs, columns, strict=True)):
+        if column is not None and wanted.categories:
+            x[:, place] = _category_indices(table.texts(column), wanted.categories)
+        elif column is not None:
+            x[:, place] = table.numbers(column)
+    roles = Roles(table, options)
+    return as_dataset(x, card.inputs, model_classes(roles, card), roles)
+
+
+def rows_with_classes(table: Table, options: DataOptions) -> tuple[Table, Texts, Texts]:
+    """The rows that have a label; those labels; and their classes after `--detect`."""
+    roles = Roles(table, options)
+    if (labels := roles.labels()) is None:
+        raise UserError(f"{table.names.lacks(['label'])}; name the labels' column with --target")
+    if roles.subject == roles.target and not options.subject_pattern:
+        raise UserError("one column cannot be both the label and the subject; check --subject")
+    if not labels.names:
+        raise UserError(f"no row of {table.source} has a label; check --target")
+    if not (known := labels.codes >= 0).all():
+        tell(f"left out {np.count_nonzero(~known):,} of {len(table):,} rows, which have no label")
+        table, labels = table.taking(known), labels._replace(codes=labels.codes[known])
+    namer = Classes(options.detect)
+    classes = labels.mapped(namer.of)
+    final = namer.final_names()
+    classes = classes.mapped(lambda name: final.get(name, name))
+    check_classes(classes.names, len(table), table.source)
+    return table, labels, classes
+
+
+def model_classes(roles: Roles, card: Card) -> Texts | None:
+    labels = roles.labels()
+    if labels is None:
+        return None
+    return labels._replace(names=tuple(map(Classes.of_card(card).of, labels.names)))
+
+
+def as_dataset(x: Array, inputs: tuple[Input, ...], classes: Texts | None, roles: Roles) -> Dataset:
+    """One entry for each row of the roles' table."""
+    subjects = texts.spelled() if (texts := roles.subjects()) else None
+    rows = np.arange(len(x))
+    people = groups.by_subject(subjects, rows)
+    labels = classes.spelled() if classes else None
+    if people is None:
+        return Dataset(x, inputs, None, labels, rows, "row", subjects)
+    return Dataset(x, inputs, None, labels, people, "subject", subjects)
+
+
+def _category_indices(texts: Texts, categories: tuple[str, ...]) -> Array:
+    known = map(Categories(categories).code, texts.names)
+    indices: Array = np.array([*known, np.nan])[texts.codes]
+    return indices

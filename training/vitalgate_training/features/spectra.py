@@ -1,0 +1,84 @@
+"""Power spectra as matrix products, which onnxruntime runs far faster than its DFT operator."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.signal import firwin, freqz
+from scipy.signal.windows import tukey
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.model.card import Window
+from vitalgate_export.graph import Tensor
+
+# These two bound the size of a basis, and so the file's size and the cost of a frame.
+MAX_FRAME = 512
+MAX_BINS = 128
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A view of a window: keep one sample in `stride`, and average the spectra of its frames."""
+
+    window: Window
+    stride: int
+    frames: int
+
+    @classmethod
+    def spanning(cls, window: Window, frame_s: float) -> Self:
+        """The view whose frames last about `frame_s`, at the highest rate that fits them."""
+        frames = max(1, round(window.samples / window.rate_hz / frame_s))
+        return cls(window, math.ceil(window.samples // frames / MAX_FRAME), frames)
+
+    @classmethod
+    def fastest(cls, window: Window) -> Self:
+        """The view that reaches half the sampling rate."""
+        return cls(window, 1, math.ceil(window.samples / (2 * MAX_BINS)))
+
+    @property
+    def samples(self) -> int:
+        """In one frame."""
+        return math.ceil(self.window.samples / self.stride) // self.frames
+
+    @property
+    def rate_hz(self) -> float:
+        return self.window.rate_hz / self.stride
+
+    @property
+    def bins(self) -> Array:
+        return np.arange(1, min(self.samples // 2, MAX_BINS) + 1)
+
+    @property
+    def hz(self) -> Array:
+        return np.asarray(self.bins * self.rate_hz / self.samples)
+
+    @property
+    def taper(self) -> Array:
+        return np.asarray(tukey(self.samples, 0.5, sym=False))
+
+    def band(self, low_hz: float, high_hz: float) -> Array:
+        """The share of each bin that lies in a band."""
+        width_hz = self.hz[0]
+        below = np.clip((np.array([[low_hz], [high_hz]]) - self.hz) / width_hz + 0.5, 0, 1)
+        return np.asarray(below[1] - below[0])
+
+    def power(self, centred: Tensor, channels: int) -> Tensor:
+        """[windows, channels, bins]: the variance in each bin, of a signal with a mean of 0."""
+        gains = np.ones(len(self.bins))
+        if self.stride > 1:
+            low_pass = firwin(4 * self.stride + 1, 0.9 / self.stride)
+            gains = np.abs(freqz(low_pass, worN=self.hz, fs=self.window.rate_hz)[1])
+            centred = centred.reshape(-1, 1, self.window.samples).op(
+                "Conv", low_pass[None, None], strides=[self.stride], pads=[2 * self.stride] * 2
+            )
+        if self.frames > 1:
+            centred = centred.slice(0, self.frames * self.samples)
+        angles = 2 * np.pi / self.samples * np.outer(np.arange(self.samples), self.bins)
+        basis = np.hstack([np.cos(angles), np.sin(angles)]) * self.taper[:, None]
+        basis -= basis.mean(0)  # takes each frame's own mean off
+        basis /= np.tile(gains, 2)
+        basis *= np.sqrt(2 / (self.frames * self.samples * np.sum(self.taper**2)))
+        parts: Tensor = centred.reshape(-1, self.samples) @ basis
+        squares = (parts * parts).reshape(-1, 2 * self.frames, len(self.bins))
+        return squares.reduce("Sum", 1, keepdims=False).reshape(-1, channels, len(self.bins))

@@ -1,0 +1,167 @@
+"""Features of evenly sampled signals. All are continuous: rounding never makes one jump."""
+
+import itertools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_export.graph import Tensor, concat
+from vitalgate_training.features.moments import TINY, Features, Moments, log, step_moments, steps
+from vitalgate_training.features.spectra import Scale
+
+# Slow swings of heart rate and breathing, locomotion (0.5-3), tremor and freezing (3-8), the EEG's
+# alpha, beta and gamma, and then octaves for muscle and sound.
+BAND_EDGES_HZ = (0.003, 0.01, 0.04, 0.15, 0.25, 0.5, 1, 2, 3, 5, 8, 13, 20, *2 ** np.arange(5, 15))
+# The freeze index of Bächlin et al. 2010 is the power of the first band over that of the second.
+FREEZE_HZ, LOCOMOTION_HZ = (3, 8), (0.5, 3)
+# Long enough for several strides or heartbeats, and short enough to resolve each.
+RHYTHM_FRAME_S = 10
+# Wider bins would blur the bands of an EEG, so a fast signal also gets frames of a second.
+_COARSEST_BIN_HZ = 1.5
+_SHARE_FLOOR = 1e-4
+
+
+def waveform_features(
+    window: Window, inputs: Sequence[Input], signal: Moments
+) -> dict[str, Features]:
+    """Each family of features. Only "power" depends on a sensor's gain."""
+    z, channels = signal.standardised, len(inputs)
+    whole = Scale.spanning(window, window.samples / window.rate_hz)
+    rhythmic = Scale.spanning(window, RHYTHM_FRAME_S) if whole.stride > 1 else whole
+    scales = [whole, rhythmic, Scale.fastest(window)]
+    if scales[-1].hz[0] > _COARSEST_BIN_HZ:
+        scales.insert(2, Scale.spanning(window, 1))
+    spectra = {scale: scale.power(z, channels) for scale in dict.fromkeys(scales)}
+    bands, shares = _band_shares(window, spectra)
+    log_shares = log(shares, _SHARE_FLOOR)
+    period, irregularity, *autocorrelation = _rhythm(rhythmic, spectra[rhythmic], "")
+    kurtosis, *shape = _shape(z, window.samples)
+    families = {
+        "power": [([f"log power {b}" for b in bands], log_shares + signal.variance.op("Log"))],
+        "spectrum": [
+            ([f"log share {band}" for band in bands], log_shares),
+            *_spectral_shape(rhythmic, spectra[rhythmic]),
+            *autocorrelation,
+        ],
+        # Kurtosis rises as a cycle is split less evenly, as a stride is into stance and swing.
+        "rhythm": [period, irregularity, kurtosis],
+        "shape": shape,
+        "texture": _texture(z, window.samples),
+    }
+    if rhythmic != whole:
+        families["slow rhythm"] = _rhythm(whole, spectra[whole], "slow ")
+    if rhythmic.stride > 1:
+        # Heartbeats in an ECG and bursts in an EMG are too brief for the slower view, but their
+        # timing survives in the envelope of the signal's slope.
+        slope = concat([z.slice(0, 1) * 0, steps(z, 1).op("Abs")], 2)
+        envelope = slope / (slope.reduce("Mean") + 1e-4) - 1
+        families["envelope"] = _rhythm(rhythmic, rhythmic.power(envelope, channels), "envelope ")
+    if channels > 1:
+        together = (z * z.reduce("Mean", 1)).reduce("Mean")
+        families["shape"].append((["correlation with the mean channel"], together))
+    if (same_sensor := _same_sensor(inputs)).sum() > channels:
+        # Power summed over a sensor's axes is the same however the sensor is turned.
+        summed = z.like(same_sensor) @ (shares * signal.variance)
+        summed = summed / (summed.reduce("Sum") + TINY)
+        names = [f"its sensor's log share {band}" for band in bands]
+        families["sensor"] = [(names, log(summed, _SHARE_FLOOR))]
+    return families
+
+
+def _same_sensor(inputs: Sequence[Input]) -> Array:
+    """[channels, channels]: whether two are among three axes, such as `acc_x`, `acc_y`, `acc_z`."""
+    stems = [re.sub(r"[\W_]+[^\W_]+$|[xyzXYZ]$", "", channel.name) for channel in inputs]
+    same = np.equal.outer(stems, stems)
+    return np.asarray(same & (same.sum(0) == 3) | np.eye(len(inputs), dtype=bool))
+
+
+def _band_shares(window: Window, spectra: dict[Scale, Tensor]) -> tuple[list[str], Tensor]:
+    """The share of the variance in each band, from the finest spectrum that reaches it."""
+    lowest_hz, highest_hz = window.rate_hz / window.samples, window.rate_hz / 2
+    inner = [edge for edge in BAND_EDGES_HZ if 1.5 * lowest_hz <= edge <= highest_hz / 1.2]
+    bands = list(itertools.pairwise([0, *inner, highest_hz]))
+    fastest = Scale.fastest(window)
+    parts = []
+    for scale, served in itertools.groupby(
+        bands, lambda band: next((s for s in spectra if s.hz[-1] >= band[1]), fastest)
+    ):
+        parts.append(spectra[scale] @ np.transpose([scale.band(*band) for band in served]))
+    return [f"{low:g}-{high:g} Hz" for low, high in bands], concat(parts, 2)
+
+
+def _normalised(power: Tensor) -> Tensor:
+    return power * (power.reduce("Sum") + _SHARE_FLOOR).op("Reciprocal")
+
+
+def _spectral_shape(scale: Scale, power: Tensor) -> Features:
+    share = _normalised(power)
+    octaves = np.log2(scale.hz)
+    centroid = share @ octaves[:, None]
+    features = [
+        (["spectral centroid, log2 Hz"], centroid),
+        (["spectral spread"], share @ octaves[:, None] ** 2 - centroid * centroid),
+        (["spectral concentration"], log((share * share).reduce("Sum"), 1e-3)),
+    ]
+    if scale.hz[0] <= LOCOMOTION_HZ[0] and scale.hz[-1] >= FREEZE_HZ[1]:
+        pair = np.transpose([scale.band(*FREEZE_HZ), scale.band(*LOCOMOTION_HZ)])
+        features.append((["log freeze index"], log(share @ pair, 1e-3) @ [[1], [-1]]))
+    return features
+
+
+def _rhythm(scale: Scale, power: Tensor, prefix: str) -> Features:
+    """Cadence and regularity, from the autocorrelation up to half a frame."""
+    lags = np.arange(1, scale.samples // 2 + 1)
+    taper = np.fft.irfft(np.abs(np.fft.rfft(scale.taper)) ** 2, scale.samples)
+    cosines = np.cos(2 * np.pi / scale.samples * np.outer(scale.bins, lags))
+    # One minus the autocorrelation, less the fading that the taper alone causes.
+    unlike: Array = 1 - cosines * taper[0] / np.maximum(taper[lags], 0.1 * taper[0])
+    share = _normalised(power)
+    mismatch = share @ unlike
+    # As in the YIN pitch tracker, a lag must beat the mean of all shorter ones, so that a smooth
+    # signal does not seem to repeat at once. A slight cost on length rules out two periods.
+    relative = mismatch / (share @ (unlike.cumsum(1) / lags) + 0.01)
+    cost = 0.1 * np.log(lags) + 2 * np.exp((1 - lags) / 3)
+    chosen = ((relative + cost) * -50).op("Softmax")
+    late = mismatch.slice(len(lags) // 2, len(lags))
+    period = chosen @ np.log(lags / scale.rate_hz)[:, None]
+    return [
+        ([f"{prefix}log period, s"], period),
+        ([f"{prefix}log irregularity"], log((chosen * relative).reduce("Sum").op("Relu"), 0.01)),
+        (
+            [f"{prefix}log irregularity over several periods"],
+            log(late.reduce("Min").op("Relu"), 0.02),
+        ),
+        ([f"{prefix}depth of the autocorrelation's trough"], mismatch.reduce("Max")),
+    ]
+
+
+def _shape(z: Tensor, samples: int) -> Features:
+    squares = z * z
+    time = np.linspace(-1, 1, samples)
+    trends = np.transpose([time, 1.5 * time**2 - 0.5]) / samples
+    return [
+        (["log kurtosis"], log((squares * squares).reduce("Mean"), 0.1)),
+        (["skewness"], (squares * z).reduce("Mean").op("Asinh")),
+        (["mean deviation over spread"], z.op("Abs").reduce("Mean")),
+        (["log peak", "log dip"], log(concat([z.reduce("Max"), -z.reduce("Min")], 2), 0.1)),
+        (["trend"], z @ trends[:, :1]),
+        (["trend of power", "power at the ends over the middle"], squares @ trends),
+    ]
+
+
+def _texture(z: Tensor, samples: int) -> Features:
+    """The size, evenness and lopsidedness of the output of difference filters of three widths."""
+    lags, size, power, cube = step_moments(z, samples)
+    rms = (power + 1e-8).op("Sqrt")
+    measures = {
+        "log size": log(size, 1e-4),
+        "evenness": size / rms,
+        "skewness": (cube / (rms * rms * rms)).op("Asinh"),
+    }
+    return [
+        ([f"{name} of {lag}-sample steps" for lag in lags], values)
+        for name, values in measures.items()
+    ]

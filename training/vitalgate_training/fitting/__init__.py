@@ -1,0 +1,1 @@
+"""Fit all that a model file holds, inside the training rows."""

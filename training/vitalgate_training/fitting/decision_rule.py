@@ -1,0 +1,115 @@
+"""Set the rule that turns probabilities into a label and a status, from held-out answers."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import Decision
+from vitalgate_training.datasets.folds import effective_count
+
+DEFAULT_COVERAGE = 0.9
+# However accurate the model, a class that comes this close to winning is not ruled out.
+_NEAR_TIE = 0.5
+_MISSING_MARGIN = 0.1
+_TINY = 1e-8
+
+
+@dataclass(frozen=True)
+class Aims:
+    """What the user asks of the rule."""
+
+    detect: str | None = None
+    min_sensitivity: float | None = None
+    coverage: float = DEFAULT_COVERAGE
+
+    def __post_init__(self) -> None:
+        if not 0 < self.coverage < 1:
+            raise UserError("--coverage is a share between 0 and 1, such as 0.9")
+        if self.min_sensitivity is not None and not 0 < self.min_sensitivity <= 1:
+            raise UserError("--min-sensitivity is a share between 0 and 1, such as 0.95")
+        if self.min_sensitivity is not None and self.detect is None:
+            raise UserError("--min-sensitivity needs --detect CLASS, the class to be sensitive to")
+
+
+def fit_rule(
+    probabilities: Array, y: Array, groups: Array, priors: Array, classes: list[str], aims: Aims
+) -> Decision:
+    """Classes weigh equally, unless a sensitivity is asked for."""
+    weights = priors.min() / priors
+    if aims.min_sensitivity is not None:
+        detected = classes.index(str(aims.detect))
+        weights[detected] = _weight_for(probabilities, y, groups, weights, detected, aims)
+    thresholds = _conformal_thresholds(probabilities, y, weights, aims.coverage)
+    return Decision(
+        weights=tuple(weights.tolist()),
+        plausible_from=tuple(thresholds.tolist()),
+        coverage=aims.coverage,
+        detect=aims.detect,
+    )
+
+
+def rule_without_evidence(priors: Array, detect: str | None) -> Decision:
+    """With no held-out answers there is no coverage to state: only a near tie is uncertain."""
+    weights = priors.min() / priors
+    return Decision(tuple(weights.tolist()), tuple(_near_ties(weights).tolist()), detect=detect)
+
+
+def _allowed_misses(n_rows: int, miss_rate: float) -> int:
+    """The conformal rank: how many rows may fall below a threshold that new ones rarely miss.
+
+    Negative where there are too few rows to tell.
+    """
+    return math.floor((n_rows + 1) * miss_rate + 1e-9) - 1
+
+
+def _weight_for(
+    probabilities: Array, y: Array, groups: Array, weights: Array, detected: int, aims: Aims
+) -> float:
+    """The detected class's weight that reaches the sensitivity with the fewest false alarms."""
+    assert aims.min_sensitivity is not None
+    rivals = np.delete(probabilities * weights, detected, axis=1).max(1)
+    needed = (rivals + _TINY) / (probabilities[:, detected] + _TINY)  # for each row to be a call
+    ill, well = np.sort(needed[y == detected]), needed[y != detected]
+    if not len(ill):
+        return float(weights[detected])
+    # A new subject's rows tend to be missed together, so a few subjects call for a margin.
+    subjects = effective_count(groups[y == detected])
+    miss_rate = (1 - aims.min_sensitivity) * subjects / (subjects + 1)
+    last = ill[-1 - max(0, _allowed_misses(len(ill), miss_rate))]
+    # Up to the next false alarm, more sensitivity is free: go halfway from the last such case.
+    next_false = well[well > last].min(initial=max(4 * ill[-1], last))
+    return math.sqrt(ill[ill < next_false].max() * next_false)
+
+
+def _conformal_thresholds(probabilities: Array, y: Array, weights: Array, coverage: float) -> Array:
+    """For each class, the probability that its own rows reach with the stated coverage.
+
+    A class too small to have such a quantile takes that of all rows, by weighted probability.
+    """
+    own = probabilities[np.arange(len(y)), y]
+    pooled = (
+        np.sort(own * weights[y])[max(0, _allowed_misses(len(y), 1 - coverage))] if len(y) else 0
+    )
+    thresholds = pooled / weights
+    for label in np.unique(y):
+        scores = np.sort(own[y == label])
+        misses = _allowed_misses(len(scores), 1 - coverage)
+        thresholds[label] = scores[misses] if misses >= 0 else min(scores[0], thresholds[label])
+    # A hair lower, so that a row which ties with the quantile still does in the file's float32.
+    return np.asarray(np.minimum(thresholds * (1 - 1e-5), _near_ties(weights)))
+
+
+def _near_ties(weights: Array) -> Array:
+    """For each class, the probability at which it comes close to winning."""
+    lightest_rival = np.array([np.delete(weights, i).min() for i in range(len(weights))])
+    odds = _NEAR_TIE * lightest_rival / weights
+    return np.asarray(odds / (1 + odds))
+
+
+def max_missing(x: Array) -> float:
+    """A limit on the share missing, of a record or a channel, that the real rows `x` stay under."""
+    shares = np.isnan(x).mean(-1)
+    return round(float(np.clip(shares[shares < 1].max(initial=0) + _MISSING_MARGIN, 0.5, 1)), 3)

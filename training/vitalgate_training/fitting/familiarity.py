@@ -1,0 +1,185 @@
+"""Tell input that is grossly unlike the training data: a wrong unit, sensor or table.
+
+Each input is summed up in a few measures, and each measure gets a fence far outside all that any
+class showed in training. Illness moves a value by a factor of a few, and a wrong unit by hundreds.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+from sklearn.cluster import KMeans
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_export.graph import Graph, Tensor, concat
+from vitalgate_training.datasets.folds import split
+from vitalgate_training.features.moments import TINY, Moments, fill, log, moments, step_moments
+from vitalgate_training.features.running import run_graph
+
+_FOLDS = 5
+# Fences move out until no class has more than this share of its held-out rows near them.
+_REFUSED = 0.01
+_HEADROOM = 1.4
+_FAR = 1e30
+
+
+@dataclass(frozen=True)
+class _Margin:
+    """How far a fence stands from the training range: `fixed`, plus a number of such ranges."""
+
+    fixed: float
+    ranges: float
+    trimmed: float = 0.001
+    """This share of each class, at each end, may itself be a fault and does not move the fence."""
+
+
+_VALUE = _Margin(0, 1.5)
+_MAGNITUDE = _Margin(np.log(3), 0.3)
+_MEAN_MAGNITUDE = _Margin(np.log(4), 0.5)
+_ODDNESS = _Margin(0.5, 0.5)
+# One sensor may be turned, or pressed harder, on a new wearer; all of them together change less.
+_CHANNEL_SIZE = _Margin(np.log(6), 0.1, 0.005)
+_TOTAL_SIZE = _Margin(np.log(2.2), 0.1, 0.005)
+_TEXTURE = _Margin(0.15, 0.15, 0.01)
+_STRANGENESS = _Margin(0.15, 0.3, 0.01)
+_MOST_KINDS = 16
+_WINDOWS_A_KIND = 25
+
+Measures = list[tuple[_Margin, Tensor]]
+"""Matrices of [rows, measures], with NaN where there is nothing to judge."""
+
+
+class Familiarity:
+    """`novelty` is the distance from the middle of the fences, with 1 at a fence."""
+
+    def __init__(self, window: Window | None, inputs: tuple[Input, ...]) -> None:
+        self.window = window
+        self.inputs = inputs
+
+    def fit(self, x: Array, y: Array, groups: Array) -> Self:
+        kind = _Windows if self.window else _Records
+        self._measures = kind(x, self.inputs).measures
+        folds = split(y, groups, _FOLDS, 0) if len(np.unique(groups)) > 1 else []
+        fences = []
+        for number, (margin, _) in enumerate(self._measures(Graph(x.shape[1:]).x)):
+            values = run_graph(partial(self._measure, number), x).astype(float)
+            fences.append(_fences(np.where(np.isfinite(values), values, np.nan), y, folds, margin))
+        low, high = np.hstack(fences)
+        # Rounded, so that no patient's value can be worked out from a fence.
+        unit = 10 ** np.floor(np.log10((high - low) / 50))
+        self.middle_ = np.nan_to_num(np.round((high + low) / 2 / unit) * unit)
+        self.reach_ = np.nan_to_num(np.ceil((high - low) / 2 / unit) * unit, nan=np.inf)
+        return self
+
+    def _measure(self, number: int, x: Tensor) -> Tensor:
+        return self._measures(x)[number][1]
+
+    def novelty(self, x: Array) -> Array:
+        """[rows]; above 1 is unfamiliar."""
+        return run_graph(lambda x: self.to_graph(x).reshape(-1, 1), x)[:, 0]
+
+    def to_graph(self, x: Tensor) -> Tensor:
+        values = concat([values for _, values in self._measures(x)])
+        distance = fill((values - self.middle_) * (1 / self.reach_), 0)
+        return distance.op("Abs").reduce("Max", keepdims=False)
+
+
+class _Records:
+    """Each value, its order of magnitude, and how far the magnitudes stray all together."""
+
+    def __init__(self, x: Array, inputs: tuple[Input, ...]) -> None:
+        # A category's index is no quantity, and the gateway itself refuses an unseen one.
+        self._unless_text = np.where([column.categories is None for column in inputs], 0, np.nan)
+        sizes = np.ma.log(np.abs(np.ma.masked_invalid(x)))
+        self._usual = np.ma.filled(sizes.mean(0), 0).round(1)
+        self._spread = np.ma.filled(sizes.std(0), 0).round(1) + 0.2
+
+    def measures(self, x: Tensor) -> Measures:
+        if np.isnan(self._unless_text).any():
+            x = x + self._unless_text
+        # Zero is the same in every unit, and 0 / 0 is NaN.
+        sizes = (x.op("Abs") * (x / x)).op("Log")
+        offsets = fill(sizes - self._usual, 0)
+        return [
+            (_VALUE, x),
+            (_MAGNITUDE, sizes),
+            (_MEAN_MAGNITUDE, offsets.reduce("Mean")),
+            (_ODDNESS, offsets.op("Abs") @ (1 / self._spread / len(self._spread))[:, None]),
+        ]
+
+
+class _Windows:
+    """The size of each channel, and the texture of the signal, which tells its kind of sensor."""
+
+    def __init__(self, x: Array, inputs: tuple[Input, ...]) -> None:
+        self._samples = x.shape[2]
+        textures = run_graph(self._texture, x[:: 1 + len(x) // 2000])
+        textures = textures[np.isfinite(textures).all(1)]
+        self._directions, self._kinds = np.eye(textures.shape[1]), None
+        if count := min(_MOST_KINDS, len(np.unique(textures, axis=0)) // _WINDOWS_A_KIND):
+            self._kinds = KMeans(count, random_state=0).fit(textures).cluster_centers_.round(2)
+        if count == _MOST_KINDS:
+            # Along their principal axes, a mix of textures that never occurs together stands out.
+            axes = np.linalg.eigh(np.cov(textures.T))[1]
+            self._directions = np.hstack([self._directions, axes.round(2)])
+
+    def measures(self, x: Tensor) -> Measures:
+        signal = moments(x, self._samples)
+        sizes = concat([signal.mean_square, signal.variance], 2).op("Log") * 0.5
+        # Only samples that overflow can make the total NaN.
+        total = fill(signal.mean_square.reduce("Mean", 1, keepdims=False), _FAR)
+        texture = self._texture(x)
+        measures = [
+            (_CHANNEL_SIZE, (sizes + _unless_flat(signal)).reshape(0, -1)),
+            (_TOTAL_SIZE, total.op("Log") * 0.5),
+            (_TEXTURE, texture @ self._directions),
+        ]
+        if self._kinds is not None:
+            # Rest and movement may lie far apart, with another sensor's texture between them.
+            squares = texture.op("Gemm", -2 * self._kinds.T, (self._kinds**2).sum(1))
+            nearest = squares.reduce("Min") + texture.reduce("SumSquare")
+            measures.append((_STRANGENESS, (nearest + 0.01).op("Sqrt")))
+        return measures
+
+    def _texture(self, x: Tensor) -> Tensor:
+        """The mean over the channels, of measures that the feature bank mostly has anyway."""
+        signal = moments(x, self._samples)
+        _, size, power, _ = step_moments(signal.standardised, self._samples)
+        offset = signal.mean / signal.mean_square.op("Sqrt")
+        parts = concat([log(size, 1e-4), log(power, 1e-8) * 0.5, offset], 2)
+        return (parts + _unless_flat(signal)).reduce("Mean", 1, keepdims=False)
+
+
+def _unless_flat(signal: Moments) -> Tensor:
+    """0, or NaN for a flat line, which is for the check on signal quality to judge."""
+    return signal.mean.like(0).where(signal.variance > 2 * TINY, np.nan)
+
+
+def _fences(values: Array, y: Array, folds: list[tuple[Array, Array]], margin: _Margin) -> Array:
+    """[2, measures]: the low and the high fence, widened as far as unseen groups need."""
+    beyond = np.zeros(len(values))
+    for train, test in folds:
+        low, high, step = _ranges(values[train], y[train], margin)
+        excess = np.fmax(low - values[test], values[test] - high) / step
+        beyond[test] = np.nan_to_num(excess).max(1)
+    needed = max(np.quantile(beyond[y == label], 1 - _REFUSED) for label in np.unique(y))
+    low, high, step = _ranges(values, y, margin)
+    step *= max(1, _HEADROOM * needed)
+    return np.array([low - step, high + step])
+
+
+def _ranges(values: Array, y: Array, margin: _Margin) -> tuple[Array, Array, Array]:
+    """Each measure's lowest and highest in any class, and its margin; NaN where none is known."""
+    low, high = np.full((2, values.shape[1]), np.nan)
+    columns = np.arange(values.shape[1])
+    for label in np.unique(y):
+        ordered = np.sort(values[y == label], axis=0)
+        known = np.isfinite(ordered).sum(0)
+        trimmed = (known * margin.trimmed).astype(int)
+        low = np.fmin(low, ordered[trimmed, columns])
+        high = np.fmax(high, ordered[known - 1 - trimmed, columns])
+    step = margin.fixed + margin.ranges * (high - low)
+    # A column that never varied gives no range to go by, so its own size stands in.
+    return low, high, np.where(step == 0, margin.ranges * np.maximum(np.abs(high), 1), step)

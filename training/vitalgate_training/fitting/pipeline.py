@@ -1,0 +1,170 @@
+"""Fit all that a model file holds: encoding, method, calibration, decision rule and familiarity."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+import onnx
+from sklearn.base import clone
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import Card, Decision
+from vitalgate_edge.model.decision import Answers, decide
+from vitalgate_export.convert import convert
+from vitalgate_export.graph import Graph, Tensor
+from vitalgate_export.writing import finish
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.folds import split
+from vitalgate_training.datasets.subsets import varying_inputs, with_inputs
+from vitalgate_training.features import SignalFeatures
+from vitalgate_training.features.encoding import TableEncoding
+from vitalgate_training.fitting.calibration import Calibration
+from vitalgate_training.fitting.decision_rule import Aims, fit_rule, max_missing
+from vitalgate_training.fitting.familiarity import Familiarity
+from vitalgate_training.fitting.parallel import run_all
+from vitalgate_training.methods import SELF_VALIDATING, settings_of
+
+INNER_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to fit."""
+
+    method: str
+    classifier: Any
+    """Unfitted, with its settings."""
+    aims: Aims
+    seed: int
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The method's answers to the training rows, each from a fit that had not seen its group."""
+
+    probabilities: Array
+    y: Array
+    groups: Array
+
+    def tested(self, n_classes: int) -> Array:
+        """A class within one group was never both learnt and tested, so its rows tell nothing."""
+        return np.array([len(np.unique(self.groups[self.y == i])) > 1 for i in range(n_classes)])
+
+    def calibrate(self, classes: list[str], aims: Aims) -> tuple[Calibration, Decision]:
+        counts = np.maximum(np.bincount(self.y, minlength=len(classes)), 1)
+        priors = counts / counts.sum()
+        rows = self.tested(len(classes))[self.y]
+        raw, y, groups = self.probabilities[rows], self.y[rows], self.groups[rows]
+        calibration = Calibration.fit(raw, y, groups, priors)
+        return calibration, fit_rule(calibration.apply(raw), y, groups, priors, classes, aims)
+
+
+@dataclass(frozen=True)
+class FittedPipeline:
+    """The Python twin of a model file. Its `x` has all the data's inputs, the file's only some."""
+
+    card: Card
+    classifier: Any
+    calibration: Calibration
+    familiarity: Familiarity
+    kept_inputs: Array
+    held_out: HeldOut
+
+    def probabilities(self, features: Array) -> Array:
+        return self.calibration.apply(self.classifier.predict_proba(features))
+
+    def diagnose(self, x: Array, features: Array) -> Answers:
+        x = x[:, self.kept_inputs]
+        return decide(self.card, x, self.probabilities(features), self.familiarity.novelty(x))
+
+    def to_onnx(self, dataset: Dataset) -> tuple[onnx.ModelProto, bool]:
+        """The graph, and whether it holds training rows."""
+        graph = Graph(self.card.shape)
+        raw = convert(self.classifier, self._features(graph.x, dataset))
+        model = finish(self.calibration.to_graph(raw), self.familiarity.to_graph(graph.x))
+        return model, graph.holds_training_rows
+
+    def _features(self, x: Tensor, dataset: Dataset) -> Tensor:
+        if dataset.window:
+            support = getattr(self.classifier, "support_", None)
+            return (
+                SignalFeatures(dataset.window, dataset.inputs).to_graph(x, support).cast(np.float64)
+            )
+        features = TableEncoding(self.card.inputs).to_graph(x).cast(np.float64)
+        if len(self.kept_inputs) == len(dataset.inputs):
+            return features
+        # The method gets zeros in place of the columns that it does not read.
+        return features.spread(np.isin(TableEncoding(dataset.inputs).sources, self.kept_inputs))
+
+
+def fit_pipeline(
+    dataset: Dataset, features: Array, recipe: Recipe, jobs: int | None = 1
+) -> FittedPipeline:
+    """Fit to all of `dataset`, whose encoded rows are `features`."""
+    assert dataset.labels is not None
+    classes, y = np.unique(dataset.labels, return_inverse=True)
+    classifier, held_out = _fit_with_held_out(features, y, dataset.groups, recipe, jobs)
+    calibration, rule = held_out.calibrate(classes.tolist(), recipe.aims)
+    kept_inputs = _inputs_read(dataset, classifier)
+    kept = with_inputs(dataset, kept_inputs)
+    card = Card(
+        inputs=kept.inputs,
+        classes=tuple(classes.tolist()),
+        window=dataset.window,
+        decision=msgspec.structs.replace(rule, max_missing=max_missing(kept.x)),
+        method=recipe.method,
+        settings={**settings_of(recipe.classifier), "seed": recipe.seed},
+    )
+    familiarity = Familiarity(kept.window, kept.inputs).fit(kept.x, y, kept.groups)
+    return FittedPipeline(card, classifier, calibration, familiarity, kept_inputs, held_out)
+
+
+def _fit_with_held_out(
+    features: Array, y: Array, groups: Array, recipe: Recipe, jobs: int | None
+) -> tuple[Any, HeldOut]:
+    folds = split(y, groups, INNER_FOLDS, recipe.seed)
+    final = partial(_fit, recipe, features, y, groups)
+    inner = [partial(_answer_fold, recipe, features, y, groups, fold) for fold in folds]
+    alongside = [] if recipe.method in SELF_VALIDATING else inner
+    classifier, *answers = run_all([final, *alongside], "fitting", jobs)
+    probabilities = getattr(classifier, "out_of_fold_proba_", None)
+    if probabilities is None:
+        answers = answers or run_all(inner, "calibrating", jobs)
+        probabilities = np.vstack(answers)[np.argsort(np.concatenate([test for _, test in folds]))]
+    return classifier, HeldOut(probabilities, y, groups)
+
+
+def _fit(recipe: Recipe, features: Array, y: Array, groups: Array) -> Any:
+    try:
+        return clone(recipe.classifier).fit(features, y, groups=groups)
+    except UserError:
+        raise
+    except ValueError as error:  # how scikit-learn estimators refuse a setting or their data
+        raise UserError(f"{recipe.method} cannot be fitted: {error}") from error
+
+
+def _answer_fold(
+    recipe: Recipe, features: Array, y: Array, groups: Array, fold: Sequence[Array]
+) -> Array:
+    train, test = fold
+    answers, learnt = np.zeros((len(test), y.max() + 1)), np.unique(y[train])
+    if len(learnt) == 1:
+        answers[:, learnt] = 1
+    else:
+        classifier = _fit(recipe, features[train], y[train], groups[train])
+        answers[:, learnt] = classifier.predict_proba(features[test])
+    return answers
+
+
+def _inputs_read(dataset: Dataset, classifier: Any) -> Array:
+    """A window's features mix its channels, so only a table loses inputs to a selector."""
+    if dataset.window:
+        return np.arange(len(dataset.inputs))
+    sources = TableEncoding(dataset.inputs).sources
+    read = np.unique(sources[getattr(classifier, "support_", slice(None))])
+    useful = np.intersect1d(read, varying_inputs(dataset))
+    return useful if len(useful) else read

@@ -1,0 +1,89 @@
+"""What `train` and `evaluate` both do before any fitting: load, check, and choose the methods."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import NO_LABEL, Card
+from vitalgate_edge.model.categories import fold_text
+from vitalgate_training.console import tell
+from vitalgate_training.datasets import records
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.groups import of_copies
+from vitalgate_training.datasets.loading import DataOptions, load_for_model, load_for_training
+from vitalgate_training.datasets.subsets import varying_inputs, with_inputs, with_rows
+from vitalgate_training.fitting.decision_rule import Aims
+from vitalgate_training.fitting.pipeline import Recipe
+from vitalgate_training.methods import apply_settings, make_method
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Data: TypeAlias = "str | os.PathLike[str] | Dataset | pd.DataFrame"
+
+
+def load(data: Data, options: DataOptions, card: Card | None = None) -> Dataset:
+    """For training, or as the model with this card takes it."""
+    if isinstance(data, Dataset):
+        return data
+    if isinstance(data, str | os.PathLike):
+        path = Path(data)
+        return load_for_model(path, card, options) if card else load_for_training(path, options)
+    from vitalgate_training.readers.frames import as_table
+
+    if not hasattr(data, "columns") or options.window or (card and card.window):
+        raise UserError("data is a path, a Dataset, or for a table a pandas frame")
+    table = as_table(data, options)
+    return records.for_model(table, card, options) if card else records.for_training(table, options)
+
+
+def training_data(data: Data, options: DataOptions) -> Dataset:
+    """The labelled rows, without the inputs that never change."""
+    dataset = labelled_rows(load(data, options))
+    assert dataset.labels is not None
+    classes = np.unique(dataset.labels)
+    if len(classes) < 2:
+        raise UserError("training needs at least two classes, and every row has the same label")
+    if NO_LABEL in classes:
+        raise UserError(f"the class name {NO_LABEL!r} is reserved; rename that class")
+    if not len(varying := varying_inputs(dataset)):
+        raise UserError("there is nothing to learn from: every input is constant")
+    dataset = with_inputs(dataset, varying)
+    if dataset.grouped_by == "row" and (groups := of_copies(dataset.x)) is not None:
+        n_copies = len(groups) - groups.max() - 1
+        tell(f"{n_copies:,} rows are copies of others; each stays in the fold of its original")
+        return replace(dataset, groups=groups)
+    return dataset
+
+
+def labelled_rows(dataset: Dataset) -> Dataset:
+    if dataset.labels is None or not (labelled := dataset.labels != "").any():
+        raise UserError("the data has no labels; name their column with --target")
+    return dataset if labelled.all() else with_rows(dataset, labelled)
+
+
+def class_named(name: str | None, classes: Sequence[str]) -> str | None:
+    """The class as the data spells it."""
+    if name is None or name in classes:
+        return name
+    for candidate in classes:
+        if fold_text(candidate) == fold_text(name):
+            return candidate
+    raise UserError(f"there is no class {name!r} to detect; the classes are {', '.join(classes)}")
+
+
+def make_recipes(
+    methods: Sequence[str], dataset: Dataset, settings: Mapping[str, Any], aims: Aims, seed: int
+) -> list[Recipe]:
+    if not 0 <= seed < 2**32:
+        raise UserError(f"--seed must be from 0 to {2**32 - 1}")
+    assert dataset.labels is not None
+    aims = replace(aims, detect=class_named(aims.detect, np.unique(dataset.labels).tolist()))
+    classifiers = {name: make_method(name, dataset, seed) for name in methods}
+    apply_settings(classifiers, settings)
+    return [Recipe(name, classifier, aims, seed) for name, classifier in classifiers.items()]

@@ -1,0 +1,1 @@
+"""Sign new models and push them to gateways."""
