@@ -53,7 +53,7 @@ def test_a_sensor_at_rest_is_not_taken_for_a_tremor(tmp_path):
     y = (state == 0).astype(int)
     dataset = simulated(y, np.where(y, 5, 1.5), np.where(state == 1, 0, 1))
     classifier = fitted(dataset)
-    assert classifier.gate_ is not None
+    assert classifier.rest_ is not None
     assert held_out_accuracy(classifier, y) > 0.95
     train(dataset, tmp_path / "m.onnx")  # which proves the graph against the classifier
     faint_tremor = dataset.x[y == 1] / 100

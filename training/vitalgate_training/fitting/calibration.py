@@ -43,7 +43,7 @@ class Calibration:
         def objective(change: Array) -> tuple[float, Array]:
             """Log loss, under a standard normal prior on the change."""
             sloped, log_p = fitted(change)
-            gradient = _pulls(sloped, np.exp(log_p) - truth).sum(0)
+            gradient = _gradients(sloped, np.exp(log_p) - truth).sum(0)
             return change @ change / 2 - (truth * log_p).sum(), change + gradient
 
         bounds = [tuple(np.log(_SLOPES)), *[(None, None)] * len(priors)]
@@ -63,7 +63,7 @@ class Calibration:
         return logits.linear(self.slope * np.eye(len(self.bias)), self.bias).op("Softmax", axis=1)
 
 
-def _pulls(sloped: Array, residuals: Array) -> Array:
+def _gradients(sloped: Array, residuals: Array) -> Array:
     """[rows, 1 + classes]: from a gradient in the logits, that in the log slope and the biases."""
     return np.column_stack([(residuals * sloped).sum(1), residuals])
 
@@ -71,12 +71,12 @@ def _pulls(sloped: Array, residuals: Array) -> Array:
 def _variances(sloped: Array, p: Array, truth: Array, groups: Array) -> Array:
     """Of the fitted change, by the sandwich estimator, since a subject's rows err together."""
     names, members = np.unique(groups, return_inverse=True)
-    pulls = np.zeros((len(names), 1 + p.shape[1]))
-    np.add.at(pulls, members, _pulls(sloped, p - truth))
-    curvature = np.eye(pulls.shape[1])
-    along_slope = _pulls(sloped, p * (sloped - (p * sloped).sum(1, keepdims=True))).sum(0)
+    gradients = np.zeros((len(names), 1 + p.shape[1]))
+    np.add.at(gradients, members, _gradients(sloped, p - truth))
+    curvature = np.eye(gradients.shape[1])
+    along_slope = _gradients(sloped, p * (sloped - (p * sloped).sum(1, keepdims=True))).sum(0)
     curvature[0] += along_slope
     curvature[1:, 0] += along_slope[1:]
     curvature[1:, 1:] += np.diag(p.sum(0)) - p.T @ p
-    influences = np.linalg.solve(curvature, pulls.T)
+    influences = np.linalg.solve(curvature, gradients.T)
     return np.asarray((influences**2).sum(1) * len(names) / max(1, len(names) - 1))

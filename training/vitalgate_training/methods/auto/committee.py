@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor
 from vitalgate_training.datasets.folds import split
-from vitalgate_training.methods.auto.lesson import Lesson
 from vitalgate_training.methods.auto.members import Member, merged
+from vitalgate_training.methods.auto.training_set import TrainingSet
 
-Recipes = dict[str, Callable[[Lesson], Member]]
+Learners = dict[str, Callable[[TrainingSet], Member]]
 
 # A member with less than this share of the votes is not worth its time in the graph.
 _LEAST_VOTE = 0.02
@@ -28,7 +28,7 @@ _VALUES = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 class Committee(ClassifierMixin, BaseEstimator):
     """softmax(log(class shares) + the members' evidence, each times its vote).
 
-    A subclass names the members, prepares their lesson, and sets their votes.
+    A subclass names the members, prepares their training set, and sets their votes.
     """
 
     random_state: int | None
@@ -39,10 +39,10 @@ class Committee(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _lesson(self, x: Array, y: Array, groups: Array, seed: int) -> Lesson:
+    def _training_set(self, x: Array, y: Array, groups: Array, seed: int) -> TrainingSet:
         raise NotImplementedError
 
-    def _recipes(self, x: Array, y: Array, groups: Array) -> Recipes:
+    def _learners(self, x: Array, y: Array, groups: Array) -> Learners:
         raise NotImplementedError
 
     def _votes(self, evidence: Array, offset: Array, y: Array, groups: Array) -> Array:
@@ -56,33 +56,35 @@ class Committee(ClassifierMixin, BaseEstimator):
             raise ValueError("there is only one class")
         groups = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
         seed = int(check_random_state(self.random_state).randint(2**31))
-        recipes = self._recipes(X, y, groups)
+        learners = self._learners(X, y, groups)
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            votes = self._validate(X, y, groups, recipes, seed)
+            votes = self._validate(X, y, groups, learners, seed)
             self.votes_ = {
                 name: float(vote)
-                for name, vote in zip(recipes, votes, strict=True)
+                for name, vote in zip(learners, votes, strict=True)
                 if vote >= _LEAST_VOTE * votes.sum()
             }
-            lesson = self._lesson(X, y, groups, seed)
-            members = [recipes[name](lesson) for name in self.votes_]
+            data = self._training_set(X, y, groups, seed)
+            members = [learners[name](data) for name in self.votes_]
         self.members_ = merged(members, list(self.votes_.values()))
-        self.view_, self.gate_ = lesson.view, lesson.gate
-        self.bias_ = _log_shares(y) - sum(self.votes_.values()) * _log_shares(
-            lesson.y, lesson.weights
-        )
-        self.feature_ranking_ = lesson.ranking
+        self.preprocessing_, self.rest_ = data.preprocessing, data.rest
+        self.bias_ = _log_shares(y) - sum(self.votes_.values()) * _log_shares(data.y, data.weights)
+        self.feature_ranking_ = data.ranking
         return self
 
     @property
     def support_(self) -> Array:
-        read = [*self.view_.columns, *([self.gate_.column] if self.gate_ else [])]
+        read = [*self.preprocessing_.columns, *([self.rest_.column] if self.rest_ else [])]
         return np.isin(np.arange(self.n_features_in_), read)
 
-    def _validate(self, x: Array, y: Array, groups: Array, recipes: Recipes, seed: int) -> Array:
+    def _validate(self, x: Array, y: Array, groups: Array, learners: Learners, seed: int) -> Array:
         """The votes. Each fold of `out_of_fold_proba_` is weighed by the other folds alone."""
         shape = (len(y), len(self.classes_))
-        evidence, offset, start = np.zeros((len(recipes), *shape)), np.zeros(shape), np.zeros(shape)
+        evidence, offset, start = (
+            np.zeros((len(learners), *shape)),
+            np.zeros(shape),
+            np.zeros(shape),
+        )
         folds = split(y, groups, self.folds, seed)
         for train, test in folds:
             learnt, renumbered = np.unique(y[train], return_inverse=True)
@@ -90,12 +92,12 @@ class Committee(ClassifierMixin, BaseEstimator):
             start[test] = np.log(counts / counts.sum())
             if len(learnt) == 1:
                 continue
-            lesson = self._lesson(x[train], renumbered, groups[train], seed)
-            seen, cells = lesson.view.apply(x[test]), np.ix_(test, learnt)
-            if lesson.gate:
-                offset[cells] = lesson.gate.logits(x[test])
-            for answers, recipe in zip(evidence, recipes.values(), strict=True):
-                logits = recipe(lesson).logits(*seen) - _log_shares(lesson.y, lesson.weights)
+            data = self._training_set(x[train], renumbered, groups[train], seed)
+            seen, cells = data.preprocessing.apply(x[test]), np.ix_(test, learnt)
+            if data.rest:
+                offset[cells] = data.rest.logits(x[test])
+            for answers, learner in zip(evidence, learners.values(), strict=True):
+                logits = learner(data).logits(*seen) - _log_shares(data.y, data.weights)
                 answers[cells] = logits - logits.mean(1, keepdims=True)
 
         def votes_from(rows: Array) -> Array:
@@ -116,19 +118,19 @@ class Committee(ClassifierMixin, BaseEstimator):
         return np.asarray(softmax(np.vstack([self._logits(part) for part in parts]), axis=1))
 
     def _logits(self, x: Array) -> Array:
-        seen = self.view_.apply(x)
+        seen = self.preprocessing_.apply(x)
         logits = sum(member.logits(*seen) for member in self.members_)
-        return np.asarray(logits + self.bias_ + (self.gate_.logits(x) if self.gate_ else 0))
+        return np.asarray(logits + self.bias_ + (self.rest_.logits(x) if self.rest_ else 0))
 
     def predict(self, X: Array) -> Array:
         chosen = self.predict_proba(X).argmax(1)
         return np.asarray(self.classes_[chosen])
 
     def to_graph(self, x: Tensor) -> Tensor:
-        seen = self.view_.to_graph(x, self.n_features_in_)
+        seen = self.preprocessing_.to_graph(x, self.n_features_in_)
         parts = [member.to_graph(*seen) for member in self.members_]
-        if self.gate_:
-            parts.append(self.gate_.to_graph(x))
+        if self.rest_:
+            parts.append(self.rest_.to_graph(x))
         return (parts[0].op("Sum", *parts[1:]) + self.bias_).op("Softmax", axis=1)
 
 

@@ -70,7 +70,7 @@ STEPS = Steps()
 
 
 @dataclass(frozen=True)
-class Smooth:
+class Linear:
     """A linear model of the scaled columns, or of an expansion of them."""
 
     basis: Basis | None
@@ -121,7 +121,7 @@ class Trees:
         return (convert(self.ensemble, filled).cast(np.float32) + _FLOOR).op("Log") * self.vote
 
 
-Member = Smooth | Trees
+Member = Linear | Trees
 
 
 def merged(members: Sequence[Member], votes: Sequence[float]) -> list[Member]:
@@ -132,9 +132,9 @@ def merged(members: Sequence[Member], votes: Sequence[float]) -> list[Member]:
             parts[id(member)] = Trees(member.ensemble, vote)
             continue
         weights, bias = member.weights * vote, member.bias * vote
-        if isinstance(earlier := parts.get(id(member.basis)), Smooth):
+        if isinstance(earlier := parts.get(id(member.basis)), Linear):
             weights, bias = weights + earlier.weights, bias + earlier.bias
-        parts[id(member.basis)] = Smooth(member.basis, weights, bias)
+        parts[id(member.basis)] = Linear(member.basis, weights, bias)
     return list(parts.values())
 
 

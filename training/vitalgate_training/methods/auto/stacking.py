@@ -6,40 +6,40 @@ from scipy.special import log_softmax, softmax
 
 from vitalgate_edge.arrays import Array
 
-_SHARPNESSES = np.array([0.3, 0.5, 0.7, 1, 1.4, 2])
+_LOGIT_SCALES = np.array([0.3, 0.5, 0.7, 1, 1.4, 2])
 
 
 def stack(
-    evidence: Array, start: Array, y: Array, weights: Array, usual: Array, firmness: float
+    evidence: Array, start: Array, y: Array, weights: Array, usual: Array, penalty: float
 ) -> Array:
     """A vote of at least 0 for each member, such that `start + votes @ evidence` fits `y`.
 
     `evidence` is [members, rows, classes]. A row's weight is its worth in independent rows, and
-    `firmness` holds the votes near `usual` until there are enough of those.
+    `penalty` holds the votes near `usual` until there are enough of those.
     """
     truth = np.eye(evidence.shape[2])[y]
 
     def objective(votes: Array) -> tuple[float, Array]:
         log_p = log_softmax(start + np.tensordot(votes, evidence, 1), axis=1)
         change = votes - usual
-        loss = -weights @ (truth * log_p).sum(1) + firmness / 2 * change @ change
+        loss = -weights @ (truth * log_p).sum(1) + penalty / 2 * change @ change
         gradient = np.tensordot(evidence, (np.exp(log_p) - truth) * weights[:, None], 2)
-        return loss, gradient + firmness * change
+        return loss, gradient + penalty * change
 
     bounds = [(0, None)] * len(usual)
     return np.asarray(minimize(objective, usual, jac=True, method="L-BFGS-B", bounds=bounds).x)
 
 
-def compete(
-    evidence: Array, start: Array, y: Array, weights: Array, resolve: float, head_start: Array
+def weigh_by_loss(
+    evidence: Array, start: Array, y: Array, weights: Array, exponent: float, log_prior: Array
 ) -> Array:
-    """Votes for the members that do best alone, each at its best sharpness.
+    """Votes for the members that do best alone, each with its logits at their best scale.
 
     With few subjects and members of very unequal worth, `stack` would fit their noise. Here a
-    member's share falls as its log loss to the power of `resolve`, from a `head_start` in logits.
+    member's share falls as its log loss to the power of `exponent`, times its prior.
     `weights` add up to 1.
     """
     rows = np.arange(len(y))
-    log_p = [log_softmax(start + t * evidence, axis=2)[:, rows, y] for t in _SHARPNESSES]
-    fitness = head_start - resolve * np.log(1e-6 - np.array(log_p) @ weights)
-    return np.asarray(_SHARPNESSES @ softmax(fitness - np.log(_SHARPNESSES[:, None]) ** 2 / 2))
+    log_p = [log_softmax(start + t * evidence, axis=2)[:, rows, y] for t in _LOGIT_SCALES]
+    fitness = log_prior - exponent * np.log(1e-6 - np.array(log_p) @ weights)
+    return np.asarray(_LOGIT_SCALES @ softmax(fitness - np.log(_LOGIT_SCALES[:, None]) ** 2 / 2))

@@ -13,11 +13,11 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.model.categories import fold_text
 from vitalgate_training.features.bank import ACTIVITY, GAIN_FAMILIES, Feature
-from vitalgate_training.methods.auto.committee import Committee, Recipes
-from vitalgate_training.methods.auto.gate import QuietGate
-from vitalgate_training.methods.auto.lesson import Lesson, cell_means
-from vitalgate_training.methods.auto.members import STEPS, Layer, Smooth, logistic
-from vitalgate_training.methods.auto.stacking import compete
+from vitalgate_training.methods.auto.committee import Committee, Learners
+from vitalgate_training.methods.auto.members import STEPS, Layer, Linear, logistic
+from vitalgate_training.methods.auto.rest import RestDetector
+from vitalgate_training.methods.auto.stacking import weigh_by_loss
+from vitalgate_training.methods.auto.training_set import TrainingSet, cell_means
 
 _MOST_COLUMNS = 700
 _MOST_ROWS = 15_000
@@ -29,7 +29,7 @@ _COSINES = 384
 _FEW_ROWS = 5
 # However many subjects there are, members that nearly tie share the vote.
 _MOST_SUBJECTS = 40
-_HEAD_START = 12
+_FIRST_MEMBER_LOG_PRIOR = 12
 # Random cosines follow a kernel well only in a space of few dimensions.
 _MOST_KERNEL_COLUMNS = 200
 _LITTLE_SKILL, _DECISIVE_SKILL = 0.3, 0.8
@@ -85,10 +85,10 @@ class AutoWindowClassifier(Committee):
     def _drop_unread_columns(self) -> None:
         """Where the vote went to a few families, the file need not compute the others."""
         member, *others = self.members_
-        if not others and isinstance(member, Smooth) and member.basis is None:
+        if not others and isinstance(member, Linear) and member.basis is None:
             read = np.flatnonzero(member.weights.any(1))
             if len(read):
-                self.view_ = self.view_.of(read)
+                self.preprocessing_ = self.preprocessing_.of(read)
                 self.members_ = [replace(member, weights=member.weights[read])]
 
     def _allowed(self) -> list[int]:
@@ -98,14 +98,14 @@ class AutoWindowClassifier(Committee):
             if self.uses_gain_ or feature.family not in GAIN_FAMILIES
         ]
 
-    def _lesson(self, x: Array, y: Array, groups: Array, seed: int) -> Lesson:
-        gate = None
+    def _training_set(self, x: Array, y: Array, groups: Array, seed: int) -> TrainingSet:
+        rest = None
         if any(self.features[column].family == "power" for column in self._allowed()):
             activity = [c for c, f in enumerate(self.features) if f.name.endswith(ACTIVITY)]
-            gate = QuietGate.find(x, y, activity[-1])
-        rows = np.flatnonzero(gate.is_active(x)) if gate else np.arange(len(y))
+            rest = RestDetector.find(x, y, activity[-1])
+        rows = np.flatnonzero(rest.is_active(x)) if rest else np.arange(len(y))
         rows = _at_most(_MOST_ROWS, rows, y, seed)
-        lesson = Lesson.prepare(
+        data = TrainingSet.prepare(
             x[rows],
             y[rows],
             groups[rows],
@@ -115,29 +115,29 @@ class AutoWindowClassifier(Committee):
             least_spread=_LEAST_SPREAD,
             seed=seed,
         )
-        return replace(lesson, gate=gate)
+        return replace(data, rest=rest)
 
-    def _recipes(self, x: Array, y: Array, groups: Array) -> Recipes:
+    def _learners(self, x: Array, y: Array, groups: Array) -> Learners:
         """Members that read every feature, and simple ones for each family's channel means."""
         everything = np.ones(len(self.features), bool)
-        recipes: Recipes = {
+        learners: Learners = {
             "linear": partial(_linear, everything, 1000),
             "loose linear": partial(_linear, everything, 30_000),
             "additive": partial(_additive, 50_000),
         }
         if len(self.features) <= _MOST_KERNEL_COLUMNS:
-            recipes["kernel"] = partial(_kernel, 200_000)
+            learners["kernel"] = partial(_kernel, 200_000)
         pooled = np.array([f.channel == self.features[-1].channel for f in self.features])
         for family in dict.fromkeys(self.features[column].family for column in self._allowed()):
             own = pooled & [feature.family == family for feature in self.features]
-            recipes[family] = partial(_linear, own, 100)
-        return recipes
+            learners[family] = partial(_linear, own, 100)
+        return learners
 
     def _votes(self, evidence: Array, offset: Array, y: Array, groups: Array) -> Array:
         subjects = min(len(np.unique(groups)), _MOST_SUBJECTS)
         # A handful of subjects cannot tell members apart, and the first is the safest guess.
-        head_start = _HEAD_START / max(subjects, 1) * (np.arange(len(evidence)) == 0)
-        return compete(evidence, offset, y, _balanced(y, groups), 4 * subjects, head_start)
+        log_prior = _FIRST_MEMBER_LOG_PRIOR / max(subjects, 1) * (np.arange(len(evidence)) == 0)
+        return weigh_by_loss(evidence, offset, y, _balanced(y, groups), 4 * subjects, log_prior)
 
 
 def _one_label_each(y: Array, groups: Array) -> bool:
@@ -176,39 +176,39 @@ def _balanced(y: Array, groups: Array) -> Array:
     return np.asarray(weights / weights.sum())
 
 
-def _without_subjects(x: Array, lesson: Lesson) -> Callable[[Array], Array]:
+def _without_subjects(x: Array, data: TrainingSet) -> Callable[[Array], Array]:
     """A symmetric map of rows that shrinks the directions in which one class's subjects differ."""
-    cells = _cells(lesson.y, lesson.groups)
+    cells = _cells(data.y, data.groups)
     if cells.max() + 1 == len(cells):
         return lambda rows: rows
-    residuals = x - cell_means(x, lesson.y, lesson.weights)[0].astype(x.dtype)[lesson.y]
-    means, shares = cell_means(residuals, cells, lesson.weights)
+    residuals = x - cell_means(x, data.y, data.weights)[0].astype(x.dtype)[data.y]
+    means, shares = cell_means(residuals, cells, data.weights)
     _, sizes, directions = np.linalg.svd(means * np.sqrt(shares)[:, None], full_matrices=False)
     shrunk = (1 - 1 / np.sqrt(1 + _SUBJECT_PENALTY * sizes**2)).astype(x.dtype)
     directions = directions.astype(x.dtype)
     return lambda rows: rows - rows @ directions.T * shrunk @ directions
 
 
-def _regress(x: Array, lesson: Lesson, freedom: float) -> tuple[Array, Array]:
-    shrink, rows = _without_subjects(x, lesson), len(x)
+def _regress(x: Array, data: TrainingSet, inverse_penalty: float) -> tuple[Array, Array]:
+    shrink, rows = _without_subjects(x, data), len(x)
     weights, bias = logistic(
-        shrink(x), lesson.y, lesson.weights * rows, C=freedom / rows / x.shape[1]
+        shrink(x), data.y, data.weights * rows, C=inverse_penalty / rows / x.shape[1]
     )
     return shrink(weights.T).T, bias
 
 
-def _linear(wanted: Array, freedom: float, lesson: Lesson) -> Smooth:
-    columns, classes = wanted[lesson.view.columns], lesson.y.max() + 1
+def _linear(wanted: Array, inverse_penalty: float, data: TrainingSet) -> Linear:
+    columns, classes = wanted[data.preprocessing.columns], data.y.max() + 1
     weights, bias = np.zeros((len(columns), classes)), np.zeros(classes)
     if columns.any():
-        weights[columns], bias = _regress(lesson.scaled[:, columns], lesson, freedom)
-    return Smooth(None, weights, bias)
+        weights[columns], bias = _regress(data.scaled[:, columns], data, inverse_penalty)
+    return Linear(None, weights, bias)
 
 
-def _additive(freedom: float, lesson: Lesson) -> Smooth:
-    return Smooth(STEPS, *_regress(STEPS.apply(lesson.scaled), lesson, freedom))
+def _additive(inverse_penalty: float, data: TrainingSet) -> Linear:
+    return Linear(STEPS, *_regress(STEPS.apply(data.scaled), data, inverse_penalty))
 
 
-def _kernel(freedom: float, lesson: Lesson) -> Smooth:
-    layer = Layer.of_cosines(lesson.emphasis(0, _MOST_COLUMNS) * 0.7, _COSINES, lesson.seed)
-    return Smooth(layer, *_regress(layer.apply(lesson.scaled), lesson, freedom))
+def _kernel(inverse_penalty: float, data: TrainingSet) -> Linear:
+    layer = Layer.of_cosines(data.emphasis(0, _MOST_COLUMNS) * 0.7, _COSINES, data.seed)
+    return Linear(layer, *_regress(layer.apply(data.scaled), data, inverse_penalty))

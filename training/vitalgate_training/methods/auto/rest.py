@@ -19,7 +19,7 @@ _MOST_LOGITS = 12.0
 
 
 @dataclass(frozen=True)
-class QuietGate:
+class RestDetector:
     """At rest, a signal's shape is that of its noise, which would only mislead the members.
 
     This is the power threshold of the freeze detector of Bächlin et al. 2010, for any signal.

@@ -9,12 +9,12 @@ from scipy.sparse import csr_array
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor
 from vitalgate_training.features.moments import fill
-from vitalgate_training.methods.auto.gate import QuietGate
+from vitalgate_training.methods.auto.rest import RestDetector
 from vitalgate_training.methods.auto.scaling import Scaling
 
 
 @dataclass(frozen=True)
-class View:
+class Preprocessing:
     """The columns that a committee reads, filled in and then scaled."""
 
     columns: Array
@@ -35,8 +35,8 @@ class View:
 
 
 @dataclass(frozen=True)
-class Lesson:
-    view: View
+class TrainingSet:
+    preprocessing: Preprocessing
     filled: Array
     scaled: Array
     y: Array
@@ -44,12 +44,12 @@ class Lesson:
     groups: Array
     weights: Array
     relevance: Array
-    """For each column in view, its variance between the classes over that within them."""
+    """For each kept column, its variance between the classes over that within them."""
     ranking: Array
     """The same for every column of the data, and 0 for one that is not allowed."""
     seed: int
-    gate: QuietGate | None = None
-    """Where there is one, the rows are those that it lets through."""
+    rest: RestDetector | None = None
+    """Where there is one, the rows are those that it finds active."""
 
     @classmethod
     def prepare(
@@ -70,8 +70,8 @@ class Lesson:
         known = np.where(missing, 0, values).sum(0) / np.maximum((~missing).sum(0), 1)
         fillers = known.astype(np.float32)
         filled = np.where(missing, fillers, values)
-        view = View(allowed, fillers, Scaling.fit(filled, least_spread))
-        scaled = view.scaling.apply(filled)
+        preprocessing = Preprocessing(allowed, fillers, Scaling.fit(filled, least_spread))
+        scaled = preprocessing.scaling.apply(filled)
         means, shares = cell_means(scaled, y, weights)
         centre = shares @ means
         between = shares @ (means - centre) ** 2
@@ -81,7 +81,9 @@ class Lesson:
         ranking = np.zeros(x.shape[1])
         ranking[allowed] = relevance
         seen = filled[:, kept], scaled[:, kept].astype(np.float32)
-        return cls(view.of(kept), *seen, y, groups, weights, relevance[kept], ranking, seed)
+        return cls(
+            preprocessing.of(kept), *seen, y, groups, weights, relevance[kept], ranking, seed
+        )
 
     def emphasis(self, power: float, columns: int) -> Array:
         """A factor for each column, rising with its relevance; their squares add up to 1.
