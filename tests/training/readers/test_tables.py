@@ -197,3 +197,12 @@ def test_damage_gives_a_dataset_or_a_clear_error(tmp_path_factory, content, edit
 def test_a_code_written_as_a_float_is_the_same_class(write, load):
     path = write("x,label\n5,1.000000e+00\n2,1.0\n3,2\n")
     assert load(path).labels.tolist() == ["1", "1", "2"]
+
+
+@given(
+    st.text('ab,;"#\n1.µ°é€!\t', min_size=1),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_the_usual_encodings_need_no_option(tmp_path_factory, content, encoding):
+    (path := tmp_path_factory.getbasetemp() / "text").write_bytes(f"{content}\n".encode(encoding))
+    assert text.read_text(path) == f"{content}\n"
