@@ -1,16 +1,16 @@
 """A file's text."""
 
 import gzip
+import re
 import zlib
 from pathlib import Path
 
-from bs4 import UnicodeDammit
+import charset_normalizer
 
 from vitalgate_edge.errors import UserError
 
 MAX_TEXT_BYTES = 2**30
-# Tried in order, after a byte order mark. Guessing from statistics misreads a lone "µ" or "°".
-_USUAL_ENCODINGS = ["utf-8", "windows-1252"]
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def format_of(path: Path) -> str:
@@ -31,15 +31,20 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise UserError(f"{path} holds more than {MAX_TEXT_BYTES >> 20} MB of text; split it")
     if not content:
         raise UserError(f"{path} is empty")
-    given = [encoding] if encoding else []
-    text = (
-        UnicodeDammit(bytes(content), given, user_encodings=_USUAL_ENCODINGS).unicode_markup or ""
-    )
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
+    text = content.decode(encoding, "replace").lstrip("\ufeff") if encoding else _decoded(content)
+    if not text or "\0" in text or (encoding and "\ufffd" in text):
+        line = re.split("[\0\ufffd]", text, maxsplit=1)[0].count("\n") + 1
         raise UserError(
-            f"{path}, line {line}: a zero byte, so this is not plain text; name its encoding with "
-            "--encoding or, if it is in another format, give it that format's extension"
+            f"{path}, line {line}: this is not plain text; name its encoding with --encoding or, "
+            "if it is in another format, give it that format's extension"
         )
     text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     return text if text.endswith("\n") else text + "\n"
+
+
+def _decoded(content: bytearray) -> str:
+    # With no chunk to take statistics of, which misread a lone "µ", the first encoding to fit wins.
+    fits = charset_normalizer.from_bytes(
+        content, steps=1, chunk_size=0, cp_isolation=_USUAL_ENCODINGS, preemptive_behaviour=False
+    )
+    return str(fits.best() or "")
