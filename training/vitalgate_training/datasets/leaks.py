@@ -28,6 +28,56 @@ _MAX_CATEGORIES = 1000
 _SURPRISE_NATS = 15.0
 
 
+class _Column:
+    """The rows in which a column has a value."""
+
+    def __init__(
+        self, name: str, numbers: Array, categories: Sequence[str] | None, among: int
+    ) -> None:
+        self.name, self.categories, self.among = name, categories, among
+        self.present = ~np.isnan(numbers)
+        self.numbers = numbers[self.present]
+        self.rows, self.kinds = len(self.numbers), len(np.unique(self.numbers))
+
+    def copies(self, labels: Array) -> bool:
+        few = self.kinds <= labels.max() + 1
+        return few and _is_copy(self.numbers, labels[self.present], self.among)
+
+    def could_be_ids(self) -> bool:
+        return self.kinds >= 3 and bool((self.numbers == np.round(self.numbers)).all())
+
+    def has_an_ids_name(self) -> bool:
+        """Files without a header often begin with a long serial number."""
+        key = _words(self.name)
+        is_serial = key == "column 1" and np.median(self.numbers) >= 100_000
+        return bool(_ID_NAME.fullmatch(key) or is_serial)
+
+    def is_an_id(self) -> bool:
+        return _words(self.name) == "id" or (self.has_an_ids_name() and 2 * self.kinds > self.rows)
+
+    def numbers_the_rows(self) -> bool:
+        all_differ = self.kinds == self.rows >= _MIN_ROWS
+        return all_differ and bool(self.categories or _counts_rows(self.numbers))
+
+    def is_free_text(self) -> bool:
+        return bool(self.categories) and self.kinds > min(_MAX_CATEGORIES, max(20, self.rows / 2))
+
+    def lists_people(self, labels: Array, subjects: Array | None) -> bool:
+        numbers, categories, labels = self.numbers, self.categories, labels[self.present]
+        if self.kinds < _MIN_PEOPLE:
+            return False
+        if subjects is not None:
+            # A file lists its categories, and so would list the people.
+            return categories is not None and (
+                _pairs_with(numbers, subjects[self.present])
+                or (_are_codes(categories) and _decides(numbers, labels))
+            )
+        named = self.has_an_ids_name()
+        if _decides(numbers, labels):
+            return named or _tells_people_apart(numbers, categories, labels, self.among)
+        return named and self.rows <= _MAX_VISITS * self.kinds
+
+
 def why_not_a_feature(
     name: str,
     numbers: Array,
@@ -40,42 +90,24 @@ def why_not_a_feature(
 
     `labelings` are each row's class index, and `subjects` its subject's.
     """
-    present = ~np.isnan(numbers)
-    numbers = numbers[present]
-    rows, kinds = len(numbers), len(np.unique(numbers))
+    column = _Column(name, numbers, categories, columns)
     ignore = f"leave it out with --ignore {name!r}"
     as_person = ignore if subjects is not None else f"give --subject {name!r}, or {ignore}"
-
-    for labels in labelings:
-        if kinds <= labels.max() + 1 and _is_copy(numbers, labels[present], columns):
-            return f"is a copy of the label; {ignore}"
-    if kinds < 3 or not (numbers == np.round(numbers)).all():
+    if any(map(column.copies, labelings)):
+        return f"is a copy of the label; {ignore}"
+    if not column.could_be_ids():
         return None
-    key = _words(name)
     if names_a_person(name):
         return f"looks like a person's id; {as_person}"
-    # Files without a header often begin with a long serial number.
-    named = _ID_NAME.fullmatch(key) or (key == "column 1" and np.median(numbers) >= 100_000)
-    if key == "id" or (named and 2 * kinds > rows):
-        return f"looks like an id; {ignore if kinds == rows else as_person}"
-    if kinds == rows >= _MIN_ROWS and (categories or _counts_rows(numbers)):
+    if column.is_an_id():
+        return f"looks like an id; {ignore if column.kinds == column.rows else as_person}"
+    if column.numbers_the_rows():
         return f"is different in every row, like a row id; {ignore}"
-    if categories and (kinds > _MAX_CATEGORIES or kinds > max(20, rows / 2)):
-        return f"has {kinds:,} different texts, like an id, a date or a note; {as_person}"
-    if kinds < _MIN_PEOPLE:
-        return None
-    labels = labelings[0][present]
-    if subjects is not None:
-        # A file lists its categories, and so would list the people.
-        is_person = categories is not None and (
-            _pairs_with(numbers, subjects[present])
-            or (_are_codes(categories) and _decides(numbers, labels))
-        )
-    elif _decides(numbers, labels):
-        is_person = bool(named) or _tells_people_apart(numbers, categories, labels, columns)
-    else:
-        is_person = bool(named) and rows <= _MAX_VISITS * kinds
-    return f"looks like a person's id; {as_person}" if is_person else None
+    if column.is_free_text():
+        return f"has {column.kinds:,} different texts, like an id, a date or a note; {as_person}"
+    if column.lists_people(labelings[0], subjects):
+        return f"looks like a person's id; {as_person}"
+    return None
 
 
 def names_a_person(name: str) -> bool:

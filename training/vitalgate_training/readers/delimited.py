@@ -39,44 +39,24 @@ def parse_delimited(
     def data_rows() -> Iterator[tuple[int, layout.Row]]:
         return layout.rows_of(text, separator, source, found.lines_above)
 
-    def squared() -> Iterator[layout.Row]:
-        for line, row in data_rows():
-            filled = layout.extent(row)
-            if filled > found.width or (filled and len(row) < layout.extent(found.header or [])):
-                raise _ragged(source, f"{line_word} {line}", max(filled, len(row)), found.width)
-            if filled and not found.header and len(row) < found.width:
-                raise _ragged(source, f"{line_word} {line}", len(row), found.width)
-            yield (row + [""] * found.width)[: found.width]
-
     start = sum(map(len, islice(layout.lines_of(text), found.lines_above)))
     # Arrow is strict: rows that end in extra separators, and quotes after a space, need mending.
     cells = None if f'{separator} "' in text else _read(text[start:], separator, found.width)
-    cells = cells or _read(layout.to_csv(squared(), separator), separator, found.width)
+    squared = (_squared(row, found, f"{source}, {line_word} {line}") for line, row in data_rows())
+    cells = cells or _read(layout.to_csv(squared, separator), separator, found.width)
     if cells is None:
         raise UserError(f"{source} has no rows of data")
     if text.count('"') % 2:
         _check_quotes(data_rows(), source)
-
-    header = found.header or [""] * found.width
-    # An unnamed empty column is a margin; without a header, only one at the end can be told so.
-    used = [
-        i
-        for i, name in enumerate(header)
-        if name or (not found.header and i < found.width - 1) or _filled(cells[i]).any()
-    ]
-    names = [header[i] or name for i, name in zip(used, numbered(len(used)), strict=True)]
-    rows = _rows_with_data(cells)
-    if len(rows) > 2 and _ends_in_total(cells[used[0]], rows):
-        rows = rows[:-1]
-        tell(f"left out the last row of {source}, which sums up the others")
+    names = _column_names(found, cells)
     return Table(
         source,
-        Names([" ".join(name.split()) for name in names], source),
-        [cells[i] for i in used],
-        rows,
+        Names(list(names.values()), source),
+        [cells[i] for i in names],
+        _without_total(_rows_with_data(cells), cells[min(names, default=0)], source),
         lambda position: f"{line_word} {next(islice(data_rows(), position, None))[0]}",
         decimal or decimal_mark(text, separator),
-        units={new: found.units[old] for new, old in enumerate(used) if old in found.units},
+        units={new: found.units[old] for new, old in enumerate(names) if old in found.units},
     )
 
 
@@ -95,9 +75,27 @@ def _read(text: str, separator: str, width: int) -> list[pa.Array] | None:
     return [column.chunk(0) for column in table.combine_chunks().columns] if len(table) else None
 
 
-def _ragged(source: str, place: str, cells: int, width: int) -> UserError:
-    fix = "a separator inside a value needs quotes" if cells > width else "is the row cut short?"
-    return UserError(f"{source}, {place}: {width} cells are expected, not {cells}; {fix}")
+def _squared(row: layout.Row, found: layout.Layout, place: str) -> layout.Row:
+    """The row at the table's width, if only empty cells need be added or taken away."""
+    filled, width = layout.extent(row), found.width
+    if filled > width:
+        fix = "a separator inside a value needs quotes"
+    elif filled and len(row) < (layout.extent(found.header) if found.header else width):
+        fix = "is the row cut short?"
+    else:
+        return (row + [""] * width)[:width]
+    raise UserError(f"{place}: {width} cells are expected, not {len(row)}; {fix}")
+
+
+def _column_names(found: layout.Layout, cells: list[pa.Array]) -> dict[int, str]:
+    """An unnamed empty column is a margin; without a header, only one at the end can be told so."""
+    header = [" ".join(name.split()) for name in found.header or [""] * found.width]
+    used = [
+        i
+        for i, name in enumerate(header)
+        if name or (not found.header and i < found.width - 1) or _filled(cells[i]).any()
+    ]
+    return {i: header[i] or name for i, name in zip(used, numbered(len(used)), strict=True)}
 
 
 def _check_quotes(rows: Iterator[tuple[int, layout.Row]], source: str) -> None:
@@ -108,11 +106,15 @@ def _check_quotes(rows: Iterator[tuple[int, layout.Row]], source: str) -> None:
         raise UserError(f"{source}, line {opened}: a quote opens and never closes")
 
 
-def _ends_in_total(first_column: pa.Array, rows: Array) -> bool:
+def _without_total(rows: Array, first_column: pa.Array, source: str) -> Array:
     """A word that other rows have too is a category, as in a total knee replacement."""
+    if len(rows) <= 2:
+        return rows
     last = first_column[int(rows[-1])]
-    is_total = _TOTAL.fullmatch(last.as_py().strip())
-    return bool(is_total and as_numpy(pc.equal(first_column, last)).sum() == 1)
+    if _TOTAL.fullmatch(last.as_py().strip()) and pc.sum(pc.equal(first_column, last)).as_py() == 1:
+        tell(f"left out the last row of {source}, which sums up the others")
+        return rows[:-1]
+    return rows
 
 
 def _filled(cells: pa.Array) -> Array:
