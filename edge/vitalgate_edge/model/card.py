@@ -8,13 +8,14 @@ from msgspec import Meta, Struct
 from vitalgate_edge.errors import UserError
 
 METADATA_KEY = "vitalgate"
-FORMAT = 1
+FORMAT = 2
 NO_LABEL = "unknown"
 UNSEEN_CATEGORY = -1.0
 # Half an hour of two-lead ECG at 500 Hz; a larger window is a mistake or an attack on memory.
 MAX_INPUT_VALUES = 2_000_000
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
+Sentence = Annotated[str, Meta(min_length=1, max_length=200)]
 Positive = Annotated[float, Meta(ge=1e-9, le=1e9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
@@ -43,6 +44,9 @@ class Window(Struct, frozen=True):
     """Samples a second; for events, their typical rate."""
     events: bool = False
     """Samples are events, such as heartbeats: counted, and never resampled."""
+    max_lost: Share = 0
+    """The share of a channel's samples that may be lost, each marked NaN in its place, for which
+    the file was tested. With 0, a gap restarts the window."""
 
 
 class Decision(Struct, frozen=True):
@@ -57,7 +61,26 @@ class Decision(Struct, frozen=True):
     detect: str | None = None
     """The class that raises alarms."""
     max_missing: Share = 0.5
-    """More than this share missing, of a record or of any channel of a window, is a poor signal."""
+    """More than this share missing, of a record or of any channel of a window, is a poor signal.
+    A window's `max_lost`, where it has one, takes its place."""
+
+
+class Check(Struct, frozen=True, omit_defaults=True):
+    """What to say when one of some neighbouring columns of the output `departures` passes ±1."""
+
+    names: tuple[str, ...]
+    """For each column, what stands for `{name}` in a sentence."""
+    above: Sentence
+    below: Sentence | None = None
+    """Where it differs from `above`."""
+    decades: tuple[float, ...] = ()
+    """For each column, the powers of ten in a departure of 1, from which `{times}` is worded."""
+    poor_signal: bool = False
+    """The status is `poor_signal`, and not `unfamiliar`."""
+
+    def __post_init__(self) -> None:
+        if len(self.decades) not in (0, len(self.names)):
+            raise UserError("a check needs as many decades as names")
 
 
 class TestVector(Struct, frozen=True):
@@ -77,6 +100,7 @@ class Card(Struct, frozen=True, kw_only=True):
     classes: Annotated[tuple[Name, ...], Meta(min_length=2, max_length=1000)]
     window: Window | None = None
     decision: Decision
+    checks: tuple[Check, ...] = ()
     method: str
     settings: dict[str, Any] = {}
     holds_training_rows: bool | None = None
@@ -104,6 +128,11 @@ class Card(Struct, frozen=True, kw_only=True):
         """One row of the input `x`: (columns,) or (channels, samples)."""
         return (len(self.inputs), self.window.samples) if self.window else (len(self.inputs),)
 
+    @property
+    def max_missing(self) -> float:
+        """The largest share of NaN, in a record or in a channel of a window, that is answered."""
+        return (self.window and self.window.max_lost) or self.decision.max_missing
+
 
 class _Versioned(Struct):
     format: int
@@ -113,8 +142,10 @@ def read_card(text: str | bytes) -> Card:
     """Parse and check a card, which is untrusted input."""
     try:
         version = msgspec.json.decode(text, type=_Versioned).format
-        if version != FORMAT:
-            raise UserError(f"it has format {version}, and this vitalgate reads {FORMAT}: upgrade")
+        if not 1 <= version <= FORMAT:
+            raise UserError(
+                f"it has format {version}, and this vitalgate reads 1 to {FORMAT}: upgrade"
+            )
         return msgspec.json.decode(text, type=Card)
     except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
         raise UserError(f"its card is not valid: {error}") from None

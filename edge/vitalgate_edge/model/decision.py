@@ -1,4 +1,4 @@
-"""From a model's outputs to a label and a status. Evaluation, `predict` and the daemon share it."""
+"""From a model's outputs to a label, a status and a reason, for training and the daemon alike."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -6,6 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from vitalgate_edge.arrays import Array
+from vitalgate_edge.model import reasons
 from vitalgate_edge.model.card import UNSEEN_CATEGORY, Card, Decision
 
 
@@ -31,6 +32,8 @@ class Answers:
     """[rows], into the card's classes; -1 where there is no answer."""
     probabilities: Array
     """[rows, classes], whatever the status."""
+    reasons: list[str | None]
+    """For each row, why there is no answer, or None."""
 
 
 def choose_labels(rule: Decision, probabilities: Array) -> Array:
@@ -49,27 +52,61 @@ def plausible_classes(rule: Decision, probabilities: Array) -> Array:
 
 def poor_signals(card: Card, x: Array) -> Array:
     """[rows]: too much is missing, or a channel that should move is a flat line."""
+    poor = _too_sparse(card, x)
+    return np.any(poor | _flat(card, x), axis=1) if card.window else poor
+
+
+def _too_sparse(card: Card, x: Array) -> Array:
+    """[rows], or for windows [rows, channels]."""
     missing = np.isnan(x)
-    poor: Array = np.zeros(x.shape[:-1], bool)
-    if missing.any():
-        poor = (missing.mean(-1) > card.decision.max_missing) | missing.all(-1)
-    if card.window:
-        flat = np.fmax.reduce(x, 2) == np.fmin.reduce(x, 2)
-        poor |= flat & [not channel.may_be_flat for channel in card.inputs]
-        poor = np.any(poor, axis=1)
-    return poor
+    if not missing.any():
+        return np.zeros(x.shape[:-1], bool)
+    return np.asarray((missing.mean(-1) > card.max_missing) | missing.all(-1))
 
 
-def decide(card: Card, x: Array, probabilities: Array, novelty: Array | None) -> Answers:
+def _flat(card: Card, x: Array) -> Array:
+    """[rows, channels]."""
+    flat: Array = np.fmax.reduce(x, 2) == np.fmin.reduce(x, 2)
+    return flat & [not channel.may_be_flat for channel in card.inputs]
+
+
+def decide(
+    card: Card,
+    x: Array,
+    probabilities: Array,
+    novelty: Array | None,
+    departures: Array | None = None,
+) -> Answers:
     """Apply the card's rule. A `novelty` above 1 means unlike the training data."""
     labels = choose_labels(card.decision, probabilities)
     status = np.where(plausible_classes(card.decision, probabilities).sum(1) > 1, _UNCERTAIN, _OK)
-    unfamiliar = ~np.isfinite(probabilities).all(1)
+    refused = ~np.isfinite(probabilities).all(1) | poor_signals(card, x)
     if novelty is not None:
-        unfamiliar |= ~(novelty <= 1)
+        refused |= ~(novelty <= 1)
     if text_columns := [i for i, column in enumerate(card.inputs) if column.categories]:
-        unfamiliar |= (x[:, text_columns] == UNSEEN_CATEGORY).reshape(len(x), -1).any(1)
-    status[unfamiliar] = _UNFAMILIAR
-    status[poor_signals(card, x)] = _POOR_SIGNAL
-    labels[status >= _UNFAMILIAR] = -1
-    return Answers(status, labels, probabilities)
+        refused |= (x[:, text_columns] == UNSEEN_CATEGORY).reshape(len(x), -1).any(1)
+    why: list[str | None] = [None] * len(x)
+    for row in refused.nonzero()[0].tolist():
+        labels[row] = -1
+        status[row], why[row] = _refusal(
+            card,
+            x[row : row + 1],
+            novelty is not None and not novelty[row] <= 1,
+            None if departures is None else departures[row],
+        )
+    return Answers(status, labels, probabilities, why)
+
+
+def _refusal(card: Card, x: Array, is_novel: bool, departures: Array | None) -> tuple[int, str]:
+    """The status and the reason of one row that has no answer: the first cause that holds."""
+    if (sparse := _too_sparse(card, x)).any():
+        return _POOR_SIGNAL, reasons.missing(card, card.inputs[sparse.argmax()])
+    if card.window and (flat := _flat(card, x)).any():
+        return _POOR_SIGNAL, reasons.flat(card.inputs[flat.argmax()])
+    for i in (x[0] == UNSEEN_CATEGORY).nonzero()[0].tolist():
+        if card.inputs[i].categories:
+            return _UNFAMILIAR, reasons.unseen_category(card.inputs[i])
+    if departures is not None and (failed := reasons.failed_check(card, departures)):
+        check, reason = failed
+        return _POOR_SIGNAL if check.poor_signal else _UNFAMILIAR, reason
+    return _UNFAMILIAR, reasons.unfamiliar(card) if is_novel else reasons.NO_PROBABILITIES

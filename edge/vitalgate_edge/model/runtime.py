@@ -75,7 +75,7 @@ class Model:
         if METADATA_KEY not in metadata:
             raise UserError("it has no vitalgate card; wrap it with `vitalgate export`")
         self.card = read_card(metadata[METADATA_KEY])
-        self._outputs = ["probabilities", *({"novelty"} & outputs)]
+        self._outputs = ["probabilities", *({"novelty", "departures"} & outputs)]
         self._check_test_vectors()
 
     @classmethod
@@ -91,13 +91,22 @@ class Model:
 
     def run(self, x: Array) -> tuple[Array, Array | None]:
         """Probabilities [rows, classes] and novelty [rows], for float32 `x` of at least one row."""
-        probabilities, *novelty = run_in_batches(self._session, self._outputs, x)
-        return probabilities, novelty[0].reshape(len(x)) if novelty else None
+        return self._run(x)[:2]
 
     def diagnose(self, x: Array) -> Answers:
         """Run the graph on [rows, columns] or [windows, channels, samples] and decide."""
         x = np.asarray(x, np.float32)
-        return decide(self.card, x, *self.run(x))
+        return decide(self.card, x, *self._run(x))
+
+    def _run(self, x: Array) -> tuple[Array, Array | None, Array | None]:
+        results = run_in_batches(self._session, self._outputs, x)
+        found = dict(zip(self._outputs, results, strict=True))
+        novelty, departures = found.get("novelty"), found.get("departures")
+        return (
+            found["probabilities"],
+            None if novelty is None else novelty.reshape(len(x)),
+            None if departures is None else departures.reshape(len(x), -1),
+        )
 
     def _check_test_vectors(self) -> None:
         vectors = self.card.test_vectors

@@ -21,11 +21,13 @@ def predict(capsys, model_file):
 
 def test_a_row_for_each_record(predict, write, card_for):
     card = card_for([Input("x"), Input("sex", categories=("f", "m"))])
+    unseen = "sex is none of the categories in training (f, m)"
+    missing = "too many values are missing; the model needs 1 of its 2 inputs"
     assert predict(card, write("sex,x,label\nM,0,ILL\nodd,0,well\n?,?,\n")) == [
-        ["status", "label", "p_ill", "p_well", "truth"],
-        ["ok", "ill", "0.7310586", "0.2689414", "ill"],
-        ["unfamiliar", "unknown", "0.5", "0.5", "well"],
-        ["poor_signal", "unknown", "0.5", "0.5", ""],
+        ["status", "label", "p_ill", "p_well", "truth", "reason"],
+        ["ok", "ill", "0.7310586", "0.2689414", "ill", ""],
+        ["unfamiliar", "unknown", "0.5", "0.5", "well", unseen],
+        ["poor_signal", "unknown", "0.5", "0.5", "", missing],
     ]
 
 
@@ -33,7 +35,7 @@ def test_text_stays_text_in_a_spreadsheet(predict, write, card_for):
     card = card_for([Input("x")], classes=("+1", "-1"))
     rows = predict(card, write("x,label\n1,1\n-1,-1\n1,=A1\n1,-2+3\n1,@x\n1,++\n"))
     assert [row[1] for row in rows[1:3]] == ["+1", "-1"]
-    assert [row[-1] for row in rows[1:]] == ["+1", "-1", "'=A1", "'-2+3", "'@x", "++"]
+    assert [row[-2] for row in rows[1:]] == ["+1", "-1", "'=A1", "'-2+3", "'@x", "++"]
 
 
 def test_a_gap_gives_one_poor_signal(predict, write, card_for, recording_csv, tmp_path):
@@ -41,8 +43,8 @@ def test_a_gap_gives_one_poor_signal(predict, write, card_for, recording_csv, tm
     write(recording_csv(times_s), "folder/one.csv")
     write(recording_csv(times_s[:10], ["well"] * 10), "folder/two.csv")
     rows = predict(card_for([Input("a")], Window(10, 10, 10)), tmp_path / "folder")
-    assert rows[0] == ["status", "label", "p_ill", "p_well", "recording", "time", "truth"]
-    assert [row[-3:] for row in rows[1:]] == [
+    assert rows[0][:-1] == ["status", "label", "p_ill", "p_well", "recording", "time", "truth"]
+    assert [row[-4:-1] for row in rows[1:]] == [
         ["one", "0.9", ""],
         ["one", "10.0", ""],
         ["one", "10.9", ""],
@@ -54,7 +56,7 @@ def test_a_gap_gives_one_poor_signal(predict, write, card_for, recording_csv, tm
 def test_rows_as_windows_need_no_option(predict, write, card_for):
     card = card_for([Input("signal")], Window(3, 3, 2))
     rows = predict(card, write("t0,t1,t2,label\n1,2,3,ill\n-1,-2,-3,well\n"))
-    assert [(row[1], row[-3]) for row in rows[1:]] == [("ill", "row-1"), ("well", "row-2")]
+    assert [(row[1], row[-4]) for row in rows[1:]] == [("ill", "row-1"), ("well", "row-2")]
 
 
 def test_predict_imports_no_slow_library(write, card_for, model_file):

@@ -58,6 +58,7 @@ def _columns(model: Model, part: Dataset, rows: slice) -> dict[str, list[Any]]:
         columns["time"] = [round(time_s, 6) for time_s in part.time_s[rows].tolist()]
     if part.labels is not None:
         columns["truth"] = _as_text(part.labels[rows])
+    columns["reason"] = _as_text(np.array([reason or "" for reason in answers.reasons], object))
     return columns
 
 

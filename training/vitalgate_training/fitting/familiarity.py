@@ -6,13 +6,14 @@ class showed in training. Illness moves a value by a factor of a few, and a wron
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
+import msgspec
 import numpy as np
 from sklearn.cluster import KMeans
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.model.card import Check, Input, Window
 from vitalgate_export.graph import Graph, Tensor, concat
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.features.moments import TINY, Moments, fill, log, moments, step_moments
@@ -47,8 +48,20 @@ _STRANGENESS = _Margin(0.15, 0.3, 0.01)
 _MOST_KINDS = 16
 _WINDOWS_A_KIND = 25
 
-Measures = list[tuple[_Margin, Tensor]]
-"""Matrices of [rows, measures], with NaN where there is nothing to judge."""
+_UNIT = "{name} is {times} %s than in training; check its unit"
+_SIZE = _UNIT % "larger", _UNIT % "smaller"
+_RANGE = _UNIT % "higher", _UNIT % "lower"
+_SENSOR = "{name} varies {times} %s than in training; check the sensor"
+_SPREAD = _SENSOR % "more", _SENSOR % "less"
+_PATTERN = "the signal's pattern is unlike any in training; check the sensor and its place"
+
+
+class _Measure(NamedTuple):
+    margin: _Margin
+    values: Tensor
+    """[rows, names], with NaN where there is nothing to judge."""
+    check: Check
+    is_log_size: bool = False
 
 
 class Familiarity:
@@ -62,51 +75,72 @@ class Familiarity:
         kind = _Windows if self.window else _Records
         self._measures = kind(x, self.inputs).measures
         folds = split(y, groups, _FOLDS, 0) if len(np.unique(groups)) > 1 else []
-        fences = []
-        for number, (margin, _) in enumerate(self._measures(Graph(x.shape[1:]).x)):
+        measures, fences = self._measures(Graph(x.shape[1:]).x), []
+        for number, measure in enumerate(measures):
             values = run_graph(partial(self._measure, number), x).astype(float)
-            fences.append(_fences(np.where(np.isfinite(values), values, np.nan), y, folds, margin))
+            values[~np.isfinite(values)] = np.nan
+            fences.append(_fences(values, y, folds, measure.margin))
         low, high = np.hstack(fences)
         # Rounded, so that no patient's value can be worked out from a fence.
         unit = 10 ** np.floor(np.log10((high - low) / 50))
         self.middle_ = np.nan_to_num(np.round((high + low) / 2 / unit) * unit)
         self.reach_ = np.nan_to_num(np.ceil((high - low) / 2 / unit) * unit, nan=np.inf)
+        decades = np.nan_to_num(self.reach_ / np.log(10), posinf=0).round(2)
+        parts = np.split(decades, np.cumsum([len(m.check.names) for m in measures])[:-1])
+        self.checks_ = tuple(
+            msgspec.structs.replace(m.check, decades=tuple(part.tolist() * m.is_log_size))
+            for m, part in zip(measures, parts, strict=True)
+        )
         return self
 
     def _measure(self, number: int, x: Tensor) -> Tensor:
-        return self._measures(x)[number][1]
+        return self._measures(x)[number].values
+
+    def departures(self, x: Array) -> Array:
+        """[rows, measures]: 0 midway between the fences, -1 at the low one and 1 at the high."""
+        return run_graph(lambda x: self.outputs(x)["departures"], x)
 
     def novelty(self, x: Array) -> Array:
         """[rows]; above 1 is unfamiliar."""
         return run_graph(lambda x: self.to_graph(x).reshape(-1, 1), x)[:, 0]
 
+    def outputs(self, x: Tensor) -> dict[str, Tensor]:
+        """A model file's `novelty` and `departures`."""
+        values = concat([measure.values for measure in self._measures(x)])
+        departures = fill((values - self.middle_) * (1 / self.reach_), 0)
+        novelty = departures.op("Abs").reduce("Max", keepdims=False)
+        return {"novelty": novelty, "departures": departures}
+
     def to_graph(self, x: Tensor) -> Tensor:
-        values = concat([values for _, values in self._measures(x)])
-        distance = fill((values - self.middle_) * (1 / self.reach_), 0)
-        return distance.op("Abs").reduce("Max", keepdims=False)
+        return self.outputs(x)["novelty"]
 
 
 class _Records:
     """Each value, its order of magnitude, and how far the magnitudes stray all together."""
 
     def __init__(self, x: Array, inputs: tuple[Input, ...]) -> None:
+        self._names = tuple(column.name for column in inputs)
         # A category's index is no quantity, and the gateway itself refuses an unseen one.
         self._unless_text = np.where([column.categories is None for column in inputs], 0, np.nan)
         sizes = np.ma.log(np.abs(np.ma.masked_invalid(x)))
         self._usual = np.ma.filled(sizes.mean(0), 0).round(1)
         self._spread = np.ma.filled(sizes.std(0), 0).round(1) + 0.2
 
-    def measures(self, x: Tensor) -> Measures:
+    def measures(self, x: Tensor) -> list[_Measure]:
         if np.isnan(self._unless_text).any():
             x = x + self._unless_text
         # Zero is the same in every unit, and 0 / 0 is NaN.
         sizes = (x.op("Abs") * (x / x)).op("Log")
         offsets = fill(sizes - self._usual, 0)
+        oddness = offsets.op("Abs") @ (1 / self._spread / len(self._spread))[:, None]
+        together = Check(
+            ("",), "the values are unlike any record in training; check their units and order"
+        )
         return [
-            (_VALUE, x),
-            (_MAGNITUDE, sizes),
-            (_MEAN_MAGNITUDE, offsets.reduce("Mean")),
-            (_ODDNESS, offsets.op("Abs") @ (1 / self._spread / len(self._spread))[:, None]),
+            _Measure(_MAGNITUDE, sizes, Check(self._names, *_SIZE), is_log_size=True),
+            _Measure(_VALUE, x, Check(self._names, *_RANGE)),
+            _Measure(_MEAN_MAGNITUDE, offsets.reduce("Mean"), together),
+            _Measure(_ODDNESS, oddness, together),
         ]
 
 
@@ -114,7 +148,7 @@ class _Windows:
     """The size of each channel, and the texture of the signal, which tells its kind of sensor."""
 
     def __init__(self, x: Array, inputs: tuple[Input, ...]) -> None:
-        self._samples = x.shape[2]
+        self._samples, self._names = x.shape[2], tuple(channel.name for channel in inputs)
         textures = run_graph(self._texture, x[:: 1 + len(x) // 2000])
         textures = textures[np.isfinite(textures).all(1)]
         self._directions, self._kinds = np.eye(textures.shape[1]), None
@@ -125,22 +159,32 @@ class _Windows:
             axes = np.linalg.eigh(np.cov(textures.T))[1]
             self._directions = np.hstack([self._directions, axes.round(2)])
 
-    def measures(self, x: Tensor) -> Measures:
+    def measures(self, x: Tensor) -> list[_Measure]:
         signal = moments(x, self._samples)
-        sizes = concat([signal.mean_square, signal.variance], 2).op("Log") * 0.5
+        size, spread = (
+            (power.op("Log") * 0.5 + _unless_flat(signal)).reshape(0, -1)
+            for power in (signal.mean_square, signal.variance)
+        )
         # Only samples that overflow can make the total NaN.
         total = fill(signal.mean_square.reduce("Mean", 1, keepdims=False), _FAR)
         texture = self._texture(x)
         measures = [
-            (_CHANNEL_SIZE, (sizes + _unless_flat(signal)).reshape(0, -1)),
-            (_TOTAL_SIZE, total.op("Log") * 0.5),
-            (_TEXTURE, texture @ self._directions),
+            _Measure(_CHANNEL_SIZE, size, Check(self._names, *_SIZE), is_log_size=True),
+            _Measure(_TOTAL_SIZE, total.op("Log") * 0.5, Check(("the signal",), *_SIZE), True),
+            _Measure(_CHANNEL_SIZE, spread, Check(self._names, *_SPREAD), is_log_size=True),
+            _Measure(
+                _TEXTURE,
+                texture @ self._directions,
+                Check(("",) * self._directions.shape[1], _PATTERN),
+            ),
         ]
         if self._kinds is not None:
             # Rest and movement may lie far apart, with another sensor's texture between them.
             squares = texture.op("Gemm", -2 * self._kinds.T, (self._kinds**2).sum(1))
             nearest = squares.reduce("Min") + texture.reduce("SumSquare")
-            measures.append((_STRANGENESS, (nearest + 0.01).op("Sqrt")))
+            measures.append(
+                _Measure(_STRANGENESS, (nearest + 0.01).op("Sqrt"), Check(("",), _PATTERN))
+            )
         return measures
 
     def _texture(self, x: Tensor) -> Tensor:

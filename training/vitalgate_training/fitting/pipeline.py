@@ -16,7 +16,6 @@ from vitalgate_edge.model.card import Card, Decision
 from vitalgate_edge.model.decision import Answers, decide
 from vitalgate_export.convert import convert
 from vitalgate_export.graph import Graph, Tensor
-from vitalgate_export.writing import finish
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs
@@ -79,13 +78,17 @@ class FittedPipeline:
 
     def diagnose(self, x: Array, features: Array) -> Answers:
         x = x[:, self.kept_inputs]
-        return decide(self.card, x, self.probabilities(features), self.familiarity.novelty(x))
+        departures = self.familiarity.departures(x)
+        novelty = np.abs(departures).max(1)
+        return decide(self.card, x, self.probabilities(features), novelty, departures)
 
     def to_onnx(self, dataset: Dataset) -> tuple[onnx.ModelProto, bool]:
         """The graph, and whether it holds training rows."""
         graph = Graph(self.card.shape)
         raw = convert(self.classifier, self._features(graph.x, dataset))
-        model = finish(self.calibration.to_graph(raw), self.familiarity.to_graph(graph.x))
+        probabilities = self.calibration.to_graph(raw).cast(np.float32)
+        outputs = {"probabilities": probabilities, **self.familiarity.outputs(graph.x)}
+        model = graph.to_model(outputs, ranks=[2, 1, 2])
         return model, graph.holds_training_rows
 
     def _features(self, x: Tensor, dataset: Dataset) -> Tensor:
@@ -111,15 +114,16 @@ def fit_pipeline(
     calibration, rule = held_out.calibrate(classes.tolist(), recipe.aims)
     kept_inputs = _inputs_read(dataset, classifier)
     kept = with_inputs(dataset, kept_inputs)
+    familiarity = Familiarity(kept.window, kept.inputs).fit(kept.x, y, kept.groups)
     card = Card(
         inputs=kept.inputs,
         classes=tuple(classes.tolist()),
         window=dataset.window,
         decision=msgspec.structs.replace(rule, max_missing=max_missing(kept.x)),
+        checks=familiarity.checks_,
         method=recipe.method,
         settings={**settings_of(recipe.classifier), "seed": recipe.seed},
     )
-    familiarity = Familiarity(kept.window, kept.inputs).fit(kept.x, y, kept.groups)
     return FittedPipeline(card, classifier, calibration, familiarity, kept_inputs, held_out)
 
 
