@@ -1,6 +1,6 @@
 """The model card: the JSON in a model file that says how to feed it and read its answers."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -18,6 +18,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Sentence = Annotated[str, Meta(min_length=1, max_length=200)]
 Positive = Annotated[float, Meta(ge=1e-9, le=1e9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+SignalKind = Literal["ecg", "ppg"]
 
 
 class Input(Struct, frozen=True, omit_defaults=True):
@@ -33,6 +34,8 @@ class Input(Struct, frozen=True, omit_defaults=True):
     """Set where a value is the time since the previous event: the seconds in one unit of it."""
     may_be_flat: bool = False
     """The channel often stood still for a whole window in training, so that is no fault."""
+    signal: SignalKind | None = None
+    """Set where the model finds heartbeats in the channel."""
 
 
 class Window(Struct, frozen=True):
