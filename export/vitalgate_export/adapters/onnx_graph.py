@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import onnx
@@ -11,10 +12,8 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.audit import audit
 from vitalgate_edge.model.card import METADATA_KEY, Input
-from vitalgate_edge.model.runtime import open_session
+from vitalgate_edge.model.runtime import open_session, run_in_batches
 from vitalgate_export.graph import OPSET, Tensor, dtype_of, entries
-
-_ROWS_AT_ONCE = 256
 
 
 class OnnxAdapter:
@@ -38,6 +37,13 @@ class OnnxAdapter:
         self._output = next((name for name in numeric if "prob" in name.lower()), numeric[0])
 
     def answer(self, x: Array, inputs: Sequence[Input]) -> Array:
+        session = open_session(self._model.SerializeToString())
+        # An exporter may have fixed the batch at the one row of its example.
+        parts = np.split(x, len(x) if session.get_inputs()[0].shape[:1] == [1] else 1)
+        feed = partial(self._feed, inputs)
+        return np.concatenate([run_in_batches(session, [self._output], p, feed)[0] for p in parts])
+
+    def _feed(self, inputs: Sequence[Input], x: Array) -> dict[str, Array]:
         feeds = [x]
         if self.columns:
             feeds = [
@@ -46,14 +52,7 @@ class OnnxAdapter:
                 else x[:, [i]]
                 for i, (column, entry) in enumerate(zip(inputs, self._entries, strict=True))
             ]
-        fed = {e.name: v.astype(dtype_of(e)) for e, v in zip(self._entries, feeds, strict=True)}
-        session = open_session(self._model.SerializeToString())
-        step = 1 if session.get_inputs()[0].shape[:1] == [1] else _ROWS_AT_ONCE
-        batches = (
-            {name: values[start : start + step] for name, values in fed.items()}
-            for start in range(0, len(x), step)
-        )
-        return np.concatenate([session.run([self._output], batch)[0] for batch in batches])
+        return {e.name: v.astype(dtype_of(e)) for e, v in zip(self._entries, feeds, strict=True)}
 
     def to_graph(self, x: Tensor, inputs: Sequence[Input]) -> Tensor:
         feeds = [x]

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input
-from vitalgate_edge.model.categories import fold_text
+from vitalgate_edge.model.categories import Categories
 from vitalgate_export.convert import convert
 from vitalgate_export.converters.categories import as_numbers
 from vitalgate_export.graph import Tensor
@@ -66,12 +66,15 @@ class ScikitAdapter:
 
     def _categories(self, column: Input) -> Array:
         """As the model spells them; and last, where the index -1 finds it, a missing one."""
-        spellings: dict[str, Any] = {"true": True, "false": False}
-        spellings |= {fold_text(text): text for text in sorted(self._known_texts)}
-        spelled = (
-            text if text in self._known_texts else spellings.get(fold_text(text), text)
-            for text in column.categories or ()
-        )
+        known = sorted(self._known_texts)
+        texts, booleans = Categories(known), Categories(["false", "true"])
+
+        def as_known(text: str) -> str | bool:
+            if (code := texts.code(text)) >= 0:
+                return known[int(code)]
+            return bool(code) if (code := booleans.code(text)) >= 0 else text
+
+        spelled = map(as_known, column.categories or ())
         return np.array([*spelled, np.nan], object)
 
 

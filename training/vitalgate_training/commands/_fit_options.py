@@ -1,15 +1,8 @@
-"""The options that `train`, `evaluate` and `export` share, and what they say of a new file."""
+"""The options that `train`, `evaluate` and `export` share."""
 
 import argparse
 import ast
-import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from vitalgate_training.evaluation.tables import TITLES, number
-
-if TYPE_CHECKING:
-    from vitalgate_edge.model.card import Card
+from typing import Any
 
 
 def add_rule_options(parser: argparse.ArgumentParser) -> None:
@@ -58,22 +51,3 @@ def _setting(text: str) -> tuple[str, Any]:
         return name.replace("-", "_"), ast.literal_eval(literal)
     except (ValueError, SyntaxError):
         return name.replace("-", "_"), value
-
-
-def announce(card: "Card", path: Path) -> None:
-    kind = "channel" if card.window else "column"
-    print(
-        f"Wrote {path} ({path.stat().st_size / 1000:,.0f} kB): {card.method}, "
-        f"{len(card.inputs):,} {kind}{'s' * (len(card.inputs) > 1)}, "
-        f"classes {', '.join(card.classes)}"
-    )
-    if scores := card.performance:
-        shown = ("auroc", "balanced_accuracy", "log_loss")
-        figures = (f"{TITLES[name]} {number(scores[name])}" for name in shown)
-        print(f"{scores['validation'].capitalize()}: {', '.join(figures)}")
-    if card.holds_training_rows:
-        print(
-            "This file holds training rows, such as support vectors: share it only as you would "
-            "share the patients' data.",
-            file=sys.stderr,
-        )

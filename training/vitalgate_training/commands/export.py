@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vitalgate_edge.cli.commands import Subparsers
 from vitalgate_training.commands._data_options import add_data_options, data_options
-from vitalgate_training.commands._fit_options import add_rule_options, announce, fit_options
+from vitalgate_training.commands._fit_options import add_rule_options, fit_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -46,6 +46,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from vitalgate_training.api.announcing import announce
     from vitalgate_training.api.exporting import export
 
     card = export(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vitalgate_edge.cli.commands import Subparsers
 from vitalgate_training.commands._data_options import add_data_options, data_options
-from vitalgate_training.commands._fit_options import add_fit_options, announce, fit_options
+from vitalgate_training.commands._fit_options import add_fit_options, fit_options
 from vitalgate_training.methods import DEFAULT_METHOD, METHODS
 
 
@@ -21,6 +21,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from vitalgate_training.api.announcing import announce
     from vitalgate_training.api.training import train
 
     card = train(options.data, options.output, **fit_options(options), **data_options(options))

@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
 from vitalgate_edge.errors import UserError
+from vitalgate_training.api.announcing import announce
 from vitalgate_training.api.training import train
-from vitalgate_training.commands._fit_options import announce
 from vitalgate_training.datasets.loading import DataOptions, load_for_training
 from vitalgate_training.demo.rhythm import IRREGULAR, simulated_beats
 from vitalgate_training.replay.messages import ROWS_PER_S

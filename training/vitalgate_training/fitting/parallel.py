@@ -47,7 +47,8 @@ def _on_one_thread(task: Callable[[], Result]) -> Result:
 class _SharedWork(Generic[Result]):
     """This process works through the tasks, and each worker joins in once it is ready.
 
-    So nothing waits for a worker to start, which with torch takes longer than many a fit.
+    So nothing waits for a worker to start, which takes longer than many a fit. `joblib.Parallel`
+    does wait, and that adds seconds to every `train` of a small table.
     """
 
     def __init__(self, tasks: Sequence[Callable[[], Result]], n_workers: int) -> None:

@@ -21,11 +21,11 @@ from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs
 from vitalgate_training.features import SignalFeatures
 from vitalgate_training.features.encoding import TableEncoding
-from vitalgate_training.fitting.calibration import Calibration
 from vitalgate_training.fitting.decision_rule import Aims, fit_rule, max_missing
 from vitalgate_training.fitting.familiarity import Familiarity
 from vitalgate_training.fitting.parallel import run_all
 from vitalgate_training.methods import SELF_VALIDATING, settings_of
+from vitalgate_training.methods.calibration import Calibration
 
 INNER_FOLDS = 3
 
@@ -74,7 +74,7 @@ class FittedPipeline:
     held_out: HeldOut
 
     def probabilities(self, features: Array) -> Array:
-        return self.calibration.apply(self.classifier.predict_proba(features))
+        return self.calibration.apply(np.asarray(self.classifier.predict_proba(features)))
 
     def diagnose(self, x: Array, features: Array) -> Answers:
         x = x[:, self.kept_inputs]

@@ -70,10 +70,7 @@ def _set(classifier: Any, name: str, value: Any) -> None:
     """A wrong value fails here, and not after the methods ahead of it have been fitted."""
     default = classifier.get_params()[name]
     classifier.set_params(**{name: value})
-    if hasattr(classifier, "_parameter_constraints"):
-        try:
-            classifier._validate_params()
-        except ValueError as error:
-            raise UserError(str(error)) from None
+    if hasattr(classifier, "check_settings"):
+        classifier.check_settings()
     elif type(default) is int and not (isinstance(value, Integral) and int(value) > 0):
         raise UserError(f"the setting {name!r} is a whole number above 0, not {value!r}")

@@ -2,7 +2,7 @@
 
 from vitalgate_training.methods.published.base import Chain, Stage
 from vitalgate_training.methods.published.bee_selection import BeeColonySelector
-from vitalgate_training.methods.published.settings import like, setting
+from vitalgate_training.methods.published.settings import BOOLEAN, like, setting
 from vitalgate_training.methods.published.standardizer import Standardizer
 from vitalgate_training.methods.published.tuned_svm import GridSvm
 
@@ -10,7 +10,7 @@ from vitalgate_training.methods.published.tuned_svm import GridSvm
 class AbcfsSvm(Chain):
     """For small clinical tables. Without `selection`, the SVM reads every column."""
 
-    selection: bool = setting(True, "boolean")
+    selection: bool = setting(True, BOOLEAN)
     colony: int = like(BeeColonySelector, "colony")
     cycles: int | None = like(BeeColonySelector, "cycles")
     limit: int = like(BeeColonySelector, "limit")

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.methods.published.arithmetic import Values, columns, join, softmax
+from vitalgate_training.methods.arithmetic import Values, columns, join, softmax
 from vitalgate_training.methods.published.base import Classifier, Transformer
 from vitalgate_training.methods.published.networks import (
     as_tensor,
@@ -24,7 +24,8 @@ from vitalgate_training.methods.published.settings import (
     PROPER_SHARE,
     SHARE,
     Configurable,
-    check_layer_sizes,
+    Legal,
+    list_of,
     setting,
 )
 
@@ -78,7 +79,7 @@ class AutoencoderSettings(Configurable):
     The KL term draws each unit's mean activation to `rho`. `hidden` lists the layers' sizes.
     """
 
-    hidden: Sequence[int] | None = setting(None, "array-like")
+    hidden: Sequence[int] | None = setting(None, list_of(COUNT))
     l2: float = setting(0.003, NOT_NEGATIVE)
     beta: float = setting(2.0, NOT_NEGATIVE)
     rho: float = setting(0.1, PROPER_SHARE)
@@ -105,7 +106,7 @@ class StackedSparseAutoencoder(AutoencoderSettings, Classifier):
         rng, (rows, width) = self._rng(), x.shape
         first = min(self._first_layer_size(width), max(32, MAX_WEIGHTS // width))
         default = [round(first * share) for share in self._layer_shares]
-        sizes = default if self.hidden is None else check_layer_sizes(self.hidden)
+        sizes = default if self.hidden is None else self.hidden
         self.network_ = _Stack(dense(sizes[-1], len(self.classes_), rng))
         code = original = as_tensor(x)
         for depth, size in enumerate(sizes):
@@ -180,7 +181,9 @@ class Fessae(StackedSparseAutoencoder):
 class DeepFeatures(Transformer):
     """The input joined by the last code of `autoencoder`, which is a `Fessae` by default."""
 
-    autoencoder: StackedSparseAutoencoder | None = setting(None, StackedSparseAutoencoder)
+    autoencoder: StackedSparseAutoencoder | None = setting(
+        None, Legal("an autoencoder", lambda v: isinstance(v, StackedSparseAutoencoder))
+    )
 
     def _fit(self, x: Array, y: Array, groups: Array | None) -> None:
         self.autoencoder_: StackedSparseAutoencoder = fitted(

@@ -6,11 +6,18 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.methods.published.arithmetic import Values, columns, through
+from vitalgate_training.methods.arithmetic import Values, columns, through
 from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.elm import ExtremeLearningMachine
 from vitalgate_training.methods.published.sampling import draw_share
-from vitalgate_training.methods.published.settings import COUNT, SEVERAL, SHARE, one_of, setting
+from vitalgate_training.methods.published.settings import (
+    BOOLEAN,
+    COUNT,
+    SEVERAL,
+    SHARE,
+    one_of,
+    setting,
+)
 from vitalgate_training.methods.published.svm import KernelSvm
 from vitalgate_training.methods.published.wlppd import Wlppd
 
@@ -25,7 +32,7 @@ class SubspaceBagging(Classifier):
     """
 
     classifier: str = setting("svm", one_of("svm", "rf", "elm"))
-    reduction: bool = setting(True, "boolean")
+    reduction: bool = setting(True, BOOLEAN)
     subsets: int = setting(8, COUNT)
     row_share: float = setting(0.7, SHARE)
     feature_share: float = setting(0.5, SHARE)

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_export.graph import Tensor
-from vitalgate_training.methods.published.arithmetic import Values, columns
-from vitalgate_training.methods.published.settings import Configurable, setting
+from vitalgate_training.methods.arithmetic import Values, columns
+from vitalgate_training.methods.published.settings import SEED, Configurable, setting
 
 BATCH_ROWS = 1024
 """Rows answered at once: it bounds the kernel and distance matrices."""
@@ -29,7 +29,7 @@ class Stage(Configurable):
 
     def fit(self, X: ArrayLike, y: Any = None, groups: ArrayLike | None = None) -> Self:
         """`groups` names each row's subject, whose rows stay together in inner folds."""
-        self._validate_params()
+        self.check_settings()
         if self._reads_labels:
             x, y = self._checked(X, y=y)
             check_classification_targets(y)
@@ -74,7 +74,7 @@ Kind = TypeVar("Kind", bound=Stage)
 
 
 class Seeded(Stage):
-    random_state: int | None = setting(0, "random_state")
+    random_state: int | None = setting(0, SEED, optional=True)
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
@@ -131,7 +131,7 @@ class Chain(Classifier):
 
     def _stage(self, kind: type[Kind], **given: Any) -> Kind:
         """A stage with those of this method's settings that it knows by name."""
-        shared = self.get_params(deep=False).keys() & kind._parameter_constraints.keys()
+        shared = self.get_params(deep=False).keys() & kind.__dataclass_fields__.keys()
         return kind(**{name: getattr(self, name) for name in shared} | given)
 
     @property

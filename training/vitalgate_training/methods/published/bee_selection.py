@@ -1,10 +1,7 @@
 """ABCFS: forward selection that scores a subset by a bee colony's class centres."""
 
-from numbers import Integral
-
 import numpy as np
 from scipy.special import fdtri
-from sklearn.utils._param_validation import Interval
 
 from vitalgate_edge.arrays import Array
 from vitalgate_training.methods.published.anova import f_scores
@@ -15,6 +12,7 @@ from vitalgate_training.methods.published.searches.population import Search
 from vitalgate_training.methods.published.settings import (
     COUNT,
     NOT_NEGATIVE,
+    at_least,
     like,
     setting,
 )
@@ -50,7 +48,7 @@ def find_centres(rows: Array, weights: Array, search: Search, rng: np.random.Gen
     return search.minimize(cost, rows.shape[2], rng, len(rows)).positions
 
 
-def _telling(candidates: Array, chosen: Array, y: Array) -> Array:
+def _is_informative(candidates: Array, chosen: Array, y: Array) -> Array:
     """Whether the classes differ in each candidate, or in what the chosen leave of it."""
     basis = np.column_stack([np.ones(len(y)), chosen])
     residuals = candidates - basis @ np.linalg.lstsq(basis, candidates)[0]
@@ -70,7 +68,7 @@ class BeeColonySelector(Seeded, Selector):
     differ in that column. A `tolerance` of 0 is the paper's rule.
     """
 
-    colony: int = setting(20, Interval(Integral, 4, None, closed="left"))
+    colony: int = setting(20, at_least(4))
     cycles: int | None = setting(None, COUNT)
     limit: int = like(BeeColony, "limit")
     runs: int | None = setting(None, COUNT)
@@ -94,7 +92,7 @@ class BeeColonySelector(Seeded, Selector):
             subsets = np.array([[*chosen, column] for column in left])
             scores = self._score(z[:, subsets].transpose(1, 0, 2), y, quarters[:runs], rng)
             record = max(self.scores_, default=-1.0)
-            near = (scores > record - self.tolerance) & _telling(z[:, left], z[:, chosen], y)
+            near = (scores > record - self.tolerance) & _is_informative(z[:, left], z[:, chosen], y)
             scores[(scores <= record) & ~near] = -1
             if scores.max() < 0:
                 break

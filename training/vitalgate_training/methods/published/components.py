@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.methods.published.arithmetic import Values
+from vitalgate_training.methods.arithmetic import Values
 from vitalgate_training.methods.published.base import Transformer
 from vitalgate_training.methods.published.settings import SHARE, setting
 

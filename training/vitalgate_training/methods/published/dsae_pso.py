@@ -6,14 +6,14 @@ from vitalgate_training.methods.published.autoencoders import (
 )
 from vitalgate_training.methods.published.base import Chain, Stage
 from vitalgate_training.methods.published.linear_model import SwarmLinearModel
-from vitalgate_training.methods.published.settings import like, setting
+from vitalgate_training.methods.published.settings import BOOLEAN, like, setting
 from vitalgate_training.methods.published.standardizer import Standardizer
 
 
 class DsaePso(AutoencoderSettings, Chain):
     """For signals and wide clinical tables. Without `linear_model`, the network answers."""
 
-    linear_model: bool = setting(True, "boolean")
+    linear_model: bool = setting(True, BOOLEAN)
     particles: int = like(SwarmLinearModel, "particles")
     iterations: int = like(SwarmLinearModel, "iterations")
     ridge: float | None = like(SwarmLinearModel, "ridge")

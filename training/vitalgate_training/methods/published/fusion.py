@@ -5,16 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import get_tags
-from sklearn.utils._param_validation import HasMethods
 
 from vitalgate_edge.arrays import Array
 from vitalgate_training.datasets.folds import split
-from vitalgate_training.methods.published.arithmetic import Values, through
+from vitalgate_training.methods.arithmetic import Values, through
 from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.sampling import fitted, out_of_fold
-from vitalgate_training.methods.published.settings import SEVERAL, setting
-
-_CLASSIFIER = HasMethods(["fit", "predict_proba"])
+from vitalgate_training.methods.published.settings import CLASSIFIER, SEVERAL, setting
 
 
 def fusion_weight(first: Array, second: Array, y: Array) -> float:
@@ -30,8 +27,8 @@ class WeightedFusion(Classifier):
     In `out_of_fold_proba_`, a fold's answers are fused with the weight that the other folds give.
     """
 
-    first: Any = setting(None, _CLASSIFIER)
-    second: Any = setting(None, _CLASSIFIER)
+    first: Any = setting(None, CLASSIFIER)
+    second: Any = setting(None, CLASSIFIER)
     folds: int = setting(3, SEVERAL)
 
     def _pair(self) -> list[Any]:

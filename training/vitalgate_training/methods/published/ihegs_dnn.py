@@ -6,7 +6,7 @@ from vitalgate_training.methods.published.base import Chain, Stage
 from vitalgate_training.methods.published.data_perturbation import PartitionSelector
 from vitalgate_training.methods.published.function_perturbation import SwarmSelector
 from vitalgate_training.methods.published.leaky_network import LeakyNetwork
-from vitalgate_training.methods.published.settings import like, setting
+from vitalgate_training.methods.published.settings import BOOLEAN, like, setting
 from vitalgate_training.methods.published.standardizer import Standardizer
 
 
@@ -16,8 +16,8 @@ class IhegsDnn(Chain):
     Without `swarms`, the network reads the trees' initial genes; without `selection`, all genes.
     """
 
-    selection: bool = setting(True, "boolean")
-    swarms: bool = setting(True, "boolean")
+    selection: bool = setting(True, BOOLEAN)
+    swarms: bool = setting(True, BOOLEAN)
     initial_features: int = like(PartitionSelector, "initial_features")
     partitions: int = like(PartitionSelector, "partitions")
     min_partitions: int = like(PartitionSelector, "min_partitions")

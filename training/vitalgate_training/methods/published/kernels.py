@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.methods.published.arithmetic import Values, exp, squared_distances
+from vitalgate_training.methods.arithmetic import Values, exp, squared_distances
 from vitalgate_training.methods.published.base import BATCH_ROWS
 
 SINGLE = {"rbf": (1.0, 0.0, 0.0), "linear": (0.0, 1.0, 0.0), "poly": (0.0, 0.0, 1.0)}

@@ -6,15 +6,10 @@ from itertools import pairwise
 from torch import nn
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.methods.published.arithmetic import Values, softmax
+from vitalgate_training.methods.arithmetic import Values, softmax
 from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.networks import dense, run, train_classifier
-from vitalgate_training.methods.published.settings import (
-    COUNT,
-    NOT_NEGATIVE,
-    check_layer_sizes,
-    setting,
-)
+from vitalgate_training.methods.published.settings import COUNT, NOT_NEGATIVE, list_of, setting
 
 L2_ROWS = 5.0
 """The default weight penalty is this over the number of rows."""
@@ -23,13 +18,13 @@ L2_ROWS = 5.0
 class LeakyNetwork(Classifier):
     """Leaky-ReLU layers under a softmax, which for two classes is the paper's sigmoid."""
 
-    hidden: Sequence[int] = setting((32, 16), "array-like")
+    hidden: Sequence[int] = setting((32, 16), list_of(COUNT))
     steps: int = setting(150, COUNT)
     l2: float | None = setting(None, NOT_NEGATIVE)
 
     def _fit(self, x: Array, y: Array, groups: Array | None) -> None:
         rng = self._rng()
-        sizes = [x.shape[1], *check_layer_sizes(self.hidden)]
+        sizes = [x.shape[1], *self.hidden]
         self.network_ = nn.Sequential()
         for inputs, outputs in pairwise(sizes):
             self.network_.extend([dense(inputs, outputs, rng), nn.LeakyReLU()])

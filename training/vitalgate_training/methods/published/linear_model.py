@@ -4,16 +4,21 @@ from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils._param_validation import HasMethods
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.methods.published.arithmetic import Values, through
+from vitalgate_training.methods.arithmetic import Values, through
+from vitalgate_training.methods.calibration import LOG_ODDS_PER_UNIT, Calibration
 from vitalgate_training.methods.published.base import Classifier
-from vitalgate_training.methods.published.platt import LOG_ODDS_PER_UNIT, Platt
 from vitalgate_training.methods.published.sampling import fitted, inner_folds, out_of_fold
 from vitalgate_training.methods.published.searches.particle_swarm import ParticleSwarm
 from vitalgate_training.methods.published.searches.population import Search
-from vitalgate_training.methods.published.settings import COUNT, NOT_NEGATIVE, SEVERAL, setting
+from vitalgate_training.methods.published.settings import (
+    CLASSIFIER,
+    COUNT,
+    NOT_NEGATIVE,
+    SEVERAL,
+    setting,
+)
 
 
 def fit_linear_model(
@@ -54,7 +59,7 @@ class SwarmLinearModel(Classifier):
     B small, and is by default the number of columns.
     """
 
-    estimator: Any = setting(None, HasMethods(["fit", "predict_proba"]))
+    estimator: Any = setting(None, CLASSIFIER)
     particles: int = setting(40, SEVERAL)
     iterations: int = setting(45, COUNT)
     ridge: float | None = setting(None, NOT_NEGATIVE)
@@ -68,11 +73,11 @@ class SwarmLinearModel(Classifier):
         swarm = ParticleSwarm(size=self.particles, generations=self.iterations)
         ridge = x.shape[1] if self.ridge is None else self.ridge
         self.a_, self.b_, self.e_ = fit_linear_model(answers, x, y, ridge, swarm, rng)
-        self.platt_ = Platt.fit(self._scores(answers, x), y)
+        self.calibration_ = Calibration.fit_scores(self._scores(answers, x), y)
 
     def _scores(self, answers: Values, x: Values) -> Values:
         scores: Values = (answers * self.a_ + x @ self.b_ + self.e_) * LOG_ODDS_PER_UNIT
         return scores
 
     def _apply(self, x: Values) -> Values:
-        return self.platt_(self._scores(through(self.estimator_, x), x))
+        return self.calibration_.of_scores(self._scores(through(self.estimator_, x), x))

@@ -9,7 +9,7 @@ from torch import nn
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor
 from vitalgate_export.networks import convert_module
-from vitalgate_training.methods.published.arithmetic import Values
+from vitalgate_training.methods.arithmetic import Values
 
 STEP_ROWS = 512
 """A smaller table is one batch. A larger one is sampled, so a step's cost has a bound."""

@@ -7,12 +7,7 @@ from numpy.typing import ArrayLike
 
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor
-from vitalgate_training.methods.published.arithmetic import (
-    Values,
-    join,
-    reveals_rows,
-    squared_distances,
-)
+from vitalgate_training.methods.arithmetic import Values, join, reveals_rows, squared_distances
 from vitalgate_training.methods.published.base import BATCH_ROWS, Seeded, Transformer
 from vitalgate_training.methods.published.settings import SEVERAL, setting
 from vitalgate_training.methods.published.svm import MAX_ROWS

@@ -1,49 +1,76 @@
 """Declare a setting once: its name, type, default and legal values on one line."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, dataclass_transform
+from typing import Any, NamedTuple, dataclass_transform
 
+import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from vitalgate_edge.errors import UserError
 
-COUNT = Interval(Integral, 1, None, closed="left")
-SEVERAL = Interval(Integral, 2, None, closed="left")
-POSITIVE = Interval(Real, 0, None, closed="neither")
-NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-SHARE = Interval(Real, 0, 1, closed="right")
-PROPER_SHARE = Interval(Real, 0, 1, closed="neither")
+
+class Legal(NamedTuple):
+    """The values that a setting may take, in words and as a test."""
+
+    described: str
+    allows: Callable[[Any], bool]
 
 
-def one_of(*names: str) -> Any:
-    return StrOptions(set(names))
+def at_least(least: int) -> Legal:
+    return _number(f"a whole number from {least}", lambda v: v >= least, Integral)
 
 
-def setting(default: Any, *legal: Any) -> Any:
+def one_of(*names: str) -> Legal:
+    return Legal(f"one of {', '.join(names)}", lambda v: isinstance(v, str) and v in names)
+
+
+def _number(described: str, allows: Callable[[Any], bool], kind: Any = Real) -> Legal:
+    return Legal(described, lambda v: isinstance(v, kind) and math.isfinite(v) and allows(v))
+
+
+def list_of(item: Legal) -> Legal:
+    return Legal(
+        f"a list in which each is {item.described}",
+        lambda v: isinstance(v, Sequence | np.ndarray) and len(v) > 0 and all(map(item.allows, v)),
+    )
+
+
+COUNT = at_least(1)
+SEVERAL = at_least(2)
+POSITIVE = _number("a number above 0", lambda v: v > 0)
+NOT_NEGATIVE = _number("a number from 0", lambda v: v >= 0)
+SHARE = _number("above 0 and at most 1", lambda v: 0 < v <= 1)
+PROPER_SHARE = _number("between 0 and 1", lambda v: 0 < v < 1)
+BOOLEAN = Legal("true or false", lambda v: isinstance(v, bool | np.bool_))
+SEED = Legal("a seed", lambda v: at_least(0).allows(v) or isinstance(v, np.random.RandomState))
+CLASSIFIER = Legal("a classifier with predict_proba", lambda v: hasattr(v, "predict_proba"))
+
+
+def setting(default: Any, legal: Legal, *, optional: bool = False) -> Any:
     """A constructor parameter. A default of None is legal too, and follows the data's size."""
-    return field(default=default, metadata={"legal": [*legal, *[None] * (default is None)]})
+    metadata = {"legal": legal, "optional": optional or default is None}
+    return field(default=default, metadata=metadata)
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Configurable(BaseEstimator):
-    """Writes a subclass's constructor and scikit-learn's constraints from its `setting`s."""
+    """Writes a subclass's constructor from its `setting`s."""
 
     def __init_subclass__(cls, **options: Any) -> None:
-        declared = fields(dataclass(eq=False, repr=False, kw_only=True)(cls))
-        cls._parameter_constraints = {each.name: each.metadata["legal"] for each in declared}
+        dataclass(eq=False, repr=False, kw_only=True)(cls)
         super().__init_subclass__(**options)
+
+    def check_settings(self) -> None:
+        for each in fields(self):
+            value, legal = getattr(self, each.name), each.metadata["legal"]
+            if not (each.metadata["optional"] if value is None else legal.allows(value)):
+                raise UserError(f"the setting {each.name!r} is {legal.described}, not {value!r}")
 
 
 def like(owner: type[Configurable], name: str) -> Any:
     """A setting that is handed on to a stage, with that stage's default and legal values."""
     declared = owner.__dataclass_fields__[name]
     return field(default=declared.default, metadata=declared.metadata)
-
-
-def check_layer_sizes(hidden: Sequence[int]) -> Sequence[int]:
-    if not len(hidden) or not all(COUNT.is_satisfied_by(size) for size in hidden):
-        raise UserError(f"hidden must list each layer's size, such as [64, 16], not {hidden}")
-    return hidden

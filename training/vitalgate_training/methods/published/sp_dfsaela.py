@@ -10,7 +10,7 @@ from vitalgate_training.methods.published.base import Chain, Stage
 from vitalgate_training.methods.published.fusion import WeightedFusion
 from vitalgate_training.methods.published.l1_selection import L1Selector
 from vitalgate_training.methods.published.sample_pairs import SamplePairs
-from vitalgate_training.methods.published.settings import like, setting
+from vitalgate_training.methods.published.settings import BOOLEAN, like, setting
 from vitalgate_training.methods.published.standardizer import Standardizer
 
 
@@ -20,8 +20,8 @@ class DiamondModel(AutoencoderSettings, Chain):
     `deep_features` adds FESSAE's; `reduction` is the L1 selection and the wLPPD projections.
     """
 
-    pairs: bool = setting(True, "boolean")
-    deep_features: bool = setting(True, "boolean")
+    pairs: bool = setting(True, BOOLEAN)
+    deep_features: bool = setting(True, BOOLEAN)
     reduction: bool = like(SubspaceBagging, "reduction")
     l1: float = like(L1Selector, "l1")
     classifier: str = like(SubspaceBagging, "classifier")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.methods.published.arithmetic import Values, fill_nan, sqrt
+from vitalgate_training.methods.arithmetic import Values, fill_nan, sqrt
 from vitalgate_training.methods.published.base import Transformer
 from vitalgate_training.methods.published.settings import POSITIVE, setting
 

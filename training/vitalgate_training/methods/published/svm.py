@@ -10,32 +10,39 @@ from sklearn.svm import SVC
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_training.methods.published.arithmetic import Values, clip, exp, log, reveals_rows
+from vitalgate_training.methods.arithmetic import Values, clip, exp, log, reveals_rows
+from vitalgate_training.methods.calibration import Calibration
 from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.kernels import SINGLE, Kernel
-from vitalgate_training.methods.published.platt import Platt
 from vitalgate_training.methods.published.sampling import Folds, inner_folds, subjects_of, thin
-from vitalgate_training.methods.published.settings import COUNT, POSITIVE, SEVERAL, setting
+from vitalgate_training.methods.published.settings import (
+    COUNT,
+    NOT_NEGATIVE,
+    POSITIVE,
+    SEVERAL,
+    list_of,
+    setting,
+)
 
 MAX_ROWS = 4000
 """Their Gram matrix takes 128 MB, and a gateway meets each support vector for every answer."""
 MARGIN_LOG_ODDS = 2.0
-"""A row on the margin wins its duel at these log odds, before calibration."""
+"""A row on the margin wins its pair at these log odds, before calibration."""
 MAX_LOG_ODDS = 200.0
 
 
 @cache
-def _duels(classes: int) -> tuple[Array, Array]:
-    """One-hot [duels, classes] of each duel's first class and of its second, in LIBSVM's order."""
+def _pairs(classes: int) -> tuple[Array, Array]:
+    """One-hot [pairs, classes] of each pair's first class and of its second, in LIBSVM's order."""
     first, second = np.transpose(list(combinations(range(classes), 2)))
     return np.eye(classes)[first], np.eye(classes)[second]
 
 
 def solve(gram: Array, y: Array, classes: int, penalty: float) -> tuple[Array, Array]:
-    """One-against-one weights [rows, duels] and intercepts: above 0, the first class wins."""
-    first, second = _duels(classes)
+    """One-against-one weights [rows, pairs] and intercepts: above 0, the first class wins."""
+    first, second = _pairs(classes)
     seen = np.bincount(y, minlength=classes) > 0
-    # A class that is missing from a fold loses every duel.
+    # A class that is missing from a fold loses to every other.
     weights, intercepts = np.zeros((len(y), len(first))), (first - second) @ seen
     if seen.sum() == 1:
         return weights, intercepts
@@ -43,20 +50,20 @@ def solve(gram: Array, y: Array, classes: int, penalty: float) -> tuple[Array, A
         svc = SVC(C=penalty, kernel="precomputed").fit(gram, y)
     sign = -1 if seen.sum() == 2 else 1  # scikit-learn flips LIBSVM's sign for two classes
     own = np.split(np.arange(len(svc.support_)), np.cumsum(svc.n_support_)[:-1])
-    fought = np.flatnonzero((first + second) @ seen == 2)
-    for duel, (i, j) in zip(fought, combinations(range(seen.sum()), 2), strict=True):
-        weights[svc.support_[own[i]], duel] = sign * svc.dual_coef_[j - 1, own[i]]
-        weights[svc.support_[own[j]], duel] = sign * svc.dual_coef_[i, own[j]]
-    intercepts[fought] = sign * svc.intercept_
+    solved = np.flatnonzero((first + second) @ seen == 2)
+    for pair, (i, j) in zip(solved, combinations(range(seen.sum()), 2), strict=True):
+        weights[svc.support_[own[i]], pair] = sign * svc.dual_coef_[j - 1, own[i]]
+        weights[svc.support_[own[j]], pair] = sign * svc.dual_coef_[i, own[j]]
+    intercepts[solved] = sign * svc.intercept_
     return weights, intercepts
 
 
 def votes(margins: Values, classes: int) -> Values:
     """Soft one-against-one votes as log scores [rows, classes], by Price and others' coupling.
 
-    A class's chance is one over one plus the odds against it in each of its duels.
+    A class's chance is one over one plus the odds against it in each pair of classes.
     """
-    first, second = _duels(classes)
+    first, second = _pairs(classes)
     odds = exp(clip(margins * MARGIN_LOG_ODDS, -MAX_LOG_ODDS, MAX_LOG_ODDS))
     scores: Values = -log((1.0 / odds) @ first + odds @ second + 1.0)
     return scores
@@ -69,7 +76,7 @@ def fold_blocks(gram: Array, folds: Folds) -> Iterator[Array]:
 
 def held_out_votes(blocks: Iterable[Array], y: Array, folds: Folds, penalty: float) -> Array:
     classes = int(y.max()) + 1
-    margins = np.zeros((len(y), len(_duels(classes)[0])))
+    margins = np.zeros((len(y), len(_pairs(classes)[0])))
     for block, (train, test) in zip(blocks, folds, strict=True):
         weights, intercepts = solve(block[: len(train)], y[train], classes, penalty)
         margins[test] = block[len(train) :] @ weights + intercepts
@@ -85,14 +92,14 @@ class KernelSvm(Classifier):
     """
 
     C: float = setting(1.0, POSITIVE)
-    mix: Sequence[float] = setting(SINGLE["rbf"], "array-like")
+    mix: Sequence[float] = setting(SINGLE["rbf"], list_of(NOT_NEGATIVE))
     sharpness: float = setting(1.0, POSITIVE)
     degree: int = setting(3, COUNT)
-    folds: int | None = setting(5, SEVERAL, None)
+    folds: int | None = setting(5, SEVERAL, optional=True)
     max_rows: int = setting(MAX_ROWS, SEVERAL)
 
     def _fit(self, x: Array, y: Array, groups: Array | None) -> None:
-        if len(self.mix) != 3 or min(self.mix) < 0 or not any(self.mix):
+        if len(self.mix) != 3 or not any(self.mix):
             raise UserError("mix needs three weights of 0 or more, not all 0: rbf, linear, poly")
         rng, classes = self._rng(), len(self.classes_)
         rows = thin(y, self.max_rows, rng)
@@ -103,13 +110,15 @@ class KernelSvm(Classifier):
         weights, self.intercepts_ = solve(gram, y, classes, self.C)
         supports = weights.any(axis=1)
         self.support_vectors_, self.weights_ = x[supports], weights[supports]
-        platt = Platt(1.0, np.zeros(classes))
+        fitted = Calibration(1.0, np.zeros(classes))
         if self.folds:
             folds = inner_folds(y, subjects_of(rows, groups), self.folds, rng)
-            platt = Platt.fit(held_out_votes(fold_blocks(gram, folds), y, folds, self.C), y)
-        self.platt_ = Platt(platt.slope, platt.bias + thinning)
+            fitted = Calibration.fit_scores(
+                held_out_votes(fold_blocks(gram, folds), y, folds, self.C), y
+            )
+        self.calibration_ = Calibration(fitted.slope, fitted.bias + thinning)
 
     def _apply(self, x: Values) -> Values:
         reveals_rows(x)
         margins: Values = self.kernel_(x, self.support_vectors_) @ self.weights_ + self.intercepts_
-        return self.platt_(votes(margins, len(self.classes_)))
+        return self.calibration_.of_scores(votes(margins, len(self.classes_)))

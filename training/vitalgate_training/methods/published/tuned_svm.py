@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import softmax
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.methods.published.arithmetic import Values
+from vitalgate_training.methods.arithmetic import Values
+from vitalgate_training.methods.calibration import Calibration
 from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.kernels import SINGLE, Kernel, hybrid_mix
-from vitalgate_training.methods.published.platt import Platt
 from vitalgate_training.methods.published.sampling import Folds, inner_folds, subjects_of, thin
 from vitalgate_training.methods.published.searches.genetic import GeneticAlgorithm
 from vitalgate_training.methods.published.settings import COUNT, SEVERAL, one_of, setting
@@ -66,7 +66,7 @@ class GridSvm(_TunedSvm):
             blocks = list(fold_blocks(gram, folds))
             for penalty in (1.0, 4.0, 16.0):
                 scores = held_out_votes(blocks, y, folds, penalty)
-                proba = Platt.fit(scores, y)(scores)
+                proba = Calibration.fit_scores(scores, y).of_scores(scores)
                 losses[penalty, sharpness] = -np.log(proba[np.arange(len(y)), y] + 1e-9)
 
         def charged(key: tuple[float, float]) -> float:

@@ -60,7 +60,7 @@ class Search(Configurable):
         first: Array | None = None,
     ) -> Population:
         """Search from random positions, of which `first` replaces one. Returns the last state."""
-        self._validate_params()
+        self.check_settings()
         positions = rng.random((problems, self.size, dimensions))
         if first is not None:
             positions[:, 0] = first

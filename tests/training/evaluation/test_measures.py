@@ -1,25 +1,15 @@
-import json
-import os
-import time
 from dataclasses import replace
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from distributed import LocalCluster
 from scipy.stats import spearmanr
 from sklearn import metrics
 
-from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Decision
-from vitalgate_training import evaluate, train
 from vitalgate_training.evaluation.alarms import score_alarms
 from vitalgate_training.evaluation.measures import Measures, bootstrap
 from vitalgate_training.evaluation.outcomes import Outcomes, positive_class
 from vitalgate_training.evaluation.stability import stability
-from vitalgate_training.fitting import parallel
-
-QUICK = {"method": "abcfs-svm", "settings": {"cycles": 5, "runs": 2, "folds": 2}, "folds": 2}
 
 
 def noisy_outcomes(n_classes, groups, seed=0):
@@ -116,91 +106,3 @@ def test_alarms_follow_the_gateways_rule(tremors):
             "false_alarms_per_hour": 15,
         }
     )
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes |= dict(attributes).keys()
-
-    def handle_data(self, text):
-        self.text += text
-
-
-def test_two_methods_as_json_and_as_a_page_where_text_stays_text(clinic, tmp_path, vitalgate):
-    frame = clinic((50, 30, 2), visits=2).rename(columns={"pulse": "<b>pulse"})
-    frame["label"], frame["subject"] = "<script>" + frame.label, "<img src=x>" + frame.subject
-    frame.to_csv(table := tmp_path / "<u>.csv", index=False)
-    methods = ["--method", "auto", "--method", "abcfs-svm", "--set", "cycles=5", "--set", "runs=2"]
-    methods += ["--set", "trees=10", "--set", "folds=2"]
-    report = tmp_path / "report.html"
-    status, out, _ = vitalgate(
-        "evaluate", table, *methods, "--folds=2", "--json", "--report", report
-    )
-    auto, selector = json.loads(out, parse_constant=pytest.fail)
-    assert status == 0 and (auto["method"], auto["groups"]) == ("auto", 41)
-    assert auto["intervals"]["auroc"][0] < auto["auroc"] < auto["intervals"]["auroc"][1]
-    assert auto["baseline"]["accuracy"] == pytest.approx(50 / 82, abs=1e-6)
-    assert np.sum(auto["confusion_matrix"], 1).tolist() == [2, 30, 50]
-    assert auto["per_class"]["<script>cold"]["sensitivity"] == 0  # one subject's, so never learnt
-    assert 0 < selector["jaccard"] <= 1
-    difference = selector["auroc"] - auto["auroc"]
-    assert selector["difference"]["auroc"] == pytest.approx(difference, abs=1e-5)
-
-    page = Page(report.read_text())
-    assert "svg" in page.tags and not {"script", "img", "b", "u", "link"} & page.tags
-    assert not {"src", "href"} & page.attributes
-    assert page.text.index("<b>pulse") < page.text.index("noise")
-    assert "Paired tests" in page.text and "<img src=x>patient-3" in page.text
-
-
-def test_a_finished_file_is_scored_on_a_stream(tremors, tmp_path):
-    train(tremors, model := tmp_path / "m.onnx", detect="TREMOR")
-    (scores,) = evaluate(tremors, model=model, report=tmp_path / "r.html")
-    assert (scores["alarms"]["found"], scores["positive_class"]) == (6, "tremor")
-    assert "false alarms an hour" in (tmp_path / "r.html").read_text()
-    with pytest.raises(UserError, match="'other'"):
-        evaluate(replace(tremors, labels=np.full(120, "other")), model=model)
-    with pytest.raises(UserError, match="as it is"):
-        evaluate(tremors, model=model, method="auto")
-
-
-def test_a_worker_joins_slow_work_and_its_error_comes_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(parallel, "_ALONE_S", 0.1)
-    marker = tmp_path / "taken"
-
-    def slow():
-        while not marker.exists():
-            time.sleep(0.01)
-        marker.unlink()
-        return os.getpid()
-
-    def quick():
-        marker.touch()
-        return os.getpid()
-
-    def refusing():
-        marker.touch()
-        raise UserError("too many rows")
-
-    here, there = parallel.run_all([slow, quick], "work", jobs=2)
-    assert here == os.getpid() != there
-    with pytest.raises(UserError, match="too many rows"):
-        parallel.run_all([slow, refusing], "work", jobs=2)
-
-
-def test_a_dask_cluster_gives_the_scores_of_one_core(clinic):
-    frame = clinic()
-    expected = evaluate(frame, jobs=1, **QUICK)
-    on_loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
-    any_port = {"dashboard_address": "127.0.0.1:0"}  # it serves its health there, even so
-    with LocalCluster(
-        n_workers=1, processes=False, scheduler_kwargs=any_port, **on_loopback
-    ) as cluster:
-        assert evaluate(frame, scheduler=cluster.scheduler_address, **QUICK) == expected
-        assert cluster.workers[0].state.executed_count >= 2

@@ -9,9 +9,9 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from tests.support.published import planted
+from vitalgate_training.methods.calibration import Calibration
 from vitalgate_training.methods.published.components import PrincipalComponents
 from vitalgate_training.methods.published.kernels import Kernel, hybrid_mix
-from vitalgate_training.methods.published.platt import Platt
 from vitalgate_training.methods.published.sampling import thin
 from vitalgate_training.methods.published.standardizer import Standardizer
 from vitalgate_training.methods.published.svm import MARGIN_LOG_ODDS, KernelSvm, solve, votes
@@ -56,7 +56,7 @@ def test_a_class_that_a_fold_lacks_never_wins():
     assert (votes(x @ x.T @ weights + intercepts, 3).argmax(1) == 2 * y).all()
 
 
-def test_votes_recover_the_probabilities_behind_consistent_duels():
+def test_votes_recover_the_probabilities_behind_consistent_pairs():
     p = np.array([0.5, 0.3, 0.2])
     margins = np.log([[p[0] / p[1], p[0] / p[2], p[1] / p[2]]]) / MARGIN_LOG_ODDS
     np.testing.assert_allclose(np.exp(votes(margins, 3)), [p])
@@ -66,7 +66,7 @@ def test_platt_finds_a_planted_slope():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(5000, 3))
     y = rng.multinomial(1, softmax(2.5 * scores, axis=1)).argmax(1)
-    assert Platt.fit(scores, y).slope == pytest.approx(2.5, abs=0.15)
+    assert Calibration.fit_scores(scores, y).slope == pytest.approx(2.5, abs=0.15)
 
 
 def test_thinning_spares_rare_classes_and_probabilities_keep_their_frequency():

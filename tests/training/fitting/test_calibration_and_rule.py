@@ -8,8 +8,8 @@ from scipy.special import expit
 
 from vitalgate_edge.model.decision import choose_labels, plausible_classes
 from vitalgate_training.datasets.folds import split
-from vitalgate_training.fitting.calibration import Calibration
 from vitalgate_training.fitting.decision_rule import Aims, fit_rule
+from vitalgate_training.methods.calibration import Calibration
 
 
 @given(
