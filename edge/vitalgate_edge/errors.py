@@ -1,5 +1,7 @@
 """The errors that are somebody's input, not our bug."""
 
+import traceback
+
 
 class UserError(ValueError):
     """A file, option or config is wrong. The message names the cause and the fix."""
@@ -7,3 +9,9 @@ class UserError(ValueError):
 
 class Refusal(ValueError):
     """A message cannot be used. The text is logged and published, so it never quotes a value."""
+
+
+def internal_error(error: Exception) -> str:
+    """Where our own bug is. Its text may quote patient data, so that is left out."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"internal error: {type(error).__name__} in {place.name}, line {place.lineno}"

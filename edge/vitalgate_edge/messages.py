@@ -1,14 +1,40 @@
-"""The messages that a gateway publishes. Each is flat JSON, and none holds NaN."""
+"""The messages that a gateway takes and publishes. What it publishes is flat JSON, never NaN."""
 
-from typing import Literal
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
+import msgspec
 from msgspec import Struct
 
 from vitalgate_edge.model.decision import Status
+from vitalgate_edge.topics import output_topic
+
+
+class Incoming(Struct, array_like=True, gc=False):
+    """A message from the broker. A payload past the limit is cut, but still longer than it."""
+
+    topic: bytes
+    payload: bytes
+    mid: int = 0
+    """0 at QoS 0, where there is nothing to acknowledge."""
+    dup: bool = False
+    """The broker may have delivered it before."""
+    retain: bool = False
+
+
+class Notice(NamedTuple):
+    """A message about the present. It goes ahead of results, and a newer one replaces it."""
+
+    topic: str
+    body: bytes
+    retain: bool = False
+    subject: Hashable = None
+    """Tells apart notices that share a topic."""
 
 
 class Diagnosis(Struct, gc=False):
-    """One for each record or window. A `p_<class>` key for each class follows these."""
+    """One for each record or window."""
 
     id: str
     gateway: str
@@ -21,16 +47,18 @@ class Diagnosis(Struct, gc=False):
     probability: float | None
     alarm: Literal[0, 1]
     model: str
+    by_class: dict[str, float | None]
+    """Each class's probability, as `p_<class>`. In JSON these are keys of the message itself."""
 
 
 class State(Diagnosis):
-    """A device's newest diagnosis, sent when its status, label or alarm changes."""
+    """A wearer's newest diagnosis, sent when its status, label or alarm changes."""
 
     episode_since: float | None
 
 
 class EpisodeEvent(Struct):
-    """An alarm began or ended. `abandoned` means that its device was forgotten: not a recovery."""
+    """An alarm began or ended. `abandoned` means that its wearer was forgotten: not a recovery."""
 
     id: str
     gateway: str
@@ -86,3 +114,61 @@ class Health(Struct, kw_only=True):
     """The digest of each stream's model."""
     problems: list[str]
     """What needs an operator now; empty when all is well."""
+
+
+UpdateResult = Literal[
+    "ready", "receiving", "applied", "rolled_back", "unchanged", "skipped", "refused", "failed"
+]
+
+
+class UpdateOutcome(Struct, kw_only=True):
+    """What became of an update, and where its stream stands now."""
+
+    gateway: str
+    stream: str
+    time: float
+    update: str | None
+    """The id of the update that this answers; null before the first."""
+    result: UpdateResult
+    detail: str
+    model: str | None
+    """The digest of the model in use; null if the gateway has no such stream."""
+    model_sequence: int | None
+    """The number of the update that brought that model; null for the configured file."""
+    sequence: int
+    """An update is taken only if its number is higher than this."""
+    max_chunk_bytes: int
+    """The largest message that the gateway takes."""
+
+
+Result = Diagnosis | EpisodeEvent
+"""What must reach the broker, in order, whatever happens."""
+
+_encode = msgspec.json.Encoder().encode
+
+
+def encode_flat(message: Result) -> bytes:
+    # A quote inside a text is escaped, so only the key itself can match.
+    before, found, after = _encode(message).partition(b'"by_class":{')
+    return before + after[:-1] if found else before
+
+
+def encode_state(latest: Diagnosis, episode_since_s: float | None) -> bytes:
+    return b'%b,"episode_since":%b}' % (encode_flat(latest)[:-1], _encode(episode_since_s))
+
+
+def decode_diagnosis(body: bytes) -> Diagnosis:
+    keys = msgspec.json.decode(body)
+    by_class = {key: value for key, value in keys.items() if key.startswith("p_")}
+    return msgspec.convert(keys | {"by_class": by_class}, Diagnosis)
+
+
+def addressed(result: Result) -> tuple[bytes, bytes]:
+    """Its topic and body."""
+    kind = "diagnosis" if type(result) is Diagnosis else "episode"
+    return _topic(result.gateway, kind, result.stream, result.device), encode_flat(result)
+
+
+@lru_cache(20_000)
+def _topic(gateway: str, *levels: str) -> bytes:
+    return output_topic(gateway, *levels).encode()

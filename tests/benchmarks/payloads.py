@@ -13,7 +13,7 @@ import numpy as np
 
 from tests.support.core import T0, Core
 from tests.support.models import toy_model
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.messages import Incoming
 from vitalgate_edge.model.card import Window
 
 RATE_HZ, MESSAGES, BATCH = 50, 1000, 50

@@ -15,15 +15,15 @@ from itertools import count, islice
 
 from tests.benchmarks.load import memory_mb, send
 from tests.support.broker import Mosquitto, wait_until
-from tests.support.core import T0
+from tests.support.core import T0, published
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
 from vitalgate_edge.config import load_config
+from vitalgate_edge.core.events import Now
 from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.daemon.model_files import load_models
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.messages import Incoming
 from vitalgate_edge.model.card import Window
-from vitalgate_edge.signal.clocks import Now
 
 MODELS = {"signal": toy_model(window=Window(256, 64, 64), gain=20), "records": toy_model()}
 
@@ -55,7 +55,8 @@ def main(kills=200, restarts=50, messages=2_000_000):
         listener = broker.client("vitalgate/g/diagnosis/#", "vitalgate/g/episode/#")
         for fault in steps:
             batch = list(islice(source, -(-messages // len(faults))))
-            reference.receive([Incoming(t.encode(), body) for t, body in batch], Now(0, T0))
+            incoming = [Incoming(topic.encode(), body) for topic, body in batch]
+            results = published(reference.receive(incoming, Now(0, T0)))
             # The fault comes while the gateway is in the midst of this batch.
             send(broker.port, batch[: (split := chance.randrange(1, len(batch)))])
             if fault == "kill":
@@ -66,10 +67,9 @@ def main(kills=200, restarts=50, messages=2_000_000):
                 broker.start()
             send(broker.port, batch[split:])
             sent += len(batch)
-            letters, reference.output.letters = reference.output.letters, []
-            expected.update(body for _, body in letters)
+            expected.update(body for _, body in results)
             if fault == "calm" or chance.random() < 0.7:
-                wait_until(lambda last=letters[-1][1]: last in heard_lately(listener), 120)
+                wait_until(lambda last=results[-1][1]: last in heard_lately(listener), 120)
             if fault == "calm":
                 resident_mb.append(memory_mb(gateway.process.pid, "VmRSS"))
         heard = [message.payload for message in listener.messages]

@@ -53,7 +53,7 @@ def test_kills_change_no_diagnosis_and_no_episode(tmp_path, broker, protocol):
     core = Core(WINDOWS)
     for device, messages in sent.items():
         core.send_all(messages, topic=f"in/{device}")
-    expected = {body for _, body in core.output.letters}
+    expected = {body for _, body in core.published}
     queue = sorted((m["time"], device, json.dumps(m)) for device in sent for m in sent[device])
     kills = chance.sample(range(len(queue)), 5)
     client = broker.client(DIAGNOSES, "vitalgate/g/episode/#")

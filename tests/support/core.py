@@ -10,10 +10,10 @@ import numpy as np
 
 from tests.support.models import RATE_HZ
 from vitalgate_edge.config import Config
+from vitalgate_edge.core.events import Now, Rejection
 from vitalgate_edge.core.gateway import Gateway
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.messages import Incoming, Result, addressed
 from vitalgate_edge.model import Model
-from vitalgate_edge.signal.clocks import Now
 
 T0 = 1_767_225_600
 
@@ -28,18 +28,27 @@ def config_of(stream='topic = "in/{device}"', tables=""):
     return msgspec.convert(tomllib.loads(text), Config, dec_hook=lambda _, path: Path(path))
 
 
+def published(events):
+    """The topic and body of each result."""
+    return [addressed(event) for event in events if isinstance(event, Result)]
+
+
 class Core:
     def __init__(self, model, stream='topic = "in/{device}"', tables=""):
         self.gateway = Gateway(config_of(stream, tables), {"s": loaded(model)})
         self.output = self.gateway.output
         self.now = Now(1000.0, T0)
+        self.events = []
         self._mid = 0
 
     def send(self, body, topic="in/p1", **flags):
         payload = body if isinstance(body, bytes) else json.dumps(body).encode()
         self._mid += 1
         message = Incoming(topic.encode(), payload, **{"mid": self._mid, **flags})
-        self.gateway.receive([message], self.now)
+        return self.receive([message])
+
+    def receive(self, messages):
+        self.events += self.gateway.receive(messages, self.now)
         return self
 
     def send_all(self, bodies, every_s=0, topic="in/p1"):
@@ -49,12 +58,25 @@ class Core:
 
     def wait(self, seconds, wall_jump_s=0):
         self.now = Now(self.now.steady_s + seconds, self.now.wall_s + seconds + wall_jump_s)
-        self.gateway.tick(self.now)
+        self.events += self.gateway.tick(self.now)
         return self
+
+    def swap(self, model, stream='topic = "in/{device}"', forced=False):
+        models = {"s": loaded(model)}
+        self.gateway = self.gateway.succeeded_by(config_of(stream), models, self.now, forced)
+        return self
+
+    @property
+    def published(self):
+        return published(self.events)
+
+    @property
+    def rejections(self):
+        return [event for event in self.events if type(event) is Rejection]
 
     def said(self, kind="diagnosis"):
         marker = f"vitalgate/g/{kind}/".encode()
-        return [json.loads(body) for topic, body in self.output.letters if topic.startswith(marker)]
+        return [json.loads(body) for topic, body in self.published if topic.startswith(marker)]
 
     @property
     def statuses(self):
@@ -62,7 +84,7 @@ class Core:
 
     @property
     def reasons(self):
-        return [rejection.reason for rejection in self.output.rejections]
+        return [rejection.reason for rejection in self.rejections]
 
 
 def noise(samples, seed=0, channels=2):

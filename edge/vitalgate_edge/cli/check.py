@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from vitalgate_edge.cli.inspection import describe_window
+from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config, load_config
-from vitalgate_edge.core.diagnosing import state_of
-from vitalgate_edge.core.gateway import ONLY_DEVICE, Gateway
+from vitalgate_edge.core.gateway import ONLY_WEARER, Gateway
 from vitalgate_edge.core.stream import Stream
-from vitalgate_edge.daemon.engine import read_clocks
 from vitalgate_edge.daemon.model_files import load_models
 from vitalgate_edge.dashboards.access import Access
 from vitalgate_edge.errors import Refusal, UserError
+from vitalgate_edge.messages import EpisodeEvent, Result, addressed, encode_state
 from vitalgate_edge.mqtt.link import Identity, Link
 from vitalgate_edge.mqtt.session import CONNECT_TIMEOUT_S, Endpoint
 from vitalgate_edge.payloads.sources import Source
@@ -85,13 +85,13 @@ def _probes(gateway: Gateway) -> Iterator[tuple[str, bytes]]:
     """Real messages about a device that has no data, so that a dashboard can read them."""
     now, name = read_clocks(), gateway.config.gateway.name
     for stream in gateway.streams.values():
-        device = stream.admit(PROBE_DEVICE, now)
-        cause = stream.answerer.show_no_data(device, round(now.wall_s, 3))
-        stream.answerer.announce(device, "abandoned", cause, cause.time)
-        topic, body = gateway.output.letters.pop()
-        yield device.topic.decode(), device.latest
-        yield topic.decode(), body
-        yield output_topic(name, "state", stream.name, PROBE_DEVICE), state_of(device)
+        wearer = stream.admit(PROBE_DEVICE, now)
+        cause = stream.diagnoser.show_no_data(wearer, round(now.wall_s, 3))
+        stream.diagnoser.announce(wearer, "abandoned", cause, cause.time)
+        (episode,) = (e for e in gateway.output.take_events() if type(e) is EpisodeEvent)
+        results: list[Result] = [cause, episode]
+        yield from ((topic.decode(), body) for topic, body in map(addressed, results))
+        yield output_topic(name, "state", stream.name, PROBE_DEVICE), encode_state(cause, None)
 
 
 def explain_payload(config_path: Path, path: Path, only: str | None, topic: str | None) -> None:
@@ -124,7 +124,7 @@ def _explain(stream: Stream, source: Source, parts: dict[str, str], payload: byt
     except Refusal as refusal:
         print(f"  refused: {refusal}")
         return str(refusal)
-    from_topic = parts.get("device", "{device}" if source.pattern.names_device else ONLY_DEVICE)
+    from_topic = parts.get("device", "{device}" if source.pattern.names_device else ONLY_WEARER)
     for run in runs:
         device = run.device or from_topic
         print(f"  {source.wearers.get(device, device)}: {_describe_times(run, source)}")

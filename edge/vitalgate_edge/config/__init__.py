@@ -7,10 +7,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
+from vitalgate_edge.config.addons import HomeAssistantConfig, UpdatesConfig, WebConfig
 from vitalgate_edge.config.mapping import Mapping, Section
-from vitalgate_edge.dashboards.settings import HomeAssistantConfig, WebConfig
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.fleet.settings import UpdatesConfig
 from vitalgate_edge.model.card import Positive
 from vitalgate_edge.model.episodes import Count, EpisodeRule
 from vitalgate_edge.topics import check_level

@@ -1,4 +1,4 @@
-"""The declarative mapping from a device's messages to a model's inputs, and its presets."""
+"""The declarative mapping from a device's messages to a model's inputs."""
 
 from typing import Literal
 
@@ -47,12 +47,7 @@ class Mapping(Section, frozen=True):
     """One kind of message. Whatever it leaves unset comes from its stream, then its preset."""
 
     topic: str | None = None
-    preset: (
-        Literal[
-            "sensor-logger", "polar-ecg", "polar-hr", "esphome", "theengs", "senml", "senml-cbor"
-        ]
-        | None
-    ) = None
+    preset: str | None = None
     format: Literal["json", "cbor", "text", "binary", "senml", "senml-cbor"] | None = None
     device: str | None = None
     """The path of the device's id, where the topic does not hold it."""
@@ -77,33 +72,3 @@ class Mapping(Section, frozen=True):
     def over(self, defaults: "Mapping") -> "Mapping":
         unset = [key for key in Mapping.__struct_fields__ if getattr(self, key) is None]
         return structs.replace(self, **{key: getattr(defaults, key) for key in unset})
-
-
-_SENML = Mapping(
-    device="device", paths="records[n={0}].v", time=Stamp("records[].t"), format="senml"
-)
-PRESETS = {
-    "sensor-logger": Mapping(
-        topic="sensor-logger",
-        device="deviceId",
-        paths="payload[name={0}].values.{1}",
-        time=Stamp("payload[].time", "ns"),
-    ),
-    # A strap's clock is often never set, so it gives only the spacing, and the phone the time.
-    "polar-ecg": Mapping(
-        topic="polar_recorder/ECG/{device}",
-        paths="data[].{0}",
-        time=Stamp("data[].timeStamp", "ns", "boot"),
-        anchor=Stamp("phoneTimestamp", "ms"),
-    ),
-    "polar-hr": Mapping(
-        topic="polar_recorder/HR/{device}",
-        paths="data[].{0}",
-        time=Stamp("phoneTimestamp", "ms", marks="last"),
-        contact="data[].contactStatus",
-    ),
-    "esphome": Mapping(topic="{device}/sensor/{channel}/state", format="text", time=False),
-    "theengs": Mapping(topic="home/+/BTtoMQTT/+", device="id", optional=True, time=False),
-    "senml": _SENML,
-    "senml-cbor": Mapping(format="senml-cbor").over(_SENML),
-}

@@ -1,18 +1,19 @@
-"""All that a stream remembers of one wearer. It is plain data, so a checkpoint can hold it."""
+"""All that a stream remembers of one wearer."""
 
 from dataclasses import dataclass, field
 
 from vitalgate_edge.core.feeds import RateLimit, RecordFeed, WindowFeed
 from vitalgate_edge.core.repeats import Recent
+from vitalgate_edge.messages import Diagnosis
 from vitalgate_edge.model.episodes import Episode
 from vitalgate_edge.signal.clocks import BootClock
 
 
 @dataclass(slots=True, eq=False)
-class Device:
+class Wearer:
     name: str
     clock_offset_s: float
-    """From the steady clock to Unix time, as it was when the device appeared. Times of arrival
+    """From the steady clock to Unix time, as it was when the wearer appeared. Times of arrival
     use this, so that a jump of the wall clock opens no gap."""
     heard_s: list[float]
     """When each of the stream's sources last brought something, on the steady clock."""
@@ -32,14 +33,15 @@ class Device:
     silent: bool = False
     """Its newest status is `no_data`."""
     episode: Episode = field(default_factory=Episode)
-    shown: tuple[int, int, int] = (-1, -1, -1)
-    """The status, label and alarm of its `state`."""
-    is_retained: bool = False
-    """The broker may hold a state for it."""
-    latest: bytes = b""
-    """Its newest diagnosis."""
-    topic: bytes = b""
-    """Where its diagnoses go."""
+    latest: Diagnosis | None = None
+
+    @property
+    def last_heard_s(self) -> float:
+        return max(self.heard_s)
+
+    @property
+    def episode_since_s(self) -> float | None:
+        return self.episode.since_s
 
     @property
     def last_s(self) -> float:

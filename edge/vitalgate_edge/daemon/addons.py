@@ -1,89 +1,68 @@
-"""Optional parts of the daemon. One that is not configured is never imported, and costs nothing."""
+"""Run the add-ons that the config asks for. One that it does not ask for is never imported."""
 
 import importlib
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from paho.mqtt.client import topic_matches_sub
 
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.addon import Addon, Host
+from vitalgate_edge.errors import internal_error
+from vitalgate_edge.messages import Incoming
 
-if TYPE_CHECKING:
-    from vitalgate_edge.daemon.service import Daemon
-
-
-class Addon:
-    """Every method is called on the daemon's one thread."""
-
-    subscriptions: Sequence[str] = ()
-
-    def on_connect(self) -> None:
-        """We are subscribed, and about to send each device's state."""
-
-    def on_message(self, message: Incoming) -> None:
-        """One came on a topic in `subscriptions`. It is acknowledged afterwards."""
-
-    def on_letters(self, letters: list[tuple[bytes, bytes]]) -> None:
-        """The topic and body of new diagnoses and episodes."""
-
-    def on_state(self, stream: str, device: str, body: bytes) -> None:
-        """A state is being sent; an empty one means that the device was forgotten."""
-
-    def on_rejected(self, body: bytes) -> None:
-        """A `rejected` message is being sent."""
-
-    def on_models(self) -> None:
-        """The config or a model was replaced."""
-
-    def on_tick(self) -> bool:
-        """Called at least once a second. False means stuck, and starves the watchdog."""
-        return True
-
-    def close(self) -> None:
-        """The daemon is stopping, or this part's settings have changed."""
-
-
-# For each table of the config, the module whose `start(daemon)` gives that part.
-_MODULES = {
-    "web": "vitalgate_edge.dashboards.web",
-    "home_assistant": "vitalgate_edge.dashboards.home_assistant",
-    "updates": "vitalgate_edge.fleet.receiver",
+# For each table of the config, the module and class of its add-on.
+_CLASSES = {
+    "web": ("vitalgate_edge.dashboards.web", "LivePage"),
+    "home_assistant": ("vitalgate_edge.dashboards.home_assistant", "HomeAssistant"),
+    "updates": ("vitalgate_edge.fleet.receiver", "Receiver"),
 }
 
 
 class Addons:
-    """The parts that the config asks for."""
-
-    def __init__(self) -> None:
-        self._running: dict[str, tuple[object, Addon]] = {}
-
-    def __iter__(self) -> Iterator[Addon]:
-        return (addon for _, addon in self._running.values())
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._running: dict[str, Addon] = {}
+        self._settings: dict[str, object] = {}
 
     @property
     def subscriptions(self) -> list[str]:
-        return [topic for addon in self for topic in addon.subscriptions]
+        return [topic for addon in self._running.values() for topic in addon.subscriptions]
+
+    @property
+    def want_samples(self) -> bool:
+        return any(addon.wants_samples for addon in self._running.values())
+
+    def tell(self, news: Callable[[Addon], None]) -> None:
+        for table in self._running:
+            self._tell_one(table, news)
 
     def take_theirs(self, messages: list[Incoming]) -> list[Incoming]:
-        """Hand each part the messages that it asked for, and return the rest."""
+        """Hand each add-on the messages that it asked for, and return the rest."""
         # paho's matching is slow, and the first level, never a wildcard, rules most out.
         if not (roots := tuple({topic.split("/")[0].encode() for topic in self.subscriptions})):
             return messages
         return [m for m in messages if not (m.topic.startswith(roots) and self._hand_over(m))]
 
+    def follow_config(self) -> None:
+        """Start, restart or stop each add-on whose table has changed."""
+        for table, (module, name) in _CLASSES.items():
+            settings = getattr(self._host.config, table)
+            if table in self._running and self._settings[table] != settings:
+                self._tell_one(table, lambda addon: addon.close())
+                del self._running[table]
+            if settings is not None and table not in self._running:
+                kind = getattr(importlib.import_module(module), name)
+                self._running[table], self._settings[table] = kind(self._host, settings), settings
+
     def _hand_over(self, message: Incoming) -> bool:
         topic = message.topic.decode(errors="replace")
-        for addon in self:
+        for table, addon in self._running.items():
             if any(topic_matches_sub(pattern, topic) for pattern in addon.subscriptions):
-                addon.on_message(message)
+                self._tell_one(table, lambda addon: addon.on_message(message))
                 return True
         return False
 
-    def follow_config(self, daemon: "Daemon") -> None:
-        """Start, restart or stop each part whose table has changed."""
-        for table, module in _MODULES.items():
-            settings = getattr(daemon.config, table)
-            if table in self._running and self._running[table][0] != settings:
-                self._running.pop(table)[1].close()
-            if settings is not None and table not in self._running:
-                self._running[table] = settings, importlib.import_module(module).start(daemon)
+    def _tell_one(self, table: str, news: Callable[[Addon], None]) -> None:
+        try:
+            news(self._running[table])
+        except Exception as error:
+            self._host.problems.mention(f"[{table}]", f"[{table}] had an {internal_error(error)}")

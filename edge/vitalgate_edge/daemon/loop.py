@@ -1,13 +1,14 @@
-"""Moves messages for the life of one connection: input to the ledger, and results back out."""
+"""Moves messages for the life of one connection: input to the engine, and results back out."""
 
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.daemon.addons import Addons
-from vitalgate_edge.daemon.engine import Ledger, read_clocks
+from vitalgate_edge.daemon.engine import Engine
 from vitalgate_edge.daemon.reporter import Reporter
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.messages import Incoming
 from vitalgate_edge.mqtt.link import PING_AFTER_S, Identity, Link
 from vitalgate_edge.mqtt.session import Endpoint
 from vitalgate_edge.topics import output_topic
@@ -25,15 +26,15 @@ _LEAST_SPAN_S = 2 / _BUSY_PER_S
 _YIELD_TO_OUTPUT_S = 0.05
 
 
-class Pump:
+class MessageLoop:
     """Making one connects. Its methods raise `OSError` when the connection is lost."""
 
-    def __init__(self, endpoint: Endpoint, ledger: Ledger, reporter: Reporter, addons: Addons):
-        self._ledger, self._reporter, self._addons = ledger, reporter, addons
-        self._courier, config = ledger.courier, ledger.gateway.config
+    def __init__(self, endpoint: Endpoint, engine: Engine, reporter: Reporter, addons: Addons):
+        self._engine, self._reporter, self._addons = engine, reporter, addons
+        self._publisher, config = engine.publisher, engine.gateway.config
         self._online_since_s: float | None = None
         self._batch_at_s = self._load_per_s = 0.0
-        self._courier.store()  # connecting may block for seconds
+        self._publisher.store()  # connecting may block for seconds
         self.link = Link.open(endpoint, _identity(config.gateway.name), config.limits.payload_bytes)
         self.link.subscribe(self.link.echo_filters, qos=0)
         self.subscribe()
@@ -48,52 +49,52 @@ class Pump:
 
     @property
     def hears_devices(self) -> bool:
-        holding_back = self.link.inbox and self._courier.outbox.is_full
+        holding_back = self.link.inbox and self._publisher.outbox.is_full
         is_alive = self.link.quiet_s < PING_AFTER_S + 1
         return self.online_for_s > _GRACE_S and is_alive and not holding_back
 
     def subscribe(self, only: Iterable[str] | None = None) -> None:
         """Our session keeps the subscriptions of earlier configs, unless we end them."""
-        gateway, roster = self._ledger.gateway, self._ledger.roster
+        gateway, roster = self._engine.gateway, self._engine.roster
         filters = {*gateway.subscriptions, *self._addons.subscriptions}
         self.link.subscribe(sorted(filters if only is None else only))
         filters.update(self.link.echo_filters)
         if filters != roster.subscriptions:
             self.link.unsubscribe(roster.subscriptions - filters)
-            roster.subscriptions, gateway.output.roster_changed = filters, True
+            roster.subscriptions, roster.is_changed = filters, True
 
     def turn(self, timeout_s: float, also_wake_on: int) -> None:
         """Wait for the broker, take a batch if there is one, and send what is ready."""
-        link, courier = self.link, self._courier
+        link, publisher = self.link, self._publisher
         busy = self._load_per_s > _BUSY_PER_S
         # Under MQTT 3.1.1 the broker picks the window, and a small one would make this a brake.
-        if busy and link.is_mqtt_5 and not (link.inbox or courier.has_unsent):
+        if busy and link.is_mqtt_5 and not (link.inbox or publisher.has_unsent):
             time.sleep(max(0, self._batch_at_s + _BATCH_EVERY_S - time.monotonic()))
         if link.inbox and self._may_take_input():
             timeout_s = 0
-        elif link.inbox or courier.is_pacing or self._reporter.has_unsent_states:
+        elif link.inbox or publisher.is_pacing or self._reporter.has_unsent_states:
             timeout_s = _POLL_S
         if not link.inbox.is_full:
             link.exchange(timeout_s, [also_wake_on])
-        courier.hear(link)
+        publisher.hear(link)
         now_s = time.monotonic()
         if self._online_since_s is None:
             if link.is_subscribing and not link.inbox.is_full:
                 return
             self._online_since_s = now_s
-            courier.connected(now_s)
+            publisher.connected(now_s)
             self._reporter.go_online()
-        courier.send(link, now_s)
+        publisher.send(link, now_s)
         if link.inbox and self._may_take_input():
             link.acknowledge(self._take_input())
         self._reporter.send_states(now_s)
-        courier.send(link, now_s)
+        publisher.send(link, now_s)
         link.flush()
 
     def tend(self) -> None:
         self.link.tend()
         if self._online_since_s:
-            self._courier.send(self.link, time.monotonic())
+            self._publisher.send(self.link, time.monotonic())
 
     def abandon(self) -> None:
         """The connection is lost."""
@@ -103,24 +104,24 @@ class Pump:
 
     def say_farewell(self) -> None:
         """Send what we can in the time there is. What arrives meanwhile stays with the broker."""
-        link, courier = self.link, self._courier
+        link, publisher = self.link, self._publisher
         while link.inbox:
             link.acknowledge(self._take_input())
         self._reporter.go_offline()
         deadline_s = time.monotonic() + _FAREWELL_S
         with suppress(OSError):
-            while (unfinished := courier.has_unsent or link.unanswered) and (
+            while (unfinished := publisher.has_unsent or link.unanswered) and (
                 time.monotonic() < deadline_s
             ):
-                courier.send(link, time.monotonic())
+                publisher.send(link, time.monotonic())
                 link.exchange(_POLL_S)
-                courier.hear(link)
+                publisher.hear(link)
             link.close(politely=not unfinished)  # else our will says `offline` for us
         self._close()
 
     def _close(self) -> None:
         self.link.close()
-        self._courier.disconnected(self.link)
+        self._publisher.disconnected(self.link)
         self._reporter.connected = False
 
     def _may_take_input(self) -> bool:
@@ -128,13 +129,13 @@ class Pump:
         inbox = self.link.inbox
         if inbox.is_full:
             return True
-        if self._courier.outbox.is_full:
+        if self._publisher.outbox.is_full:
             return False
-        return not self._courier.has_unsent or inbox.waited_s > _YIELD_TO_OUTPUT_S
+        return not self._publisher.has_unsent or inbox.waited_s > _YIELD_TO_OUTPUT_S
 
     def _take_input(self) -> list[Incoming]:
         waited_s, batch, now = self.link.inbox.waited_s, self.link.inbox.take(), read_clocks()
-        self._reporter.report(self._ledger.receive(self._addons.take_theirs(batch), now), now)
+        self._reporter.report(self._engine.receive(self._addons.take_theirs(batch), now), now)
         self._load_per_s = len(batch) / max(now.steady_s - self._batch_at_s, _LEAST_SPAN_S)
         self._batch_at_s = now.steady_s
         self._reporter.note_batch(len(batch), waited_s + time.monotonic() - now.steady_s)

@@ -12,7 +12,7 @@ from vitalgate_edge.config import Config
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_edge.problems import Problems
-from vitalgate_edge.storage.models import Store
+from vitalgate_edge.storage.models import Store, stored_model_problem
 
 log = logging.getLogger("vitalgate")
 
@@ -28,11 +28,6 @@ def load_models(config: Config, problems: Problems | None = None) -> dict[str, M
 
 def load_model(config: Config, stream: str, problems: Problems) -> Model:
     return _load_pushed(config, stream, problems) or Model.load(config.streams[stream].model)
-
-
-def stored_model_problem(stream: str) -> str:
-    """The subject under which a damaged store is reported."""
-    return f"stored model {stream}"
 
 
 def forget_overridden(config: Config, models: Mapping[str, Model], problems: Problems) -> None:

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 
-from vitalgate_edge.core.diagnosing import Rejection
+from vitalgate_edge.core.events import Rejection
 
 log = logging.getLogger("vitalgate")
 

@@ -11,12 +11,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from vitalgate_edge.addon import StreamView
+from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config, load_config
 from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.daemon import systemd
 from vitalgate_edge.daemon.addons import Addons
-from vitalgate_edge.daemon.engine import Ledger, read_clocks
-from vitalgate_edge.daemon.loop import Pump
+from vitalgate_edge.daemon.engine import Engine
+from vitalgate_edge.daemon.loop import MessageLoop
 from vitalgate_edge.daemon.model_files import (
     ModelWatcher,
     forget_overridden,
@@ -25,6 +27,7 @@ from vitalgate_edge.daemon.model_files import (
 )
 from vitalgate_edge.daemon.reporter import Reporter
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.messages import Health, Notice
 from vitalgate_edge.model import Model
 from vitalgate_edge.mqtt.session import Endpoint
 from vitalgate_edge.problems import Problems
@@ -66,42 +69,57 @@ def serve(config_path: Path) -> None:
 
 
 class Daemon:
+    """To add-ons it is a `Host`, and no more."""
+
     def __init__(self, config_path: Path) -> None:
         self._config_path = config_path
         config = load_config(config_path)
         self._endpoint, self._watcher = Endpoint(config.broker), ModelWatcher(config)
         self.problems = Problems()
-        self.ledger = Ledger(Gateway(config, load_models(config, self.problems)), self.problems)
+        self.engine = Engine(Gateway(config, load_models(config, self.problems)), self.problems)
         forget_overridden(config, self.models, self.problems)
-        self.courier = self.ledger.courier
-        self._addons = Addons()
-        self.reporter = Reporter(self.ledger, self.problems, self._addons)
-        self._pump: Pump | None = None
+        self.publisher = self.engine.publisher
+        self._addons = Addons(self)
+        self.reporter = Reporter(self.engine, self.problems, self._addons)
+        self._loop: MessageLoop | None = None
         self._backoff_s = _SHORTEST_BACKOFF_S
         self._idle_tick_s = min(_IDLE_TICK_S, systemd.watchdog_period_s())
         self._connect_at_s = self._ticked_s = self._watch_at_s = self._watchdog_at_s = 0.0
-        self._addons.follow_config(self)
+        self._follow_addon_tables()
 
     @property
     def config(self) -> Config:
-        return self.ledger.gateway.config
+        return self.engine.gateway.config
+
+    @property
+    def streams(self) -> Mapping[str, StreamView]:
+        return self.engine.gateway.streams
 
     @property
     def models(self) -> dict[str, Model]:
-        return {name: stream.model for name, stream in self.ledger.gateway.streams.items()}
+        return {name: stream.model for name, stream in self.streams.items()}
+
+    def health(self) -> Health:
+        return self.reporter.health()
+
+    def notify(self, notice: Notice) -> None:
+        self.publisher.notify(notice)
+
+    def run_model(self, stream: str, model: Model) -> None:
+        self.replace(self.config, self.models | {stream: model}, forced=True)
 
     def turn(self, woken: int) -> None:
         """Do what there is to do, waiting no longer than a tick, or until `woken` is readable."""
         now_s = time.monotonic()
-        busy = self.courier.waiting or (self._pump and self._pump.had_input_lately)
+        busy = self.publisher.waiting or (self._loop and self._loop.had_input_lately)
         tick_at_s = self._ticked_s + (_BUSY_TICK_S if busy else self._idle_tick_s)
         try:
             if now_s >= tick_at_s:
                 self._tick()
-            elif self._pump:
-                self._pump.turn(tick_at_s - now_s, woken)
+            elif self._loop:
+                self._loop.turn(tick_at_s - now_s, woken)
             elif now_s >= self._connect_at_s:
-                self._pump = Pump(self._endpoint, self.ledger, self.reporter, self._addons)
+                self._loop = MessageLoop(self._endpoint, self.engine, self.reporter, self._addons)
             else:
                 select.select([woken], [], [], min(self._connect_at_s, tick_at_s) - now_s)
         except OSError as error:
@@ -109,17 +127,15 @@ class Daemon:
 
     def replace(self, config: Config, models: Mapping[str, Model], forced: bool = False) -> None:
         """Swap in a config and models between two batches, or raise `UserError` and keep ours."""
-        self.ledger.replace_gateway(config, models, forced)
+        self.reporter.report(self.engine.replace_gateway(config, models, forced), read_clocks())
         forget_overridden(config, models, self.problems)
         log.info("models: %s", ", ".join(f"{name} {m.digest}" for name, m in models.items()))
-        for addon in self._addons:
-            addon.on_models()
+        self._addons.tell(lambda addon: addon.on_models())
         self.reporter.send_health()
 
     def resubscribe(self, topics: Iterable[str]) -> None:
-        """A part's `subscriptions` have changed: ask for `topics`, and end those that have gone."""
-        if self._pump:
-            self._pump.subscribe(topics)
+        if self._loop:
+            self._loop.subscribe(topics)
 
     def reload(self) -> None:
         before = self.config
@@ -137,33 +153,36 @@ class Daemon:
         for subject in ("reload", *(f"model {stream}" for stream in before.streams)):
             self.problems.resolve(subject)
         try:
-            self._addons.follow_config(self)
+            self._follow_addon_tables()
         except UserError as error:
             self.problems.report("reload", f"a part of the new config did not start: {error}")
         same_limit = config.limits.payload_bytes == before.limits.payload_bytes
         if config.broker != before.broker or not same_limit:
             self._disconnect("its settings have changed")
-        elif self._pump:
-            self._pump.subscribe()
+        elif self._loop:
+            self._loop.subscribe()
             self.reporter.go_online()
 
     def stop(self) -> None:
-        if self._pump:
-            self._pump.say_farewell()
-        for addon in self._addons:
-            addon.close()
-        self.ledger.close()
-        log.info("stopped; %d messages are waiting", self.courier.waiting)
+        if self._loop:
+            self._loop.say_farewell()
+        self._addons.tell(lambda addon: addon.close())
+        self.engine.close()
+        log.info("stopped; %d messages are waiting", self.publisher.waiting)
+
+    def _follow_addon_tables(self) -> None:
+        self._addons.follow_config()
+        self.engine.gateway.output.with_samples = self._addons.want_samples
 
     def _disconnect(self, cause: str) -> None:
-        pump, self._pump = self._pump, None
+        loop, self._loop = self._loop, None
         self.problems.report("broker", f"no connection to {self.config.broker.url}: {cause}")
         self._backoff_s = min(2 * self._backoff_s, _LONGEST_BACKOFF_S)
-        if pump:
+        if loop:
             # A connection that fails at once, as when two gateways share a name, does not count.
-            if pump.online_for_s > 1:
+            if loop.online_for_s > 1:
                 self._backoff_s = _SHORTEST_BACKOFF_S
-            pump.abandon()
+            loop.abandon()
         self._connect_at_s = time.monotonic() + self._backoff_s * random.uniform(0.5, 1)
 
     def _tick(self) -> None:
@@ -171,16 +190,16 @@ class Daemon:
             self._watch_at_s = time.monotonic() + _WATCH_MODELS_EVERY_S
             for stream in self._watcher.changed():
                 self._reload_model(stream)
-        now, pump = read_clocks(), self._pump
-        self.reporter.report(self.ledger.tick(now, bool(pump and pump.hears_devices)), now)
-        self.reporter.tick(now, pump.link.subscribed if pump else {})
-        progress = [addon.on_tick() for addon in self._addons]
-        if all(progress) and now.steady_s >= self._watchdog_at_s:
+        now, loop = read_clocks(), self._loop
+        self.reporter.report(self.engine.tick(now, bool(loop and loop.hears_devices)), now)
+        self.reporter.tick(now, loop.link.subscribed if loop else {})
+        self._addons.tell(lambda addon: addon.on_tick())
+        if now.steady_s >= self._watchdog_at_s:
             self._watchdog_at_s = now.steady_s + systemd.watchdog_period_s()
             systemd.notify("WATCHDOG=1")
         self._ticked_s = time.monotonic()
-        if pump:
-            pump.tend()
+        if loop:
+            loop.tend()
 
     def _reload_model(self, stream: str) -> None:
         try:

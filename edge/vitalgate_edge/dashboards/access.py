@@ -6,7 +6,7 @@ import ssl
 from base64 import b64decode
 from urllib.parse import urlsplit
 
-from vitalgate_edge.dashboards.settings import WebConfig
+from vitalgate_edge.config.addons import WebConfig
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.mqtt.session import is_loopback
 

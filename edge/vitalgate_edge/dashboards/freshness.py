@@ -1,8 +1,8 @@
 """When a wearer's newest diagnosis has stopped saying anything about the present."""
 
-from vitalgate_edge.core.stream import Stream
+from vitalgate_edge.addon import StreamView
+from vitalgate_edge.core.events import Now
 from vitalgate_edge.model.decision import Status
-from vitalgate_edge.signal.clocks import Now
 
 OUTDATED = "outdated"
 CURRENT_STATUSES = (*map(str, Status), OUTDATED)
@@ -10,7 +10,7 @@ CURRENT_STATUSES = (*map(str, Status), OUTDATED)
 _CLOCK_SLACK_S = 30.0
 
 
-def shelf_life_s(stream: Stream) -> float:
+def shelf_life_s(stream: StreamView) -> float:
     """By this age a diagnosis should have given way to the next, or to `no_data`."""
     window = stream.model.card.window
     hop_s = window.hop / window.rate_hz if window else 0

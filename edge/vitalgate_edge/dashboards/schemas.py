@@ -13,8 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from vitalgate_edge.dashboards.discovery import Current
-from vitalgate_edge.fleet.outcome import UpdateOutcome
-from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Health, Rejected, State
+from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Health, Rejected, State, UpdateOutcome
 
 # By the level that follows the gateway's name in a topic. `status` is a bare word, not JSON.
 MESSAGES: dict[str, type[Struct]] = {
@@ -40,6 +39,8 @@ def schema_of(message: type[Struct]) -> dict[str, Any]:
     for field, description in _field_docstrings(message):
         schema["properties"][field]["description"] = description
     if issubclass(message, Diagnosis):
+        del schema["properties"]["by_class"]
+        schema["required"].remove("by_class")
         schema["patternProperties"] = {"^p_": _CLASS_PROBABILITY}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

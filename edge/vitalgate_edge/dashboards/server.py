@@ -12,7 +12,7 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import parse_qsl
 
-from vitalgate_edge.daemon.engine import read_clocks
+from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.dashboards import views
 from vitalgate_edge.dashboards.access import Access
 from vitalgate_edge.dashboards.snapshots import Snapshot

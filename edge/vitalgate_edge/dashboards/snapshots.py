@@ -1,19 +1,14 @@
 """What the live page shows. The daemon's thread makes snapshots; the server only reads them."""
 
 from collections import deque
-from typing import Any
+from collections.abc import Mapping
 
-import msgspec
 from msgspec import Struct
 
-from vitalgate_edge.core.gateway import Gateway
-from vitalgate_edge.core.stream import Stream
-from vitalgate_edge.core.wearer import Device
+from vitalgate_edge.addon import StreamView, WearerView
+from vitalgate_edge.core.events import Now
 from vitalgate_edge.dashboards.freshness import shelf_life_s
-from vitalgate_edge.messages import Health
-from vitalgate_edge.model.decision import Status
-from vitalgate_edge.signal.clocks import Now
-from vitalgate_edge.topics import output_topic
+from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Health, Rejected
 
 TRACE_POINTS = 120
 EVENTS_KEPT = 50
@@ -21,18 +16,11 @@ EVENTS_KEPT = 50
 _NO_ANSWER, _IN_EPISODE = 127, 128
 
 
-class Wearer(Struct, frozen=True, gc=False):
-    stream: str
-    device: str
-    status: Status
-    label: str
-    probability: float | None
-    time_s: float
+class WearerFacts(Struct, frozen=True, gc=False):
+    latest: Diagnosis
     heard_s: float
     episode_since_s: float | None
     trace: bytes
-    diagnosis: bytes
-    """The message that this was made from."""
 
 
 class StreamFacts(Struct, frozen=True):
@@ -47,61 +35,44 @@ class Snapshot(Struct, frozen=True):
     taken_s: float
     health: Health
     streams: dict[str, StreamFacts]
-    wearers: tuple[Wearer, ...]
-    episodes: tuple[bytes, ...]
-    rejections: tuple[bytes, ...]
+    wearers: tuple[WearerFacts, ...]
+    episodes: tuple[EpisodeEvent, ...]
+    rejections: tuple[Rejected, ...]
 
 
-class Board:
-    """Looks at each device once a tick, so its cost does not grow with the rate of messages."""
+class Snapshots:
+    """Looks at each wearer once a tick, so its cost does not grow with the rate of messages."""
 
-    def __init__(self, gateway_name: str) -> None:
-        self._episode_topics = f"{output_topic(gateway_name, 'episode')}/".encode()
-        self._episodes: deque[bytes] = deque(maxlen=EVENTS_KEPT)
-        self._rejections: deque[bytes] = deque(maxlen=EVENTS_KEPT)
+    def __init__(self) -> None:
+        self.episodes: deque[EpisodeEvent] = deque(maxlen=EVENTS_KEPT)
+        self.rejections: deque[Rejected] = deque(maxlen=EVENTS_KEPT)
         self._streams: dict[str, StreamFacts] = {}
-        self._wearers: dict[Device, Wearer] = {}
+        self._wearers: dict[WearerView, WearerFacts] = {}
 
-    def note_letters(self, letters: list[tuple[bytes, bytes]]) -> None:
-        prefix = self._episode_topics
-        self._episodes.extendleft([body for topic, body in letters if topic.startswith(prefix)])
-
-    def note_rejected(self, body: bytes) -> None:
-        self._rejections.appendleft(body)
-
-    def snapshot(self, gateway: Gateway, health: Health, now: Now) -> Snapshot:
+    def take(self, views: Mapping[str, StreamView], health: Health, now: Now) -> Snapshot:
         streams, wearers = {}, {}
-        for name, stream in gateway.streams.items():
-            classes = stream.model.card.classes, stream.answerer.alarm_classes
+        for name, stream in views.items():
+            classes = stream.model.card.classes, stream.alarm_classes
             streams[name] = StreamFacts(*classes, shelf_life_s(stream))
             # A trace of other classes would mean something else.
             known = self._wearers if streams[name] == self._streams.get(name) else {}
-            for device in stream.devices.values():
-                wearer = known.get(device)
-                if wearer and wearer.diagnosis is device.latest:
-                    wearers[device] = wearer
-                elif device.latest:
-                    wearers[device] = _wearer(stream, device, wearer.trace if wearer else b"")
+            for wearer in stream.wearers.values():
+                facts, latest = known.get(wearer), wearer.latest
+                if facts and facts.latest is latest:
+                    wearers[wearer] = facts
+                elif latest:
+                    trace = facts.trace[1 - TRACE_POINTS :] if facts else b""
+                    trace += _point(latest, stream.alarm_classes)
+                    wearers[wearer] = WearerFacts(
+                        latest, wearer.last_heard_s, wearer.episode_since_s, trace
+                    )
         self._streams, self._wearers = streams, wearers
-        events = tuple(self._episodes), tuple(self._rejections)
+        events = tuple(self.episodes), tuple(self.rejections)
         return Snapshot(now.steady_s, health, streams, tuple(wearers.values()), *events)
 
 
-def _wearer(stream: Stream, device: Device, trace: bytes) -> Wearer:
-    latest: dict[str, Any] = msgspec.json.decode(device.latest)
+def _point(latest: Diagnosis, alarm_classes: tuple[str, ...]) -> bytes:
     # After a change of model, the newest diagnosis may still be of the old classes.
-    shares = [latest.get(f"p_{name}") for name in stream.answerer.alarm_classes]
-    shares = shares or [latest["probability"]]
+    shares = [latest.by_class.get(f"p_{name}") for name in alarm_classes] or [latest.probability]
     point = _NO_ANSWER if None in shares else round(100 * min(1, max(0, sum(filter(None, shares)))))
-    return Wearer(
-        stream.name,
-        device.name,
-        Status(latest["status"]),
-        latest["label"],
-        latest["probability"],
-        latest["time"],
-        max(device.heard_s),
-        device.episode.since_s,
-        trace[1 - TRACE_POINTS :] + bytes([point + _IN_EPISODE * latest["alarm"]]),
-        device.latest,
-    )
+    return bytes([point + _IN_EPISODE * latest.alarm])

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
+from vitalgate_edge.core.events import Now
 from vitalgate_edge.dashboards.freshness import CURRENT_STATUSES, OUTDATED, age_s, current_status
-from vitalgate_edge.dashboards.snapshots import TRACE_POINTS, Snapshot, Wearer
+from vitalgate_edge.dashboards.snapshots import TRACE_POINTS, Snapshot, WearerFacts
 from vitalgate_edge.model.decision import Status
-from vitalgate_edge.signal.clocks import Now
 
 # The page's groups, most urgent first.
 GROUPS = ("alarm", "no_answer", "silent", "answering")
 MAX_WEARERS_SHOWN = 1000
-# The daemon makes a snapshot four times a second, unless it is connecting or stuck.
+# The daemon makes a snapshot at least once a second, unless it is connecting or stuck.
 _STALLED_AFTER_S = 5.0
 
 _COUNTERS = {
@@ -40,9 +40,10 @@ def board_json(snapshot: Snapshot, now: Now, search: str, only: str, limit: int)
     groups = [_group(snapshot, wearer, now) for wearer in snapshot.wearers]
     search = search.casefold()
     matches = [
-        (GROUPS.index(group), wearer.stream, wearer.device, wearer)
+        (GROUPS.index(group), wearer.latest.stream, wearer.latest.device, wearer)
         for group, wearer in zip(groups, snapshot.wearers, strict=True)
-        if only in ("", group) and search in f"{wearer.device} {wearer.stream}".casefold()
+        if only in ("", group)
+        and search in f"{wearer.latest.device} {wearer.latest.stream}".casefold()
     ]
     shown = [
         {
@@ -50,11 +51,11 @@ def board_json(snapshot: Snapshot, now: Now, search: str, only: str, limit: int)
             "device": device,
             "group": GROUPS[urgency],
             "status": _status(snapshot, wearer, now),
-            "label": wearer.label,
-            "probability": wearer.probability,
-            "age_s": round(age_s(wearer.time_s, wearer.heard_s, now), 1),
+            "label": wearer.latest.label,
+            "probability": wearer.latest.probability,
+            "age_s": round(age_s(wearer.latest.time, wearer.heard_s, now), 1),
             "episode_since": wearer.episode_since_s,
-            "time": wearer.time_s,
+            "time": wearer.latest.time,
             "trace": wearer.trace,
         }
         for urgency, stream, device, wearer in heapq.nsmallest(limit, matches)
@@ -69,23 +70,23 @@ def board_json(snapshot: Snapshot, now: Now, search: str, only: str, limit: int)
             "max_shown": MAX_WEARERS_SHOWN,
             "trace_points": TRACE_POINTS,
             "wearers": shown,
-            "episodes": list(map(msgspec.Raw, snapshot.episodes)),
-            "rejections": list(map(msgspec.Raw, snapshot.rejections)),
+            "episodes": snapshot.episodes,
+            "rejections": snapshot.rejections,
         }
     )
 
 
-def _status(snapshot: Snapshot, wearer: Wearer, now: Now) -> str:
-    limit_s = snapshot.streams[wearer.stream].shelf_life_s
-    return current_status(wearer.status, wearer.time_s, wearer.heard_s, limit_s, now)
+def _status(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> str:
+    limit_s = snapshot.streams[wearer.latest.stream].shelf_life_s
+    return current_status(wearer.latest.status, wearer.latest.time, wearer.heard_s, limit_s, now)
 
 
-def _group(snapshot: Snapshot, wearer: Wearer, now: Now) -> str:
+def _group(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> str:
     if wearer.episode_since_s is not None:
         return "alarm"
     if _status(snapshot, wearer, now) in (Status.NO_DATA, OUTDATED):
         return "silent"
-    return "no_answer" if wearer.probability is None else "answering"
+    return "no_answer" if wearer.latest.probability is None else "answering"
 
 
 def metrics_text(snapshot: Snapshot, now: Now) -> bytes:
@@ -104,8 +105,8 @@ def metrics_text(snapshot: Snapshot, now: Now) -> bytes:
         ("uptime_seconds", "Time since the process started.", health.uptime_s),
     ]:
         lines += _family(name, "gauge", meaning, {"": value})
-    statuses = Counter((w.stream, _status(snapshot, w, now)) for w in snapshot.wearers)
-    alarms = Counter(w.stream for w in snapshot.wearers if w.episode_since_s is not None)
+    statuses = Counter((w.latest.stream, _status(snapshot, w, now)) for w in snapshot.wearers)
+    alarms = Counter(w.latest.stream for w in snapshot.wearers if w.episode_since_s is not None)
     by_status = {
         _labels(stream=stream, status=status): statuses[stream, status]
         for stream in snapshot.streams

@@ -1,21 +1,20 @@
 """What a genuine, fresh update would do to a stream. Nothing here writes or swaps."""
 
 import hashlib
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.fleet.compatibility import mismatches, needs_of
-from vitalgate_edge.fleet.outcome import Result
 from vitalgate_edge.fleet.protocol import Install, Manifest, Rollback
+from vitalgate_edge.messages import UpdateResult
 from vitalgate_edge.model import Model
 from vitalgate_edge.storage.models import Pushed, Record, Store
 
 
 class Plan(NamedTuple):
-    result: Result
+    result: UpdateResult
     detail: str
     model: Model | None = None
     """The one to run from now on, unless the stream is to be left alone."""
@@ -24,11 +23,9 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    def __init__(
-        self, manifest: Manifest, config: Config, models: Mapping[str, Model], record: Record
-    ) -> None:
+    def __init__(self, manifest: Manifest, config: Config, running: Model, record: Record) -> None:
         self._manifest, self._config, self._stream = manifest, config, manifest.stream
-        self._store, self._running = Store(config, self._stream), models[self._stream]
+        self._store, self._running = Store(config, self._stream), running
         self._history = record.since(self._running)
 
     def plan(self, content: bytes | None) -> Plan | None:

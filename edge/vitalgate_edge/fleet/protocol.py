@@ -12,8 +12,8 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from msgspec import Meta, Struct
 
+from vitalgate_edge.config.addons import KEY_PREFIX
 from vitalgate_edge.errors import Refusal
-from vitalgate_edge.fleet.settings import KEY_PREFIX
 from vitalgate_edge.model.runtime import MAX_MODEL_BYTES
 from vitalgate_edge.topics import UPDATES_ROOT
 

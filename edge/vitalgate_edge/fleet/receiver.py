@@ -1,54 +1,43 @@
-"""The part of the daemon that takes updates from the broker and reports what became of them."""
+"""The add-on that takes updates from the broker and reports what became of them."""
 
 import logging
 import time
-from typing import TYPE_CHECKING
 
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from vitalgate_edge.daemon.addons import Addon
-from vitalgate_edge.daemon.model_files import stored_model_problem
+from vitalgate_edge.addon import Addon, Host
+from vitalgate_edge.config.addons import UpdatesConfig
 from vitalgate_edge.errors import Refusal, UserError
-from vitalgate_edge.fleet.outcome import Result, UpdateOutcome
 from vitalgate_edge.fleet.planning import Plan, Planner
 from vitalgate_edge.fleet.protocol import MAX_CHUNK_BYTES, Update, manifest_topic, update_id
 from vitalgate_edge.fleet.transfer import Transfer
-from vitalgate_edge.incoming import Incoming
-from vitalgate_edge.mqtt.publisher import Notice
-from vitalgate_edge.storage.models import NewerFormat, Record, Store
+from vitalgate_edge.messages import Incoming, Notice, UpdateOutcome, UpdateResult
+from vitalgate_edge.storage.models import NewerFormat, Record, Store, stored_model_problem
 from vitalgate_edge.topics import output_topic
-
-if TYPE_CHECKING:
-    from vitalgate_edge.daemon.service import Daemon
 
 log = logging.getLogger("vitalgate")
 
 
-def start(daemon: "Daemon") -> Addon:
-    return Receiver(daemon)
-
-
 class Receiver(Addon):
-    def __init__(self, daemon: "Daemon") -> None:
-        assert daemon.config.updates
-        self._daemon, self._keys = daemon, daemon.config.updates.keys
-        self._name = daemon.config.gateway.name
+    def __init__(self, host: Host, settings: UpdatesConfig) -> None:
+        self._host, self._keys = host, settings.keys
+        self._name = host.config.gateway.name
         self._manifests = [manifest_topic(gateway, "+") for gateway in (None, self._name)]
         self.subscriptions = self._manifests
         self._transfers: dict[str, Transfer] = {}
         """For each stream, the newest genuine update, until its outcome has been stored."""
         # Anyone may cause these, so they are gathered, and sent once a tick.
-        self._turned_away: dict[str, tuple[str, Result, str]] = {}
+        self._turned_away: dict[str, tuple[str, UpdateResult, str]] = {}
         self._progressed: set[str] = set()
         self._logged: set[tuple[str, str]] = set()
 
     def on_connect(self) -> None:
-        for stream in self._daemon.config.streams:
+        for stream in self._host.config.streams:
             self._report_standing(stream)
 
     def on_models(self) -> None:
-        streams = self._daemon.config.streams
+        streams = self._host.config.streams
         self._transfers = {s: transfer for s, transfer in self._transfers.items() if s in streams}
         self.on_connect()
 
@@ -61,7 +50,7 @@ class Receiver(Addon):
         elif (transfer := self._transfers.get(stream)) and topic in transfer.wanted:
             self._take_chunk(transfer, topic, message.payload)
 
-    def on_tick(self) -> bool:
+    def on_tick(self) -> None:
         for stream, transfer in list(self._transfers.items()):
             if time.monotonic() >= transfer.due_s:
                 self._advance(stream, transfer)
@@ -70,21 +59,20 @@ class Receiver(Addon):
         for stream, answer in self._turned_away.items():
             self._report(stream, *answer, retain=False)
         self._progressed, self._turned_away = set(), {}
-        return True
 
     def close(self) -> None:
         for stream in self._transfers:
-            self._daemon.problems.resolve(_storing(stream))
+            self._host.problems.resolve(_storing(stream))
 
     def _take_manifest(self, stream: str, message: Incoming) -> None:
-        ours = stream in self._daemon.config.streams
+        ours = stream in self._host.config.streams
         try:
             update = Update.read(message.payload, self._keys)
             manifest = update.manifest
             if manifest.stream != stream or manifest.gateway not in (None, self._name):
                 raise Refusal("it was signed for another gateway or stream")
             if not ours:
-                result: Result = "skipped" if manifest.gateway is None else "refused"
+                result: UpdateResult = "skipped" if manifest.gateway is None else "refused"
                 self._turned_away[stream] = update.id, result, "it has no stream of this name"
             elif self._is_fresh(update, message.retain):
                 self._transfers[stream] = transfer = Transfer(update)
@@ -119,16 +107,17 @@ class Receiver(Addon):
     def _follow(self, asking: Transfer | None = None) -> None:
         wanted = [topic for transfer in self._transfers.values() for topic in transfer.wanted]
         self.subscriptions = [*self._manifests, *wanted]
-        self._daemon.resubscribe(asking.wanted if asking else ())
+        self._host.resubscribe(asking.wanted if asking else ())
 
     def _advance(self, stream: str, transfer: Transfer) -> None:
         """Finish the update if it can be, and otherwise ask for its chunks, perhaps again."""
-        daemon, update = self._daemon, transfer.update
+        host, update = self._host, transfer.update
         transfer.postpone(time.monotonic())
-        store, content = Store(daemon.config, stream), transfer.content
+        store, content = Store(host.config, stream), transfer.content
         try:
             record = _writable_record(store)
-            plan = Planner(update.manifest, daemon.config, daemon.models, record).plan(content)
+            running = host.streams[stream].model
+            plan = Planner(update.manifest, host.config, running, record).plan(content)
             if plan is None:
                 if not transfer.wanted:
                     transfer.ask_for_more()
@@ -140,22 +129,22 @@ class Receiver(Addon):
         except (OSError, NewerFormat) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             text = f"cannot store {_storing(stream)}: {cause}"
-            daemon.problems.report(_storing(stream), text)
+            host.problems.report(_storing(stream), text, is_storage=True)
             self._progressed.discard(stream)
             self._report(stream, update.id, "failed", f"{text}; it keeps trying")
             return
         del self._transfers[stream]
         self._follow()
-        daemon.problems.resolve(_storing(stream))
+        host.problems.resolve(_storing(stream))
         log.info("update %s of `%s`: %s: %s", update.id, stream, plan.result, plan.detail)
         if plan.model:
-            daemon.problems.resolve(stored_model_problem(stream))
-            daemon.replace(daemon.config, daemon.models | {stream: plan.model}, forced=True)
+            host.problems.resolve(stored_model_problem(stream))
+            host.run_model(stream, plan.model)
         self._report_standing(stream)
 
     def _record(self, stream: str) -> Record:
         try:
-            return Store(self._daemon.config, stream).read()
+            return Store(self._host.config, stream).read()
         except UserError:  # stated when the models were loaded
             return Record()
 
@@ -168,9 +157,14 @@ class Receiver(Addon):
             self._report(stream, record.update, record.result, record.detail)
 
     def _report(
-        self, stream: str, update: str | None, result: Result, detail: str, retain: bool = True
+        self,
+        stream: str,
+        update: str | None,
+        result: UpdateResult,
+        detail: str,
+        retain: bool = True,
     ) -> None:
-        model = self._daemon.models.get(stream)
+        model = view.model if (view := self._host.streams.get(stream)) else None
         record = self._record(stream) if model else Record()
         history = record.since(model) if model else ()
         outcome = UpdateOutcome(
@@ -183,10 +177,10 @@ class Receiver(Addon):
             model=model.digest if model else None,
             model_sequence=history[0].sequence if history else None,
             sequence=record.sequence,
-            max_chunk_bytes=min(MAX_CHUNK_BYTES, self._daemon.config.limits.payload_bytes),
+            max_chunk_bytes=min(MAX_CHUNK_BYTES, self._host.config.limits.payload_bytes),
         )
         topic = output_topic(self._name, "update", stream)
-        self._daemon.courier.notify(Notice(topic, encode(outcome), retain, subject=retain))
+        self._host.notify(Notice(topic, encode(outcome), retain, subject=retain))
 
 
 def _storing(stream: str) -> str:

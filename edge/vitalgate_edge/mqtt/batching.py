@@ -14,7 +14,7 @@ from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.exception import MalformedPacket
 from paho.mqtt.properties import VariableByteIntegers
 
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.messages import Incoming
 
 _QUEUED = MQTTErrorCode.MQTT_ERR_SUCCESS
 _READ_BYTES = 2**18
@@ -28,6 +28,7 @@ class Receipt(NamedTuple):
 
     mid: int
     refusal: str | None
+    had_no_subscriber: bool
 
 
 # Most packets on a stream have one of a few lengths, and most receipts are alike.
@@ -35,9 +36,9 @@ _length = lru_cache(4096)(VariableByteIntegers.decode)
 
 
 @lru_cache(64)
-def _refusal(after_mid: bytes) -> str | None:
+def _verdict(after_mid: bytes) -> tuple[str | None, bool]:
     reason = _packet.decode_puback(mqtt.PUBACK, b"\0\1" + after_mid, mqtt.MQTTv5).reason
-    return str(reason) if reason.is_failure else None
+    return str(reason) if reason.is_failure else None, reason == "No matching subscribers"
 
 
 class BatchingClient(mqtt.Client):
@@ -120,7 +121,7 @@ class BatchingClient(mqtt.Client):
                     payload = payload[sum(_length(payload[:4])) if payload[0] else 1 :]
                 messages.append(Incoming(topic, payload, mid, dup, retain))
             elif command == puback:
-                receipts.append(Receipt(int.from_bytes(body[:2]), _refusal(body[2:])))
+                receipts.append(Receipt(int.from_bytes(body[:2]), *_verdict(body[2:])))
             else:
                 self._in_packet.update({"command": command, "packet": bytearray(body)})
                 if self._packet_handle():

@@ -4,7 +4,7 @@ import time
 from bisect import bisect_left
 from itertools import accumulate
 
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.messages import Incoming
 
 # Unacknowledged messages that the broker may send us. More make larger batches, but Mosquitto
 # drops packets once `max_queued_messages`, 1000 by default, are waiting for the socket.

@@ -12,7 +12,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.messages import Incoming
 from vitalgate_edge.mqtt.batching import BatchingClient, Receipt
 from vitalgate_edge.mqtt.inbox import RECEIVE_WINDOW, Inbox
 from vitalgate_edge.mqtt.session import CONNECT_TIMEOUT_S, Endpoint
@@ -45,6 +45,8 @@ class Link:
         """The ticket of each publish that has been answered, and why it was refused, if it was."""
         self.subscribed: dict[str, str | None] = {}
         """Each filter that has been answered, and why it was refused, if it was."""
+        self.unheard = 0
+        """Publishes to which the broker says that nobody was subscribed."""
         self.is_mqtt_5 = version == mqtt.MQTTv5
         # MQTT 3.1.1 acknowledges a publish that it refuses. Only hearing it back is proof.
         self.echo_filters = () if self.is_mqtt_5 else identity.confirmed
@@ -138,7 +140,8 @@ class Link:
             raise type(error)(self._reason or str(error)) from None
         finally:
             self.inbox.add(self._without_echoes(messages) if self.echo_filters else messages)
-            for mid, refusal in receipts:
+            for mid, refusal, had_no_subscriber in receipts:
+                self.unheard += had_no_subscriber
                 if (ticket := self._tickets.pop(mid, None)) is not None:
                     self.outcomes.append((ticket, refusal))
 

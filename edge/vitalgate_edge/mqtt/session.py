@@ -4,14 +4,10 @@ import ipaddress
 import os
 import socket
 import ssl
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
 import paho.mqtt.client as mqtt
-from paho.mqtt.enums import CallbackAPIVersion
 
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
@@ -91,47 +87,3 @@ def _tls_context(broker: BrokerConfig) -> ssl.SSLContext:
     except OSError as error:
         raise UserError(f"cannot use the certificate {reading} or its key: {error}") from None
     return context
-
-
-@contextmanager
-def connected_client(broker: BrokerConfig) -> Iterator[mqtt.Client]:
-    """A connected client with its network thread running, for a command that comes and goes.
-
-    It speaks MQTT 5 where the broker does, so that `on_publish` hears of a refusal.
-    """
-    endpoint = Endpoint(broker)
-    problems = []
-    for version in endpoint.versions:
-        client = mqtt.Client(
-            CallbackAPIVersion.VERSION2, f"vitalgate-{os.urandom(6).hex()}", protocol=version
-        )
-        endpoint.prepare(client)
-        try:
-            if problem := _connect(client, endpoint):
-                problems.append(problem)
-                continue
-            yield client
-            return
-        finally:
-            client.disconnect()
-            client.loop_stop()
-    raise UserError(f"cannot connect to {broker.url}: {problems[-1]}")
-
-
-def _connect(client: mqtt.Client, endpoint: Endpoint) -> str | None:
-    """Why the broker did not take the client, if it did not."""
-    answered, reasons = threading.Event(), []
-
-    def on_answer(_client: Any, _userdata: Any, _flags: Any, reason: Any, _properties: Any) -> None:
-        reasons.append(reason)
-        answered.set()
-
-    client.on_connect = client.on_disconnect = on_answer
-    try:
-        client.connect(endpoint.host, endpoint.port)
-    except OSError as error:
-        return str(error)
-    client.loop_start()
-    answered.wait(CONNECT_TIMEOUT_S)
-    client.on_connect = client.on_disconnect = None
-    return None if client.is_connected() else str(reasons[0] if reasons else "it does not answer")

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from vitalgate_edge.config import StreamConfig
-from vitalgate_edge.config.mapping import PRESETS, Channel, Mapping, Stamp
+from vitalgate_edge.config.mapping import Channel, Mapping, Stamp
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input
 from vitalgate_edge.payloads.mapped import MappedDecoder
 from vitalgate_edge.payloads.native import NativeDecoder
+from vitalgate_edge.payloads.presets import PRESETS
 from vitalgate_edge.signal.runs import Decoder
 from vitalgate_edge.topics import TopicPattern
 
@@ -30,6 +31,10 @@ def sources_for(config: StreamConfig, inputs: Sequence[Input]) -> list[Source]:
     supplied: list[str] = []
     for given in config.sources or [Mapping()]:
         mapping = given.over(config)
+        if mapping.preset not in (None, *PRESETS):
+            raise UserError(
+                f"there is no preset {mapping.preset!r}; there are {', '.join(PRESETS)}"
+            )
         mapping = mapping.over(PRESETS[mapping.preset]) if mapping.preset else mapping
         if mapping.topic is None:
             raise UserError("`topic` is missing")

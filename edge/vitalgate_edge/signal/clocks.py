@@ -1,7 +1,6 @@
 """Give a time to samples whose messages have none, or one that counts from the device's boot."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +15,6 @@ _MAX_RATE_ERROR = 0.03
 _REBOOT_S = 5.0
 _CRYSTAL_DRIFT = 1e-4
 _LIVE_AFTER_S = 60.0
-
-
-class Now(NamedTuple):
-    """The core never reads a clock: it is told."""
-
-    steady_s: float
-    """Monotonic. Every timer and window uses this one."""
-    wall_s: float
-    """Unix time, which may jump."""
 
 
 @dataclass(slots=True)

@@ -4,27 +4,26 @@ A step is written before its messages are acknowledged or its diagnoses sent. So
 broker will not send again is here, and whatever is not here the broker will send again.
 """
 
-from array import array
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 
-from vitalgate_edge.core.stream import Wearers
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.core.events import Now
+from vitalgate_edge.messages import Incoming
 from vitalgate_edge.problems import Problems
-from vitalgate_edge.signal.clocks import Now
-from vitalgate_edge.storage.outbox import Letter
+from vitalgate_edge.storage.checkpoint import StoredStream
+from vitalgate_edge.storage.outbox import Outgoing
 from vitalgate_edge.storage.records import framed, salvage
 
 # Replaying this much takes a fraction of a second.
 _MAX_STEPS_BYTES = 4 * 2**20
 
 
-class Mail(msgspec.Struct, array_like=True):
-    """News of one outbox."""
+class OutboxChange(msgspec.Struct, array_like=True):
+    """What was added to one outbox, and how far it has been delivered."""
 
-    letters: list[Letter]
+    added: list[Outgoing]
     delivered: int
 
 
@@ -32,24 +31,16 @@ class Step(msgspec.Struct, array_like=True, tag=0):
     now: Now
     messages: list[Incoming]
     ticked: bool
-    mail: list[Mail]
+    outboxes: list[OutboxChange]
 
 
 class Checkpoint(msgspec.Struct, array_like=True, tag=1):
-    wearers: dict[str, Wearers]
-    mail: list[Mail]
+    streams: dict[str, StoredStream]
+    outboxes: list[OutboxChange]
 
 
-def _pack_array(value: Any) -> bytes:
-    return str(value.typecode).encode() + bytes(value.tobytes())
-
-
-def _unpack_array(_: type, packed: bytes) -> "array[Any]":
-    return array(chr(packed[0]), packed[1:])
-
-
-_encode = msgspec.msgpack.Encoder(enc_hook=_pack_array).encode
-_decoder = msgspec.msgpack.Decoder(Step | Checkpoint, dec_hook=_unpack_array)
+_encode = msgspec.msgpack.Encoder().encode
+_decoder = msgspec.msgpack.Decoder(Step | Checkpoint)
 
 
 class Journal:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from vitalgate_edge.config import Config
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import sync_folder, write_atomically
-from vitalgate_edge.fleet.outcome import Result
+from vitalgate_edge.messages import UpdateResult
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import Input
 
@@ -34,7 +34,7 @@ class Record(Struct, frozen=True):
     sequence: int = 0
     """That of the newest genuine update, whether it was taken or refused."""
     update: str | None = None
-    result: Result = "ready"
+    result: UpdateResult = "ready"
     detail: str = ""
     pushed: tuple[Pushed, ...] = ()
     """Newest first."""
@@ -53,6 +53,11 @@ class NewerFormat(UserError):
 
 class _Versioned(Struct):
     format: int
+
+
+def stored_model_problem(stream: str) -> str:
+    """The subject under which a damaged store is reported."""
+    return f"stored model {stream}"
 
 
 class Store:

@@ -19,14 +19,14 @@ _SEGMENT_BYTES = 2**20
 MAX_UNSTORED = 100_000
 
 
-class Letter(msgspec.Struct, array_like=True, gc=False, order=True):
+class Outgoing(msgspec.Struct, array_like=True, gc=False, order=True):
     serial: int
     topic: bytes
     body: bytes
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decoder = msgspec.msgpack.Decoder(Letter)
+_decoder = msgspec.msgpack.Decoder(Outgoing)
 
 
 @dataclass(slots=True)
@@ -37,15 +37,15 @@ class _Segment:
 
 
 class Outbox:
-    """From oldest to newest, letters are in flight, in `_head`, only on disk, or in `_tail`."""
+    """From oldest to newest, messages are in flight, in `_head`, only on disk, or in `_tail`."""
 
     def __init__(self, folder: Path, limit_bytes: float, problems: Problems) -> None:
         self.limit_bytes = limit_bytes
         self.shed = 0
         self._folder, self._problems = folder, problems
-        self._in_flight: dict[int, Letter] = {}
-        self._head: deque[Letter] = deque()
-        self._tail: deque[Letter] = deque()
+        self._in_flight: dict[int, Outgoing] = {}
+        self._head: deque[Outgoing] = deque()
+        self._tail: deque[Outgoing] = deque()
         self._segments: deque[_Segment] = deque()
         self._may_append = False
         self._taken = 0
@@ -74,42 +74,42 @@ class Outbox:
         return len(self._tail) > 0.9 * MAX_UNSTORED or self._size_bytes > 0.9 * self.limit_bytes
 
     @property
-    def unstored(self) -> list[Letter]:
-        letters = chain(self._in_flight.values(), self._head, self._tail)
-        return sorted(letter for letter in letters if letter.serial > self._stored)
+    def unstored(self) -> list[Outgoing]:
+        messages = chain(self._in_flight.values(), self._head, self._tail)
+        return sorted(message for message in messages if message.serial > self._stored)
 
-    def put(self, messages: Iterable[tuple[bytes, bytes]]) -> list[Letter]:
-        letters = [Letter(n, *message) for n, message in enumerate(messages, self.newest + 1)]
-        self._tail += letters
-        self.newest += len(letters)
-        return letters
+    def put(self, addressed: Iterable[tuple[bytes, bytes]]) -> list[Outgoing]:
+        messages = [Outgoing(n, *pair) for n, pair in enumerate(addressed, self.newest + 1)]
+        self._tail += messages
+        self.newest += len(messages)
+        return messages
 
-    def resume(self, letters: Iterable[Letter], delivered: int) -> None:
+    def resume(self, messages: Iterable[Outgoing], delivered: int) -> None:
         """After a crash, take back from the journal what had not reached the disk."""
         self._taken = max(self._taken, delivered)
         self.newest = max(self.newest, delivered)
-        for letter in letters:
-            if letter.serial > self.newest:
-                self._tail.append(letter)
-                self.newest = letter.serial
+        for message in messages:
+            if message.serial > self.newest:
+                self._tail.append(message)
+                self.newest = message.serial
 
-    def take(self, count: int) -> list[Letter]:
-        """Up to `count` letters to send, oldest first."""
+    def take(self, count: int) -> list[Outgoing]:
+        """Up to `count` messages to send, oldest first."""
         while len(self._head) < count and self._taken < self._stored:
             self._load_segment()
-        letters = [self._head.popleft() for _ in range(min(count, len(self._head)))]
-        if fresh := min(count - len(letters), len(self._tail)):
-            letters += [self._tail.popleft() for _ in range(fresh)]
-            self._taken = letters[-1].serial
-        self._in_flight.update({letter.serial: letter for letter in letters})
-        return letters
+        messages = [self._head.popleft() for _ in range(min(count, len(self._head)))]
+        if fresh := min(count - len(messages), len(self._tail)):
+            messages += [self._tail.popleft() for _ in range(fresh)]
+            self._taken = messages[-1].serial
+        self._in_flight.update({message.serial: message for message in messages})
+        return messages
 
-    def done(self, letter: Letter) -> None:
-        del self._in_flight[letter.serial]
+    def done(self, message: Outgoing) -> None:
+        del self._in_flight[message.serial]
 
-    def give_back(self, letter: Letter) -> None:
+    def give_back(self, message: Outgoing) -> None:
         """It will be sent again, in its place."""
-        insort(self._head, self._in_flight.pop(letter.serial))
+        insort(self._head, self._in_flight.pop(message.serial))
 
     def tend(self) -> None:
         """Store what is still here since the last call, and delete what has been delivered."""
@@ -131,25 +131,25 @@ class Outbox:
 
     def store(self) -> None:
         """Put everything that waits on the disk."""
-        if not (letters := self.unstored):
+        if not (messages := self.unstored):
             return
         with self._problems.storing(f"waiting messages in {self._folder.name}/"):
             # In pieces, so that reading a segment back takes little memory.
-            for start in range(0, len(letters), 2000):
-                self._append(letters[start : start + 2000])
+            for start in range(0, len(messages), 2000):
+                self._append(messages[start : start + 2000])
 
     @property
     def _size_bytes(self) -> int:
         return sum(segment.size_bytes for segment in self._segments)
 
-    def _append(self, letters: list[Letter]) -> None:
-        content = framed(map(_encode, letters))
+    def _append(self, messages: list[Outgoing]) -> None:
+        content = framed(map(_encode, messages))
         limit_bytes = min(_SEGMENT_BYTES, self.limit_bytes / 8)
         if self._may_append and self._segments and self._segments[-1].size_bytes < limit_bytes:
             segment, mode = self._segments[-1], "ab"
         else:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            segment, mode = _Segment(self._folder / f"{letters[0].serial:016}.log", 0, 0), "wb"
+            segment, mode = _Segment(self._folder / f"{messages[0].serial:016}.log", 0, 0), "wb"
         self._may_append = False  # a write that fails may leave half a record
         with segment.path.open(mode) as file:
             file.write(content)
@@ -161,7 +161,7 @@ class Outbox:
             self._segments.append(segment)
         self._may_append = True
         segment.size_bytes += len(content)
-        segment.last_serial = self._stored = letters[-1].serial
+        segment.last_serial = self._stored = messages[-1].serial
         while self._tail and self._tail[0].serial <= self._stored:
             self._tail.popleft()
 
@@ -176,8 +176,8 @@ class Outbox:
             return
         if segment is self._segments[-1]:
             self._may_append = False  # or it would be read again and again as it grows
-        letters = [letter for letter in self._read(segment.path) if letter.serial > self._taken]
-        self._head += letters
+        messages = [message for message in self._read(segment.path) if message.serial > self._taken]
+        self._head += messages
         self._taken = segment.last_serial
 
     def _find_segments(self) -> None:
@@ -185,7 +185,7 @@ class Outbox:
         if paths:
             firsts = [int(path.stem) for path in paths]
             newest = max(
-                (letter.serial for letter in self._read(paths[-1])), default=firsts[-1] - 1
+                (message.serial for message in self._read(paths[-1])), default=firsts[-1] - 1
             )
             for path, last in zip(paths, [*(n - 1 for n in firsts[1:]), newest], strict=True):
                 self._segments.append(_Segment(path, last, path.stat().st_size))
@@ -193,16 +193,16 @@ class Outbox:
                 self._segments.pop()  # nothing in it can be read, and the next takes its name
             self._taken, self._stored, self.newest = firsts[0] - 1, newest, newest
 
-    def _read(self, path: Path) -> list[Letter]:
+    def _read(self, path: Path) -> list[Outgoing]:
         try:
-            letters, damaged_bytes = salvage(path.read_bytes(), _decoder)
+            messages, damaged_bytes = salvage(path.read_bytes(), _decoder)
         except OSError as error:
             self._problems.mention("damage", f"cannot read {path.name}: {error.strerror}")
             return []
-        if damaged_bytes or not letters:
+        if damaged_bytes or not messages:
             self._problems.mention(
                 "damage",
-                f"{self._folder.name}/{path.name} is damaged: {len(letters)} waiting messages "
+                f"{self._folder.name}/{path.name} is damaged: {len(messages)} waiting messages "
                 f"in it are kept, and the rest ({damaged_bytes} bytes that remain) are lost",
             )
-        return letters
+        return messages

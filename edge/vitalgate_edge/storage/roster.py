@@ -1,14 +1,14 @@
-"""What must outlast a reboot: which devices have a retained state, and their open episodes."""
+"""What must outlast a reboot: which wearers have a retained state, and their open episodes."""
 
 import math
 from pathlib import Path
 
 import msgspec
 
+from vitalgate_edge.core.events import Forgotten, Now
 from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.files import write_atomically
 from vitalgate_edge.problems import Problems
-from vitalgate_edge.signal.clocks import Now
 from vitalgate_edge.storage.records import framed, salvage
 
 # An SD card's budget. A change is saved at once, unless changes have been using it up.
@@ -35,6 +35,7 @@ class Roster:
         self._path, self._problems = folder / "roster.log", problems
         self._allowance_bytes: float = _BURST_BYTES
         self._saved_s = -math.inf
+        self.is_changed = False
         try:
             records, damaged_bytes = salvage(self._path.read_bytes(), _decoder)
             # The subscriptions are written last, so they show that the file is whole.
@@ -50,30 +51,28 @@ class Roster:
         """The filters that our session at the broker may hold."""
 
     def restore(self, gateway: Gateway, now: Now) -> None:
-        """With no journal, nothing current is known: each device starts at `no_data`."""
-        for wearer in self._wearers:
-            if stream := gateway.streams.get(wearer.stream):
-                device = stream.admit(wearer.device, now)
-                device.episode.since_s = wearer.episode_since_s
-                device.silent = device.is_retained = True
-                device.heard_s = [now.steady_s - stream.silence_s] * len(device.heard_s)
-                stream.answerer.show_no_data(device, round(now.wall_s, 3))
+        """With no journal, nothing current is known: each wearer starts at `no_data`."""
+        for stored in self._wearers:
+            if stream := gateway.streams.get(stored.stream):
+                wearer = stream.admit(stored.device, now)
+                wearer.episode.since_s, wearer.silent = stored.episode_since_s, True
+                wearer.heard_s = [now.steady_s - stream.silence_s] * len(wearer.heard_s)
+                stream.diagnoser.show_no_data(wearer, round(now.wall_s, 3))
             else:
-                gateway.output.states[wearer.stream, wearer.device] = None
+                gateway.output.events.append(Forgotten(stored.stream, stored.device))
 
     def may_save(self, steady_s: float) -> bool:
         return self._allowance(steady_s) > 0
 
-    def save(self, gateway: Gateway, steady_s: float) -> bool:
-        wearers = [_Wearer(s.name, d.name, d.episode.since_s) for s, d in gateway.devices()]
+    def save(self, gateway: Gateway, steady_s: float) -> None:
+        wearers = [_Wearer(s.name, w.name, w.episode_since_s) for s, w in gateway.wearers()]
         records = [*wearers, _Subscriptions(sorted(self.subscriptions))]
         content = framed(map(msgspec.msgpack.encode, records))
         self._allowance_bytes = self._allowance(steady_s) - len(content) - _OVERHEAD_BYTES
         self._saved_s = steady_s
         with self._problems.storing("open episodes"):
             write_atomically(self._path, content)
-            return True
-        return False
+            self.is_changed = False
 
     def _allowance(self, steady_s: float) -> float:
         return min(_BURST_BYTES, self._allowance_bytes + (steady_s - self._saved_s) * _BYTES_PER_S)

@@ -4,14 +4,13 @@ import json
 
 import pytest
 
-from tests.support.core import T0, Core, config_of, frames, loaded, noise
+from tests.support.core import T0, Core, frames, loaded, noise
 from tests.support.models import WINDOW, toy_model
-from vitalgate_edge.core.diagnosing import state_of
+from vitalgate_edge.core.events import Samples
 from vitalgate_edge.core.feeds import RateLimit
-from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.daemon.rejections import PERIOD_S, Rejections
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.messages import Incoming, encode_state
 from vitalgate_edge.model.card import Input, Window
 
 RECORDS, WINDOWS = toy_model(), toy_model(window=WINDOW)
@@ -125,10 +124,11 @@ def test_silence_gives_one_no_data_and_at_last_the_device_is_forgotten():
     assert core.statuses == ["ok", "ok"]
     core.wait(1).wait(60)
     assert core.statuses == ["ok", "ok", "no_data"]
-    state = json.loads(state_of(core.gateway.streams["s"].devices["p1"]))
+    wearer = core.gateway.streams["s"].wearers["p1"]
+    state = json.loads(encode_state(wearer.latest, wearer.episode_since_s))
     assert (state["status"], state["alarm"], state["episode_since"]) == ("no_data", 1, T0 + 1.938)
     core.wait(8 * 86_400)
-    assert core.gateway.device_count == 0
+    assert core.gateway.wearer_count == 0
     assert [event["event"] for event in core.said("episode")] == ["start", "abandoned"]
 
 
@@ -143,7 +143,7 @@ def test_a_device_id_cannot_change_a_topics_shape():
     core = Core(RECORDS, 'topic = "in"\ndevice = "id"')
     names = ["a/b", "a%2Fb", "#", "+", "\0", "\uffff"]
     core.send_all(({"id": name, "a": 1, "b": 1} for name in [*names, "", "x" * 200]), topic="in")
-    levels = [topic.decode().split("/")[4:] for topic, _ in core.output.letters]
+    levels = [topic.decode().split("/")[4:] for topic, _ in core.published]
     assert levels == [["a%2Fb"], ["a%252Fb"], ["%23"], ["%2B"], ["%00"], ["%EF%BF%BF"]]
     assert [d["device"] for d in core.said()] == names
     assert len(core.reasons) == 2
@@ -161,7 +161,7 @@ def test_a_flood_of_ids_neither_grows_nor_displaces_a_real_device():
         core.send(frame)
         for junk in range(10):
             core.send(frame, f"in/junk-{index}-{junk}")
-    assert core.gateway.device_count == 20
+    assert core.gateway.wearer_count == 20
     assert core.said() == Core(WINDOWS).send_all(frames(noise(240), 4)).said()
 
 
@@ -187,7 +187,7 @@ def test_a_flood_is_shed_and_counted_but_a_backlog_is_not():
     def diagnoses_of(step_s):
         core = Core(RECORDS)
         bodies = (b'{"time": %f, "a": 1, "b": %d}' % (T0 + i * step_s, i) for i in range(count))
-        core.gateway.receive([Incoming(b"in/p1", body, 1) for body in bodies], core.now)
+        core.receive([Incoming(b"in/p1", body, 1) for body in bodies])
         assert core.output.diagnoses + core.output.shed == count
         assert len(core.reasons) == core.output.shed
         return core.output.diagnoses
@@ -209,29 +209,30 @@ def test_rejections_are_summed_not_repeated():
     for device in range(100):
         core.send_all([b"junk"] * 3, topic=f"in/{device}")
     rejections = Rejections()
-    first = rejections.to_say(core.output.rejections, 0)
+    first = rejections.to_say(core.rejections, 0)
     assert len(first) == 20
-    assert rejections.to_say(core.output.rejections, 1) == {}
+    assert rejections.to_say(core.rejections, 1) == {}
     assert sum(first.values()) + sum(rejections.to_say([], PERIOD_S).values()) == 600
 
 
-def swap(core, model, stream='topic = "in/{device}"'):
-    successor = Gateway(config_of(stream), {"s": loaded(model)}, core.output)
-    successor.check_can_replace(core.gateway)
-    successor.adopt(core.gateway.wearers)
-    core.gateway = successor
-    return core
+def test_the_samples_behind_a_diagnosis_come_only_on_request():
+    values, core = noise(40), Core(WINDOWS)
+    first, second = frames(values, 32)
+    core.send(first).output.with_samples = True
+    (samples,) = [event for event in core.send(second).events if type(event) is Samples]
+    assert samples.diagnosis.id == core.said()[1]["id"]
+    assert samples.x == pytest.approx(values[8:].T)
 
 
 def test_a_swap_loses_no_sample_even_to_another_window_length():
     messages, longer = frames(noise(240), 4), toy_model(window=Window(48, 8, 16))
-    core = swap(Core(WINDOWS).send_all(messages[:7]), longer).send_all(messages[7:])
+    core = Core(WINDOWS).send_all(messages[:7]).swap(longer).send_all(messages[7:])
     assert core.said() == Core(longer).send_all(messages).said()
 
 
 def test_other_classes_are_refused_unless_the_stream_allows_them():
     other = toy_model(classes=("cold", "flu"))
     with pytest.raises(UserError, match="allow_new_classes"):
-        swap(Core(RECORDS), other)
-    core = swap(Core(RECORDS), other, 'topic = "in/{device}"\nallow_new_classes = true')
+        Core(RECORDS).swap(other)
+    core = Core(RECORDS).swap(other, 'topic = "in/{device}"\nallow_new_classes = true')
     assert core.send(records(1)[0]).said()[0]["label"] == "cold"

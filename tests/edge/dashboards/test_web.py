@@ -17,9 +17,9 @@ from tests.edge.dashboards.support import WEB, WELL, board, edit_config, fetch, 
 from tests.support.broker import wait_until
 from tests.support.certificates import make_certificates
 from tests.support.daemon import VITALGATE
+from vitalgate_edge.config.addons import WebConfig
 from vitalgate_edge.dashboards.access import Access
 from vitalgate_edge.dashboards.server import MAX_CONNECTIONS, MAX_REQUEST_BYTES
-from vitalgate_edge.dashboards.settings import WebConfig
 from vitalgate_edge.errors import UserError
 
 TOKEN = "correct:horse-battery"
@@ -156,4 +156,5 @@ def test_the_daemon_imports_only_the_settings_until_a_part_is_on():
     code = "import sys, vitalgate_edge.daemon.service; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = [name for name in modules if ".dashboards." in name or name == "http.server"]
-    assert ours == ["vitalgate_edge.dashboards.settings"]
+    assert ours == []
+    assert "vitalgate_edge.config.addons" in modules

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.messages import Incoming
 from vitalgate_edge.mqtt.batching import BatchingClient
 
 
@@ -71,7 +71,7 @@ def test_what_paho_encodes_is_read_back_however_it_is_split(payloads, size, vers
     sender._sock = None
     messages, receipts = read_in_pieces(bytes(sender.unsent), size, version)
     assert messages == [Incoming(b"t", p, mid, not m, m) for mid, (p, m) in enumerate(payloads, 1)]
-    assert receipts == [(9, None)]
+    assert [(receipt.mid, receipt.refusal) for receipt in receipts] == [(9, None)]
 
 
 def test_a_huge_message_is_skipped_not_held():

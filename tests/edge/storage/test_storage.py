@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from tests.support.core import T0, Core, config_of, frames, loaded, noise
 from tests.support.models import WINDOW, toy_model
 from vitalgate_edge.config import GatewayConfig
+from vitalgate_edge.core.events import Now
 from vitalgate_edge.core.gateway import Gateway
-from vitalgate_edge.daemon.engine import Ledger
+from vitalgate_edge.daemon.engine import Engine
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.incoming import Incoming
+from vitalgate_edge.messages import Incoming
 from vitalgate_edge.problems import Problems
-from vitalgate_edge.signal.clocks import Now
 from vitalgate_edge.storage import journal, outbox
 from vitalgate_edge.storage.outbox import Outbox
 from vitalgate_edge.storage.records import framed, salvage
@@ -38,16 +38,16 @@ def test_damage_costs_only_the_records_that_it_touches(bodies, data):
     assert bool(lost_bytes) == (damaged != content)
 
 
-def letters(first, stop):
+def results(first, stop):
     return [(b"topic", b"%d" % number) for number in range(first, stop)]
 
 
 def drain(box):
     numbers = []
     while taken := box.take(37):
-        for letter in taken:
-            numbers.append(int(letter.body))
-            box.done(letter)
+        for result in taken:
+            numbers.append(int(result.body))
+            box.done(result)
     return numbers
 
 
@@ -57,7 +57,7 @@ def test_the_outbox_delivers_everything_in_order_whatever_happens(tmp_path_facto
     box, made, in_flight, delivered = Outbox(folder, 8000, Problems()), 0, [], []
     for step in steps[:40]:
         if step == "put":
-            box.put(letters(made, made := made + 3))
+            box.put(results(made, made := made + 3))
         elif step == "take":
             in_flight += box.take(4)
         elif step == "done" and in_flight:
@@ -71,17 +71,17 @@ def test_the_outbox_delivers_everything_in_order_whatever_happens(tmp_path_facto
         elif step == "reboot":
             box.store()
             box, in_flight = Outbox(folder, 8000, Problems()), []
-    for letter in in_flight:
-        box.give_back(letter)
+    for result in in_flight:
+        box.give_back(result)
     assert list(dict.fromkeys(delivered + drain(box))) == list(range(made))
     box.tend()
     assert (len(box), list(folder.iterdir())) == (0, [])
 
 
-def test_letters_that_are_delivered_in_time_never_touch_the_disk(tmp_path):
+def test_results_that_are_delivered_in_time_never_touch_the_disk(tmp_path):
     box = Outbox(tmp_path / "outbox", 2**20, Problems())
     for first in range(0, 100, 10):
-        box.put(letters(first, first + 10))
+        box.put(results(first, first + 10))
         box.tend()
         drain(box)
     assert list(tmp_path.iterdir()) == []
@@ -90,7 +90,7 @@ def test_letters_that_are_delivered_in_time_never_touch_the_disk(tmp_path):
 def test_a_full_outbox_sheds_the_oldest_and_counts_them(tmp_path):
     box = Outbox(tmp_path, 8000, Problems())
     for first in range(0, 1000, 10):
-        box.put(letters(first, first + 10))
+        box.put(results(first, first + 10))
         box.store()
         box.tend()
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 8000
@@ -101,16 +101,16 @@ def test_a_full_outbox_sheds_the_oldest_and_counts_them(tmp_path):
 def test_a_burst_goes_to_the_disk_before_any_is_shed(tmp_path, monkeypatch):
     monkeypatch.setattr(outbox, "MAX_UNSTORED", 50)
     box = Outbox(tmp_path, 2**20, Problems())
-    box.put(letters(0, 200))
+    box.put(results(0, 200))
     box.tend()
     assert drain(box) == list(range(200))
 
 
-def test_without_a_disk_letters_wait_in_bounded_memory(tmp_path, monkeypatch):
+def test_without_a_disk_results_wait_in_bounded_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(outbox, "MAX_UNSTORED", 50)
     (tmp_path / "file").touch()
     box = Outbox(tmp_path / "file" / "outbox", 8000, problems := Problems())
-    box.put(letters(0, 80))
+    box.put(results(0, 80))
     box.tend()
     box.tend()
     assert not problems.can_store
@@ -120,34 +120,34 @@ def test_without_a_disk_letters_wait_in_bounded_memory(tmp_path, monkeypatch):
 @pytest.mark.parametrize("keep_share", [0, 0.5, 0.999])
 def test_a_cut_off_outbox_keeps_what_is_readable_and_says_so(tmp_path, keep_share):
     box = Outbox(tmp_path, 2**20, Problems())
-    box.put(letters(100, 200))
+    box.put(results(100, 200))
     box.store()
     (path,) = tmp_path.iterdir()
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * keep_share) + 1])
     box = Outbox(tmp_path, 2**20, problems := Problems())
-    box.put(letters(200, 201))
+    box.put(results(200, 201))
     box.store()
     assert drain(box) == [*range(100, 100 + int(100 * keep_share)), 200]
     assert "are lost" in problems.texts[0]
 
 
-def ledger_in(folder):
+def engine_in(folder):
     settings = GatewayConfig("g", folder / "state", folder / "runtime")
     config = msgspec.structs.replace(config_of(), gateway=settings)
-    return Ledger(Gateway(config, {"s": loaded(MODEL)}), Problems())
+    return Engine(Gateway(config, {"s": loaded(MODEL)}), Problems())
 
 
-def crash(ledger):
+def crash(engine):
     """Only what the kernel does for a killed process: release its files."""
-    ledger._journal.close()
-    ledger.folders.close()
+    engine._journal.close()
+    engine.folders.close()
 
 
 @settings(max_examples=25)
 @given(st.sets(st.integers(0, 59), max_size=6), st.sampled_from([500, 10**6]), st.booleans())
 def test_crashes_change_no_diagnosis_or_episode(tmp_path_factory, crash_at, journal_bytes, timed):
     folder, messages = (
-        tmp_path_factory.mktemp("ledger"),
+        tmp_path_factory.mktemp("engine"),
         frames(noise(240), 4, T0 if timed else None),
     )
     if timed:
@@ -155,79 +155,79 @@ def test_crashes_change_no_diagnosis_or_episode(tmp_path_factory, crash_at, jour
         del messages[40]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(journal, "_MAX_STEPS_BYTES", journal_bytes)
-        ledger = ledger_in(folder)
+        engine = engine_in(folder)
         for index, body in enumerate(messages, 1):
             now = Now(1000 + index / 4, T0 + index / 4)
             message = Incoming(b"in/p1", json.dumps(body).encode(), index)
-            ledger.tick(now, listening=True)
-            ledger.receive([message], now)
+            engine.tick(now, listening=True)
+            engine.receive([message], now)
             if index in crash_at:  # before the acknowledgement, so the broker sends it again
-                crash(ledger)
-                ledger = ledger_in(folder)
-                ledger.receive([msgspec.structs.replace(message, dup=True)], now)
+                crash(engine)
+                engine = engine_in(folder)
+                engine.receive([msgspec.structs.replace(message, dup=True)], now)
     uninterrupted = Core(MODEL).send_all(messages, 0.25)
     assert len(uninterrupted.said("episode")) > 1
-    sent = [(letter.topic, letter.body) for letter in ledger.courier.outbox.take(1000)]
-    assert sent == uninterrupted.output.letters
-    crash(ledger)
+    sent = [(result.topic, result.body) for result in engine.publisher.outbox.take(1000)]
+    assert sent == uninterrupted.published
+    crash(engine)
 
 
 def test_an_open_episode_outlasts_a_power_cut_but_its_diagnosis_does_not_look_current(tmp_path):
-    ledger, now = ledger_in(tmp_path), Now(1000, T0)
-    ledger.receive([Incoming(b"in/p1", json.dumps(frames(noise(48) + 3, 48)[0]).encode())], now)
-    ledger.tick(now, listening=True)
-    crash(ledger)
+    engine, now = engine_in(tmp_path), Now(1000, T0)
+    engine.receive([Incoming(b"in/p1", json.dumps(frames(noise(48) + 3, 48)[0]).encode())], now)
+    engine.tick(now, listening=True)
+    crash(engine)
     shutil.rmtree(tmp_path / "runtime")
-    ledger = ledger_in(tmp_path)
-    ((_, device),) = ledger.gateway.devices()
-    assert device.episode.since_s == T0 + 1.938
-    assert [json.loads(device.latest)[key] for key in ("status", "alarm")] == ["no_data", 1]
-    crash(ledger)
+    engine = engine_in(tmp_path)
+    ((_, wearer),) = engine.gateway.wearers()
+    assert wearer.episode.since_s == T0 + 1.938
+    assert (wearer.latest.status, wearer.latest.alarm) == ("no_data", 1)
+    crash(engine)
 
 
 def test_ten_wearers_who_alarm_all_day_stay_within_the_cards_budget(tmp_path, monkeypatch):
-    ledger, writes = ledger_in(tmp_path), []
+    engine, writes = engine_in(tmp_path), []
     monkeypatch.setattr(
         "vitalgate_edge.storage.roster.write_atomically", lambda _, b: writes.append(b)
     )
     for wearer in range(10):
-        ledger.gateway.streams["s"].admit(f"p{wearer}", Now(0, T0))
+        engine.gateway.streams["s"].admit(f"p{wearer}", Now(0, T0))
     for steady_s in range(86_400):
-        if ledger.roster.may_save(steady_s):
-            ledger.roster.save(ledger.gateway, steady_s)
+        if engine.roster.may_save(steady_s):
+            engine.roster.save(engine.gateway, steady_s)
     assert 1000 < len(writes) < 25e6 / 16_384
-    crash(ledger)
+    crash(engine)
 
 
 def test_a_damaged_label_does_not_cost_the_journal(tmp_path):
-    ledger = ledger_in(tmp_path)
-    ledger.receive([Incoming(b"in/p1", b'{"a": 1, "b": 2}')], Now(1000, T0))
-    crash(ledger)
+    engine = engine_in(tmp_path)
+    engine.receive([Incoming(b"in/p1", b'{"a": 1, "b": 2}')], Now(1000, T0))
+    crash(engine)
     (tmp_path / "state" / "format.json").write_bytes(bytes(20))
-    ledger = ledger_in(tmp_path)
-    assert ledger.gateway.device_count == 1
-    crash(ledger)
+    engine = engine_in(tmp_path)
+    assert engine.gateway.wearer_count == 1
+    crash(engine)
 
 
 def test_a_new_state_folder_does_not_inherit_the_old_ones_journal(tmp_path):
-    ledger = ledger_in(tmp_path)
-    ledger.receive([Incoming(b"in/p1", b'{"a": 1, "b": 2}')], Now(1000, T0))
-    crash(ledger)
+    engine = engine_in(tmp_path)
+    engine.receive([Incoming(b"in/p1", b'{"a": 1, "b": 2}')], Now(1000, T0))
+    crash(engine)
     shutil.rmtree(tmp_path / "state")
-    ledger = ledger_in(tmp_path)
-    assert ledger.gateway.device_count == 0
-    crash(ledger)
+    engine = engine_in(tmp_path)
+    assert engine.gateway.wearer_count == 0
+    crash(engine)
 
 
 def test_state_is_private_locked_and_versioned(tmp_path):
     with ExitStack() as stack:
-        ledger = ledger_in(tmp_path)
-        stack.callback(ledger.close)
+        engine = engine_in(tmp_path)
+        stack.callback(engine.close)
         assert {
-            f.stat().st_mode & 0o777 for f in (ledger.folders.state, ledger.folders.runtime)
+            f.stat().st_mode & 0o777 for f in (engine.folders.state, engine.folders.runtime)
         } == {0o700}
         with pytest.raises(UserError, match="another gateway"):
-            ledger_in(tmp_path)
+            engine_in(tmp_path)
     (tmp_path / "state" / "format.json").write_text('{"format": 2}')
     with pytest.raises(UserError, match="upgrade vitalgate"):
-        ledger_in(tmp_path)
+        engine_in(tmp_path)

@@ -9,8 +9,9 @@ from tests.support.broker import Mosquitto
 from vitalgate_edge.cli.main import main
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.mqtt import client
 from vitalgate_training.readers.recording import ChannelGroup, Recording
-from vitalgate_training.replay import replay, sender
+from vitalgate_training.replay import replay
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_a_refused_message_is_an_error(write):
 
 
 def test_a_broker_that_goes_away_is_an_error(broker, monkeypatch):
-    monkeypatch.setattr(sender, "ACK_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(client, "ACK_TIMEOUT_S", 0.1)
     listener = broker.client("#")
     threading.Thread(target=lambda: (listener.wait_for("in"), broker.stop())).start()
     with pytest.raises(UserError, match="is it down"):

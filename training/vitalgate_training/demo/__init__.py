@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,8 @@ import paho.mqtt.client as mqtt
 
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.mqtt.session import connected_client
+from vitalgate_edge.messages import Incoming
+from vitalgate_edge.mqtt.client import Client
 from vitalgate_edge.topics import output_topic
 from vitalgate_training.demo.broker import embedded_broker
 from vitalgate_training.replay import replay
@@ -41,12 +42,13 @@ def run_demo(
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vitalgate-demo-")))
         broker = broker or stack.enter_context(embedded_broker())
-        screen = stack.enter_context(_watching(broker))
+        Client(broker).close()  # so that a wrong address shows before the training
         acts = make_acts(folder)
+        screen = stack.enter_context(closing(_Screen(broker)))
         (config := folder / "gateway.toml").write_text(_config(acts, broker, page_port))
         stack.enter_context(_daemon(config, screen))
         print(f"Playing. Diagnoses are on {broker.url}, under {output_topic(GATEWAY)}/", flush=True)
-        _play(acts, broker, duration_s)
+        _play(acts, broker, screen, duration_s)
     print(f"{screen.diagnoses} diagnoses arrived.")
 
 
@@ -74,17 +76,29 @@ def _config(acts: list["Act"], broker: BrokerConfig, page_port: int) -> str:
 class _Screen:
     """Prints what the gateway publishes."""
 
-    def __init__(self) -> None:
-        self.online = threading.Event()
-        self.diagnoses = 0
-        self.retained_topics: set[str] = set()
+    def __init__(self, broker: BrokerConfig) -> None:
+        self.is_online, self.diagnoses = False, 0
+        self._retained_topics: set[str] = set()
+        self._client = Client(broker, self._show, reconnects=True)
+        self._client.subscribe([f"{output_topic(GATEWAY)}/#"])
 
-    def show(self, _client: Any, _userdata: Any, message: mqtt.MQTTMessage) -> None:
-        kind = message.topic.split("/")[2]
+    def watch(self, duration_s: float) -> None:
+        ends_s = time.monotonic() + duration_s
+        while time.monotonic() < ends_s:
+            self._client.listen()
+
+    def close(self) -> None:
+        """The broker may be the user's own, so nothing is left on it."""
+        with closing(self._client) as client:
+            for topic in list(self._retained_topics):
+                client.publish(topic, b"", retain=True)
+            client.finish()
+
+    def _show(self, message: Incoming) -> None:
+        kind = (topic := message.topic.decode()).split("/")[2]
         if kind in ("state", "status"):
-            self.retained_topics.add(message.topic)
-            if message.payload == b"online" and not message.retain:
-                self.online.set()
+            self._retained_topics.add(topic)
+            self.is_online |= message.payload == b"online" and not message.retain
         elif kind in ("diagnosis", "episode"):
             self.diagnoses += kind == "diagnosis"
             with suppress(BrokenPipeError):
@@ -101,24 +115,12 @@ def _line(body: dict[str, Any]) -> str:
 
 
 @contextmanager
-def _watching(broker: BrokerConfig) -> Iterator[_Screen]:
-    screen = _Screen()
-    with connected_client(broker) as client:
-        client.on_message = screen.show
-        client.subscribe(f"{output_topic(GATEWAY)}/#", qos=1)
-        try:
-            yield screen
-        finally:  # the broker may be the user's own
-            for topic in list(screen.retained_topics):
-                client.publish(topic, b"", retain=True).wait_for_publish(_LAST_WORDS_S)
-
-
-@contextmanager
 def _daemon(config: Path, screen: _Screen) -> Iterator[None]:
     with subprocess.Popen([sys.executable, "-m", "vitalgate_edge", "run", config]) as daemon:
         try:
             deadline_s = time.monotonic() + _START_TIMEOUT_S
-            while not screen.online.wait(0.1):
+            while not screen.is_online:
+                screen.watch(0.1)
                 if daemon.poll() is not None or time.monotonic() > deadline_s:
                     raise UserError("the gateway did not come online; its log above says why")
             yield
@@ -126,7 +128,7 @@ def _daemon(config: Path, screen: _Screen) -> Iterator[None]:
             daemon.terminate()
 
 
-def _play(acts: list["Act"], broker: BrokerConfig, duration_s: float) -> None:
+def _play(acts: list["Act"], broker: BrokerConfig, screen: _Screen, duration_s: float) -> None:
     stop, ends_s = threading.Event(), time.monotonic() + duration_s
     with ThreadPoolExecutor() as pool:
         players = [
@@ -135,10 +137,12 @@ def _play(acts: list["Act"], broker: BrokerConfig, duration_s: float) -> None:
             )
             for a in acts
         ]
-        with suppress(KeyboardInterrupt):
-            while time.monotonic() < ends_s and not all(player.done() for player in players):
-                time.sleep(0.1)
-        stop.set()
+        try:
+            with suppress(KeyboardInterrupt):
+                while time.monotonic() < ends_s and not all(player.done() for player in players):
+                    screen.watch(0.1)
+        finally:
+            stop.set()
         for player in players:
             player.result()
-    time.sleep(_LAST_WORDS_S)
+    screen.watch(_LAST_WORDS_S)

@@ -25,7 +25,7 @@ from vitalgate_edge.fleet.protocol import (
 from vitalgate_edge.model import Model
 from vitalgate_edge.topics import UPDATES_ROOT, check_level
 from vitalgate_training.console import progress
-from vitalgate_training.fleet.retained import Board
+from vitalgate_training.fleet.retained import RetainedMessages
 from vitalgate_training.fleet.roll_call import RollCall, Verdict
 
 # Besides the topic's root: a sequence, an index and MQTT's header.
@@ -73,7 +73,7 @@ class Pusher:
         self._content = b""
         self._chunks: dict[str, tuple[Update, int, slice]] = {}
         self._spoiled: set[str] = set()
-        self._board = Board(broker, self._hear)
+        self._retained = RetainedMessages(broker, self._hear)
 
     def __enter__(self) -> Self:
         # An update for all supersedes those for single gateways too, but not the other way round.
@@ -87,7 +87,7 @@ class Pusher:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._board.close()
+        self._retained.close()
 
     def send(self, content: bytes, force: bool = False, chunk_bytes: int | None = None) -> None:
         self._content, sha256 = content, hashlib.sha256(content).hexdigest()
@@ -99,7 +99,7 @@ class Pusher:
             for index, at in enumerate(offsets)
         }
         # Until its manifest follows, the update before this one is still whole.
-        self._board.pin(self._signed_chunks(list(self._chunks)))
+        self._retained.set(self._signed_chunks(list(self._chunks)))
         self._announce(updates)
 
     def withdraw(self, content: bytes | None = None) -> None:
@@ -112,11 +112,11 @@ class Pusher:
         while not (is_over := self._roll_call.is_over(patience_s)) or self._spoiled:
             if self._spoiled and (is_over or time.monotonic() >= repair_at_s):
                 spoiled, self._spoiled = sorted(self._spoiled), set()
-                self._board.pin(self._signed_chunks(spoiled))
+                self._retained.set(self._signed_chunks(spoiled))
                 repair_at_s = time.monotonic() + _REPAIR_EVERY_S
             if is_over:
                 break
-            self._board.listen()
+            self._retained.listen()
         return self._roll_call.verdicts()
 
     def _hear(self, topic: str, payload: bytes, is_retained: bool) -> None:
@@ -133,13 +133,13 @@ class Pusher:
                     self._earlier.append(Update.read(payload, [public_text(self._key)]).manifest)
 
     def _read(self, filters: Sequence[str]) -> None:
-        self._board.read(filters, probe_topic=f"{self._roots[0]}/probe")
+        self._retained.read(filters, probe_topic=f"{self._roots[0]}/probe")
 
     def _chunk_bytes(self, asked: int | None) -> int:
         if asked is not None and not MIN_CHUNK_BYTES <= asked <= MAX_CHUNK_BYTES:
             raise UserError(f"--chunk-bytes must be from {MIN_CHUNK_BYTES} to {MAX_CHUNK_BYTES}")
         overhead = max(len(root.encode()) for root in self._roots) + _PACKET_OVERHEAD_BYTES
-        if (room := self._board.max_packet_bytes - overhead) < MIN_CHUNK_BYTES:
+        if (room := self._retained.max_packet_bytes - overhead) < MIN_CHUNK_BYTES:
             raise UserError(f"the broker must take packets of {MIN_CHUNK_BYTES + overhead} bytes")
         theirs = [outcome.max_chunk_bytes for outcome in self._roll_call.latest.values()]
         return max(MIN_CHUNK_BYTES, min(asked or MAX_CHUNK_BYTES, room, *theirs))
@@ -179,11 +179,11 @@ class Pusher:
     def _announce(self, updates: Sequence[Update]) -> None:
         self._roll_call.expect({update.manifest.gateway: update.id for update in updates})
         manifests = {update.manifest.topic: update.payload for update in updates}
-        self._board.pin(manifests.items())
+        self._retained.set(manifests.items())
         # A broker hands over only so many retained messages at once, so we look until none is left.
         for _ in range(_MAX_SWEEPS):
             old, self._superseded = sorted(self._superseded - manifests.keys()), set()
-            self._board.pin((topic, b"") for topic in old)
+            self._retained.set((topic, b"") for topic in old)
             folders = {topic.rpartition("/")[0] for topic in old if topic.count("/") == 4}
             if not folders:
                 return

@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from vitalgate_edge.fleet.outcome import UpdateOutcome
+from vitalgate_edge.messages import UpdateOutcome
 from vitalgate_edge.topics import output_topic
 
 _TOOK_IT = {"applied", "rolled_back", "unchanged"}

@@ -5,12 +5,14 @@ import re
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.mqtt.session import connected_client
+from vitalgate_edge.mqtt.client import Client
 from vitalgate_edge.topics import as_level
+from vitalgate_training.console import tell
 from vitalgate_training.readers import clock
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recording import Recording, Request
@@ -19,7 +21,6 @@ from vitalgate_training.readers.table import Table
 from vitalgate_training.readers.tables import read_table
 from vitalgate_training.readers.tabular_recording import rows_as_recordings, split_recordings
 from vitalgate_training.replay import messages
-from vitalgate_training.replay.sender import Sender
 
 _DEVICE = re.compile(r"\{device(?:\.\.\.)?\}")
 
@@ -54,14 +55,18 @@ def replay(
     else:
         stream = messages.of_recordings(source, time_key or "time", speed)
 
-    with connected_client(broker) as client:
-        sender, began_s = Sender(client, broker.url, stop), time.monotonic()
+    with closing(Client(broker, reconnects=True)) as client:
+        began_s = time.monotonic()
         for due_s, name, payload in stream:
-            wait_s = began_s + due_s / speed - time.monotonic()
-            if stop.wait(min(wait_s, threading.TIMEOUT_MAX)) if wait_s > 0 else stop.is_set():
+            while not stop.is_set() and (wait_s := began_s + due_s / speed - time.monotonic()) > 0:
+                client.listen(wait_s)
+            if stop.is_set():
                 break
-            sender.send(as_level(device or name).join(_DEVICE.split(topic)), payload)
-        return sender.finish()
+            client.publish(as_level(device or name).join(_DEVICE.split(topic)), payload)
+        client.finish()
+    if client.link.unheard:
+        tell(f"nobody was subscribed to {client.link.unheard:,} of the messages; check --topic")
+    return client.acknowledged
 
 
 def _read(path: Path, options: DataOptions, kind: str | None) -> Table | list[Recording]:

@@ -6,14 +6,13 @@ from base64 import b64decode
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.edge.dashboards.support import ILL, UNREADABLE, WELL
-from tests.support.core import T0, Core, frames, loaded, noise
+from tests.support.core import T0, Core, frames, noise
 from tests.support.models import RATE_HZ, toy_model
-from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.core.events import Now
 from vitalgate_edge.dashboards import views
-from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, TRACE_POINTS, Board
-from vitalgate_edge.messages import Health
+from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, TRACE_POINTS, Snapshots
+from vitalgate_edge.messages import EpisodeEvent, Health
 from vitalgate_edge.model.card import Window
-from vitalgate_edge.signal.clocks import Now
 
 HEALTH = dict.fromkeys(Health.__struct_fields__, 0) | {"connected": True, "problems": []}
 
@@ -21,13 +20,13 @@ HEALTH = dict.fromkeys(Health.__struct_fields__, 0) | {"connected": True, "probl
 class Ward(Core):
     def __init__(self, stream="", window=None):
         super().__init__(toy_model(window=window), f'topic = "in/{{device}}"\n{stream}')
-        self.board = Board("g")
+        self.snapshots = Snapshots()
 
     def snapshot(self, **health):
-        self.board.note_letters(self.output.letters)
-        self.output.letters = []
+        self.snapshots.episodes += [event for event in self.events if type(event) is EpisodeEvent]
+        self.events = []
         health = Health(**HEALTH | {"models": {}} | health)
-        return self.board.snapshot(self.gateway, health, self.now)
+        return self.snapshots.take(self.gateway.streams, health, self.now)
 
     def shown(self, search="", only="", limit=48):
         return json.loads(views.board_json(self.snapshot(), self.now, search, only, limit))
@@ -60,9 +59,7 @@ def test_the_trace_follows_the_alarming_class_and_marks_episodes_and_gaps():
 def test_other_classes_start_a_new_trace():
     ward = Ward().send(ILL)
     ward.snapshot()
-    old, model = ward.gateway, loaded(toy_model(classes=("af", "sinus")))
-    ward.gateway = Gateway(old.config, {"s": model}, ward.output)
-    ward.gateway.adopt(old.wearers)
+    ward.swap(toy_model(classes=("af", "sinus")), forced=True)
     assert list(b64decode(*ward.column("trace"))) == [127]
 
 
@@ -114,4 +111,4 @@ def test_prometheus_reads_the_metrics_and_they_name_no_wearer():
     assert samples["vitalgate_healthy",] == samples["vitalgate_open_episodes", "s"] == 1
     assert samples["vitalgate_wearers", "s", "ok"] == 2
     assert samples["vitalgate_model_info", odd, "3fa85f64"] == 1
-    assert not any(wearer.device in text for wearer in snapshot.wearers)
+    assert not any(wearer.latest.device in text for wearer in snapshot.wearers)

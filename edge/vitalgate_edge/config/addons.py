@@ -1,12 +1,16 @@
-"""The config's `[web]` and `[home_assistant]` tables. Without one, that part is off."""
+"""The config's tables for add-ons. Without its table, an add-on is off."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
 from vitalgate_edge.config.mapping import Section
+from vitalgate_edge.errors import UserError
 from vitalgate_edge.topics import check_level
+
+KEY_PREFIX = "ed25519:"
 
 
 class WebConfig(Section, frozen=True):
@@ -25,3 +29,16 @@ class HomeAssistantConfig(Section, frozen=True):
     def __post_init__(self) -> None:
         for level in self.prefix.split("/"):
             check_level(level, "each level of `prefix`")
+
+
+class UpdatesConfig(Section, frozen=True):
+    keys: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for number, key in enumerate(self.keys, 1):
+            # Never quoted, since it may be the private key, pasted by mistake.
+            if not re.fullmatch(KEY_PREFIX + "[0-9a-f]{64}", key):
+                raise UserError(
+                    f"key {number} is not a public key as `vitalgate keygen` prints it "
+                    f"({KEY_PREFIX} and 64 hex digits)"
+                )

@@ -1,0 +1,82 @@
+"""What an optional part of the daemon is told, and all that it may see and do."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
+
+from vitalgate_edge.config import Config
+from vitalgate_edge.core.events import Event
+from vitalgate_edge.messages import Diagnosis, Health, Incoming, Notice, Rejected
+from vitalgate_edge.model import Model
+from vitalgate_edge.problems import Problems
+
+
+class WearerView(Protocol):
+    @property
+    def latest(self) -> Diagnosis | None: ...
+    @property
+    def last_heard_s(self) -> float: ...
+    @property
+    def episode_since_s(self) -> float | None: ...
+
+
+class StreamView(Protocol):
+    @property
+    def model(self) -> Model: ...
+    @property
+    def alarm_classes(self) -> tuple[str, ...]: ...
+    @property
+    def silence_s(self) -> float: ...
+    @property
+    def wearers(self) -> Mapping[str, WearerView]: ...
+
+
+class Host(Protocol):
+    problems: Problems
+
+    @property
+    def config(self) -> Config: ...
+    @property
+    def streams(self) -> Mapping[str, StreamView]: ...
+    def health(self) -> Health: ...
+    def notify(self, notice: Notice) -> None: ...
+    def resubscribe(self, topics: Iterable[str]) -> None:
+        """The add-on's `subscriptions` have changed: ask for `topics`, and end those now gone."""
+
+    def run_model(self, stream: str, model: Model) -> None:
+        """Swap in a model that the add-on has found fit."""
+
+
+class Addon:
+    """Every method is called on the daemon's one thread. What it raises stops nothing else."""
+
+    subscriptions: Sequence[str] = ()
+    wants_samples = False
+    """Whether `on_events` should get the `Samples` behind each diagnosis."""
+
+    def on_connect(self) -> None:
+        """We are subscribed, and about to send each wearer's state."""
+
+    def on_message(self, message: Incoming) -> None:
+        """One came on a topic in `subscriptions`. It is acknowledged afterwards."""
+
+    def on_events(self, events: Sequence[Event]) -> None:
+        """What the core made of a batch or a tick."""
+
+    def on_state(self, stream: str, wearer: str) -> None:
+        """A state is being sent, or cleared if the stream no longer has that wearer."""
+
+    def on_rejected(self, rejected: Rejected) -> None:
+        """A `rejected` message is being sent."""
+
+    def on_models(self) -> None:
+        """The config or a model was replaced."""
+
+    def on_tick(self) -> None:
+        """Called at least once a second."""
+
+    def close(self) -> None:
+        """The daemon is stopping, or this add-on's settings have changed."""
+
+
+def find_wearer(host: Host, stream: str, wearer: str) -> WearerView | None:
+    return host.streams[stream].wearers.get(wearer) if stream in host.streams else None

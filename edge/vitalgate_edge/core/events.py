@@ -1,0 +1,71 @@
+"""What the core is told besides messages, and what it tells in return."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.messages import Diagnosis, EpisodeEvent
+
+
+class Now(NamedTuple):
+    """The core never reads a clock: it is told."""
+
+    steady_s: float
+    """Monotonic. Every timer and window uses this one."""
+    wall_s: float
+    """Unix time, which may jump."""
+
+
+class Rejection(NamedTuple):
+    """Input was refused or shed."""
+
+    stream: str | None
+    wearer: str | None
+    reason: str
+
+
+class Samples(NamedTuple):
+    """The record or window behind the diagnosis that it follows. Given only on request."""
+
+    diagnosis: Diagnosis
+    x: Array
+
+
+class WearerEvent(NamedTuple):
+    stream: str
+    wearer: str
+
+
+class Admitted(WearerEvent):
+    """A wearer was heard for the first time."""
+
+
+class StateChanged(WearerEvent):
+    """A wearer's status, label or alarm is not what it was."""
+
+
+class Forgotten(WearerEvent):
+    """Nothing is known of a wearer any more."""
+
+
+Event = Diagnosis | EpisodeEvent | Rejection | Samples | Admitted | StateChanged | Forgotten
+
+
+@dataclass(slots=True)
+class Output:
+    """Where the core gathers a step's events, and its counts since the process started."""
+
+    events: list[Event] = field(default_factory=list)
+    with_samples: bool = False
+    diagnoses: int = 0
+    rejected: int = 0
+    repeats: int = 0
+    shed: int = 0
+
+    def take_events(self) -> list[Event]:
+        events, self.events = self.events, []
+        return events
+
+    def start_over(self, events: list[Event]) -> None:
+        self.events = events
+        self.diagnoses = self.rejected = self.repeats = self.shed = 0
