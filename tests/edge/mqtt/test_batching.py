@@ -86,7 +86,7 @@ def test_a_huge_message_is_skipped_not_held():
 
 def test_a_refusal_is_told_from_no_subscribers():
     _, receipts = read_in_pieces(b"\x40\x03\0\1\x87\x40\x03\0\2\x10", 100, mqtt.MQTTv5)
-    assert receipts == [(1, "Not authorized"), (2, None)]
+    assert receipts == [(1, "Not authorized", False), (2, None, True)]
 
 
 @given(st.binary(min_size=1, max_size=40), st.sampled_from([mqtt.MQTTv5, mqtt.MQTTv311]))

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import paho.mqtt.client as mqtt
 
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
