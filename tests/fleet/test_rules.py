@@ -173,7 +173,7 @@ def test_a_file_configured_while_the_gateway_was_stopped_wins(config):
 )
 def test_force_has_limits(config, named, sent, cause):
     manifest = Manifest(None, "s", 2, Install(sha256(named), len(named), 512, force=True))
-    plan = Planner(manifest, config, load_models(config), record_of(ONE)).plan(sent or named)
+    plan = Planner(manifest, config, load_models(config)["s"], record_of(ONE)).plan(sent or named)
     assert plan.result == "refused"
     assert cause in plan.detail
 
