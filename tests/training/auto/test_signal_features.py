@@ -136,3 +136,31 @@ def test_families_outside_the_support_are_not_computed():
     support = np.array([feature.family == "rhythm" for feature in bank.describe()])
     found = run_graph(lambda x: bank.to_graph(x, support), x)
     np.testing.assert_allclose(found, bank.transform(x) * support, atol=1e-6)
+
+
+def with_holes(values, every, length):
+    return np.where(np.arange(len(values)) % every < every - length, values, np.nan)
+
+
+@pytest.mark.parametrize(("every", "length"), [(61, 4), (200, 16)])
+def test_holes_neither_shift_a_spectrum_nor_roughen_a_signal(every, length):
+    walking = 1000 + 300 * sine(1.5, 64, 4) + 60 * sine(5.5, 64, 4)
+    whole, holed = (features_of(x, 64) for x in (walking, with_holes(walking, every, length)))
+    names = ["log spread", "log power 1-2 Hz", "log period, s", "log size of 1-sample steps"]
+    assert holed[names].tolist() == pytest.approx(whole[names].tolist(), abs=0.15)
+    assert holed["log freeze index"] == pytest.approx(whole["log freeze index"], abs=0.5)
+
+
+def test_beats_on_two_sides_of_a_hole_are_never_neighbours():
+    # Joined up, or filled with the mean, the two steady rhythms would show a jump.
+    rr_ms = np.array([600] * 30 + [np.nan] * 4 + [1000] * 30)
+    found = features_of(rr_ms, 1.25, events=True)
+    assert np.exp(found["log RMSSD at lag 1"]) < 0.002
+    assert found["share matching at lag 1 within 1%"] == pytest.approx(1)
+
+
+def test_lost_beats_do_not_make_fibrillation_look_steadier():
+    rr_ms = 800 + 150 * noise(640)
+    whole, holed = (features_of(x, 1.25, events=True) for x in (rr_ms, with_holes(rr_ms, 10, 2)))
+    names = ["log RMSSD at lag 1", "share matching at lag 1 within 9%", "entropy after 1 within 9%"]
+    assert holed[names].tolist() == pytest.approx(whole[names].tolist(), abs=0.06)

@@ -1,9 +1,11 @@
 """Heart-rate variability and entropy, for windows of events such as heartbeats or strides."""
 
+import operator
+
 import numpy as np
 
 from vitalgate_export.graph import Tensor, concat
-from vitalgate_training.features.moments import Features, Moments, log, steps
+from vitalgate_training.features.moments import Features, Moments, Presence, log, steps
 
 # Two intervals match when they differ by less than about this share of the mean interval.
 TOLERANCES = (0.01, 0.03, 0.09)
@@ -20,20 +22,23 @@ def interval_features(samples: int, channels: int, signal: Moments) -> dict[str,
     relative = signal.centred / signal.mean_square.op("Sqrt")
     variation = signal.variance / signal.mean_square
     variability = [(["log coefficient of variation"], log(variation, 1e-6) * 0.5)]
-    sizes = {lag: steps(relative, lag).op("Abs") for lag in (1, 2, 3, 4) if lag < samples}
-    for lag, size in sizes.items():
+    changes = {lag: steps(relative, signal.present, lag) for lag in (1, 2, 3, 4) if lag < samples}
+    sizes, masks = [], []
+    for lag, (change, pairs) in changes.items():
+        size = change.op("Abs")
         variability += [
-            ([f"log RMSSD at lag {lag}"], log((size * size).reduce("Mean"), 1e-6) * 0.5),
-            ([f"typical log difference at lag {lag}"], log(size, 0.004).reduce("Mean")),
-            _matching(f"share matching at lag {lag}", size),
+            ([f"log RMSSD at lag {lag}"], log(pairs.mean(size * size), 1e-6) * 0.5),
+            ([f"typical log difference at lag {lag}"], pairs.mean(log(size, 0.004) * pairs.mask)),
+            _matching(f"share matching at lag {lag}", size, pairs),
         ]
+        sizes.append(size.slice(0, samples - max(changes)))
+        masks.append(pairs.mask.slice(0, samples - max(changes)))
     # An early beat in a steady rhythm, or every second or third one, still matches a neighbour.
-    first, *others = (size.slice(0, samples - max(sizes)) for size in sizes.values())
-    nearest = first.op("Min", *others)
-    variability.append(_matching("share matching a neighbour", nearest))
-    families = {"variability": variability, "entropy": _entropy(relative, samples)}
+    nearest, all_known = (first.op("Min", *others) for first, *others in (sizes, masks))
+    variability.append(_matching("share matching a neighbour", nearest, Presence(all_known)))
+    families = {"variability": variability, "entropy": _entropy(relative, signal.present, samples)}
     if samples > 2:
-        families["Lorenz plot"] = _lorenz_plot(relative, samples, channels)
+        families["Lorenz plot"] = _lorenz_plot(*changes[1], samples, channels)
     return families
 
 
@@ -42,38 +47,48 @@ def _match(distance: Tensor, tolerance: float) -> Tensor:
     return (distance * (-1 / tolerance)).op("Exp")
 
 
-def _matching(name: str, distance: Tensor) -> tuple[list[str], Tensor]:
-    shares = [_match(distance, tolerance).reduce("Mean") for tolerance in TOLERANCES]
+def _matching(name: str, distance: Tensor, known: Presence) -> tuple[list[str], Tensor]:
+    shares = [known.mean(_match(distance, tolerance) * known.mask) for tolerance in TOLERANCES]
     return [f"{name} within {tolerance:.0%}" for tolerance in TOLERANCES], concat(shares, 2)
 
 
-def _entropy(relative: Tensor, samples: int) -> Features:
+def _entropy(relative: Tensor, present: Presence, samples: int) -> Features:
     """Fuzzy sample entropy: how much rarer matching runs become as they grow by one interval."""
     lags = np.arange(1, min(_ENTROPY_LAGS, samples - 1) + 1)
-    later = relative.take((lags[:, None] + np.arange(samples)).ravel() % samples, 2)
-    distance = (later - concat([relative] * len(lags), 2)).op("Abs")
+    later = (lags[:, None] + np.arange(samples)).ravel() % samples
+    lengths = min(3, samples - 1)
+
+    def pairs(values: Tensor) -> tuple[Tensor, Tensor]:
+        return values.take(later, 2), concat([values] * len(lags), 2)
+
+    def run_totals(single: Tensor) -> Tensor:
+        """The sums of the products of one, two and three successive entries."""
+        runs = [single]
+        for extra in range(1, lengths):
+            runs.append(runs[-1].slice(0, -1) * single.slice(extra, len(later)))
+        return concat([run.reduce("Sum") for run in runs], 2)
+
+    distance, known = operator.sub(*pairs(relative)).op("Abs"), operator.mul(*pairs(present.mask))
+    possible = run_totals(known).op("Max", 1)
     features = []
     for tolerance in TOLERANCES:
-        single = run = _match(distance, tolerance)
-        shares = [single.reduce("Mean")]
-        for extra in range(1, min(3, samples - 1)):
-            run = run.slice(0, -1) * single.slice(extra, len(lags) * samples)
-            shares.append(run.reduce("Mean"))
-        drops = np.eye(len(shares), k=1) - np.eye(len(shares))
-        names = [f"entropy after {m} within {tolerance:.0%}" for m in range(len(shares))]
-        features.append((names, log(concat(shares, 2), 1e-4) @ drops))
+        shares = run_totals(_match(distance, tolerance) * known) / possible
+        drops = np.eye(lengths, k=1) - np.eye(lengths)
+        names = [f"entropy after {m} within {tolerance:.0%}" for m in range(lengths)]
+        features.append((names, log(shares, 1e-4) @ drops))
     return features
 
 
-def _lorenz_plot(relative: Tensor, samples: int, channels: int) -> Features:
+def _lorenz_plot(change: Tensor, pairs: Presence, samples: int, channels: int) -> Features:
     """How often each size of step follows each other, in cells with soft edges.
 
     Early beats in a steady rhythm fill a few cells, and fibrillation fills them all.
     """
     centres, cells = np.arcsinh(_STEP_CELLS / _FINE_STEP), len(_STEP_CELLS)
-    size = (steps(relative, 1) * (1 / _FINE_STEP)).op("Asinh").reshape(-1, samples - 1, 1)
+    size = (change * (1 / _FINE_STEP)).op("Asinh").reshape(-1, samples - 1, 1)
     nearness = (size @ (2.5 * centres[None]) - 1.25 * centres**2).op("Softmax")
+    nearness *= pairs.mask.reshape(-1, samples - 1, 1)
     before, after = nearness.slice(0, -1, axis=1), nearness.slice(1, samples, axis=1)
     counts = (before.op("Transpose", perm=[0, 2, 1]) @ after).reshape(-1, channels, cells**2)
     names = [f"step of {b:+.0%} after one of {a:+.0%}" for a in _STEP_CELLS for b in _STEP_CELLS]
-    return [(names, (counts * (1 / (samples - 2)) + 1e-4).op("Sqrt"))]
+    return [(names, (counts / counts.reduce("Sum").op("Max", 1) + 1e-4).op("Sqrt"))]

@@ -9,7 +9,8 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_export.graph import Tensor, concat
-from vitalgate_training.features.moments import TINY, Features, Moments, log, step_moments, steps
+from vitalgate_training.features.holes import bridged
+from vitalgate_training.features.moments import TINY, Features, Moments, log, steps
 from vitalgate_training.features.spectra import Scale
 
 # Slow swings of heart rate and breathing, locomotion (0.5-3), tremor and freezing (3-8), the EEG's
@@ -34,11 +35,14 @@ def waveform_features(
     scales = [whole, rhythmic, Scale.fastest(window)]
     if scales[-1].hz[0] > _COARSEST_BIN_HZ:
         scales.insert(2, Scale.spanning(window, 1))
-    spectra = {scale: scale.power(z, channels) for scale in dict.fromkeys(scales)}
+    unbroken = bridged(signal)
+    # The power that a hole took is made up in proportion. Without holes, this divides by 1.
+    kept = (unbroken * unbroken).reduce("Mean") + 1e-12
+    spectra = {scale: scale.power(unbroken, channels) / kept for scale in dict.fromkeys(scales)}
     bands, shares = _band_shares(window, spectra)
     log_shares = log(shares, _SHARE_FLOOR)
     period, irregularity, *autocorrelation = _rhythm(rhythmic, spectra[rhythmic], "")
-    kurtosis, *shape = _shape(z, window.samples)
+    kurtosis, *shape = _shape(signal)
     families = {
         "power": [([f"log power {b}" for b in bands], log_shares + signal.variance.op("Log"))],
         "spectrum": [
@@ -49,20 +53,23 @@ def waveform_features(
         # Kurtosis rises as a cycle is split less evenly, as a stride is into stance and swing.
         "rhythm": [period, irregularity, kurtosis],
         "shape": shape,
-        "texture": _texture(z, window.samples),
+        "texture": _texture(signal),
     }
     if rhythmic != whole:
         families["slow rhythm"] = _rhythm(whole, spectra[whole], "slow ")
     if rhythmic.stride > 1:
         # Heartbeats in an ECG and bursts in an EMG are too brief for the slower view, but their
         # timing survives in the envelope of the signal's slope.
-        slope = concat([z.slice(0, 1) * 0, steps(z, 1).op("Abs")], 2)
-        envelope = slope / (slope.reduce("Mean") + 1e-4) - 1
+        change, pairs = steps(z, signal.present, 1)
+        slope = change.op("Abs")
+        envelope = concat(
+            [z.slice(0, 1) * 0 - 1, slope / (pairs.mean(slope) + 1e-4) - pairs.mask], 2
+        )
         families["envelope"] = _rhythm(rhythmic, rhythmic.power(envelope, channels), "envelope ")
     if channels > 1:
-        together = (z * z.reduce("Mean", 1)).reduce("Mean")
+        together = signal.present.mean(z * z.reduce("Mean", 1))
         families["shape"].append((["correlation with the mean channel"], together))
-    if (same_sensor := _same_sensor(inputs)).sum() > channels:
+    if (same_sensor := sensor_axes(inputs)).sum() > channels:
         # Power summed over a sensor's axes is the same however the sensor is turned.
         summed = z.like(same_sensor) @ (shares * signal.variance)
         summed = summed / (summed.reduce("Sum") + TINY)
@@ -71,7 +78,7 @@ def waveform_features(
     return families
 
 
-def _same_sensor(inputs: Sequence[Input]) -> Array:
+def sensor_axes(inputs: Sequence[Input]) -> Array:
     """[channels, channels]: whether two are among three axes, such as `acc_x`, `acc_y`, `acc_z`."""
     stems = [re.sub(r"[\W_]+[^\W_]+$|[xyzXYZ]$", "", channel.name) for channel in inputs]
     same = np.equal.outer(stems, stems)
@@ -138,23 +145,27 @@ def _rhythm(scale: Scale, power: Tensor, prefix: str) -> Features:
     ]
 
 
-def _shape(z: Tensor, samples: int) -> Features:
+def _shape(signal: Moments) -> Features:
+    z, present = signal.standardised, signal.present
     squares = z * z
-    time = np.linspace(-1, 1, samples)
-    trends = np.transpose([time, 1.5 * time**2 - 0.5]) / samples
+    time = np.linspace(-1, 1, signal.samples)
+    trends = np.transpose([time, 1.5 * time**2 - 0.5])
     return [
-        (["log kurtosis"], log((squares * squares).reduce("Mean"), 0.1)),
-        (["skewness"], (squares * z).reduce("Mean").op("Asinh")),
-        (["mean deviation over spread"], z.op("Abs").reduce("Mean")),
+        (["log kurtosis"], log(present.mean(squares * squares), 0.1)),
+        (["skewness"], present.mean(squares * z).op("Asinh")),
+        (["mean deviation over spread"], present.mean(z.op("Abs"))),
         (["log peak", "log dip"], log(concat([z.reduce("Max"), -z.reduce("Min")], 2), 0.1)),
-        (["trend"], z @ trends[:, :1]),
-        (["trend of power", "power at the ends over the middle"], squares @ trends),
+        (["trend"], present.share(z @ trends[:, :1])),
+        (
+            ["trend of power", "power at the ends over the middle"],
+            present.share((squares - present.mask) @ trends),
+        ),
     ]
 
 
-def _texture(z: Tensor, samples: int) -> Features:
+def _texture(signal: Moments) -> Features:
     """The size, evenness and lopsidedness of the output of difference filters of three widths."""
-    lags, size, power, cube = step_moments(z, samples)
+    lags, size, power, cube = signal.step_moments
     rms = (power + 1e-8).op("Sqrt")
     measures = {
         "log size": log(size, 1e-4),

@@ -16,7 +16,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Check, Input, Window
 from vitalgate_export.graph import Graph, Tensor, concat
 from vitalgate_training.datasets.folds import split
-from vitalgate_training.features.moments import TINY, Moments, fill, log, moments, step_moments
+from vitalgate_training.features.moments import TINY, Moments, fill, log, moments
 from vitalgate_training.features.running import run_graph
 
 _FOLDS = 5
@@ -190,7 +190,7 @@ class _Windows:
     def _texture(self, x: Tensor) -> Tensor:
         """The mean over the channels, of measures that the feature bank mostly has anyway."""
         signal = moments(x, self._samples)
-        _, size, power, _ = step_moments(signal.standardised, self._samples)
+        _, size, power, _ = signal.step_moments
         offset = signal.mean / signal.mean_square.op("Sqrt")
         parts = concat([log(size, 1e-4), log(power, 1e-8) * 0.5, offset], 2)
         return (parts + _unless_flat(signal)).reduce("Mean", 1, keepdims=False)

@@ -1,0 +1,40 @@
+"""Bridge the holes in a signal, for a spectrum or a filter, which cannot leave samples out."""
+
+import numpy as np
+
+from vitalgate_export.graph import Tensor
+from vitalgate_training.features.moments import Moments
+
+# How fast a line sags, against the mean square of the signal's steps.
+_FADING = 0.5
+
+
+def bridged(signal: Moments, sagging: bool = True) -> Tensor:
+    """The standardised signal, with each hole crossed by a line that may sag toward the mean.
+
+    The sharp edges of an empty hole would spread a spectrum's peaks over all its bands. The line
+    sags more, the faster the signal changes, and it never swings, so it adds no beat or stride.
+    The work is done on the missing samples alone, and costs little where there are none.
+    """
+    graph, width = signal.mean.graph, signal.samples + 2
+    # With the mean at both ends of each channel, every hole lies between two values.
+    ends = graph.ints([0, 0, 1, 0, 0, 1])
+    values = signal.standardised.op("Pad", ends).reshape(-1)
+    missing = (1 - signal.present.mask).op("Pad", ends).reshape(-1).cast(bool)
+    places = missing.op("NonZero", dtype=np.int64).reshape(-1)
+
+    def pick(source: Tensor, indices: Tensor) -> Tensor:
+        return source.op("Gather", indices)
+
+    opens, closes = (pick(missing, places + side).op("Not") for side in (-1, 1))
+    hole = opens.cast(np.int64).op("CumSum", 0) - 1
+    left = pick(places.op("Compress", opens, axis=0), hole) - 1
+    right = pick(places.op("Compress", closes, axis=0), hole) + 1
+    since, until = (places - left).cast(np.float32), (right - places).cast(np.float32)
+    line = (pick(values, left) * until + pick(values, right) * since) / (since + until)
+    if sagging:
+        pace = pick(signal.step_moments.power.slice(0, 1).reshape(-1), places / width)
+        line *= (since * until * pace * -_FADING).op("Exp")
+    whole = values.op("ScatterElements", places, line)
+    shape = signal.standardised.op("Shape", dtype=np.int64) + graph.ints([0, 0, 2])
+    return whole.op("Reshape", shape).slice(1, -1)
