@@ -36,6 +36,8 @@ class Input(Struct, frozen=True, omit_defaults=True):
     """The channel often stood still for a whole window in training, so that is no fault."""
     signal: SignalKind | None = None
     """Set where the model finds heartbeats in the channel."""
+    min_rate_hz: Positive | None = None
+    """In training the channel was held or interpolated from samples as slow as this."""
 
 
 class Window(Struct, frozen=True):
