@@ -48,21 +48,21 @@ def _columns(model: Model, part: Dataset, rows: slice) -> dict[str, list[Any]]:
         unanswered |= np.isnan(x).all((1, 2))
     columns = {
         "status": np.array(STATUSES)[answers.status_index].tolist(),
-        "label": _as_text(np.array([*classes, NO_LABEL])[answers.label_index]),
+        "label": as_text(np.array([*classes, NO_LABEL])[answers.label_index]),
     }
     for name, probabilities in zip(classes, answers.probabilities.T, strict=True):
         pairs = zip(probabilities.tolist(), unanswered.tolist(), strict=True)
         columns[f"p_{name}"] = ["" if none else f"{p:.7g}" for p, none in pairs]
     if part.recordings is not None and part.time_s is not None:
-        columns["recording"] = _as_text(part.recordings[rows])
+        columns["recording"] = as_text(part.recordings[rows])
         columns["time"] = [round(time_s, 6) for time_s in part.time_s[rows].tolist()]
     if part.labels is not None:
-        columns["truth"] = _as_text(part.labels[rows])
-    columns["reason"] = _as_text(np.array([reason or "" for reason in answers.reasons], object))
+        columns["truth"] = as_text(part.labels[rows])
+    columns["reason"] = as_text(np.array([reason or "" for reason in answers.reasons], object))
     return columns
 
 
-def _as_text(cells: Array) -> list[str]:
+def as_text(cells: Array) -> list[str]:
     texts = cells.tolist()
     guarded = {text: f"'{text}" if _FORMULA.match(text) else text for text in set(texts)}
     return [guarded[text] for text in texts]

@@ -38,6 +38,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     once("--clock", "COLUMN", "the time of each sample (default: time)")
     once("--clock-unit", "UNIT", f"{', '.join(SECONDS_IN)} (default: s)", choices=SECONDS_IN)
     once("--intervals", "COLUMN", "times since the previous event, in place of a clock")
+    repeated("--signal", "KIND", "ecg, ppg, none or CHANNEL=KIND (default: by name and unit)")
     once("--annotations", "EXT", "a WFDB record's rhythm annotations (default: atr)")
     once("--beats", "EXT", "a WFDB record's beats, for rr_ms (default: qrs, else atr)")
 

@@ -44,6 +44,8 @@ class DataOptions:
     """The extension of a WFDB record's rhythm annotations."""
     beats: str | None = None
     """The extension of a WFDB record's beat annotations."""
+    signal: Sequence[str] = ()
+    """`ecg`, `ppg`, `none` or `CHANNEL=KIND`: the channels in which to find heartbeats."""
     sheet: str | None = None
     missing: Sequence[str] = ()
     decimal: str | None = None
