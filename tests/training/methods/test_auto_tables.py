@@ -88,3 +88,16 @@ def test_the_file_holds_no_value_of_any_training_row(tmp_path):
     # Among thousands of thresholds, one may equal a value by chance.
     assert np.isin(x, stored.astype(np.float32)).sum(1).max() <= 1
     assert card.holds_training_rows is False
+
+
+def test_on_noise_no_member_leans_toward_the_subjects_with_many_rows():
+    """20 ill subjects of 25 rows weigh as much as 100 well ones of one row."""
+    random, groups = np.random.default_rng(0), np.r_[np.arange(20).repeat(25), 20:120]
+    x, y = random.normal(size=(600, 8)), groups < 20
+    classifier = AutoClassifier(trees=30, folds=2).fit(x, y, groups)
+    seen = classifier.preprocessing_.apply(new := random.normal(size=(500, 8)))
+    forests = [member.ensemble for member in classifier.members_ if hasattr(member, "ensemble")]
+    assert len(forests) == 2
+    for forest in forests:
+        assert forest.predict_proba(seen[0])[:, 1].mean() == pytest.approx(0.5, abs=0.08)
+    assert classifier.predict_proba(new)[:, 1].mean() == pytest.approx(y.mean(), abs=0.04)

@@ -141,12 +141,13 @@ def _network(data: TrainingSet) -> Linear:
 
 
 def _grow(data: TrainingSet, x: Array, weights: Iterable[Array | None], splitter: str) -> Trees:
+    """Rows must be drawn by their weights: a leaf of one class is not moved by weighing them."""
     read = data.emphasis(0, _column_count(data, 60)) > 0
     tree = DecisionTreeClassifier(
         criterion="entropy",
         splitter=splitter,
         # At least two, so that no leaf is drawn round one patient's row.
-        min_samples_leaf=max(2, len(x) // _MOST_LEAVES),
+        min_samples_leaf=max(2, int(data.weights.sum()) // _MOST_LEAVES),
         # A random cut is so weak that it must be picked from many.
         max_features=0.4 if splitter == "random" else float(read.sum() ** -0.5),
         random_state=np.random.RandomState(data.seed),
@@ -159,14 +160,15 @@ def _extra_trees(count: int, data: TrainingSet) -> Trees:
     low, high = np.quantile(data.filled, [0.02, 0.98], axis=0)
     inliers = np.where(low < high, np.clip(data.filled, low, high), data.filled)
     rows, random = len(inliers), np.random.default_rng(data.seed)
-    share = min(1, _VALUES_A_TREE / inliers.size)
-    samples = (random.random(rows) < share for _ in range(count))
+    chances = data.weights * min(1, _VALUES_A_TREE / inliers.size)
+    draws = (random.random(rows) / chances for _ in range(count))
+    samples = (draw <= max(1, draw.min()) for draw in draws)  # never empty
     return _grow(data, inliers, samples, "random")
 
 
 def _forest(count: int, data: TrainingSet) -> Trees:
-    rows = len(data.y)
-    draws = np.random.default_rng(data.seed).multinomial(rows, np.full(rows, 1 / rows), count)
+    total = data.weights.sum()
+    draws = np.random.default_rng(data.seed).multinomial(round(total), data.weights / total, count)
     return _grow(data, data.filled, draws, "best")
 
 
