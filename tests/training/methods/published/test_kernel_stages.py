@@ -4,6 +4,7 @@ from scipy.special import softmax
 from sklearn.datasets import make_circles
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import linear_kernel, polynomial_kernel, rbf_kernel
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
@@ -88,3 +89,12 @@ def test_the_searches_find_a_kernel_that_parts_circles():
     assert min(score(hybrid), score(GridSvm())) > 0.95
     assert score(GeneticSvm(kernel="linear")) < 0.75
     np.testing.assert_allclose(hybrid_mix(hybrid.alphas_, hybrid.gamma_), hybrid.svm_.mix)
+
+
+def test_a_rare_class_weighs_in_the_final_machine_as_it_did_in_the_search():
+    """Unweighted, the hinge loss gives up on a rare class that overlaps, and ranks it badly."""
+    rng, y = np.random.default_rng(0), (np.arange(5000) % 10 == 0) * 1
+    x = rng.normal(size=(5000, 4)) + y[:, None] * [1, 0, 0, 0]
+    answers = GridSvm(folds=2).fit(x[:2500], y[:2500]).predict_proba(x[2500:])[:, 1]
+    assert roc_auc_score(y[2500:], answers) > roc_auc_score(y[2500:], x[2500:, 0]) - 0.04
+    assert answers.mean() == pytest.approx(0.1, abs=0.015)

@@ -38,8 +38,11 @@ def _pairs(classes: int) -> tuple[Array, Array]:
     return np.eye(classes)[first], np.eye(classes)[second]
 
 
-def solve(gram: Array, y: Array, classes: int, penalty: float) -> tuple[Array, Array]:
-    """One-against-one weights [rows, pairs] and intercepts: above 0, the first class wins."""
+def solve(gram: Array, y: Array, classes: int, penalty: float | Array) -> tuple[Array, Array]:
+    """One-against-one weights [rows, pairs] and intercepts: above 0, the first class wins.
+
+    Each class may have a penalty of its own.
+    """
     first, second = _pairs(classes)
     seen = np.bincount(y, minlength=classes) > 0
     # A class that is missing from a fold loses to every other.
@@ -47,7 +50,7 @@ def solve(gram: Array, y: Array, classes: int, penalty: float) -> tuple[Array, A
     if seen.sum() == 1:
         return weights, intercepts
     with config_context(assume_finite=True, skip_parameter_validation=True):
-        svc = SVC(C=penalty, kernel="precomputed").fit(gram, y)
+        svc = SVC(kernel="precomputed").fit(gram, y, np.broadcast_to(penalty, classes)[y])
     sign = -1 if seen.sum() == 2 else 1  # scikit-learn flips LIBSVM's sign for two classes
     own = np.split(np.arange(len(svc.support_)), np.cumsum(svc.n_support_)[:-1])
     solved = np.flatnonzero((first + second) @ seen == 2)
@@ -74,7 +77,9 @@ def fold_blocks(gram: Array, folds: Folds) -> Iterator[Array]:
     return (gram.take(np.r_[train, test], 0).take(train, 1) for train, test in folds)
 
 
-def held_out_votes(blocks: Iterable[Array], y: Array, folds: Folds, penalty: float) -> Array:
+def held_out_votes(
+    blocks: Iterable[Array], y: Array, folds: Folds, penalty: float | Array
+) -> Array:
     classes = int(y.max()) + 1
     margins = np.zeros((len(y), len(_pairs(classes)[0])))
     for block, (train, test) in zip(blocks, folds, strict=True):
@@ -88,13 +93,14 @@ class KernelSvm(Classifier):
 
     Its votes are calibrated on `folds` inner folds, or not at all if that is None. Beyond
     `max_rows` it trains on a sample that spares the rare classes, and restores their frequencies
-    in the probabilities.
+    in the probabilities. With `shares`, the classes weigh in those proportions while it learns.
     """
 
     C: float = setting(1.0, POSITIVE)
     mix: Sequence[float] = setting(SINGLE["rbf"], list_of(NOT_NEGATIVE))
     sharpness: float = setting(1.0, POSITIVE)
     degree: int = setting(3, COUNT)
+    shares: Sequence[float] | None = setting(None, list_of(POSITIVE))
     folds: int | None = setting(5, SEVERAL, optional=True)
     max_rows: int = setting(MAX_ROWS, SEVERAL)
 
@@ -105,16 +111,20 @@ class KernelSvm(Classifier):
         rows = thin(y, self.max_rows, rng)
         thinning = np.log(np.bincount(y) / np.bincount(y[rows]))
         x, y = x[rows], y[rows]
+        counts = np.bincount(y)
+        shares = counts if self.shares is None else np.asarray(self.shares)
+        emphasis = shares / shares.sum() / (counts / len(y))
+        penalties = self.C * emphasis
         self.kernel_ = Kernel.scaled_to(x, self.mix, self.sharpness, self.degree)
         gram = self.kernel_.gram(x)
-        weights, self.intercepts_ = solve(gram, y, classes, self.C)
+        weights, self.intercepts_ = solve(gram, y, classes, penalties)
         supports = weights.any(axis=1)
         self.support_vectors_, self.weights_ = x[supports], weights[supports]
-        fitted = Calibration(1.0, np.zeros(classes))
+        fitted = Calibration(1.0, -np.log(emphasis))
         if self.folds:
             folds = inner_folds(y, subjects_of(rows, groups), self.folds, rng)
             fitted = Calibration.fit_scores(
-                held_out_votes(fold_blocks(gram, folds), y, folds, self.C), y
+                held_out_votes(fold_blocks(gram, folds), y, folds, penalties), y
             )
         self.calibration_ = Calibration(fitted.slope, fitted.bias + thinning)
 

@@ -42,6 +42,8 @@ class _TunedSvm(Classifier):
         rows = thin(y, SEARCH_ROWS, rng)
         folds = inner_folds(y[rows], subjects_of(rows, groups), self.folds, rng)
         self.svm_ = KernelSvm(
+            # Thinning evens out the classes, and the settings suit the balance that it left.
+            shares=np.bincount(y[rows]).tolist(),
             folds=self.folds,
             max_rows=self.max_rows,
             random_state=self.random_state,
