@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -8,6 +9,7 @@ from distributed import LocalCluster
 
 from vitalgate_edge.errors import UserError
 from vitalgate_training import evaluate, train
+from vitalgate_training.evaluation.tables import as_text
 
 QUICK = {"method": "abcfs-svm", "settings": {"cycles": 5, "runs": 2, "folds": 2}, "folds": 2}
 
@@ -74,3 +76,12 @@ def test_a_dask_cluster_gives_the_scores_of_one_core(clinic):
     ) as cluster:
         assert evaluate(frame, scheduler=cluster.scheduler_address, **QUICK) == expected
         assert cluster.workers[0].state.executed_count >= 2
+
+
+def test_where_the_names_do_not_tell_the_disease_each_class_is_reported(clinic, tmp_path):
+    frame = clinic().replace({"label": {"flu": "AD", "healthy": "HC"}})
+    (scores,) = evaluate(frame, report=tmp_path / "r.html", **QUICK)
+    assert scores["positive_class"] is None
+    found = scores["confusion_matrix"][0][0] / 40
+    assert re.search(rf"\nAD +{found:.3f} ", as_text([scores]))
+    assert f"AD{found:.3f}" in Page((tmp_path / "r.html").read_text()).text

@@ -68,12 +68,61 @@ def test_flawless_answers_on_few_subjects_leave_room_for_doubt():
     assert flawless["accuracy"].interval == pytest.approx((0.8316, 1), abs=1e-4)
 
 
+def answered(truth, labels, n_classes):
+    probabilities, rule = np.eye(n_classes)[labels], Decision((1,) * n_classes)
+    return Outcomes.decided(truth, np.arange(len(truth)), probabilities, rule)
+
+
+def test_a_flawless_share_is_bounded_by_the_rows_that_it_counts():
+    truth, labels = np.repeat([0, 0, 1], [378, 17, 5]), np.repeat([0, 1, 1], [378, 17, 5])
+    found = bootstrap(answered(truth, labels, 2), 1, seed=0)
+    assert found["npv"].interval == pytest.approx((0.990, 1), abs=1e-3)
+    assert found["sensitivity"].interval == pytest.approx((0.478, 1), abs=1e-3)
+    turned = bootstrap(answered(truth, labels, 2), 0, seed=0)
+    assert turned["precision"].interval == found["npv"].interval
+    assert turned["fdr"].interval == pytest.approx((0, 0.010), abs=1e-3)
+
+
+def test_a_class_that_is_never_answered_counts_against_the_mean():
+    truth = np.repeat([0, 1, 2, 3], [60, 20, 10, 10])  # the model's fifth class does not occur
+    found = bootstrap(answered(truth, 0 * truth, 5), None, seed=0)
+    assert found["precision"].value == pytest.approx(0.6 / 4)
+    assert found["fdr"].value == pytest.approx(1 - 0.6 / 4)
+    assert found["npv"].value == pytest.approx((0 + 0.8 + 0.9 + 0.9) / 4)
+
+
+def test_rare_classes_do_not_drop_out_of_the_resamples():
+    truth = np.r_[np.arange(200) % 2, 2:14]
+    found = bootstrap(answered(truth, truth % 2, 14), None, seed=0)
+    for name in ("auroc", "balanced_accuracy", "precision"):
+        assert found[name].resampled.mean() == pytest.approx(found[name].value, abs=0.005)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_value_lies_in_its_interval(seed):
+    groups = np.random.default_rng(seed).geometric(0.5, 40)
+    for name, found in bootstrap(noisy_outcomes(9, groups, seed), None, seed).items():
+        assert np.isnan(found.value) or found.interval[0] <= found.value <= found.interval[1], name
+
+
 @pytest.mark.parametrize(
     ("classes", "detect", "positive"),
     [
         (["freeze", "no_freeze"], None, 0),
         (["absent", "present"], None, 1),
         (["AF", "Normal"], None, 0),
+        (["diabetic", "nondiabetic"], None, 0),
+        (["ckd", "notckd"], None, 0),
+        (["AF", "NSR"], None, 0),
+        (["case", "ctrl"], None, 0),
+        (["Healthy", "not healthy"], None, 1),
+        (["non-survivor", "survivor"], None, 0),
+        (["-1", "+1"], None, 1),
+        (["0", "1"], None, 1),
+        (["1", "2"], None, None),
+        (["AD", "HC"], None, None),
+        (["benign", "normal"], None, None),
+        (["no recovery", "remission"], None, None),
         (["a", "b", "c"], None, None),
         (["benign", "malignant"], "benign", 0),
     ],

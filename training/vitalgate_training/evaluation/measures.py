@@ -10,7 +10,8 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.decision import Status
 from vitalgate_training.evaluation.outcomes import Outcomes
 
-_PER_CLASS = ("sensitivity", "specificity", "precision", "npv", "f1", "fpr", "fnr", "fdr", "auroc")
+# In a mean over classes, never giving an answer must not pay.
+_IF_NEVER_ANSWERED = {"precision": 0.0, "npv": 0.0, "fdr": 1.0}
 _LEAST_PROBABILITY = 1e-15
 _TAIL = 0.025
 _WEIGHTS_AT_ONCE = 500_000
@@ -19,10 +20,6 @@ _WEIGHTS_AT_ONCE = 500_000
 def _ratio(part: Array, whole: Array) -> Array:
     """NaN where the measure is undefined."""
     return np.asarray(part / np.where(whole > 0, whole, np.nan))
-
-
-def _mean_of_defined(values: Array) -> Array:
-    return _ratio(np.nansum(values, 1), (~np.isnan(values)).sum(1))
 
 
 def _totals(weights: Array, bins: Array, n_bins: int) -> Array:
@@ -55,6 +52,8 @@ class Measures:
             "unfamiliar": outcomes.has_status(Status.UNFAMILIAR),
             "poor_signal": outcomes.has_status(Status.POOR_SIGNAL),
         }
+        self.by_class = {k: v[0] for k, v in self._per_class(np.ones((1, len(rows)))).items()}
+        """[classes]: each class against the rest, on the rows as they are."""
 
     def _confusion(self, weights: Array) -> Array:
         n, outcomes = self._n_classes, self._outcomes
@@ -68,8 +67,7 @@ class Measures:
         wins = (own * (others.cumsum(1) - others / 2)).sum(1)
         return _ratio(wins, own.sum(1) * others.sum(1))
 
-    def per_class(self, weights: Array) -> dict[str, Array]:
-        """[samples, classes]: each class against the rest."""
+    def _per_class(self, weights: Array) -> dict[str, Array]:
         confusion = self._confusion(weights)
         hits, actual, called = confusion.diagonal(0, 1, 2), confusion.sum(2), confusion.sum(1)
         total = actual.sum(1, keepdims=True)
@@ -90,9 +88,19 @@ class Measures:
             "auroc": auroc,
         }
 
+    def _mean(self, name: str, values: Array) -> Array:
+        """Over the same classes in each sample: one that a resample lacks keeps its usual value.
+
+        Without it, resamples would lose the rare classes, which tend to score worst.
+        """
+        usual = np.nan_to_num(self.by_class[name], nan=_IF_NEVER_ANSWERED.get(name, np.nan))
+        occurs = ~np.isnan(self.by_class["f1"])  # in the truth or among the answers
+        counted = occurs & ~np.isnan(usual)
+        return _ratio(np.where(np.isnan(values), usual, values)[:, counted].sum(1), counted.sum())
+
     def overall(self, weights: Array) -> dict[str, Array]:
         """[samples]: for the positive class, or else the mean over the classes."""
-        confusion, per_class = self._confusion(weights), self.per_class(weights)
+        confusion, per_class = self._confusion(weights), self._per_class(weights)
         hits, actual, called = confusion.trace(0, 1, 2), confusion.sum(2), confusion.sum(1)
         total = actual.sum(1)
         spread = np.sqrt((total**2 - (actual**2).sum(1)) * (total**2 - (called**2).sum(1)))
@@ -102,9 +110,9 @@ class Measures:
         )
         return {
             "accuracy": hits / total,
-            "balanced_accuracy": _mean_of_defined(per_class["sensitivity"]),
+            "balanced_accuracy": self._mean("sensitivity", per_class["sensitivity"]),
             **{
-                name: _mean_of_defined(values)
+                name: self._mean(name, values)
                 if self._positive is None
                 else values[:, self._positive]
                 for name, values in per_class.items()
@@ -128,7 +136,8 @@ class Estimate:
     def of(cls, value: float, resampled: Array) -> Self:
         defined = resampled[~np.isnan(resampled)]
         low, high = np.quantile(defined, [_TAIL, 1 - _TAIL]) if len(defined) else [np.nan] * 2
-        return cls(value, resampled, (float(low), float(high)))
+        # The resamples of a few unequal subjects can nearly all fall on one side of the value.
+        return cls(value, resampled, (min(float(low), value), max(float(high), value)))
 
     def minus(self, other: Self) -> Self:
         """The paired difference: both must come from the same rows and seed."""
@@ -156,18 +165,40 @@ def bootstrap(outcomes: Outcomes, positive: int | None, seed: int) -> dict[str, 
         name: Estimate.of(float(value[0]), np.concatenate([batch[name] for batch in batches]))
         for name, value in measures.overall(np.ones((1, n_rows))).items()
     }
-    fewest = min(len(np.unique(members[outcomes.truth == c])) for c in np.unique(outcomes.truth))
-    counted = dict.fromkeys((*_PER_CLASS, "balanced_accuracy"), fewest)
-    counted |= dict.fromkeys(("accuracy", "coverage"), n_groups)
-    counted["accuracy_when_ok"] = max(1, len(np.unique(members[outcomes.has_status(Status.OK)])))
-    return estimates | {name: _opened(estimates[name], n) for name, n in counted.items()}
+    bounds = _flawless_bounds(outcomes, positive)
+    return estimates | {name: _opened(estimates[name], bound) for name, bound in bounds.items()}
 
 
-def _opened(share: Estimate, n_groups: int) -> Estimate:
-    """No resample of flawless answers has a flaw, yet a few subjects prove little.
+def _flawless_bounds(outcomes: Outcomes, positive: int | None) -> dict[str, float]:
+    """For each share, the exact binomial bound if all the groups that it counts are right."""
 
-    So a share of 0 or 1 gets the exact binomial bound for that many groups.
-    """
-    bound = _TAIL ** (1 / n_groups)
+    def bound(rows: Array | slice) -> float:
+        n_groups = len(np.unique(outcomes.groups[rows]))
+        return float(_TAIL ** (1 / n_groups)) if n_groups else 0.0
+
+    def of_class(label: int) -> dict[str, float]:
+        actual, called = outcomes.truth == label, outcomes.labels == label
+        return {
+            **dict.fromkeys(("sensitivity", "fnr"), bound(actual)),
+            **dict.fromkeys(("specificity", "fpr"), bound(~actual)),
+            **dict.fromkeys(("precision", "fdr"), bound(called)),
+            "npv": bound(~called),
+            "f1": bound(actual | called),
+            "auroc": min(bound(actual), bound(~actual)),
+        }
+
+    classes = [of_class(label) for label in np.unique(outcomes.truth)]
+    means = {name: float(np.mean([each[name] for each in classes])) for name in classes[0]}
+    of_all = ("accuracy", "coverage", "uncertain", "unfamiliar", "poor_signal")
+    return {
+        **(means if positive is None else of_class(positive)),
+        **dict.fromkeys(of_all, bound(slice(None))),
+        "balanced_accuracy": means["sensitivity"],
+        "accuracy_when_ok": bound(outcomes.has_status(Status.OK)),
+    }
+
+
+def _opened(share: Estimate, bound: float) -> Estimate:
+    """No resample of flawless answers has a flaw, yet a few subjects prove little."""
     opened = {(1.0, 1.0): (bound, 1.0), (0.0, 0.0): (0.0, 1 - bound)}
     return Estimate(share.value, share.resampled, opened.get(share.interval, share.interval))

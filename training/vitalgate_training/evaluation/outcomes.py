@@ -10,13 +10,13 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Decision
-from vitalgate_edge.model.categories import fold_text
+from vitalgate_edge.model.categories import text_key
 from vitalgate_edge.model.decision import STATUSES, Status, choose_labels, plausible_classes
 from vitalgate_training.datasets.dataset import Dataset
 
 _HEALTHY = re.compile(
-    r"(no|not|non)([-_ ].*)?|notckd|healthy|normal|negative|control|benign|absent|absence"
-    r"|false|alive|live|sinus|0"
+    r"no|false|negative|absent|absence|healthy|normal|benign|(healthy)?controls?|ctrl|sinus|nsr"
+    r"|alive|live|surviv(or|ed|al)|well|stable"
 )
 
 
@@ -75,10 +75,17 @@ def label_indices(dataset: Dataset, classes: Sequence[str]) -> Array:
 
 
 def positive_class(classes: Sequence[str], detect: str | None) -> int | None:
-    """The class that sensitivity refers to; None where each of many takes its turn."""
+    """The class that sensitivity refers to; None unless the user or two plain names settle it."""
     if detect is not None:
         return classes.index(detect)
     if len(classes) > 2:
         return None
-    first, second = (bool(_HEALTHY.fullmatch(fold_text(name))) for name in classes)
-    return 0 if second and not first else 1
+    first, second = (re.sub(r"(?<=\w)[-_ ]", "", text_key(name)) for name in classes)
+    negative = [_is_negative(first, second), _is_negative(second, first)]
+    return negative.index(False) if sum(negative) == 1 else None
+
+
+def _is_negative(name: str, other: str) -> bool:
+    """It names health, or denies the other class, as `nondiabetic` does but not `not_healthy`."""
+    denies = name in (f"no{other}", f"not{other}", f"non{other}") and not _HEALTHY.fullmatch(other)
+    return denies or bool(_HEALTHY.fullmatch(name)) or (name in ("0", "-1") and other == "1")

@@ -21,7 +21,7 @@ _METHODS_IN_A_LINE = 3
 def render_report(evaluation: Evaluation, title: str) -> str:
     methods = evaluation.scores
     stacked = "stacked" if len(methods) > _METHODS_IN_A_LINE else ""
-    scores, paired, episodes, curves, confusion, features, subjects = [
+    scores, paired, episodes, classes, curves, confusion, features, subjects = [
         _section(
             "Scores",
             "Labels follow the decision rule, whatever the status. The last column is a model "
@@ -39,6 +39,11 @@ def render_report(evaluation: Evaluation, title: str) -> str:
             "The answers, smoothed by the gateway's default rule. An episode is found if an alarm "
             "is open during it; an alarm that overlaps no episode is false.",
             _text_table(tables.alarms_table(methods)),
+        ),
+        _section(
+            "Each class",
+            "Against all the others.",
+            "".join(_text_table(tables.classes_table(each)) for each in methods),
         ),
         _section(
             "Curves",
@@ -63,7 +68,7 @@ def render_report(evaluation: Evaluation, title: str) -> str:
             _subjects(evaluation),
         ),
     ]
-    columns = (scores, paired + episodes + confusion, curves, features, subjects)
+    columns = (scores, paired + episodes + classes + confusion, curves, features, subjects)
     body = "".join(f"<div>{column}</div>" for column in columns if column)
     style = resources.files(__package__).joinpath("report.css").read_text()
     return (

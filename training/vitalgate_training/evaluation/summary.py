@@ -54,13 +54,13 @@ def card_performance(
 
 
 def by_class(outcomes: Outcomes, classes: Sequence[str]) -> dict[str, Any]:
-    measured = Measures(outcomes, None).per_class(np.ones((1, len(outcomes.truth))))
+    measured = Measures(outcomes, None).by_class
 
     def of_class(label: int) -> dict[str, Any]:
         rows = outcomes.truth == label
         return {
             "rows": rows.sum(),
-            **{name: values[0, label] for name, values in measured.items()},
+            **{name: values[label] for name, values in measured.items()},
             "coverage": _share(outcomes.plausible[rows, label]),
             "unfamiliar": _share(outcomes.has_status(Status.UNFAMILIAR)[rows]),
         }

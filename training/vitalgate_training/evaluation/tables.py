@@ -45,7 +45,8 @@ def describe(scores: Scores) -> str:
     """How the scores were obtained, and how to read them."""
     positive, rows, groups = scores["positive_class"], scores["rows"], scores["groups"]
     grouping = f" in {groups:,} groups" if groups < rows else ""
-    refers = "are means over the classes" if positive is None else f"refer to the class {positive}"
+    means = "are means over the classes, unless --detect names one"
+    refers = means if positive is None else f"refer to the class {positive}"
     return (
         f"{scores['validation'].capitalize()}: {rows:,} rows{grouping}, with 95% intervals from "
         f"resampling {'the groups' if grouping else 'them'}. Measures such as sensitivity {refers}."
@@ -98,6 +99,20 @@ def alarms_table(methods: Sequence[Scores]) -> Table:
     ]
 
 
+def classes_table(scores: Scores) -> Table:
+    """Empty where the measures already refer to one class."""
+    if scores["positive_class"] is not None:
+        return []
+    shown = ("sensitivity", "specificity", "precision", "npv", "auroc")
+    return [
+        [f"{scores['method']}, by class", *(TITLES[name] for name in shown)],
+        *(
+            [label, *(number(own[name]) for name in shown)]
+            for label, own in scores["per_class"].items()
+        ),
+    ]
+
+
 def confusion_table(scores: Scores) -> Table:
     rows = zip(scores["classes"], scores["confusion_matrix"], strict=True)
     return [
@@ -108,7 +123,7 @@ def confusion_table(scores: Scores) -> Table:
 
 def as_text(methods: Sequence[Scores]) -> str:
     tables = [measures_table(methods), differences_table(methods), alarms_table(methods)]
-    tables += map(confusion_table, methods)
+    tables += [*map(classes_table, methods), *map(confusion_table, methods)]
     return "\n\n".join([describe(methods[0]), *(_aligned(table) for table in tables if table)])
 
 
