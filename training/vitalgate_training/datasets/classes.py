@@ -1,12 +1,18 @@
 """From the labels in the data to a model's classes."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import NO_LABEL, Card
 from vitalgate_edge.model.categories import text_key
 from vitalgate_training.console import tell
-from vitalgate_training.readers.names import listed
+from vitalgate_training.readers.names import listed, name_key
+from vitalgate_training.readers.options import DataOptions
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+# A clinical scale has no more grades than this.
+_MOST_GRADES = 12
 
 
 class Classes:
@@ -52,12 +58,27 @@ class Classes:
         return final
 
 
-def check_classes(classes: Iterable[str], rows: int, source: object) -> None:
+def check_classes(classes: Iterable[str], rows: int, source: object, options: DataOptions) -> None:
     names = sorted(set(classes))
     if len(names) < 2:
         raise UserError(f"training needs two classes, and {source} has {listed(names) or 'none'}")
+    target = str(options.target or "label")
+    if _are_quantities(names) and name_key(target) not in map(name_key, options.categorical):
+        raise UserError(
+            f"the labels of {source} are {len(names):,} different numbers, so they are a quantity "
+            "and not classes; check --target, or merge them with --relabel. If each is the code "
+            f"of a class, add --categorical {target!r}"
+        )
     if len(names) > max(20, rows / 2) or len(names) > 1000:
         raise UserError(
             f"the {rows:,} labels of {source} have {len(names):,} different values, so they are "
             "not classes; check --target, or merge them with --relabel"
         )
+
+
+def _are_quantities(labels: Sequence[str]) -> bool:
+    """Many numbers, unless they count up from 0 or 1 as codes do, with half of them in use."""
+    numbers = [float(label.replace(",", ".")) for label in labels if _NUMBER.fullmatch(label)]
+    if len(numbers) <= _MOST_GRADES:
+        return False
+    return min(numbers) > 1 or not set(numbers) <= set(range(-1, 2 * len(numbers)))

@@ -89,7 +89,7 @@ def rows_with_classes(table: Table, options: DataOptions) -> tuple[Table, Texts,
     classes = labels.mapped(namer.of)
     final = namer.final_names()
     classes = classes.mapped(lambda name: final.get(name, name))
-    check_classes(classes.names, len(table), table.source)
+    check_classes(classes.names, len(table), table.source, options)
     return table, labels, classes
 
 

@@ -40,7 +40,7 @@ def for_training(path: Path, options: DataOptions) -> Dataset:
     dataset = usable(read(path, options))
     assert dataset.labels is not None
     names, labels = np.unique(dataset.labels, return_inverse=True)
-    check_classes(names.tolist(), len(dataset.x), path)
+    check_classes(names.tolist(), len(dataset.x), path, options)
     channels = Names([channel.name for channel in dataset.inputs], str(path), "channel")
     vouched = [index for pattern in options.keep for index in channels.matching(pattern)]
     some = slice(None, None, max(1, dataset.x[:, 0].size // _VALUES_JUDGED))
