@@ -4,7 +4,11 @@ services:
     build:
       context: ../..
       dockerfile: deploy/docker/Dockerfile
-    restart: unless-stopped
+    # A reload is `docker compose kill --signal HUP`. Docker takes any such signal for a stop:
+    # `unless-stopped` would then stay down after a reboot, and with no stop signal named,
+    # even `always` would stay down after a crash.
+    restart: always
+    stop_signal: SIGTERM
     # So that 127.0.0.1 is the host, for a broker there and for the live page.
     network_mode: host
     environment:
