@@ -12,6 +12,7 @@ MODEL=/etc/vitalgate/models/main.onnx
 PASSWORD=/etc/vitalgate/broker-password
 UNIT=/etc/systemd/system/vitalgate.service
 BROKER_CONFIG=/etc/mosquitto/conf.d/vitalgate.conf
+PHONE_PORTS=/etc/mosquitto/conf.d/vitalgate_phones.conf
 BROKER_FOLDER=/etc/mosquitto/vitalgate
 
 usage() {
@@ -242,6 +243,11 @@ install_gateway() {
     if [[ $mosquitto ]]; then
         say "To add a wearable: sudo vitalgate-broker add wearable NAME"
         say "It connects to $HOSTNAME:8883 with TLS, trusting $BROKER_FOLDER/ca.crt"
+        say "A phone app needs a public certificate: see \`vitalgate-broker --help\`."
+    fi
+    if grep -q '^[^#]*wearables/{device}/#' $CONFIG; then
+        say "$CONFIG reads wearables/{device}/#, which mixes all of one login's senders," \
+            "such as /left and /right. To keep them apart, change it to wearables/{device...}"
     fi
 }
 
@@ -265,7 +271,7 @@ purge() {
         # Without our config it would let any local user in, and its database holds patients' data.
         if has_systemd; then systemctl stop mosquitto; fi
         systemctl --quiet disable mosquitto
-        rm -rf $BROKER_CONFIG $BROKER_FOLDER /var/lib/mosquitto/mosquitto.db
+        rm -rf $BROKER_CONFIG $PHONE_PORTS $BROKER_FOLDER /var/lib/mosquitto/mosquitto.db
     fi
     rm -rf /etc/vitalgate /var/lib/vitalgate $UNIT.d
     if id vitalgate &>/dev/null; then userdel vitalgate; fi

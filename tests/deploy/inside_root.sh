@@ -44,7 +44,7 @@ listen() { mosquitto_sub "${TLS[@]}" -u screen -P "$dashboard" -c -i screen -t '
 send_half() {
     local values
     values=$(seq -s, 16)
-    mosquitto_pub "${TLS[@]}" -u p17 -P "$wearable" -t wearables/p17/imu \
+    mosquitto_pub "${TLS[@]}" -u p17 -P "$wearable" -t wearables/p17 \
         -m "{\"time\": $next_s, \"a\": [$values], \"b\": [$values]}"
     next_s=$((next_s + 1))
 }
@@ -129,6 +129,12 @@ booted() {
     eventually hears_last_window
     journalctl -u mosquitto | grep -c "New client connected" >/dev/null
 
+    step "The ports for phones open with a certificate of their own"
+    openssl req -x509 -noenc -newkey rsa:2048 -subj /CN=localhost -keyout /test/public.key \
+        -out /test/public.crt 2>/dev/null
+    window_survives vitalgate-broker phones /test/public.{crt,key}
+    mosquitto_pub -h localhost -p 8885 --cafile /test/public.crt -u p17 -P "$wearable" -t wearables/p17/x -n
+
     step "The watchdog leaves a working gateway alone, and restarts a frozen one"
     mkdir /etc/systemd/system/vitalgate.service.d
     printf '[Service]\nWatchdogSec=4\nTimeoutAbortSec=1\n' >/etc/systemd/system/vitalgate.service.d/quick.conf
@@ -140,18 +146,21 @@ booted() {
     window_survives signal_and_await_restart STOP
     rm -r /etc/systemd/system/vitalgate.service.d
 
-    step "An upgrade from the bundle keeps config, logins, state and the window"
+    step "An upgrade from the bundle keeps config, logins, state and the window, and warns of a merging topic"
+    sed -i 's|{device...}"|{device}/#"|' $CONFIG
+    systemctl restart vitalgate
     before=$(kept) release=$(readlink /opt/vitalgate/current)
-    window_survives $BUNDLE/deploy/install.sh
+    window_survives $BUNDLE/deploy/install.sh 2>/test/said
+    grep "mixes all of one login's senders" /test/said
     [[ $(kept) == "$before" ]]
     absent "$release"
 
     step "A bad model, a damaged bundle, or a version that fails leaves the old one running"
     release=$(readlink /opt/vitalgate/current)
     fails_with "cannot use the model" $BUNDLE/deploy/install.sh --model /etc/os-release
-    spoil_bundle check.py
+    spoil_bundle cli/check.py
     fails_with "the old one stays" /test/spoilt/deploy/install.sh
-    spoil_bundle daemon.py
+    spoil_bundle daemon/service.py
     window_survives fails_with "previous one is running" /test/spoilt/deploy/install.sh
     truncate -s 1000 /test/spoilt/wheels/numpy-*
     fails_with damaged /test/spoilt/deploy/install.sh

@@ -17,22 +17,26 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 class ShippedBroker(Mosquitto):
     def __init__(self):
         super().__init__()
-        self.ports = {1883: self.port, 8883: free_port(), 8884: free_port()}
+        self.ports = {1883: self.port} | {port: free_port() for port in range(8883, 8887)}
         self.passwords = {}
         self.log = self.folder / "log"
+        self.manage("refresh").check_returncode()
+
+    def _write_config(self):
+        files = [DEPLOY / "mosquitto/vitalgate.conf", *self.folder.glob("vitalgate_*.conf")]
         shipped = re.sub(
             r"(?m)^listener (\d+).*",
-            lambda found: f"listener {self.ports[int(found[1])]} 127.0.0.1",
-            (DEPLOY / "mosquitto/vitalgate.conf").read_text(),
+            lambda found: f"listener {self.ports[int(found[1])]} 127.0.0.1\nsocket_domain ipv4",
+            "".join(file.read_text() for file in files),
         )
         (self.folder / "mosquitto.conf").write_text(
             f"user {getpass.getuser()}\npersistence_location {self.folder}/\n"
             + shipped.replace("/etc/mosquitto/vitalgate", str(self.folder))
             + f"log_dest none\nlog_dest file {self.log}\n"
         )
-        self.manage("refresh").check_returncode()
 
     def start(self):
+        self._write_config()
         before = self._logged(" running")
         super().start()
         wait_until(lambda: self._logged(" running") > before)
@@ -45,10 +49,11 @@ class ShippedBroker(Mosquitto):
     def _logged(self, text):
         return self.log.read_text().count(text) if self.log.exists() else 0
 
-    def manage(self, *arguments):
+    def manage(self, *arguments, cwd=None):
         return subprocess.run(
             [DEPLOY / "mosquitto/vitalgate-broker", *arguments],
             env=os.environ | {"VITALGATE_BROKER_DIR": str(self.folder)},
+            cwd=cwd,
             capture_output=True,
             text=True,
         )
@@ -67,17 +72,18 @@ class ShippedBroker(Mosquitto):
 class Login:
     """An MQTT 5 client that waits for each of the broker's answers."""
 
-    def __init__(self, broker, name, port=8883, client_id=""):
+    def __init__(self, broker, name, port=8883, client_id="", authority=None):
         self.messages, self._answers = [], SimpleQueue()
         self.paho = client = mqtt.Client(
             mqtt.CallbackAPIVersion.VERSION2,
             client_id,
             protocol=mqtt.MQTTv5,
+            transport="websockets" if port == 8886 else "tcp",
             reconnect_on_failure=False,
         )
         client.username_pw_set(name, broker.passwords.get(name))
         if port != 1883:
-            client.tls_set(broker.folder / "ca.crt")
+            client.tls_set(authority or broker.folder / "ca.crt")
         client.on_message = lambda _client, _data, message: self.messages.append(message)
         client.on_connect = client.on_disconnect = client.on_publish = client.on_subscribe = (
             lambda _client, _data, _about, reason, _properties: self._answers.put(reason)
