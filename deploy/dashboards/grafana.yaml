@@ -1,11 +1,13 @@
-# Live panels, with the grafana-mqtt-datasource plugin.
-# Copy to /etc/grafana/provisioning/datasources/, and restart Grafana.
+# Reads what telegraf.conf stores. Copy to /etc/grafana/provisioning/datasources/, and restart Grafana.
 apiVersion: 1
 datasources:
-  - name: vitalgate
-    type: grafana-mqtt-datasource
+  - name: vitalgate-influxdb
+    type: influxdb
+    access: proxy
+    url: http://127.0.0.1:8086
+    user: grafana
     jsonData:
-      uri: tcp://127.0.0.1:1883
-      username: $VITALGATE_MQTT_USERNAME
+      dbName: vitalgate
+      timeInterval: 1s
     secureJsonData:
-      password: $VITALGATE_MQTT_PASSWORD
+      password: $VITALGATE_INFLUXDB_PASSWORD

@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from tests.support.models import toy_model
 from vitalgate_edge.cli.main import main
 
 UNIT = DEPLOY / "vitalgate.service"
+MOSQUITTO_DEFAULT_WINDOW = 20
 
 
 def output(*command):
@@ -82,6 +84,21 @@ def test_the_config_is_valid_with_every_comment_taken_up(tmp_path):
     (tmp_path / "models").mkdir()
     (tmp_path / "models/main.onnx").write_bytes(toy_model())
     assert main(["check", "--offline", str(tmp_path / "gateway.toml")]) == 0
+
+
+def test_a_reload_does_not_turn_dockers_restarts_off():
+    compose = (DEPLOY / "docker/compose.yaml").read_text()
+    settings = dict(re.findall(r"(?m)^ +(restart|stop_signal): (\S+)", compose))
+    assert settings == {"restart": "always", "stop_signal": "SIGTERM"}
+
+
+def test_telegrafs_batch_fills_within_the_brokers_window():
+    config = tomllib.loads((DEPLOY / "dashboards/telegraf.conf").read_text())
+    ours = re.search(
+        r"max_inflight_messages (\d+)", (DEPLOY / "mosquitto/vitalgate.conf").read_text()
+    )
+    (output,) = config["outputs"]["influxdb"]
+    assert output["metric_batch_size"] <= min(int(ours[1]), MOSQUITTO_DEFAULT_WINDOW)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import json
 import tomllib
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
@@ -54,12 +55,16 @@ def test_a_wrong_diagnosis_is_invalid(fault):
     assert not validator("diagnosis").is_valid(diagnosis | fault)
 
 
-def test_the_telegraf_config_names_every_string():
-    """Telegraf drops the others in silence."""
+def test_the_telegraf_config_fits_real_messages():
+    """Telegraf drops, in silence, each string that is neither a tag nor a string field."""
     core = Core(toy_model()).send_all([ILL, ILL], every_s=1)
     config = tomllib.loads((ROOT / "deploy" / "dashboards" / "telegraf.conf").read_text())
+    (output,) = config["outputs"]["influxdb"]
     for consumer in config["inputs"]["mqtt_consumer"]:
         message = core.said(consumer["topics"][0].split("/")[2])[0]
         strings = {key for key, value in message.items() if isinstance(value, str)}
-        assert strings == {*consumer["tag_keys"], *consumer["json_string_fields"]}
+        assert strings > set(consumer["tag_keys"])
+        for key in {*strings, "reason"} - set(consumer["tag_keys"]):
+            assert any(fnmatch(key, pattern) for pattern in consumer["json_string_fields"])
         assert message[consumer["json_time_key"]] > 1e9
+        assert fnmatch(consumer["name_override"], *output["namepass"])
