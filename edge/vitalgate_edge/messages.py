@@ -47,18 +47,27 @@ class Diagnosis(Struct, gc=False):
     probability: float | None
     alarm: Literal[0, 1]
     model: str
+    reason: str | None
+    """Why there is no answer; null where there is one."""
+    heart_rate_bpm: float | None
+    rmssd_ms: float | None
+    """Like the heart rate, null unless the model reads heartbeats and can trust them."""
+    late: Literal[0, 1]
+    """1 if newer data had come before: this says nothing of the present."""
+    seq: int
+    """Counts this topic's messages, so that a consumer can see a hole. It may start again at 1."""
     by_class: dict[str, float | None]
     """Each class's probability, as `p_<class>`. In JSON these are keys of the message itself."""
 
 
 class State(Diagnosis):
-    """A wearer's newest diagnosis, sent when its status, label or alarm changes."""
+    """A wearer's newest diagnosis, sent when its status, label, reason or alarm changes."""
 
     episode_since: float | None
 
 
 class EpisodeEvent(Struct):
-    """An alarm began or ended. `abandoned` means that its wearer was forgotten: not a recovery."""
+    """An alarm began or ended. `abandoned` means that its data stopped: it is no recovery."""
 
     id: str
     gateway: str
@@ -68,9 +77,15 @@ class EpisodeEvent(Struct):
     event: Literal["start", "end", "abandoned"]
     since: float
     duration_s: float
+    no_data_s: float
+    """How much of that duration had no answer."""
     label: str
     alarm: Literal[0, 1]
     model: str
+    late: Literal[0, 1]
+    """1 for an episode of the past, found in late data. It is no live alarm."""
+    seq: int
+    """Counts this topic's messages, as in a diagnosis."""
 
 
 class Rejected(Struct):
@@ -160,7 +175,8 @@ def encode_state(latest: Diagnosis, episode_since_s: float | None) -> bytes:
 def decode_diagnosis(body: bytes) -> Diagnosis:
     keys = msgspec.json.decode(body)
     by_class = {key: value for key, value in keys.items() if key.startswith("p_")}
-    return msgspec.convert(keys | {"by_class": by_class}, Diagnosis)
+    unsaid = {"reason": None, "heart_rate_bpm": None, "rmssd_ms": None, "late": 0, "seq": 0}
+    return msgspec.convert(unsaid | keys | {"by_class": by_class}, Diagnosis)
 
 
 def addressed(result: Result) -> tuple[bytes, bytes]:

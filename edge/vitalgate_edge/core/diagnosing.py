@@ -21,8 +21,8 @@ from vitalgate_edge.model.decision import STATUSES, Status
 _MAX_WAITING_BYTES = 2**20
 _DECIMALS = 6
 
-# A status, a label and a probability for each class
-_Answer = tuple[Status, int, list[float]]
+# A status, a label, a probability for each class, a reason, a heart rate and its variability
+_Answer = tuple[Status, int, list[float], str | None, float | None, float | None]
 
 
 class Case(msgspec.Struct, gc=False):
@@ -71,13 +71,15 @@ class Diagnoser:
         answers, events = iter(self._run(x) if inputs else ()), self._output.events
         for case in cases:
             wearer = case.wearer
-            status, label, shares = (case.x, -1, []) if type(case.x) is Status else next(answers)
+            answer = _no_answer(case.x, None) if type(case.x) is Status else next(answers)
+            status, label = answer[:2]
             since_s, event = wearer.episode.since_s, None
             if not case.is_repeat:
                 event = wearer.episode.observe(self._rule, self._alarming[label], case.time_s)
-            events.append(diagnosis := self._diagnosis(case, status, label, shares))
+            wearer.diagnoses += 1
+            events.append(diagnosis := self._diagnosis(case, answer))
             if self._output.with_samples and type(case.x) is bytes:
-                events.append(Samples(diagnosis, np.frombuffer(case.x, np.float32).reshape(shape)))
+                events.append(Samples(diagnosis, case.x))
             if event:
                 self.announce(wearer, event, diagnosis, since_s or wearer.episode.since_s or 0)
             if not case.is_repeat:
@@ -89,7 +91,7 @@ class Diagnoser:
     def show_no_data(self, wearer: Wearer, time_s: float) -> Diagnosis:
         """Set the state of a wearer of whom nothing current is known, with no diagnosis."""
         case = Case(wearer, time_s, Status.NO_DATA, repr(time_s))
-        wearer.latest = self._diagnosis(case, Status.NO_DATA, -1, [])
+        wearer.latest = self._diagnosis(case, _no_answer(Status.NO_DATA, None))
         return wearer.latest
 
     def announce(
@@ -99,6 +101,7 @@ class Diagnoser:
         cause: Diagnosis,
         since_s: float,
     ) -> None:
+        wearer.episode_events += 1
         message = EpisodeEvent(
             id=_digest(f"{cause.id} {event}"),
             gateway=self._gateway,
@@ -108,6 +111,9 @@ class Diagnoser:
             event=event,
             since=since_s,
             duration_s=round(cause.time - since_s, 3),
+            no_data_s=0,
+            late=0,
+            seq=wearer.episode_events,
             label=cause.label,
             alarm=cause.alarm,
             model=cause.model,
@@ -122,12 +128,16 @@ class Diagnoser:
                 return [answer for row in x for answer in self._run(row[None])]
             reason = f"the model failed on this input ({type(error).__name__})"
             self._output.events.append(Rejection(self._stream, None, reason))
-            return [(Status.UNFAMILIAR, -1, [])]
+            return [_no_answer(Status.UNFAMILIAR, reason)]
         probabilities = answers.probabilities.astype(float).round(_DECIMALS).tolist()
         statuses = [STATUSES[index] for index in answers.status_index.tolist()]
-        return list(zip(statuses, answers.label_index.tolist(), probabilities, strict=True))
+        labels, unknown = answers.label_index.tolist(), [None] * len(x)
+        return list(
+            zip(statuses, labels, probabilities, answers.reasons, unknown, unknown, strict=True)
+        )
 
-    def _diagnosis(self, case: Case, status: Status, label: int, shares: list[float]) -> Diagnosis:
+    def _diagnosis(self, case: Case, answer: _Answer) -> Diagnosis:
+        status, label, shares, reason, heart_rate_bpm, rmssd_ms = answer
         wearer, x = case.wearer, case.x
         content = crc32(x) if type(x) is bytes else x
         return Diagnosis(
@@ -142,10 +152,19 @@ class Diagnoser:
             shares[label] if label >= 0 else None,
             0 if wearer.episode.since_s is None else 1,
             self._model.digest,
+            reason,
+            heart_rate_bpm,
+            rmssd_ms,
+            0,
+            wearer.diagnoses,
             dict(zip(self._class_keys, shares))  # noqa: B905 (`strict` is slow)
             if label >= 0
             else self._no_probabilities,
         )
+
+
+def _no_answer(status: Status, reason: str | None) -> _Answer:
+    return status, -1, [], reason, None, None
 
 
 def _digest(text: str) -> str:

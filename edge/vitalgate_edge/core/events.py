@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent
 
@@ -24,11 +26,24 @@ class Rejection(NamedTuple):
     reason: str
 
 
-class Samples(NamedTuple):
+class Samples(Struct, gc=False):
     """The record or window behind the diagnosis that it follows. Given only on request."""
 
     diagnosis: Diagnosis
-    x: Array
+    x: bytes
+    """float32, in the card's shape."""
+
+
+class Recorded(Struct, gc=False):
+    """Samples of a stream that has `record`, in the order in which they were timed."""
+
+    stream: str
+    wearer: str
+    channels: tuple[str, ...]
+    times_s: Array
+    """Unix times, [samples]."""
+    values: Array
+    """float32 [samples, channels]; NaN where a sample was lost."""
 
 
 class WearerEvent(NamedTuple):
@@ -41,14 +56,18 @@ class Admitted(WearerEvent):
 
 
 class StateChanged(WearerEvent):
-    """A wearer's status, label or alarm is not what it was."""
+    """A wearer's status, label, reason or alarm is not what it was."""
 
 
 class Forgotten(WearerEvent):
     """Nothing is known of a wearer any more."""
 
 
-Event = Diagnosis | EpisodeEvent | Rejection | Samples | Admitted | StateChanged | Forgotten
+class Discharged(WearerEvent):
+    """A wearer's stay has ended: whoever next sends under this id is another person."""
+
+
+Event = Diagnosis | EpisodeEvent | Rejection | Samples | Recorded | WearerEvent
 
 
 @dataclass(slots=True)
@@ -59,6 +78,7 @@ class Output:
     with_samples: bool = False
     diagnoses: int = 0
     rejected: int = 0
+    unrouted: int = 0
     repeats: int = 0
     shed: int = 0
 
@@ -68,4 +88,4 @@ class Output:
 
     def start_over(self, events: list[Event]) -> None:
         self.events = events
-        self.diagnoses = self.rejected = self.repeats = self.shed = 0
+        self.diagnoses = self.rejected = self.unrouted = self.repeats = self.shed = 0

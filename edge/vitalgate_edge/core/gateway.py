@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from vitalgate_edge.config import Config
-from vitalgate_edge.core.events import Event, Forgotten, Now, Output, Rejection
+from vitalgate_edge.core.events import Discharged, Event, Forgotten, Now, Output, Rejection
 from vitalgate_edge.core.stream import Stream
 from vitalgate_edge.core.wearer import Wearer
 from vitalgate_edge.errors import Refusal, UserError, internal_error
@@ -128,6 +128,14 @@ class Gateway:
             self._expendable.update((d, s) for s, d in self.wearers() if s.can_spare(d, now))
         return self._finish()
 
+    def discharge(self, name: str, now: Now) -> list[Event]:
+        """End a wearer's stay in every stream. No event means that there is no such wearer."""
+        for stream in self.streams.values():
+            if wearer := stream.wearers.get(name):
+                stream.forget(wearer, now)
+                self.output.events.append(Discharged(stream.name, name))
+        return self._finish()
+
     def _finish(self) -> list[Event]:
         for stream in self.streams.values():
             stream.diagnoser.flush()
@@ -147,6 +155,7 @@ class Gateway:
         if len(self._routes) >= _MAX_REMEMBERED_ROUTES:
             self._routes.clear()
         self._routes[message.topic] = routes
+        self.output.unrouted += not routes
         return routes
 
     def _admit(self, stream: Stream, name: str, now: Now) -> Wearer:

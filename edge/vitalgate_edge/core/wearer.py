@@ -34,6 +34,14 @@ class Wearer:
     """Its newest status is `no_data`."""
     episode: Episode = field(default_factory=Episode)
     latest: Diagnosis | None = None
+    diagnoses: int = 0
+    episode_events: int = 0
+    """How many of each it has had."""
+
+    @property
+    def was_heard(self) -> bool:
+        """False for a wearer who is known only from before a reboot."""
+        return bool(self.recent.checksums)
 
     @property
     def last_heard_s(self) -> float:

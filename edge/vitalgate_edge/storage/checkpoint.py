@@ -65,6 +65,8 @@ class _Wearer(Struct):
     silent: bool
     episode: dict[str, int | float | None]
     latest: bytes
+    diagnoses: int = 0
+    episode_events: int = 0
 
 
 class StoredStream(Struct):

@@ -50,6 +50,11 @@ class Roster:
         }
         """The filters that our session at the broker may hold."""
 
+    @property
+    def names(self) -> set[str]:
+        """The wearers that the file held."""
+        return {stored.device for stored in self._wearers}
+
     def restore(self, gateway: Gateway, now: Now) -> None:
         """With no journal, nothing current is known: each wearer starts at `no_data`."""
         for stored in self._wearers:

@@ -38,6 +38,11 @@ def test_a_diagnosis_is_flat_and_complete():
         "p_well": 0.119203,
         "alarm": 0,
         "model": loaded(RECORDS).digest,
+        "reason": None,
+        "heart_rate_bpm": None,
+        "rmssd_ms": None,
+        "late": 0,
+        "seq": 1,
     }
 
 
@@ -221,7 +226,7 @@ def test_the_samples_behind_a_diagnosis_come_only_on_request():
     core.send(first).output.with_samples = True
     (samples,) = [event for event in core.send(second).events if type(event) is Samples]
     assert samples.diagnosis.id == core.said()[1]["id"]
-    assert samples.x == pytest.approx(values[8:].T)
+    assert samples.x == values[8:].T.astype("f4").tobytes()
 
 
 def test_a_swap_loses_no_sample_even_to_another_window_length():

@@ -228,6 +228,6 @@ def test_state_is_private_locked_and_versioned(tmp_path):
         } == {0o700}
         with pytest.raises(UserError, match="another gateway"):
             engine_in(tmp_path)
-    (tmp_path / "state" / "format.json").write_text('{"format": 2}')
+    (tmp_path / "state" / "format.json").write_text('{"format": 3}')
     with pytest.raises(UserError, match="upgrade vitalgate"):
         engine_in(tmp_path)
