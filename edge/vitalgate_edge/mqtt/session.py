@@ -86,4 +86,7 @@ def _tls_context(broker: BrokerConfig) -> ssl.SSLContext:
             context.load_cert_chain(reading, broker.key_file, password="")
     except OSError as error:
         raise UserError(f"cannot use the certificate {reading} or its key: {error}") from None
+    # Python 3.13 turns this on, and it rejects an authority made as `man mosquitto-tls` shows,
+    # for its lack of a key usage. The chain and the name are verified without it.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
