@@ -15,3 +15,13 @@ def internal_error(error: Exception) -> str:
     """Where our own bug is. Its text may quote patient data, so that is left out."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"internal error: {type(error).__name__} in {place.name}, line {place.lineno}"
+
+
+def is_the_machines_fault(error: BaseException | None) -> bool:
+    """Whether it began as an I/O error or a lack of memory or handles, which may pass.
+
+    A missing or forbidden file, or a bad certificate, has its own subclass of `OSError`.
+    """
+    while error and type(error) is not OSError:
+        error = error.__context__
+    return error is not None

@@ -2,8 +2,11 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
+
+from vitalgate_edge.errors import UserError, is_the_machines_fault
 
 if TYPE_CHECKING:
     from vitalgate_edge.config import BrokerConfig
@@ -67,12 +70,19 @@ def broker_config(options: argparse.Namespace) -> "BrokerConfig":
     )
 
 
-def _run(options: argparse.Namespace) -> None:
+def _run(options: argparse.Namespace) -> int:
     # numpy would start a thread for each core, and the gateway has no use for them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from vitalgate_edge.daemon.service import serve
 
-    serve(options.config)
+    try:
+        serve(options.config)
+    except (UserError, OSError) as error:
+        if isinstance(error, UserError) and not is_the_machines_fault(error):
+            raise
+        print(f"vitalgate: {error}", file=sys.stderr)
+        return os.EX_TEMPFAIL  # systemd starts us again, as it does not after a mistake
+    return 0
 
 
 def _check(options: argparse.Namespace) -> None:
