@@ -1,7 +1,7 @@
 """What an optional part of the daemon is told, and all that it may see and do."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Event
@@ -49,11 +49,19 @@ class Host(Protocol):
 
 
 class Addon:
-    """Every method is called on the daemon's one thread. What it raises stops nothing else."""
+    """Every method is called on the daemon's one thread. What it raises stops nothing else.
+
+    It is made as `kind(host, settings)`. If that raises, the cause is shown in health, and it is
+    tried again every few seconds.
+    """
 
     subscriptions: Sequence[str] = ()
     wants_samples = False
     """Whether `on_events` should get the `Samples` behind each diagnosis."""
+
+    def reconfigure(self, settings: Any) -> bool:
+        """Take new settings, or raise and keep the old. `False` asks to be closed and made anew."""
+        return False
 
     def on_connect(self) -> None:
         """We are subscribed, and about to send each wearer's state."""

@@ -20,6 +20,7 @@ class WebConfig(Section, frozen=True):
     token_env: str | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
+    allow_plaintext: bool = False
 
 
 class HomeAssistantConfig(Section, frozen=True):

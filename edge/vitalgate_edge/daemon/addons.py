@@ -1,14 +1,16 @@
 """Run the add-ons that the config asks for. One that it does not ask for is never imported."""
 
 import importlib
+import time
 from collections.abc import Callable
 
 from paho.mqtt.client import topic_matches_sub
 
 from vitalgate_edge.addon import Addon, Host
-from vitalgate_edge.errors import internal_error
+from vitalgate_edge.errors import UserError, internal_error
 from vitalgate_edge.messages import Incoming
 
+RETRY_S = 2.0
 # For each table of the config, the module and class of its add-on.
 _CLASSES = {
     "web": ("vitalgate_edge.dashboards.web", "LivePage"),
@@ -22,6 +24,8 @@ class Addons:
         self._host = host
         self._running: dict[str, Addon] = {}
         self._settings: dict[str, object] = {}
+        self._failed: set[str] = set()
+        self._retry_at_s = 0.0
 
     @property
     def subscriptions(self) -> list[str]:
@@ -43,15 +47,38 @@ class Addons:
         return [m for m in messages if not (m.topic.startswith(roots) and self._hand_over(m))]
 
     def follow_config(self) -> None:
-        """Start, restart or stop each add-on whose table has changed."""
-        for table, (module, name) in _CLASSES.items():
-            settings = getattr(self._host.config, table)
-            if table in self._running and self._settings[table] != settings:
-                self._tell_one(table, lambda addon: addon.close())
-                del self._running[table]
-            if settings is not None and table not in self._running:
-                kind = getattr(importlib.import_module(module), name)
-                self._running[table], self._settings[table] = kind(self._host, settings), settings
+        """Start, change or stop each add-on whose table has changed. None stops diagnosis."""
+        self._failed, self._retry_at_s = set(), time.monotonic() + RETRY_S
+        for table in _CLASSES:
+            subject, problems = f"start of [{table}]", self._host.problems
+            try:
+                self._follow(table, getattr(self._host.config, table))
+                problems.resolve(subject)
+            except Exception as error:
+                cause = error if isinstance(error, UserError | OSError) else internal_error(error)
+                state = "keeps its old settings" if table in self._running else "is off"
+                problems.report(subject, f"[{table}] {state}, and diagnosis goes on: {cause}")
+                self._failed.add(table)
+
+    def retry(self) -> bool:
+        """Try those again that did not start, if it is time. Say whether any has started now."""
+        if not (failed := self._failed) or time.monotonic() < self._retry_at_s:
+            return False
+        self.follow_config()
+        return failed != self._failed
+
+    def _follow(self, table: str, settings: object) -> None:
+        addon = self._running.get(table)
+        if addon and self._settings[table] == settings:
+            return
+        if addon and (settings is None or not addon.reconfigure(settings)):
+            self._tell_one(table, lambda addon: addon.close())
+            del self._running[table]
+        if settings is not None and table not in self._running:
+            module, name = _CLASSES[table]
+            kind = getattr(importlib.import_module(module), name)
+            self._running[table] = kind(self._host, settings)
+        self._settings[table] = settings
 
     def _hand_over(self, message: Incoming) -> bool:
         topic = message.topic.decode(errors="replace")

@@ -152,16 +152,12 @@ class Daemon:
         self._endpoint, self._watcher = endpoint, watcher
         for subject in ("reload", *(f"model {stream}" for stream in before.streams)):
             self.problems.resolve(subject)
-        try:
-            self._follow_addon_tables()
-        except UserError as error:
-            self.problems.report("reload", f"a part of the new config did not start: {error}")
+        self._follow_addon_tables()
         same_limit = config.limits.payload_bytes == before.limits.payload_bytes
         if config.broker != before.broker or not same_limit:
             self._disconnect("its settings have changed")
-        elif self._loop:
-            self._loop.subscribe()
-            self.reporter.go_online()
+        else:
+            self._start_afresh()
 
     def stop(self) -> None:
         if self._loop:
@@ -173,6 +169,13 @@ class Daemon:
     def _follow_addon_tables(self) -> None:
         self._addons.follow_config()
         self.engine.gateway.output.with_samples = self._addons.want_samples
+
+    def _start_afresh(self) -> None:
+        """Streams or add-ons have changed, so do what a new connection would."""
+        self.engine.gateway.output.with_samples = self._addons.want_samples
+        if self._loop:
+            self._loop.subscribe()
+            self.reporter.go_online()
 
     def _disconnect(self, cause: str) -> None:
         loop, self._loop = self._loop, None
@@ -190,6 +193,8 @@ class Daemon:
             self._watch_at_s = time.monotonic() + _WATCH_MODELS_EVERY_S
             for stream in self._watcher.changed():
                 self._reload_model(stream)
+        if self._addons.retry():
+            self._start_afresh()
         now, loop = read_clocks(), self._loop
         self.reporter.report(self.engine.tick(now, bool(loop and loop.hears_devices)), now)
         self.reporter.tick(now, loop.link.subscribed if loop else {})

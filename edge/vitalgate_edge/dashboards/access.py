@@ -23,6 +23,11 @@ class Access:
                 f"the live page on {settings.host} would show patient data to other hosts: "
                 "set token_file or token_env in [web]"
             )
+        if not (self.tls or settings.allow_plaintext or is_loopback(settings.host)):
+            raise UserError(
+                f"the live page on {settings.host} would send patient data and its token "
+                "unencrypted: set cert_file and key_file in [web], or set allow_plaintext there"
+            )
 
     def admits_host(self, header: str) -> bool:
         """Without a token, a web site could read us by pointing its own name at 127.0.0.1."""

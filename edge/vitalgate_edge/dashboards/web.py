@@ -1,8 +1,10 @@
 """The live page, `/metrics` and `/healthz`, as a part of the daemon."""
 
 import logging
+import socket
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 from vitalgate_edge.addon import Addon, Host
 from vitalgate_edge.clock import read_clocks
@@ -13,7 +15,6 @@ from vitalgate_edge.dashboards.server import Server
 from vitalgate_edge.dashboards.snapshots import Snapshot, Snapshots
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import EpisodeEvent, Rejected
-from vitalgate_edge.mqtt.session import is_loopback
 
 log = logging.getLogger("vitalgate")
 
@@ -23,24 +24,27 @@ _POLL_S = 0.2
 
 class LivePage(Addon):
     def __init__(self, host: Host, settings: WebConfig) -> None:
-        self._host, self._settings = host, settings
+        self._host = host
         self._snapshots = Snapshots()
-        access, address = Access(settings), settings.host
-        try:
-            self._server = Server(address, settings.port, access, self._snapshot())
-        except (OSError, TypeError) as error:  # TypeError: a host that cannot be encoded
-            raise UserError(
-                f"cannot serve the live page on {address} port {settings.port}: {error}; "
-                "set another host or port in [web]"
-            ) from None
-        threading.Thread(target=self._server.serve_forever, args=[_POLL_S], daemon=True).start()
-        scheme, name = (
-            "https" if access.tls else "http",
-            f"[{address}]" if ":" in address else address,
-        )
-        log.info("live page at %s://%s:%d/", scheme, name, self._server.server_address[1])
-        if not (access.tls or is_loopback(address)):
-            log.warning("the live page is not encrypted: set cert_file and key_file in [web]")
+        self._serve(settings, Access(settings))
+
+    def reconfigure(self, settings: WebConfig) -> bool:
+        """The old page goes only once the new one is certain."""
+        access, old, before = Access(settings), self._server, self._settings
+        if (settings.host, settings.port) == (before.host, before.port):
+            old.access, self._settings = access, settings
+            self._log_address()
+        elif settings.port == before.port and _is_ours(settings.host):
+            _stop(old)  # it may be in its successor's way
+            try:
+                self._serve(settings, access)
+            except UserError:
+                self._serve(before, old.access)
+                raise
+        else:
+            self._serve(settings, access)
+            _stop(old)
+        return True
 
     def on_connect(self) -> None:
         self.on_tick()
@@ -65,8 +69,38 @@ class LivePage(Addon):
         self._server.snapshot = self._snapshot()
 
     def close(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        _stop(self._server)
+
+    def _serve(self, settings: WebConfig, access: Access) -> None:
+        try:
+            self._server = Server(settings.host, settings.port, access, self._snapshot())
+        except (OSError, TypeError) as error:  # TypeError: a host that cannot be encoded
+            raise UserError(
+                f"cannot serve the live page on {settings.host} port {settings.port}: {error}; "
+                "free the port, or set another host or port in [web]"
+            ) from None
+        self._settings = settings
+        threading.Thread(target=self._server.serve_forever, args=[_POLL_S], daemon=True).start()
+        self._log_address()
+
+    def _log_address(self) -> None:
+        scheme, host = "https" if self._server.access.tls else "http", self._settings.host
+        name = f"[{host}]" if ":" in host else host
+        log.info("live page at %s://%s:%d/", scheme, name, self._server.server_address[1])
 
     def _snapshot(self) -> Snapshot:
         return self._snapshots.take(self._host.streams, self._host.health(), read_clocks())
+
+
+def _is_ours(host: str) -> bool:
+    """Whether this machine has that address."""
+    with suppress(OSError, TypeError):
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, 0), family=family).close()
+        return True
+    return False
+
+
+def _stop(server: Server) -> None:
+    server.shutdown()
+    server.server_close()

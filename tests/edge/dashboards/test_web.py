@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.edge.dashboards.support import WEB, WELL, board, edit_config, fetch, page_url, send
-from tests.support.broker import wait_until
+from tests.support.broker import free_port, wait_until
 from tests.support.certificates import make_certificates
 from tests.support.daemon import VITALGATE
 from vitalgate_edge.config.addons import WebConfig
@@ -29,7 +29,7 @@ TOKEN = "correct:horse-battery"
 def locked(tmp_path_factory):
     path = tmp_path_factory.mktemp("token") / "token"
     path.write_text(f"{TOKEN}\n")
-    return Access(WebConfig(host="0.0.0.0", token_file=path))
+    return Access(WebConfig(host="0.0.0.0", token_file=path, allow_plaintext=True))
 
 
 def test_the_page_reads_only_and_only_under_a_loopback_name(broker, gateway_with):
@@ -107,6 +107,7 @@ def test_no_other_login_is_admitted(locked, scheme, credentials):
         ({"host": "0.0.0.0"}, "set token_file or token_env"),
         ({"host": "::"}, "set token_file or token_env"),
         ({"host": "gateway.lan"}, "set token_file or token_env"),
+        ({"host": "0.0.0.0", "token_env": "LONG_TOKEN"}, "allow_plaintext"),
         ({"token_env": "NO_SUCH_TOKEN"}, "NO_SUCH_TOKEN, is not set"),
         ({"token_env": "SHORT_TOKEN"}, "at least 16 characters"),
         ({"token_file": "absent"}, "cannot read"),
@@ -117,6 +118,7 @@ def test_no_other_login_is_admitted(locked, scheme, credentials):
 )
 def test_unsafe_settings_are_refused(settings, cause, monkeypatch, tmp_path):
     monkeypatch.setenv("SHORT_TOKEN", "secret")
+    monkeypatch.setenv("LONG_TOKEN", TOKEN)
     settings = {key: tmp_path / text if "file" in key else text for key, text in settings.items()}
     with pytest.raises(UserError, match=cause):
         Access(WebConfig(**settings))
@@ -128,10 +130,47 @@ def test_check_refuses_a_page_beyond_loopback_with_no_token(gateway_with):
     assert result.returncode == 2 and "set token_file or token_env" in result.stderr
 
 
-def test_a_port_in_use_is_a_clear_error(broker, gateway_with):
-    gateway = gateway_with(f"[web]\nport = {broker.port}").start(online=False)
-    assert gateway.process.wait(30) == 2
-    assert "set another host or port" in gateway.log
+def test_a_busy_port_stops_no_diagnosis_and_is_tried_again(broker, gateway_with):
+    client = broker.client("vitalgate/#")
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        gateway = gateway_with(f"[web]\nport = {other.getsockname()[1]}").start()
+        send(client, "p1", WELL)
+        client.wait_for("vitalgate/g/diagnosis/#")
+        assert "another host or port" in client.heard("vitalgate/g/health")[0]["problems"][0]
+    wait_until(lambda: client.heard("vitalgate/g/health")[-1]["problems"] == [])
+    assert fetch(gateway, "/").status == 200
+
+
+def test_plain_http_beyond_loopback_is_refused_and_diagnosis_goes_on(
+    broker, gateway_with, tmp_path
+):
+    (tmp_path / "token").write_text(TOKEN)
+    client = broker.client("vitalgate/#")
+    gateway = gateway_with(f'{WEB}host = "0.0.0.0"\ntoken_file = "token"').start()
+    send(client, "p1", WELL)
+    client.wait_for("vitalgate/g/diagnosis/#")
+    assert "allow_plaintext" in client.heard("vitalgate/g/health")[0]["problems"][0]
+    assert "live page at" not in gateway.log
+
+
+def test_a_reload_with_a_mistake_keeps_the_old_page(broker, gateway_with):
+    table = f"[web]\nport = {free_port()}\n"
+    gateway = gateway_with(table).start()
+    for mistake, cause in [
+        (f'{table}token_file = "mistyped"\n', "mistyped"),
+        (f"[web]\nport = {broker.port}\n", "cannot serve"),
+    ]:
+        edit_config(gateway, table, table := mistake)
+        wait_until(lambda cause=cause: cause in gateway.log)
+        assert fetch(gateway, "/").status == 200
+    assert "[web] keeps its old settings" in gateway.log
+
+
+def test_a_reload_moves_the_page_to_another_name_for_its_own_port(gateway_with):
+    gateway = gateway_with(f"[web]\nport = {free_port()}\n").start()
+    edit_config(gateway, "[web]", '[web]\nhost = "localhost"')
+    wait_until(lambda: "localhost" in page_url(gateway))
+    assert fetch(gateway, "/").status == 200
 
 
 def test_a_reload_turns_on_tls_and_turns_the_page_off(gateway_with, tmp_path):
