@@ -24,7 +24,7 @@ _POLL_S = 0.2
 
 class LivePage(Addon):
     def __init__(self, host: Host, settings: WebConfig) -> None:
-        self._host = host
+        self._host, self._settings = host, settings
         self._snapshots = Snapshots()
         self._serve(settings, Access(settings))
 
