@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
+from tests.support.core import Core
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.decision import STATUSES
@@ -132,3 +133,17 @@ def test_rows_as_sparse_as_the_training_rows_are_answered(clinic, tmp_path):
     answers = Model.load(tmp_path / "m.onnx").diagnose(load(frame, DataOptions(), card).x)
     assert "poor_signal" not in {STATUSES[index] for index in answers.status_index}
     json.dumps(card.performance, allow_nan=False)
+
+
+def test_predict_and_the_gateway_match_the_same_categories(clinic, tmp_path, vitalgate):
+    frame = clinic()[["pulse", "ward", "label"]]
+    frame["ward"] = frame.ward.map({"east": "pos", "north": "1", "west": "caf\u00e9"})
+    train(frame, model := tmp_path / "m.onnx", settings={"trees": 5, "folds": 2})
+    wards = ["pos.", "1.0", "cafe\u0301", "other"]
+    (table := tmp_path / "new.csv").write_text("pulse,ward\n" + "".join(f"60,{w}\n" for w in wards))
+    offline = [
+        line.split(",")[0] for line in vitalgate("predict", model, table)[1].splitlines()[1:]
+    ]
+    core = Core(model.read_bytes()).send_all({"pulse": 60, "ward": ward} for ward in wards)
+    assert core.statuses == offline
+    assert [status == "unfamiliar" for status in offline] == [False, False, False, True]
