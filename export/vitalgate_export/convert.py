@@ -13,7 +13,8 @@ from vitalgate_export.graph import ML_DOMAIN, OLD_ML_OPSET, OPSET, Tensor
 Converter = TypeVar("Converter", bound=Callable[[Any, Tensor], Tensor])
 Table = dict[str, Callable[[Any, Tensor], Tensor]]
 
-# By the name of the scikit-learn class, so that converting one imports none of the others.
+_LIBRARIES = ("sklearn.", "xgboost.", "lightgbm.")
+# By the name of the class, so that converting one imports none of the others.
 _OUTPUTS: Table = {}
 _DECISIONS: Table = {}
 
@@ -47,7 +48,7 @@ def convert_decision(classifier: Any, x: Tensor) -> Tensor:
 
 def _find(table: Table, estimator: Any) -> Callable[[Any, Tensor], Tensor] | None:
     importlib.import_module("vitalgate_export.converters")  # fills the tables, and imports us
-    known = (kind for kind in type(estimator).__mro__ if kind.__module__.startswith("sklearn."))
+    known = (kind for kind in type(estimator).__mro__ if kind.__module__.startswith(_LIBRARIES))
     return next((table[kind.__name__] for kind in known if kind.__name__ in table), None)
 
 

@@ -45,8 +45,9 @@ class Graph:
     def __init__(self, shape: Sequence[int]) -> None:
         self.shape = tuple(shape)
         self.x = Tensor(self, "x", np.dtype(np.float32))
-        self.holds_training_rows = False
-        """A converter sets this when it stores patients' rows, such as support vectors."""
+        self.holds_training_rows: bool | None = False
+        """A converter sets this when it stores patients' rows, such as support vectors.
+        None where a part was converted by others, and may hold anything."""
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._names = (f"t{number}" for number in itertools.count())
@@ -75,6 +76,7 @@ class Graph:
 
     def inline(self, model: onnx.ModelProto, x: Tensor | Sequence[Tensor], output: str) -> Tensor:
         """Feed the inputs of a graph that another exporter made, and return its `output`."""
+        self.holds_training_rows = self.holds_training_rows or None
         graph = onnx.compose.add_prefix_graph(model.graph, prefix := f"{next(self._names)}_")
         (end,) = (value for value in graph.output if value.name == prefix + output)
         for entry, fed in zip(entries(graph), [x] if isinstance(x, Tensor) else x, strict=True):

@@ -57,10 +57,6 @@ class Tree:
             nodes["value"][:, None],
         )
 
-    def mapped(self, matrix: Array) -> Self:
-        """The tree that gives `values @ matrix`: weighted, or moved to other outputs."""
-        return replace(self, values=self.values @ matrix)
-
 
 def sum_trees(x: Tensor, trees: Sequence[Tree], weights: Sequence[float] | None = None) -> Tensor:
     """[rows, outputs] in float64: the weighted sum of the trees' values.
@@ -81,6 +77,12 @@ def sum_trees(x: Tensor, trees: Sequence[Tree], weights: Sequence[float] | None 
     reached = _ensemble(x, trees, targets, rows, len(trees)).cast(np.int64)
     found = x.like(table).op("Gather", reached, axis=0)
     return (x.like(np.ones(len(trees))) @ found).cast(np.float64)
+
+
+def sum_boosted(x: Tensor, trees: Sequence[Tree], placing: Array) -> Tensor:
+    """`placing` is [trees, outputs]: how much of each tree's one value goes to each output."""
+    pairs = zip(trees, placing, strict=True)
+    return sum_trees(x, [replace(tree, values=tree.values * row) for tree, row in pairs])
 
 
 def average_forests(x: Tensor, forests: Sequence[Any], weights: Sequence[float]) -> Tensor:

@@ -110,7 +110,8 @@ def test_the_graph_answers_as_scikit_learn_does_on_new_rows(name, n_classes):
     found = run(graph, convert(model, graph.x), x)
     np.testing.assert_allclose(found, model.predict_proba(x), atol=3e-6)
     keeps_support_vectors = "SVC" in repr(model) and "inear" not in repr(model)
-    assert graph.holds_training_rows == (keeps_support_vectors or name == "neighbours")
+    holds_rows = None if name == "skl2onnx" else keeps_support_vectors or name == "neighbours"
+    assert graph.holds_training_rows == holds_rows
 
 
 def test_a_threshold_between_neighbouring_floats_still_parts_them():

@@ -151,6 +151,10 @@ def read_card(text: str | bytes) -> Card:
             raise UserError(
                 f"it has format {version}, and this vitalgate reads 1 to {FORMAT}: upgrade"
             )
-        return msgspec.json.decode(text, type=Card)
+        card = msgspec.json.decode(text, type=Card)
+        if version == 1 and card.method.startswith("scikit-learn") and not card.holds_training_rows:
+            # Format 1 says false even of a part that skl2onnx converted, which may hold rows.
+            return msgspec.structs.replace(card, holds_training_rows=None)
+        return card
     except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
         raise UserError(f"its card is not valid: {error}") from None

@@ -1,4 +1,4 @@
-"""Users' own models behind one interface: scikit-learn, torch and ONNX."""
+"""Users' own models behind one interface: scikit-learn and its kin, torch and ONNX."""
 
 import os
 import sys
@@ -11,6 +11,7 @@ import onnx
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input
+from vitalgate_export.adapters.boosters import as_classifier
 from vitalgate_export.adapters.saved import read_model
 from vitalgate_export.graph import Tensor
 
@@ -21,9 +22,11 @@ class Adapter(Protocol):
     name: str
     columns: list[str] | None
     """The names of the columns that the model reads, where it knows them."""
+    text_columns: Sequence[str]
+    """Those that it is known to take as text, even where they are written in digits."""
     classes: list[str] | None
     transparent: bool
-    """Our converters see all that it holds, and it gives probabilities, never logits."""
+    """It gives probabilities, never logits, and refuses a gap that it cannot take."""
 
     def answer(self, x: Array, inputs: Sequence[Input]) -> Array:
         """What the model itself gives, in its own library, for values at their full precision."""
@@ -45,7 +48,7 @@ def adapt(model: Any, allow_pickle: bool) -> Adapter:
         return TorchAdapter(model)
     if isinstance(model, dict):
         raise UserError("this is a dict, such as a state_dict; give the whole module or pipeline")
-    if not hasattr(model, "predict_proba"):
+    if not hasattr(model := as_classifier(model), "predict_proba"):
         raise UserError(
             f"this {type(model).__name__} has no predict_proba; give a fitted scikit-learn "
             "classifier that has (CalibratedClassifierCV adds it), a torch module or an ONNX model"

@@ -1,6 +1,7 @@
 """An ONNX model with one input, or with an input for each column as skl2onnx makes from a frame."""
 
 import copy
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,6 +16,8 @@ from vitalgate_edge.model.card import METADATA_KEY, Input
 from vitalgate_edge.model.runtime import open_session, run_in_batches
 from vitalgate_export.graph import OPSET, Tensor, dtype_of, entries
 
+_NAMES_A_LABEL = re.compile("label|class|pred", re.IGNORECASE)
+
 
 class OnnxAdapter:
     name = "ONNX model"
@@ -28,6 +31,8 @@ class OnnxAdapter:
         graph = self._model.graph
         self._entries = entries(graph)
         self.columns = [entry.name for entry in self._entries] if len(self._entries) > 1 else None
+        texts = (entry.name for entry in self._entries if dtype_of(entry).kind == "O")
+        self.text_columns: Sequence[str] = list(texts) if self.columns else ()
         self.classes = _stated_classes(graph)
         _unzip(graph)
         _allow_unknown_categories(graph)
@@ -37,11 +42,30 @@ class OnnxAdapter:
         self._output = next((name for name in numeric if "prob" in name.lower()), numeric[0])
 
     def answer(self, x: Array, inputs: Sequence[Input]) -> Array:
+        answers = self._run(self._output, x, inputs)
+        if self.classes and answers[0].size not in (1, len(self.classes)):
+            raise UserError(f"it has {len(self.classes)} classes, and {answers[0].size} scores")
+        return answers
+
+    def own_choices(self, x: Array, inputs: Sequence[Input], n_classes: int) -> Array | None:
+        """Each row's class by the file's label output, as an index; None where that is unknown."""
+        outputs = [value.name for value in self._model.graph.output if not _is_float(value)]
+        if not (name := next(filter(_NAMES_A_LABEL.search, outputs), None)):
+            return None
+        labels, rows = np.unique(self._run(name, x, inputs), return_inverse=True)
+        texts = [str(label) for label in labels]
+        if rows.size != len(x):
+            return None
+        if self.classes and set(texts) <= set(self.classes):
+            return np.array([self.classes.index(text) for text in texts])[rows.ravel()]
+        return rows.ravel() if len(labels) == n_classes else None  # exporters sort their classes
+
+    def _run(self, output: str, x: Array, inputs: Sequence[Input]) -> Array:
         session = open_session(self._model.SerializeToString())
         # An exporter may have fixed the batch at the one row of its example.
         parts = np.split(x, len(x) if session.get_inputs()[0].shape[:1] == [1] else 1)
         feed = partial(self._feed, inputs)
-        return np.concatenate([run_in_batches(session, [self._output], p, feed)[0] for p in parts])
+        return np.concatenate([run_in_batches(session, [output], p, feed)[0] for p in parts])
 
     def _feed(self, inputs: Sequence[Input], x: Array) -> dict[str, Array]:
         feeds = [x]

@@ -7,6 +7,7 @@ import onnx
 from onnx.external_data_helper import load_external_data_for_tensor
 
 from vitalgate_edge.errors import UserError
+from vitalgate_export.adapters.boosters import is_saved_booster, read_booster
 
 # Plain data that skops does not list as safe, though ordinary pipelines hold it.
 _HARMLESS_TYPES = ("numpy.dtype",)
@@ -16,17 +17,21 @@ def read_model(path: Path, allow_pickle: bool) -> Any:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise UserError(f"cannot read the model {path}: there is no such file")
-    if suffix not in (".onnx", ".skops") and not allow_pickle:
-        raise UserError(
-            f"{path} is not an .onnx or .skops file, so it is taken for a pickle, which can run "
-            "any code when it is read; if you trust it, add --allow-pickle"
-        )
     try:
+        with path.open("rb") as file:
+            if is_saved_booster(file.read(100)):
+                return read_booster(path.read_bytes())
+        if suffix not in (".onnx", ".skops") and not allow_pickle:
+            raise UserError(
+                "it is not .onnx, .skops or from XGBoost's or LightGBM's save_model, so it is "
+                "taken for a pickle, which can run any code; if you trust it, add --allow-pickle"
+            )
         if suffix == ".onnx":
             return _read_onnx(path)
         return _read_skops(path, allow_pickle) if suffix == ".skops" else _unpickle(path, suffix)
     except Exception as error:  # a pickle can raise anything
-        raise UserError(f"cannot read the model {path}: {error}") from error
+        reason = str(error).partition("\nStack trace")[0]
+        raise UserError(f"cannot read the model {path}: {reason}") from error
 
 
 def _read_onnx(path: Path) -> onnx.ModelProto:

@@ -12,6 +12,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input
 from vitalgate_edge.model.categories import Categories
+from vitalgate_export.adapters.boosters import library_of, native_categories
 from vitalgate_export.convert import convert
 from vitalgate_export.converters.categories import as_numbers
 from vitalgate_export.graph import Tensor
@@ -26,12 +27,16 @@ class ScikitAdapter:
         if not hasattr(model, "classes_"):
             raise UserError("the model is not fitted; call its `fit` first")
         self._model = model
-        self.name = f"scikit-learn {type(_step(model, -1)).__name__}"
+        last = _step(model, -1)
+        self.name = library_of(last) or f"scikit-learn {type(last).__name__}"
         self.classes: list[str] | None = [_class_name(label) for label in model.classes_]
         self._names = getattr(model, "feature_names_in_", None)
         self._read = None if self._names is None else _columns_read(model)
         self.columns = None if self._names is None else list(self._names[self._read])
-        self._known_texts = set(_texts_in(model, "categories_"))
+        self._native = {last.feature_names_in_[i]: v for i, v in native_categories(last).items()}
+        texts = {name: known for name, known in self._native.items() if str in map(type, known)}
+        self.text_columns: Sequence[str] = [name for name in self.columns or () if name in texts]
+        self._known_texts = set(_texts_in(model, "categories_")).union(*texts.values())
         if "?" in self._known_texts - set(_texts_in(model, "statistics_")):
             raise UserError(
                 "the model takes '?' for a category, and vitalgate for a missing value; "
@@ -52,6 +57,9 @@ class ScikitAdapter:
         if self._names is None:
             return np.asarray(self._model.predict_proba(frame.to_numpy()))
         named = frame.set_axis(self.columns, axis=1).reindex(columns=self._names, fill_value=0)
+        for name in self._native.keys() & set(named.columns):
+            known = self._native[name]
+            named[name] = pd.Categorical(named[name], [*known, *{*named[name].dropna()} - {*known}])
         return np.asarray(self._model.predict_proba(named))
 
     def to_graph(self, x: Tensor, inputs: Sequence[Input]) -> Tensor:

@@ -16,6 +16,7 @@ _ROWS_AT_ONCE = 256
 
 class TorchAdapter:
     columns: list[str] | None = None
+    text_columns: Sequence[str] = ()
     classes: list[str] | None = None
     transparent = False
 
@@ -34,4 +35,5 @@ class TorchAdapter:
             )
 
     def to_graph(self, x: Tensor, inputs: Sequence[Input]) -> Tensor:
+        x.graph.holds_training_rows = None  # a weight or a buffer may be a patient's row
         return convert_module(self._module, x, x.graph.shape)

@@ -10,7 +10,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_export.convert import convert_decision, converts
 from vitalgate_export.converters.linear import softmax_of
 from vitalgate_export.graph import Tensor
-from vitalgate_export.trees import Tree, average_forests, sum_trees
+from vitalgate_export.trees import Tree, average_forests, sum_boosted, sum_trees
 
 
 @converts("DecisionTreeClassifier", "ForestClassifier")
@@ -20,9 +20,8 @@ def _forest(forest: Any, x: Tensor) -> Tensor:
 
 def _boost(x: Tensor, rounds: list[list[Tree]], rate: float, start: Array) -> Tensor:
     """Each round has a tree for each output."""
-    outputs = rate * np.eye(len(start))
-    trees = [tree.mapped(outputs[[i]]) for trees in rounds for i, tree in enumerate(trees)]
-    return sum_trees(x, trees).linear(np.eye(len(start)), start)
+    trees, outputs = [tree for trees in rounds for tree in trees], np.eye(len(start))
+    return sum_boosted(x, trees, np.tile(rate * outputs, (len(rounds), 1))).linear(outputs, start)
 
 
 @converts("GradientBoostingClassifier", decision=True)

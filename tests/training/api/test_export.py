@@ -1,5 +1,6 @@
 import pickle
 
+import msgspec
 import numpy as np
 import onnx
 import pandas as pd
@@ -11,17 +12,21 @@ from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.svm import SVC
 from torch import nn
 
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
+from vitalgate_edge.model.card import Input, read_card
 from vitalgate_edge.model.decision import STATUSES
 from vitalgate_export.graph import Graph
 from vitalgate_training import export
 from vitalgate_training.datasets.loading import load_for_model
+from vitalgate_training.fleet.pushing import read_model
 
 NUMBERS = ["pulse", "noise"]
 
@@ -201,3 +206,58 @@ def test_onnx_weights_are_read_from_their_own_side_file_only(clinic, out, tmp_pa
                 export(theirs, clinic()[NUMBERS], out)
         else:
             assert export(theirs, clinic()[NUMBERS], out).classes == ("0", "1")
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+def test_margins_that_contradict_the_files_own_labels_are_refused(zipmap, clinic, out):
+    frame = clinic()
+    x, options = frame[NUMBERS].to_numpy(np.float32), {"zipmap": zipmap}
+    with pytest.warns(FutureWarning):
+        theirs = skl2onnx.to_onnx(SVC().fit(x, frame.label), x[:1], options=options)
+    for unlabelled in (x, x[x[:, 0] < 70]):  # the second has one label throughout
+        with pytest.raises(UserError, match="contradict its own labels"):
+            export(theirs, unlabelled, out)
+    assert not out.exists()
+
+
+def test_a_label_that_is_not_always_the_likeliest_class_is_no_contradiction(clinic, out):
+    frame = clinic((180, 20))
+    x = frame[NUMBERS].to_numpy(np.float32)
+    with pytest.warns(FutureWarning):
+        model = SVC(probability=True, class_weight="balanced", random_state=0).fit(x, frame.label)
+        theirs = skl2onnx.to_onnx(model, x[:1])
+    assert np.mean(model.classes_[model.predict_proba(x).argmax(1)] != model.predict(x)) > 0.1
+    assert export(theirs, x, out).classes == ("flu", "healthy")
+
+
+@pytest.mark.parametrize("sizes", [(60, 40), (60, 40, 30)])
+def test_a_model_that_is_clearly_worse_than_chance_is_not_written(sizes, clinic, out):
+    frame = clinic(sizes)
+    grades = frame.label.map({"healthy": 0, "flu": 1, "cold": 2})
+    model = LogisticRegression(max_iter=1000).fit(frame[NUMBERS], grades)
+    names = ["healthy", "flu", "cold"][: len(sizes)]
+    with pytest.raises(UserError, match="worse than chance"):
+        export(model, frame, out, classes=names[::-1])
+    assert not out.exists()
+    unrelated = frame.assign(label=np.random.default_rng(0).permutation(frame.label))
+    assert export(model, unrelated, out, classes=names)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_push_does_not_trust_what_others_converted(clinic, out):
+    frame = clinic()
+    model = OneVsRestClassifier(SVC(probability=True)).fit(frame[NUMBERS], frame.label)
+    assert export(model, frame, out).holds_training_rows is None
+    with pytest.raises(UserError, match="--allow-training-rows"):
+        read_model(out, may_hold_rows=False)
+    assert export(nn.Sequential(nn.Linear(2, 2)), frame[NUMBERS], out).holds_training_rows is None
+
+
+def test_a_first_format_export_may_have_wrongly_denied_holding_rows(card_for):
+    def read(method, version):
+        stated = {"method": method, "format": version, "holds_training_rows": False}
+        card = msgspec.structs.replace(card_for([Input("x")]), **stated)
+        return read_card(msgspec.json.encode(card)).holds_training_rows
+
+    assert read("scikit-learn OneVsRestClassifier", 1) is None
+    assert read("scikit-learn LogisticRegression", 2) is read("auto", 1) is False

@@ -18,9 +18,10 @@ def announce(card: Card, path: Path) -> None:
         shown = ("auroc", "balanced_accuracy", "log_loss")
         figures = (f"{TITLES[name]} {number(scores[name])}" for name in shown)
         print(f"{scores['validation'].capitalize()}: {', '.join(figures)}")
-    if card.holds_training_rows:
+    if card.holds_training_rows is not False:
+        holds = "holds" if card.holds_training_rows else "has parts made elsewhere, and may hold"
         print(
-            "This file holds training rows, such as support vectors: share it only as you would "
-            "share the patients' data.",
+            f"This file {holds} training rows, such as support vectors: share it only as you "
+            "would share the patients' data.",
             file=sys.stderr,
         )

@@ -14,10 +14,12 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Card, Decision
 from vitalgate_export.adapters import Adapter, adapt
+from vitalgate_export.adapters.onnx_graph import OnnxAdapter
 from vitalgate_export.adapters.outputs import Outputs
 from vitalgate_export.graph import Graph
 from vitalgate_export.writing import check_writable, finish, write_model
 from vitalgate_training.api.examples import example_rows
+from vitalgate_training.api.plausibility import check_not_below_chance, check_own_labels
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.loading import DataOptions
 from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
@@ -49,8 +51,9 @@ def export(
 ) -> Card:
     """Wrap a model, prove the graph on `data`, write it, and return its card.
 
-    `model` is a scikit-learn classifier, a torch module, an ONNX model, or the path of one. `data`
-    is a path, a frame, an array or a `Dataset`. The rest are the options of `vitalgate export`.
+    `model` is a classifier of scikit-learn, XGBoost or LightGBM, a torch module, an ONNX model, or
+    the path of one. `data` is a path, a frame, an array or a `Dataset`. The rest are the options of
+    `vitalgate export`.
     """
     options = DataOptions(**data_options)
     aims = Aims(options.detect, min_sensitivity, coverage)
@@ -62,15 +65,24 @@ def export(
     check_writable(Path(output), sources=[model, data])
     adapter = adapt(model, allow_pickle)
     # The model's classes are fixed, so --detect only names the one that alarms.
-    dataset = example_rows(data, adapter.columns, replace(options, detect=None))
+    options = replace(
+        options, detect=None, categorical=[*options.categorical, *adapter.text_columns]
+    )
+    dataset = example_rows(data, adapter.columns, options)
     dataset = labelled_rows(dataset) if held_out else dataset
     answers = _answers(adapter, dataset.x, dataset)
     dataset = replace(dataset, x=dataset.x.astype(np.float32))
     form = Outputs.judged(answers, "probabilities" if adapter.transparent else outputs)
     unsorted = form.probabilities(answers)
+    if isinstance(adapter, OnnxAdapter):
+        chosen = adapter.own_choices(dataset.x, dataset.inputs, form.n_classes)
+        if chosen is not None:
+            check_own_labels(unsorted, chosen)
     names = _class_names(classes, adapter.classes, dataset.labels, unsorted)
     order = np.argsort(names)
     probabilities, names = unsorted[:, order], sorted(names)
+    if dataset.labels is not None:
+        check_not_below_chance(probabilities, dataset.labels, names)
 
     aims = replace(aims, detect=class_named(aims.detect, names))
     rule, performance = _rule(dataset, probabilities, names, aims, held_out)
@@ -85,7 +97,7 @@ def export(
         window=dataset.window,
         decision=msgspec.structs.replace(rule, max_missing=_max_missing(adapter, dataset)),
         method=adapter.name,
-        holds_training_rows=graph.holds_training_rows if adapter.transparent else None,
+        holds_training_rows=graph.holds_training_rows,
         performance=performance,
     )
     novelty = familiarity.novelty(dataset.x)

@@ -9,13 +9,14 @@ from vitalgate_training.commands._fit_options import add_rule_options, fit_optio
 
 
 def add_parser(subparsers: Subparsers) -> None:
-    summary = "wrap your own scikit-learn, torch or ONNX model as a verified model file"
+    summary = "verify and wrap your own scikit-learn, XGBoost, LightGBM, torch or ONNX model"
     parser = subparsers.add_parser("export", help=summary, description=summary)
     parser.add_argument(
         "model",
         type=Path,
         metavar="MODEL",
-        help=".onnx or .skops; with --allow-pickle also .pkl, .joblib, .pt or .pt2",
+        help=".onnx, .skops, or from XGBoost's or LightGBM's save_model; with --allow-pickle also "
+        ".pkl, .joblib, .pt or .pt2",
     )
     parser.add_argument(
         "data", type=Path, metavar="DATA", help="real rows, to check the file against your model"

@@ -82,7 +82,7 @@ class FittedPipeline:
         novelty = np.abs(departures).max(1)
         return decide(self.card, x, self.probabilities(features), novelty, departures)
 
-    def to_onnx(self, dataset: Dataset) -> tuple[onnx.ModelProto, bool]:
+    def to_onnx(self, dataset: Dataset) -> tuple[onnx.ModelProto, bool | None]:
         """The graph, and whether it holds training rows."""
         graph = Graph(self.card.shape)
         raw = convert(self.classifier, self._features(graph.x, dataset))

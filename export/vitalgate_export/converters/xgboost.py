@@ -1,0 +1,72 @@
+"""XGBoost's classifiers, read from the JSON form of their boosters."""
+
+import json
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from vitalgate_edge.errors import UserError
+from vitalgate_export.convert import converts
+from vitalgate_export.converters.boosters import Columns
+from vitalgate_export.converters.linear import softmax_of
+from vitalgate_export.graph import Tensor
+from vitalgate_export.trees import Tree, sum_boosted
+
+
+def check_objective(name: str) -> None:
+    if name not in ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax"):
+        raise UserError(f"XGBoost's objective {name} gives no probabilities of classes")
+
+
+def categories_of(booster: Any) -> dict[int, list[Any]]:
+    """By column, the pandas categories that it was fitted on. XGBoost keeps them from 3.1."""
+    if "c" not in (booster.feature_types or ()) or not hasattr(booster, "get_categories"):
+        return {}
+    columns = booster.get_categories(export_to_arrow=True).to_arrow()
+    try:
+        return {i: values.to_pylist() for i, (_, values) in enumerate(columns) if values}
+    except UnicodeDecodeError:
+        raise UserError("XGBoost has garbled a category that is not ASCII; rename it") from None
+
+
+@converts("XGBClassifier")
+def _classifier(classifier: Any, x: Tensor) -> Tensor:
+    booster = classifier.get_booster()
+    if hasattr(classifier, "best_iteration"):
+        booster = booster[: classifier.best_iteration + 1]
+    x = x.cast(np.float64)
+    if not np.isnan(classifier.missing):
+        marked = x.cast(np.float32).op("Equal", classifier.missing, dtype=bool)
+        x = x.like(np.nan).where(marked, x)
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    sizes, ensemble = learner["learner_model_param"], learner["gradient_booster"]
+    if ensemble["name"] == "gblinear" or sizes["num_target"] != "1":
+        raise UserError("only XGBoost's trees, with one label for each row, can be exported")
+    check_objective(learner["objective"]["name"])
+    model = ensemble.get("gbtree", ensemble)["model"]  # DART wraps one, and weighs its trees
+    columns = Columns(int(sizes["num_feature"]), categories_of(classifier.get_booster()))
+    trees = [_tree(tree, columns) for tree in model["trees"]]
+    start = np.ravel(json.loads(sizes["base_score"]))
+    n_outputs = max(1, int(sizes["num_class"]))
+    placing = np.eye(n_outputs)[model["tree_info"]] * np.c_[ensemble.get("weight_drop", 1)]
+    scores = sum_boosted(columns.of(x).cast(np.float32), trees, placing)
+    if n_outputs == 1:
+        return softmax_of(scores + logit(start), 2)
+    return (scores + start).op("Softmax", axis=1)
+
+
+def _tree(tree: dict[str, Any], columns: Columns) -> Tree:
+    if int(tree["tree_param"]["size_leaf_vector"]) > 1:
+        raise UserError("XGBoost's multi_output_tree cannot be exported; leave multi_strategy out")
+    # A leaf keeps its value in place of a threshold. A row goes left only if it is below one.
+    values = np.array(tree["split_conditions"], np.float32)
+    feature, threshold = np.array(tree["split_indices"]), np.nextafter(values, -np.inf)
+    sets = (tree[f"categories_{part}"] for part in ("nodes", "segments", "sizes"))
+    for node, first, size in zip(*sets, strict=True):
+        feature[node] = columns.membership(feature[node], tree["categories"][first : first + size])
+        threshold[node] = 0.5
+    left, right, missing_goes_left = (
+        np.array(tree[part]) for part in ("left_children", "right_children", "default_left")
+    )
+    return Tree(left, right, feature, threshold, missing_goes_left, values[:, None])
