@@ -1,5 +1,6 @@
 """Parse a message's bytes into plain dicts and lists, whatever their encoding."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -12,12 +13,16 @@ from vitalgate_edge.errors import Refusal, UserError
 from vitalgate_edge.payloads import senml
 
 MAX_CBOR_DEPTH = 32
+_DECIMAL_FRACTION_TAG = 4
+# What firmware and home automation print where they have no reading.
+_NO_READING = frozenset({"", "none", "null", "unknown", "unavailable"})
+_TEXT_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|-?\bnan\b', re.IGNORECASE | re.DOTALL)
 
 Parser = Callable[[bytes, float], list[Any]]
 """Takes a payload and the time, and gives a document for each device in it."""
 
 
-def refusal_for(error: Exception) -> Refusal:
+def _refusal_for(error: Exception) -> Refusal:
     """msgspec's messages name keys and types, but never quote a value."""
     if isinstance(error, RecursionError):
         return Refusal("the message is nested too deeply")
@@ -35,36 +40,58 @@ def parser_for(mapping: Mapping) -> Parser:
         case "cbor":
             return lambda payload, _: [_cbor(payload)]
         case "senml":
-            return lambda payload, now_s: senml.resolve(_json(payload), now_s)
+            return lambda payload, now_s: senml.resolve(read_json(payload), now_s)
         case "senml-cbor":
             return lambda payload, now_s: senml.resolve(_cbor(payload), now_s)
         case _:
-            return lambda payload, _: [_json(payload)]
+            return lambda payload, _: [read_json(payload)]
 
 
-def _json(payload: bytes) -> Any:
+def read_json(payload: bytes, decode: Callable[[bytes], Any] = msgspec.json.decode) -> Any:
+    """JSON has no NaN, but C and Python print one all the same. It is read as `null`."""
     try:
-        return msgspec.json.decode(payload)
+        try:
+            return decode(payload)
+        except msgspec.DecodeError:
+            return decode(_TEXT_OR_NAN.sub(lambda found: found[1] or b"null", payload))
     except (ValueError, RecursionError) as error:
-        raise refusal_for(error) from None
+        raise _refusal_for(error) from None
+
+
+def as_number(value: float | str | None) -> float:
+    """Many sketches print their numbers as text. Any other text raises `ValueError`."""
+    if value is None or (isinstance(value, str) and value.strip().lower() in _NO_READING):
+        return math.nan
+    return float(value)
 
 
 def _cbor(payload: bytes) -> Any:
     import cbor2
 
     try:
-        return cbor2.loads(payload, max_depth=MAX_CBOR_DEPTH, semantic_decoders=_NoTags())
+        return cbor2.loads(payload, max_depth=MAX_CBOR_DEPTH, semantic_decoders=_TAGS)
     except cbor2.CBORError:
         raise Refusal(
-            f"the message is not plain CBOR: no tags, at most {MAX_CBOR_DEPTH} levels"
+            "the message is not plain CBOR: no tags but decimal fractions, "
+            f"at most {MAX_CBOR_DEPTH} levels"
         ) from None
 
 
-class _NoTags(dict[int, Any]):
-    """Tags can make cbor2 build cycles, huge numbers and regular expressions."""
+def _decimal_fraction(parts: Any, _immutable: bool) -> float:
+    exponent, mantissa = parts
+    if not math.isfinite(number := float(f"{mantissa:d}e{exponent:d}")):
+        raise ValueError("too large")
+    return number
+
+
+class _OnlyTags(dict[int, Any]):
+    """Other tags can make cbor2 build cycles, huge numbers and regular expressions."""
 
     def __missing__(self, tag: int) -> Any:
         raise ValueError(tag)
+
+
+_TAGS = _OnlyTags({_DECIMAL_FRACTION_TAG: _decimal_fraction})
 
 
 def _bare_value(payload: bytes) -> float | str:

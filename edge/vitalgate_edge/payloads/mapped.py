@@ -11,7 +11,7 @@ from vitalgate_edge.config.mapping import Channel, Contact, Mapping, Stamp
 from vitalgate_edge.errors import Refusal, UserError
 from vitalgate_edge.model.card import Input
 from vitalgate_edge.model.categories import Categories
-from vitalgate_edge.payloads.formats import parser_for
+from vitalgate_edge.payloads.formats import as_number, parser_for
 from vitalgate_edge.payloads.paths import KeyPath
 from vitalgate_edge.payloads.stamps import StampReader
 from vitalgate_edge.signal.runs import Run
@@ -154,9 +154,7 @@ class _ChannelReader:
         if self._categories:
             return np.array([self._categories.code(value) for value in found], np.float32)
         try:
-            if str in types:  # many sketches print their numbers
-                found = [None if value is None else float(value) for value in found]
-            values: Array = np.array(found, float)
+            values: Array = np.array(list(map(as_number, found)) if str in types else found, float)
         except (ValueError, OverflowError):
             raise Refusal(f"`{self.path.text}` is not a number") from None
         with np.errstate(all="ignore"):

@@ -15,12 +15,12 @@ from vitalgate_edge.config.mapping import Stamp
 from vitalgate_edge.errors import Refusal
 from vitalgate_edge.model.card import Input
 from vitalgate_edge.model.categories import Categories
-from vitalgate_edge.payloads.formats import refusal_for
+from vitalgate_edge.payloads.formats import as_number, read_json
 from vitalgate_edge.payloads.stamps import EARLIEST_S, LATEST_S, StampReader
 from vitalgate_edge.signal.runs import Run
 
-_Numbers = float | list[float | None] | None
-_Words = str | int | bool | list[str | int | bool | None] | None
+_Numbers = float | str | list[float | str | None] | None
+_Words = str | int | float | bool | list[str | int | float | bool | None] | None
 _Times = float | str | list[float | str] | None
 
 
@@ -30,7 +30,9 @@ class NativeDecoder:
     def __init__(self, inputs: Sequence[Input], clock_key: str | None, rate_hz: float | None):
         self.tracks = [(tuple(range(len(inputs))), rate_hz)]
         self._names = [column.name for column in inputs]
-        self._text = [(i, Categories(c.categories)) for i, c in enumerate(inputs) if c.categories]
+        self._readers = [
+            Categories(c.categories).code if c.categories else as_number for c in inputs
+        ]
         self._stamps = StampReader(Stamp(clock_key or ""))
         keys = {f"x{i}": name for i, name in enumerate(self._names)}
         fields: list[Any] = [
@@ -41,19 +43,20 @@ class NativeDecoder:
         keys["time"] = clock_key or "-" * 300
         body = msgspec.defstruct("Body", [*fields, ("time", _Times, None)], rename=keys, gc=False)
         self._parse = msgspec.json.Decoder(body).decode
+        self._has_categories = any(column.categories for column in inputs)
         self._pack = _packer(len(inputs))
 
     def decode(self, payload: bytes, channel: str | None, now_s: float) -> list[Run]:
         try:
             fields = astuple(self._parse(payload))
-        except (ValueError, RecursionError) as error:
-            raise refusal_for(error) from None
+        except (ValueError, RecursionError):
+            fields = astuple(read_json(payload, self._parse))
         time, values = fields[-1], fields[:-1]
         # Nearly all messages are numbers with none missing. Packing them is the check for that.
         try:
-            if self._text:
-                raise TypeError
-            if type(values[0]) is list:
+            if self._has_categories:
+                count, samples = self._pack_any(values)
+            elif type(values[0]) is list:
                 count = len(values[0])
                 samples = _by_sample(b"".join(starmap(_packer(count), values)), len(values))
             else:
@@ -73,20 +76,22 @@ class NativeDecoder:
 
     def _pack_any(self, values: Sequence[Any]) -> tuple[int, bytes]:
         columns = [value if type(value) is list else [value] for value in values]
-        for index, categories in self._text:
-            columns[index] = [categories.code(value) for value in columns[index]]
-        count, flat = max(map(len, columns)), []
-        for name, value, column in zip(self._names, values, columns, strict=True):
-            if value is None:
-                column = [None] * count
-            elif len(column) != count:
+        count = max(map(len, columns))
+        flat: list[float] = []
+        for name, read, value, column in zip(
+            self._names, self._readers, values, columns, strict=True
+        ):
+            if value is not None and len(column) != count:
                 raise Refusal(f"`{name}` has {len(column)} samples, and another input {count}")
-            flat += column
-        try:
-            packed = _packer(len(flat))(*(math.nan if value is None else value for value in flat))
-        except OverflowError:
-            raise Refusal("a value is too large for float32") from None
-        return count, _by_sample(packed, len(columns))
+            try:
+                flat += [math.nan] * count if value is None else map(read, column)
+            except ValueError:
+                raise Refusal(f"`{name}` is not a number") from None
+        with np.errstate(over="ignore"):
+            packed = np.array(flat, np.float32)
+        if np.isinf(packed).any():
+            raise Refusal("a value is too large for float32")
+        return count, packed.reshape(len(columns), -1).T.tobytes()
 
 
 @lru_cache(64)

@@ -86,8 +86,8 @@ def test_names_that_json_must_escape_work():
     ("body", "cause"),
     [
         (b'{"a": 71.5}', "`b`"),
-        (b'{"a": "71.5", "b": 1}', "$.a"),
-        (b'{"a": NaN, "b": 71.5}', "malformed"),
+        (b'{"a": "71.5 bpm", "b": 1}', "`a` is not a number"),
+        (b'{"a": NaM, "b": 71.5}', "malformed"),
         (b'{"a": 71.5e300, "b": 1}', "too large"),
         (b'{"a": [71.5, 2], "b": [1]}', "`b` has 1"),
         (b'{"a": [71.5, 2], "b": [1, 2], "time": [1767225600]}', "1 times for 2"),
