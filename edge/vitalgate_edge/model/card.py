@@ -13,6 +13,8 @@ NO_LABEL = "unknown"
 UNSEEN_CATEGORY = -1.0
 # Half an hour of two-lead ECG at 500 Hz; a larger window is a mistake or an attack on memory.
 MAX_INPUT_VALUES = 2_000_000
+# The largest share of a window's samples whose loss training simulates.
+MAX_LOST = 0.25
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Sentence = Annotated[str, Meta(min_length=1, max_length=200)]
@@ -34,6 +36,8 @@ class Input(Struct, frozen=True, omit_defaults=True):
     """Set where a value is the time since the previous event: the seconds in one unit of it."""
     may_be_flat: bool = False
     """The channel often stood still for a whole window in training, so that is no fault."""
+    may_rest: bool = False
+    """The channel was often nearly still in training, so it may be flat while another varies."""
     signal: SignalKind | None = None
     """Set where the model finds heartbeats in the channel."""
     min_rate_hz: Positive | None = None
@@ -52,6 +56,9 @@ class Window(Struct, frozen=True):
     max_lost: Share = 0
     """The share of a channel's samples that may be lost, each marked NaN in its place, for which
     the file was tested. With 0, a gap restarts the window."""
+    shortest: Annotated[int, Meta(ge=1)] | None = None
+    """Set where training had recordings shorter than a window: the fewest samples. NaN past this
+    many, in all channels to the window's end, is padding and no loss."""
 
 
 class Decision(Struct, frozen=True):

@@ -61,13 +61,26 @@ def _too_sparse(card: Card, x: Array) -> Array:
     missing = np.isnan(x)
     if not missing.any():
         return np.zeros(x.shape[:-1], bool)
-    return np.asarray((missing.mean(-1) > card.max_missing) | missing.all(-1))
+    share = missing.mean(-1)
+    if card.window and card.window.shortest:
+        length = np.maximum(lengths(x), card.window.shortest)[:, None]
+        share = (missing.sum(-1) - (x.shape[2] - length)) / length
+    return np.asarray((share > card.max_missing) | missing.all(-1))
+
+
+def lengths(windows: Array) -> Array:
+    """[windows]: the samples up to the last that any channel has."""
+    return np.asarray(windows.shape[2] - np.flip(np.isnan(windows).all(1), 1).argmin(1))
 
 
 def _flat(card: Card, x: Array) -> Array:
     """[rows, channels]."""
     flat: Array = np.fmax.reduce(x, 2) == np.fmin.reduce(x, 2)
-    return flat & [not channel.may_be_flat for channel in card.inputs]
+    if not flat.any():
+        return flat
+    may_rest = np.array([channel.may_rest for channel in card.inputs])
+    resting: Array = may_rest & ~flat.all(1, keepdims=True)
+    return flat & ~resting & [not channel.may_be_flat for channel in card.inputs]
 
 
 def decide(

@@ -1,5 +1,6 @@
 """Leave out the windows that a model must not be trained on."""
 
+import math
 from dataclasses import fields, replace
 from typing import Any
 
@@ -13,7 +14,11 @@ from vitalgate_training.console import tell
 from vitalgate_training.datasets import groups
 from vitalgate_training.datasets.dataset import Dataset
 
-_OFTEN_FLAT = 0.05
+_OFTEN = 0.05
+# A channel is nearly still where more than this share of its samples repeat the one before.
+_REPEATS = 0.5
+# A short recording is learnt from if it fills this share of a window.
+_SHORTEST = 0.25
 _VALUES_PER_STEP = 2**20
 
 
@@ -24,13 +29,21 @@ def usable(dataset: Dataset) -> Dataset:
     steps = [x[start : start + step] for start in range(0, total, step)]
     labelled = np.asarray(dataset.labels) != ""
     flat = np.concatenate([np.fmax.reduce(part, 2) == np.fmin.reduce(part, 2) for part in steps])
-    often = flat[labelled].sum(0) >= max(1, _OFTEN_FLAT * labelled.sum())
-    inputs = tuple(
-        msgspec.structs.replace(channel, may_be_flat=bool(may_be_flat))
-        for channel, may_be_flat in zip(dataset.inputs, often, strict=True)
+    still = np.concatenate([(np.diff(part) == 0).mean(2) > _REPEATS for part in steps])
+    often_flat, often_still = (
+        (mask[labelled].sum(0) >= max(1, _OFTEN * labelled.sum())).tolist()
+        for mask in (flat, still)
     )
+    inputs = tuple(
+        msgspec.structs.replace(channel, may_be_flat=may_be_flat, may_rest=may_rest)
+        for channel, may_be_flat, may_rest in zip(
+            dataset.inputs, often_flat, often_still, strict=True
+        )
+    )
+    assert dataset.window is not None
+    window = msgspec.structs.replace(dataset.window, shortest=math.ceil(_SHORTEST * x.shape[2]))
     rule = Decision((1.0, 1.0))
-    card = Card(inputs=inputs, classes=("a", "b"), window=dataset.window, decision=rule, method="")
+    card = Card(inputs=inputs, classes=("a", "b"), window=window, decision=rule, method="")
     poor = labelled & np.concatenate([poor_signals(card, part) for part in steps])
     if (keep := labelled & ~poor).sum() < total:
         reasons = {"have no label": ~labelled, "are flat or mostly missing": poor}

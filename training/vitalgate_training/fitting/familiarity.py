@@ -1,7 +1,7 @@
 """Tell input that is grossly unlike the training data: a wrong unit, sensor or table.
 
 Each input is summed up in a few measures, and each measure gets a fence far outside all that any
-class showed in training. Illness moves a value by a factor of a few, and a wrong unit by hundreds.
+class showed in training: the further, the more widely the measure ranged.
 """
 
 from dataclasses import dataclass
@@ -18,11 +18,11 @@ from vitalgate_export.graph import Graph, Tensor, concat
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.features.moments import TINY, Moments, fill, log, moments
 from vitalgate_training.features.running import run_graph
+from vitalgate_training.features.waveforms import sensor_axes
 
 _FOLDS = 5
 # Fences move out until no class has more than this share of its held-out rows near them.
 _REFUSED = 0.01
-_HEADROOM = 1.4
 _FAR = 1e30
 
 
@@ -34,10 +34,15 @@ class _Margin:
     ranges: float
     trimmed: float = 0.001
     """This share of each class, at each end, may itself be a fault and does not move the fence."""
+    headroom: float = 1.4
+    """How much further a fence moves than the held-out rows ask."""
+    tails: float = 0
+    """A number of times the reach of the outermost values on that side, which is added."""
 
 
 _VALUE = _Margin(0, 1.5)
-_MAGNITUDE = _Margin(np.log(3), 0.3)
+# Tight enough, where a column keeps to a narrow range, to tell pounds from kilograms.
+_MAGNITUDE = _Margin(np.log(1.2), 0.15, headroom=1.05, tails=2)
 _MEAN_MAGNITUDE = _Margin(np.log(4), 0.5)
 _ODDNESS = _Margin(0.5, 0.5)
 # One sensor may be turned, or pressed harder, on a new wearer; all of them together change less.
@@ -45,6 +50,13 @@ _CHANNEL_SIZE = _Margin(np.log(6), 0.1, 0.005)
 _TOTAL_SIZE = _Margin(np.log(2.2), 0.1, 0.005)
 _TEXTURE = _Margin(0.15, 0.15, 0.01)
 _STRANGENESS = _Margin(0.15, 0.3, 0.01)
+_CLIPPED = _Margin(0.04, 1, 0.005)
+_TILT = _Margin(0.4, 0.1, 0.005)
+# A sample this near the highest or the lowest, in standard deviations, is level with it.
+_LEVEL = 1e-3
+# A channel is at rest below this share of its variance when lively.
+_REST = 0.005
+_TAIL_VALUES = 8
 _MOST_KINDS = 16
 _WINDOWS_A_KIND = 25
 
@@ -53,6 +65,8 @@ _SIZE = _UNIT % "larger", _UNIT % "smaller"
 _RANGE = _UNIT % "higher", _UNIT % "lower"
 _SENSOR = "{name} varies {times} %s than in training; check the sensor"
 _SPREAD = _SENSOR % "more", _SENSOR % "less"
+_CLIPPING = "{name} is cut off at its peaks, unlike in training; widen the sensor's range"
+_TURNED = "{name} points another way than in training; check how the sensor is worn"
 _PATTERN = "the signal's pattern is unlike any in training; check the sensor and its place"
 
 
@@ -62,24 +76,34 @@ class _Measure(NamedTuple):
     """[rows, names], with NaN where there is nothing to judge."""
     check: Check
     is_log_size: bool = False
+    has_floor: bool = True
+    """False where a value cannot be too low."""
 
 
 class Familiarity:
-    """`novelty` is the distance from the middle of the fences, with 1 at a fence."""
+    """`novelty` is the distance from the middle of the fences, with 1 at a fence.
 
-    def __init__(self, window: Window | None, inputs: tuple[Input, ...]) -> None:
+    `either_way` says that the model answers alike when an axis of a sensor is reversed.
+    """
+
+    def __init__(
+        self, window: Window | None, inputs: tuple[Input, ...], either_way: bool = False
+    ) -> None:
         self.window = window
         self.inputs = inputs
+        self.either_way = either_way
 
     def fit(self, x: Array, y: Array, groups: Array) -> Self:
-        kind = _Windows if self.window else _Records
-        self._measures = kind(x, self.inputs).measures
+        inputs = self.inputs
+        kind = _Windows(x, inputs, self.either_way) if self.window else _Records(x, inputs)
+        self._measures = kind.measures
         folds = split(y, groups, _FOLDS, 0) if len(np.unique(groups)) > 1 else []
         measures, fences = self._measures(Graph(x.shape[1:]).x), []
         for number, measure in enumerate(measures):
             values = run_graph(partial(self._measure, number), x).astype(float)
             values[~np.isfinite(values)] = np.nan
-            fences.append(_fences(values, y, folds, measure.margin))
+            low, high = _fences(values, y, folds, measure.margin)
+            fences.append([low if measure.has_floor else -high, high])
         low, high = np.hstack(fences)
         # Rounded, so that no patient's value can be worked out from a fence.
         unit = 10 ** np.floor(np.log10((high - low) / 50))
@@ -147,9 +171,15 @@ class _Records:
 class _Windows:
     """The size of each channel, and the texture of the signal, which tells its kind of sensor."""
 
-    def __init__(self, x: Array, inputs: tuple[Input, ...]) -> None:
+    def __init__(self, x: Array, inputs: tuple[Input, ...], either_way: bool) -> None:
         self._samples, self._names = x.shape[2], tuple(channel.name for channel in inputs)
-        textures = run_graph(self._texture, x[:: 1 + len(x) // 2000])
+        self._either_way, self._sensors = either_way, sensor_axes(inputs)
+        self._are_events = any(channel.interval_s for channel in inputs)
+        sample = x[:: 1 + len(x) // 2000]
+        variances = run_graph(lambda x: moments(x, self._samples).variance.reshape(0, -1), sample)
+        lively = np.quantile(np.nan_to_num(variances), 0.9, axis=0)
+        self._rest_variance = _REST * np.exp2(np.log2(lively + TINY).round())[:, None]
+        textures = run_graph(self._texture, sample)
         textures = textures[np.isfinite(textures).all(1)]
         self._directions, self._kinds = np.eye(textures.shape[1]), None
         if count := min(_MOST_KINDS, len(np.unique(textures, axis=0)) // _WINDOWS_A_KIND):
@@ -172,6 +202,8 @@ class _Windows:
             _Measure(_CHANNEL_SIZE, size, Check(self._names, *_SIZE), is_log_size=True),
             _Measure(_TOTAL_SIZE, total.op("Log") * 0.5, Check(("the signal",), *_SIZE), True),
             _Measure(_CHANNEL_SIZE, spread, Check(self._names, *_SPREAD), is_log_size=True),
+            *self._clipping(signal),
+            *self._tilt(signal),
             _Measure(
                 _TEXTURE,
                 texture @ self._directions,
@@ -187,11 +219,35 @@ class _Windows:
             )
         return measures
 
+    def _clipping(self, signal: Moments) -> list[_Measure]:
+        """The share of each channel's samples that are level with its highest, and its lowest."""
+        if self._are_events:
+            return []
+        z = signal.standardised
+        level = z > z.reduce("Max") - _LEVEL, z < z.reduce("Min") + _LEVEL
+        counts = concat([side.cast(np.float32).reduce("Sum") for side in level], 2)
+        # At rest, a sensor has few values to choose from, and many samples are level by chance.
+        activity = signal.variance / (signal.variance + self._rest_variance)
+        shares = (counts - 1) * activity * (1 / self._samples)
+        names = tuple(name for name in self._names for _ in level)
+        check = Check(names, _CLIPPING, poor_signal=True)
+        return [_Measure(_CLIPPED, shares.reshape(0, -1), check, has_floor=False)]
+
+    def _tilt(self, signal: Moments) -> list[_Measure]:
+        """The share of gravity along each axis of a sensor, where the model goes by direction."""
+        axes = np.flatnonzero(self._sensors.sum(1) > 1)
+        if self._either_way or not len(axes):
+            return []
+        size = (signal.mean.like(self._sensors) @ signal.mean_square).op("Sqrt")
+        tilt = (signal.mean / size).reshape(0, -1).take(axes)
+        return [_Measure(_TILT, tilt, Check(tuple(self._names[i] for i in axes), _TURNED))]
+
     def _texture(self, x: Tensor) -> Tensor:
         """The mean over the channels, of measures that the feature bank mostly has anyway."""
         signal = moments(x, self._samples)
         _, size, power, _ = signal.step_moments
         offset = signal.mean / signal.mean_square.op("Sqrt")
+        offset = offset.op("Abs") if self._either_way else offset
         parts = concat([log(size, 1e-4), log(power, 1e-8) * 0.5, offset], 2)
         return (parts + _unless_flat(signal)).reduce("Mean", 1, keepdims=False)
 
@@ -206,16 +262,16 @@ def _fences(values: Array, y: Array, folds: list[tuple[Array, Array]], margin: _
     beyond = np.zeros(len(values))
     for train, test in folds:
         low, high, step = _ranges(values[train], y[train], margin)
-        excess = np.fmax(low - values[test], values[test] - high) / step
+        excess = np.fmax((low - values[test]) / step[0], (values[test] - high) / step[1])
         beyond[test] = np.nan_to_num(excess).max(1)
     needed = max(np.quantile(beyond[y == label], 1 - _REFUSED) for label in np.unique(y))
     low, high, step = _ranges(values, y, margin)
-    step *= max(1, _HEADROOM * needed)
-    return np.array([low - step, high + step])
+    step *= max(1, margin.headroom * needed)
+    return np.array([low - step[0], high + step[1]])
 
 
 def _ranges(values: Array, y: Array, margin: _Margin) -> tuple[Array, Array, Array]:
-    """Each measure's lowest and highest in any class, and its margin; NaN where none is known."""
+    """Each measure's lowest and highest in any class, and its two margins; NaN if unknown."""
     low, high = np.full((2, values.shape[1]), np.nan)
     columns = np.arange(values.shape[1])
     for label in np.unique(y):
@@ -226,4 +282,21 @@ def _ranges(values: Array, y: Array, margin: _Margin) -> tuple[Array, Array, Arr
         high = np.fmax(high, ordered[known - 1 - trimmed, columns])
     step = margin.fixed + margin.ranges * (high - low)
     # A column that never varied gives no range to go by, so its own size stands in.
-    return low, high, np.where(step == 0, margin.ranges * np.maximum(np.abs(high), 1), step)
+    step = np.where(step == 0, margin.ranges * np.maximum(np.abs(high), 1), step)
+    if not margin.tails:
+        return low, high, np.array([step, step])
+    kept = np.clip(values, low, high)
+    return low, high, step + margin.tails * np.array([_tail(kept), _tail(-kept)])
+
+
+def _tail(values: Array) -> Array:
+    """For each column, how far its few lowest distinct values lie below the next, on average.
+
+    New values pass the lowest by about that much. One value alone may be a count, and be doubled.
+    """
+    ordered = np.sort(values, axis=0)
+    gaps = np.nan_to_num(np.diff(ordered, axis=0))
+    ranks = np.cumsum(gaps > 0, axis=0)
+    count = np.minimum(ranks.max(0, initial=0), _TAIL_VALUES)
+    total = (gaps * ranks * (ranks <= _TAIL_VALUES)).sum(0)
+    return np.asarray(np.where(count > 0, total / np.maximum(count, 1), np.log(2)))

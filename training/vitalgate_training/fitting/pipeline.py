@@ -23,6 +23,8 @@ from vitalgate_training.features import SignalFeatures
 from vitalgate_training.features.encoding import TableEncoding
 from vitalgate_training.fitting.decision_rule import Aims, fit_rule, max_missing
 from vitalgate_training.fitting.familiarity import Familiarity
+from vitalgate_training.fitting.loss import bearing_loss, over_a_lossy_link
+from vitalgate_training.fitting.orientation import needless_directions
 from vitalgate_training.fitting.parallel import run_all
 from vitalgate_training.methods import SELF_VALIDATING, settings_of
 from vitalgate_training.methods.calibration import Calibration
@@ -71,10 +73,13 @@ class FittedPipeline:
     calibration: Calibration
     familiarity: Familiarity
     kept_inputs: Array
+    hidden: Array
+    """A mask of the features for which the method gets zeros."""
     held_out: HeldOut
 
     def probabilities(self, features: Array) -> Array:
-        return self.calibration.apply(np.asarray(self.classifier.predict_proba(features)))
+        raw = self.classifier.predict_proba(np.where(self.hidden, 0, features))
+        return self.calibration.apply(np.asarray(raw))
 
     def diagnose(self, x: Array, features: Array) -> Answers:
         x = x[:, self.kept_inputs]
@@ -94,9 +99,8 @@ class FittedPipeline:
     def _features(self, x: Tensor, dataset: Dataset) -> Tensor:
         if dataset.window:
             support = getattr(self.classifier, "support_", None)
-            return (
-                SignalFeatures(dataset.window, dataset.inputs).to_graph(x, support).cast(np.float64)
-            )
+            features = SignalFeatures(dataset.window, dataset.inputs).to_graph(x, support)
+            return (features * ~self.hidden if self.hidden.any() else features).cast(np.float64)
         features = TableEncoding(self.card.inputs).to_graph(x).cast(np.float64)
         if len(self.kept_inputs) == len(dataset.inputs):
             return features
@@ -110,21 +114,24 @@ def fit_pipeline(
     """Fit to all of `dataset`, whose encoded rows are `features`."""
     assert dataset.labels is not None
     classes, y = np.unique(dataset.labels, return_inverse=True)
+    hidden = needless_directions(dataset, features, y)
+    features = np.where(hidden, 0, over_a_lossy_link(dataset, features, recipe.seed))
     classifier, held_out = _fit_with_held_out(features, y, dataset.groups, recipe, jobs)
     calibration, rule = held_out.calibrate(classes.tolist(), recipe.aims)
     kept_inputs = _inputs_read(dataset, classifier)
     kept = with_inputs(dataset, kept_inputs)
-    familiarity = Familiarity(kept.window, kept.inputs).fit(kept.x, y, kept.groups)
+    familiarity = Familiarity(kept.window, kept.inputs, either_way=bool(hidden.any()))
+    familiarity.fit(kept.x, y, kept.groups)
     card = Card(
         inputs=kept.inputs,
         classes=tuple(classes.tolist()),
-        window=dataset.window,
+        window=dataset.window and bearing_loss(dataset.window, dataset.x),
         decision=msgspec.structs.replace(rule, max_missing=max_missing(kept.x)),
         checks=familiarity.checks_,
         method=recipe.method,
         settings={**settings_of(recipe.classifier), "seed": recipe.seed},
     )
-    return FittedPipeline(card, classifier, calibration, familiarity, kept_inputs, held_out)
+    return FittedPipeline(card, classifier, calibration, familiarity, kept_inputs, hidden, held_out)
 
 
 def _fit_with_held_out(
