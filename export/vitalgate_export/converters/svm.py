@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,14 @@ _LEAST_PROBABILITY = 1e-7
 _COUPLING_ROUNDS = 12
 
 
-def _pairs(n_classes: int) -> tuple[Array, Array]:
+@cache
+def class_pairs(n_classes: int) -> tuple[Array, Array]:
     """[pairs, classes], twice: which class is the first of each pair, and which the second."""
     first, second = np.array(list(itertools.combinations(range(n_classes), 2))).T
     return np.eye(n_classes)[first], np.eye(n_classes)[second]
 
 
-def _pair_weights(svc: Any) -> Array:
+def pair_weights(svc: Any) -> Array:
     """[support vectors, pairs], unpacked from libsvm's layout."""
     owner = np.repeat(np.arange(len(svc.classes_)), svc.n_support_)
     dual = svc.dual_coef_
@@ -40,7 +42,7 @@ def pair_scores(svc: Any, x: Tensor) -> Tensor:
     For a precomputed kernel, `x` is the kernel against every training row. A callable kernel needs
     a `to_graph(x, support_vectors)`.
     """
-    x, weights = x.cast(np.float64), _pair_weights(svc)
+    x, weights = x.cast(np.float64), pair_weights(svc)
     if svc.kernel == "precomputed":
         return x.take(svc.support_).linear(weights, svc.intercept_)
     if svc.kernel == "linear":
@@ -72,7 +74,7 @@ def _decision(svc: Any, x: Tensor) -> Tensor:
     scores = pair_scores(svc, x)
     if len(svc.classes_) == 2 or svc.decision_function_shape == "ovo":
         return scores
-    first, second = _pairs(len(svc.classes_))
+    first, second = class_pairs(len(svc.classes_))
     votes = (scores < 0).linear(second - first, first.sum(0))
     confidence = scores.linear(first - second)
     return votes + confidence / ((confidence.op("Abs") + 1) * 3)
@@ -94,7 +96,7 @@ def _probabilities(svc: Any, x: Tensor) -> Tensor:
 
 def _couple(wins: Tensor, n_classes: int) -> Tensor:
     """Wu, Lin and Weng's (2004) second method, step for step as libsvm, which stops early."""
-    first, second = _pairs(n_classes)
+    first, second = class_pairs(n_classes)
     losses, identity = 1 - wins, np.eye(n_classes)
     diagonal = (losses * losses) @ first + (wins * wins) @ second
     q = [

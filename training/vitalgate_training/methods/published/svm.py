@@ -1,8 +1,6 @@
 """A support vector machine on a mixture of kernels. LIBSVM solves it; the graph is ours."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from itertools import combinations
 
 import numpy as np
 from sklearn import config_context
@@ -10,6 +8,7 @@ from sklearn.svm import SVC
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
+from vitalgate_export.converters.svm import class_pairs, pair_weights
 from vitalgate_training.methods.arithmetic import Values, clip, exp, log, reveals_rows
 from vitalgate_training.methods.calibration import Calibration
 from vitalgate_training.methods.published.base import Classifier
@@ -31,19 +30,12 @@ MARGIN_LOG_ODDS = 2.0
 MAX_LOG_ODDS = 200.0
 
 
-@cache
-def _pairs(classes: int) -> tuple[Array, Array]:
-    """One-hot [pairs, classes] of each pair's first class and of its second, in LIBSVM's order."""
-    first, second = np.transpose(list(combinations(range(classes), 2)))
-    return np.eye(classes)[first], np.eye(classes)[second]
-
-
 def solve(gram: Array, y: Array, classes: int, penalty: float | Array) -> tuple[Array, Array]:
     """One-against-one weights [rows, pairs] and intercepts: above 0, the first class wins.
 
     Each class may have a penalty of its own.
     """
-    first, second = _pairs(classes)
+    first, second = class_pairs(classes)
     seen = np.bincount(y, minlength=classes) > 0
     # A class that is missing from a fold loses to every other.
     weights, intercepts = np.zeros((len(y), len(first))), (first - second) @ seen
@@ -52,11 +44,8 @@ def solve(gram: Array, y: Array, classes: int, penalty: float | Array) -> tuple[
     with config_context(assume_finite=True, skip_parameter_validation=True):
         svc = SVC(kernel="precomputed").fit(gram, y, np.broadcast_to(penalty, classes)[y])
     sign = -1 if seen.sum() == 2 else 1  # scikit-learn flips LIBSVM's sign for two classes
-    own = np.split(np.arange(len(svc.support_)), np.cumsum(svc.n_support_)[:-1])
     solved = np.flatnonzero((first + second) @ seen == 2)
-    for pair, (i, j) in zip(solved, combinations(range(seen.sum()), 2), strict=True):
-        weights[svc.support_[own[i]], pair] = sign * svc.dual_coef_[j - 1, own[i]]
-        weights[svc.support_[own[j]], pair] = sign * svc.dual_coef_[i, own[j]]
+    weights[np.ix_(svc.support_, solved)] = sign * pair_weights(svc)
     intercepts[solved] = sign * svc.intercept_
     return weights, intercepts
 
@@ -66,7 +55,7 @@ def votes(margins: Values, classes: int) -> Values:
 
     A class's chance is one over one plus the odds against it in each pair of classes.
     """
-    first, second = _pairs(classes)
+    first, second = class_pairs(classes)
     odds = exp(clip(margins * MARGIN_LOG_ODDS, -MAX_LOG_ODDS, MAX_LOG_ODDS))
     scores: Values = -log((1.0 / odds) @ first + odds @ second + 1.0)
     return scores
@@ -81,7 +70,7 @@ def held_out_votes(
     blocks: Iterable[Array], y: Array, folds: Folds, penalty: float | Array
 ) -> Array:
     classes = int(y.max()) + 1
-    margins = np.zeros((len(y), len(_pairs(classes)[0])))
+    margins = np.zeros((len(y), len(class_pairs(classes)[0])))
     for block, (train, test) in zip(blocks, folds, strict=True):
         weights, intercepts = solve(block[: len(train)], y[train], classes, penalty)
         margins[test] = block[len(train) :] @ weights + intercepts
@@ -108,6 +97,8 @@ class KernelSvm(Classifier):
         if len(self.mix) != 3 or not any(self.mix):
             raise UserError("mix needs three weights of 0 or more, not all 0: rbf, linear, poly")
         rng, classes = self._rng(), len(self.classes_)
+        if self.shares is not None and len(self.shares) != classes:
+            raise UserError(f"shares needs a number for each of the {classes} classes")
         rows = thin(y, self.max_rows, rng)
         thinning = np.log(np.bincount(y) / np.bincount(y[rows]))
         x, y = x[rows], y[rows]
