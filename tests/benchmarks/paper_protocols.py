@@ -10,6 +10,8 @@ from scipy.spatial.distance import cdist
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC
 
 from vitalgate_training.methods.published.autoencoders import DeepFeatures
 from vitalgate_training.methods.published.bee_selection import BeeColonySelector
@@ -57,14 +59,16 @@ def sp_dfsaela(table):
 
 
 def dsae_pso(table):
-    """The mean of 5 random splits, of two classes as the paper's measures are."""
+    """The mean of 5 runs, of two classes as the paper's measures are. SPECTF has its own split."""
     x, y = arrays(table)
     if y.max() > 1:
         y = (table["label"] != "normal").to_numpy(int)
-    splits = holdouts({200: 0.5, 267: 80}.get(len(y), 0.7))
+    runs = [(0, *split) for split in holdouts(0.5 if len(y) == 200 else 0.7).split(x, y)]
+    if len(y) == 267:
+        runs = [(seed, *np.split(np.arange(267), [80])) for seed in range(5)]
     honest, leaking = [], []
-    for train, test in splits.split(x, y):
-        model = DsaePso().fit(x[train], y[train])
+    for seed, train, test in runs:
+        model = DsaePso(random_state=seed).fit(x[train], y[train])
         honest.append(model.score(x[test], y[test]))
         # The most that any swarm could reach, were it fitted on the rows that it is scored on.
         standardizer, linear = model.stages_
@@ -80,7 +84,21 @@ def abcfs_svm(table):
     x, y = arrays(table)
     x = pd.DataFrame(x).groupby(y).transform(lambda own: own.fillna(own.mode()[0])).to_numpy()
     chosen = BeeColonySelector(cycles=300).fit_transform(x, y)
-    return {"protocol": accuracy(make_pipeline(Standardizer(), GridSvm()), chosen, y, 10)}
+    return {
+        "protocol": accuracy(make_pipeline(Standardizer(), GridSvm()), chosen, y, 10),
+        "columns chosen by the reported score": _forward_selection(scale(x), y),
+    }
+
+
+def _forward_selection(x, y):
+    """The best 10-fold accuracy met while adding, each time, the column that raises it most."""
+    svm, chosen, best = SVC(C=100, gamma=0.02), [], 0
+    while len(chosen) < min(x.shape[1], 12):
+        left = [column for column in range(x.shape[1]) if column not in chosen]
+        scores = [accuracy(svm, x[:, [*chosen, column]], y, 10) for column in left]
+        chosen.append(left[np.argmax(scores)])
+        best = max(best, *scores)
+    return best
 
 
 def ihegs_dnn(table):
