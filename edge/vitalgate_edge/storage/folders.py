@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,9 +28,15 @@ class _Label(msgspec.Struct):
     """Tells this folder from an earlier one at the same path."""
 
 
+class _Identity(msgspec.Struct):
+    """A label without its format, which changes under a journal that still counts."""
+
+    id: str
+
+
 class _Owner(msgspec.Struct):
     state_dir: str
-    label: _Label
+    label: _Identity
     boot: str
     """The journal's times are on the monotonic clock, which starts again at each boot."""
 
@@ -44,7 +51,9 @@ class Folders:
         with problems.storing("the state folder"):
             self.state.mkdir(0o700, parents=True, exist_ok=True)
             self._lock(self.state)
-            label = self._read_label() or self._write_label()
+            label = self._read_label() or self._write_label(self._id_for_new_label())
+            if label.format < FORMAT:  # so that an older vitalgate does not misread what we write
+                self._write_label(label.id)
             self.state.chmod(0o700)
         with problems.storing("the runtime folder"):
             self._claim_runtime(label)
@@ -55,13 +64,14 @@ class Folders:
 
     def _lock(self, folder: Path) -> None:
         self._locks.append(os.open(folder, os.O_RDONLY))
-        try:
-            fcntl.flock(self._locks[-1], fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(
-                f"another gateway is running on the state in {self.state} (it is locked): "
-                "stop it, or give this one its own state_dir"
-            ) from None
+        for _ in range(10):  # `is_in_use` holds the lock for an instant
+            with suppress(BlockingIOError):
+                return fcntl.flock(self._locks[-1], fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.02)
+        raise UserError(
+            f"another gateway is running on the state in {self.state} (it is locked): "
+            "stop it, or give this one its own state_dir"
+        )
 
     def _read_label(self) -> _Label | None:
         try:
@@ -75,11 +85,14 @@ class Folders:
             )
         return label
 
-    def _write_label(self) -> _Label:
+    def _id_for_new_label(self) -> str:
         """A label that is only damaged gets its old id back, so that its journal still counts."""
-        path, owner = self.state / "format.json", _owner_of(self.runtime)
-        label = _Label(FORMAT, owner.label.id if owner and path.exists() else os.urandom(8).hex())
-        write_atomically(path, msgspec.json.encode(label))
+        owner, is_damaged = _owner_of(self.runtime), (self.state / "format.json").exists()
+        return owner.label.id if owner and is_damaged else os.urandom(8).hex()
+
+    def _write_label(self, identity: str) -> _Label:
+        label = _Label(FORMAT, identity)
+        write_atomically(self.state / "format.json", msgspec.json.encode(label))
         return label
 
     def _claim_runtime(self, label: _Label) -> None:
@@ -89,7 +102,7 @@ class Folders:
             raise UserError(f"{self.runtime} is not private to this user: remove it")
         self._lock(self.runtime)
         boot = _BOOT_ID.read_text() if _BOOT_ID.exists() else ""
-        owner = _Owner(str(self.state), label, boot)
+        owner = _Owner(str(self.state), _Identity(label.id), boot)
         if _owner_of(self.runtime) != owner:
             for leftover in self.runtime.iterdir():
                 leftover.unlink()
@@ -99,6 +112,19 @@ class Folders:
             theirs = _owner_of(other)
             if theirs and theirs.label.id and not os.path.lexists(theirs.state_dir):
                 shutil.rmtree(other, ignore_errors=True)
+
+
+def is_in_use(state: Path) -> bool:
+    """Whether a daemon is running on this state folder."""
+    with suppress(OSError):
+        descriptor = os.open(state, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(descriptor)
+    return False
 
 
 def _owner_of(runtime: Path) -> _Owner | None:

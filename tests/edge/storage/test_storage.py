@@ -209,6 +209,20 @@ def test_a_damaged_label_does_not_cost_the_journal(tmp_path):
     crash(engine)
 
 
+def test_a_folder_of_format_1_is_relabelled_and_its_journal_still_counts(tmp_path):
+    engine = engine_in(tmp_path)
+    engine.receive([Incoming(b"in/p1", b'{"a": 1, "b": 2}')], Now(1000, T0))
+    crash(engine)
+    path, owner = tmp_path / "state" / "format.json", engine.folders.runtime / "owner.json"
+    label = json.loads(path.read_text())
+    path.write_text(json.dumps(old := label | {"format": 1}))
+    owner.write_text(json.dumps(json.loads(owner.read_text()) | {"label": old}))
+    for _ in range(2):
+        crash(engine := engine_in(tmp_path))
+        assert engine.gateway.wearer_count == 1
+        assert json.loads(path.read_text()) == label | {"format": 2}
+
+
 def test_a_new_state_folder_does_not_inherit_the_old_ones_journal(tmp_path):
     engine = engine_in(tmp_path)
     engine.receive([Incoming(b"in/p1", b'{"a": 1, "b": 2}')], Now(1000, T0))
