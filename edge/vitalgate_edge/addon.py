@@ -8,6 +8,7 @@ from vitalgate_edge.core.events import Event
 from vitalgate_edge.messages import Diagnosis, Health, Incoming, Notice, Rejected
 from vitalgate_edge.model import Model
 from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage.requests import Request
 
 
 class WearerView(Protocol):
@@ -80,6 +81,13 @@ class Addon:
 
     def on_models(self) -> None:
         """The config or a model was replaced."""
+
+    def on_request(self, request: Request) -> str | None:
+        """A command's wearer has been discharged, if known. Say what you did, if anything.
+
+        It comes again after a kill, and for as long as any add-on raises or is not running.
+        """
+        return None
 
     def on_tick(self) -> None:
         """Called at least once a second."""

@@ -110,6 +110,8 @@ class Health(Struct, kw_only=True):
     """Messages in."""
     rejected: int
     """Messages that could not be used."""
+    unrouted: int
+    """Messages on a topic that no stream reads."""
     repeats: int
     """Messages dropped because they had come before, or were retained copies."""
     shed: int

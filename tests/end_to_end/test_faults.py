@@ -318,7 +318,7 @@ def test_models_and_config_are_swapped_without_losing_a_sample(tmp_path, broker)
             client.publish("in/s/p1", message)
         for content, cause in [
             (broken, "test vectors"),
-            (toy_model(window=WINDOW, classes="xy"), "classes"),
+            (toy_model(window=WINDOW, classes=("x", "y")), "classes"),
         ]:
             (tmp_path / "s.onnx").write_bytes(content)
             assert health_shows(client, has_problem(cause))["models"] == {

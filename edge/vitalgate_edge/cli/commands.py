@@ -30,6 +30,11 @@ def add_parsers(subparsers: Subparsers) -> None:
     check.add_argument("--offline", action="store_true", help="leave the broker out")
     check.set_defaults(run=_check)
 
+    discharge = subparsers.add_parser("discharge", help="end a wearer's stay")
+    discharge.add_argument("config", type=Path, metavar="CONFIG")
+    discharge.add_argument("device", metavar="DEVICE", help="the `device` in its diagnoses")
+    discharge.set_defaults(run=_discharge)
+
     inspect = subparsers.add_parser("inspect", help="show a model's card and an example message")
     inspect.add_argument("model", type=Path, metavar="MODEL.onnx")
     inspect.add_argument("--json", action="store_true", help="print the whole card as JSON")
@@ -92,6 +97,12 @@ def _check(options: argparse.Namespace) -> None:
         check.explain_payload(options.config, options.payload, options.stream, options.topic)
     else:
         check.check_gateway(options.config, options.offline)
+
+
+def _discharge(options: argparse.Namespace) -> None:
+    from vitalgate_edge.cli.asking import discharge
+
+    discharge(options.config, options.device)
 
 
 def _inspect(options: argparse.Namespace) -> None:

@@ -3,12 +3,14 @@
 import importlib
 import time
 from collections.abc import Callable
+from typing import Any
 
 from paho.mqtt.client import topic_matches_sub
 
 from vitalgate_edge.addon import Addon, Host
 from vitalgate_edge.errors import UserError, internal_error
 from vitalgate_edge.messages import Incoming
+from vitalgate_edge.storage.requests import Request
 
 RETRY_S = 2.0
 # For each table of the config, the module and class of its add-on.
@@ -38,6 +40,15 @@ class Addons:
     def tell(self, news: Callable[[Addon], None]) -> None:
         for table in self._running:
             self._tell_one(table, news)
+
+    def ask(self, request: Request) -> tuple[list[str], list[str]]:
+        """What the add-ons say that they did, and the tables of those that could not."""
+        said: list[str | None] = []
+        owing = [table for table in sorted(self._failed - self._running.keys()) if _acts(table)]
+        for table in self._running:
+            if not self._tell_one(table, lambda addon: said.append(addon.on_request(request))):
+                owing.append(table)
+        return [text for text in said if text], owing
 
     def take_theirs(self, messages: list[Incoming]) -> list[Incoming]:
         """Hand each add-on the messages that it asked for, and return the rest."""
@@ -75,9 +86,7 @@ class Addons:
             self._tell_one(table, lambda addon: addon.close())
             del self._running[table]
         if settings is not None and table not in self._running:
-            module, name = _CLASSES[table]
-            kind = getattr(importlib.import_module(module), name)
-            self._running[table] = kind(self._host, settings)
+            self._running[table] = _kind(table)(self._host, settings)
         self._settings[table] = settings
 
     def _hand_over(self, message: Incoming) -> bool:
@@ -88,8 +97,20 @@ class Addons:
                 return True
         return False
 
-    def _tell_one(self, table: str, news: Callable[[Addon], None]) -> None:
+    def _tell_one(self, table: str, news: Callable[[Addon], None]) -> bool:
         try:
             news(self._running[table])
         except Exception as error:
             self._host.problems.mention(f"[{table}]", f"[{table}] had an {internal_error(error)}")
+            return False
+        return True
+
+
+def _kind(table: str) -> Any:
+    module, name = _CLASSES[table]
+    return getattr(importlib.import_module(module), name)
+
+
+def _acts(table: str) -> bool:
+    """Whether that add-on has any part in a request. A page that is off holds none up."""
+    return _kind(table).on_request is not Addon.on_request

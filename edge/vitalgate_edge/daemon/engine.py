@@ -55,23 +55,36 @@ class Engine:
         self._checkpoint()
         return events
 
-    def close(self) -> None:
-        self.publisher.tend()
+    def discharge(self, name: str, now: Now) -> list[Event]:
+        """No step records this, so it counts only from the `save` that must follow."""
+        events = self.gateway.discharge(name, now)
+        self._post(events)
+        return events
+
+    def save(self) -> None:
+        """Make all that has happened outlast a kill or a power cut."""
         self.publisher.store()
         self.roster.save(self.gateway, time.monotonic())
         self._checkpoint()
+
+    def close(self) -> None:
+        self.publisher.tend()
+        self.save()
         self._journal.close()
         self.folders.close()
 
     def _record(
         self, events: list[Event], now: Now, messages: list[Incoming], ticked: bool = False
     ) -> list[Event]:
-        self.publisher.post([addressed(event) for event in events if isinstance(event, Result)])
-        self.roster.is_changed |= not _CHANGE_ROSTER.isdisjoint(map(type, events))
+        self._post(events)
         self._journal.append(Step(now, messages, ticked, self.publisher.news()))
         if self._journal.wants_checkpoint:
             self._checkpoint()
         return events
+
+    def _post(self, events: list[Event]) -> None:
+        self.publisher.post([addressed(event) for event in events if isinstance(event, Result)])
+        self.roster.is_changed |= not _CHANGE_ROSTER.isdisjoint(map(type, events))
 
     def _checkpoint(self) -> None:
         streams = stored_streams(self.gateway)

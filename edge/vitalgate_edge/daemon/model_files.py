@@ -1,37 +1,62 @@
-"""Load each stream's model, pushed or configured, and notice when its file is replaced."""
+"""Choose each stream's model: pushed, configured or last good. Notice when a file is replaced."""
 
 import logging
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from vitalgate_edge.config import Config
+from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage.last_good import LastGood
 from vitalgate_edge.storage.models import Store, stored_model_problem
 
 log = logging.getLogger("vitalgate")
 
 
-def load_models(config: Config, problems: Problems | None = None) -> dict[str, Model]:
-    """Streams that name the same file share one copy of it. Nothing is written."""
-    load_file = cache(Model.load)
-    return {
-        name: _load_pushed(config, name, problems or Problems()) or load_file(stream.model)
-        for name, stream in config.streams.items()
-    }
+def load_models(
+    config: Config,
+    problems: Problems | None = None,
+    running: Mapping[str, Model] | None = None,
+    only: Iterable[str] | None = None,
+) -> dict[str, Model]:
+    """Nothing is written, and each file is loaded once, however many streams name it.
+
+    A stream whose file is refused gets its last good model: the `running` one, or at a start the
+    one that ran before. Without such a model, that is a `UserError`.
+    """
+    problems, models = problems or Problems(), {}
+    chooser = _Chooser(config, running or {})
+    for stream in config.streams if only is None else only:
+        models[stream] = _load_pushed(config, stream, problems) or chooser.choose(stream)
+    for path in {config.streams[stream].model for stream in models}:
+        if refusals := chooser.refusals.get(path):
+            (stream, cause), *others = refusals
+            who = f"`{stream}` and {len(others)} more keep" if others else f"`{stream}` keeps"
+            text = f"{who} the last good model, {models[stream].digest}: {cause}"
+            problems.report(refused_file_problem(path), text)
+        else:
+            problems.resolve(refused_file_problem(path))
+    for stream, classes in chooser.reclassed.items():
+        problems.mention(f"classes {stream}", f"`{stream}` has new classes: {', '.join(classes)}")
+    return models
 
 
-def load_model(config: Config, stream: str, problems: Problems) -> Model:
-    return _load_pushed(config, stream, problems) or Model.load(config.streams[stream].model)
+def refused_file_problem(path: Path) -> str:
+    """The subject under which a refused file is reported."""
+    return f"model {path}"
 
 
-def forget_overridden(config: Config, models: Mapping[str, Model], problems: Problems) -> None:
-    """Once a newly configured file runs, putting the old one back must not revive a push."""
+def remember_models(config: Config, models: Mapping[str, Model], problems: Problems) -> None:
+    """Store what a restart needs in order to choose these models again."""
+    with problems.storing("a copy of each good model"):
+        LastGood(config).keep(models)
+    # Once a newly configured file runs, putting the old one back must not revive a push.
     for stream, model in models.items():
         store = Store(config, stream)
         with suppress(UserError), problems.storing(f"the record of `{stream}`"):
@@ -40,6 +65,69 @@ def forget_overridden(config: Config, models: Mapping[str, Model], problems: Pro
             if configured and configured != record.configured and configured[:8] == model.digest:
                 detail = f"a new configured file replaced the pushed {record.pushed[0].digest}"
                 store.write(replace(record, pushed=(), result="ready", detail=detail))
+
+
+class _Chooser:
+    """Holds a configured file to the same rules at a start as when it is replaced."""
+
+    def __init__(self, config: Config, running: Mapping[str, Model]) -> None:
+        self._config, self._running, self._last_good = config, running, LastGood(config)
+        self._loaded: dict[Path, Model | UserError] = {}
+        self.refusals: dict[Path, list[tuple[str, UserError]]] = defaultdict(list)
+        self.reclassed: dict[str, tuple[str, ...]] = {}
+        """Streams whose config was changed to fit a model with other classes, and no longer the
+        one before."""
+
+    def choose(self, stream: str) -> Model:
+        path = self._config.streams[stream].model
+        try:
+            self._check(stream, model := self._load(path))
+        except UserError as error:
+            if not (earlier := self._earlier(stream)) or not self._gateway(stream, earlier):
+                raise
+            self.refusals[path].append((stream, error))
+            return earlier
+        return model
+
+    def _check(self, stream: str, model: Model) -> None:
+        successor = Gateway(self._config, {stream: model})
+        if (earlier := self._earlier(stream, model)) and earlier.card.classes != model.card.classes:
+            if before := self._gateway(stream, earlier):
+                successor.check_can_replace(before)
+            elif stream not in self._running:
+                self.reclassed[stream] = model.card.classes
+
+    def _earlier(self, stream: str, new: Model | None = None) -> Model | None:
+        if stream in self._running:
+            return self._running[stream]
+        store = Store(self._config, stream)
+        with suppress(UserError):
+            # A push that no longer stands was running when its configured file was replaced.
+            if (record := store.read()).pushed and not store.standing(record):
+                return store.load(record.pushed[0])
+        digest = self._last_good.digests.get(stream)
+        if new and new.digest == digest:
+            return new
+        with suppress(UserError):
+            if digest and (kept := self._load(self._last_good.path(digest))).digest == digest:
+                return kept
+        return None
+
+    def _gateway(self, stream: str, model: Model) -> Gateway | None:
+        """If the stream's config fits that model."""
+        with suppress(UserError):
+            return Gateway(self._config, {stream: model})
+        return None
+
+    def _load(self, path: Path) -> Model:
+        if path not in self._loaded:
+            try:
+                self._loaded[path] = Model.load(path)
+            except UserError as error:
+                self._loaded[path] = error
+        if isinstance(found := self._loaded[path], UserError):
+            raise found
+        return found
 
 
 def _load_pushed(config: Config, stream: str, problems: Problems) -> Model | None:

@@ -126,6 +126,7 @@ class Reporter:
             connected=self.connected,
             received=self._received,
             rejected=output.rejected,
+            unrouted=output.unrouted,
             repeats=output.repeats,
             shed=output.shed + self._publisher.shed,
             diagnoses=output.diagnoses,

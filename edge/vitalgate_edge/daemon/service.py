@@ -21,11 +21,12 @@ from vitalgate_edge.daemon.engine import Engine
 from vitalgate_edge.daemon.loop import MessageLoop
 from vitalgate_edge.daemon.model_files import (
     ModelWatcher,
-    forget_overridden,
-    load_model,
     load_models,
+    refused_file_problem,
+    remember_models,
 )
 from vitalgate_edge.daemon.reporter import Reporter
+from vitalgate_edge.daemon.requests import Requests
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import Health, Notice
 from vitalgate_edge.model import Model
@@ -77,7 +78,7 @@ class Daemon:
         self._endpoint, self._watcher = Endpoint(config.broker), ModelWatcher(config)
         self.problems = Problems()
         self.engine = Engine(Gateway(config, load_models(config, self.problems)), self.problems)
-        forget_overridden(config, self.models, self.problems)
+        remember_models(config, self.models, self.problems)
         self.publisher = self.engine.publisher
         self._addons = Addons(self)
         self.reporter = Reporter(self.engine, self.problems, self._addons)
@@ -86,6 +87,8 @@ class Daemon:
         self._idle_tick_s = min(_IDLE_TICK_S, systemd.watchdog_period_s())
         self._connect_at_s = self._ticked_s = self._watch_at_s = self._watchdog_at_s = 0.0
         self._follow_addon_tables()
+        self._requests = Requests(self.engine, self.reporter, self._addons, self.problems)
+        self._requests.serve()  # before any input, which may be a device's next wearer's
 
     @property
     def config(self) -> Config:
@@ -128,7 +131,7 @@ class Daemon:
     def replace(self, config: Config, models: Mapping[str, Model], forced: bool = False) -> None:
         """Swap in a config and models between two batches, or raise `UserError` and keep ours."""
         self.reporter.report(self.engine.replace_gateway(config, models, forced), read_clocks())
-        forget_overridden(config, models, self.problems)
+        remember_models(config, models, self.problems)
         log.info("models: %s", ", ".join(f"{name} {m.digest}" for name, m in models.items()))
         self._addons.tell(lambda addon: addon.on_models())
         self.reporter.send_health()
@@ -145,12 +148,15 @@ class Daemon:
                 if getattr(config.gateway, key) != getattr(before.gateway, key):
                     raise UserError(f"a new `{key}` needs a restart")
             endpoint, watcher = Endpoint(config.broker), ModelWatcher(config)
-            self.replace(config, load_models(config, self.problems))
+            self.replace(config, load_models(config, self.problems, self.models))
         except UserError as error:
             self.problems.report("reload", f"the old config and models stay in use: {error}")
             return
         self._endpoint, self._watcher = endpoint, watcher
-        for subject in ("reload", *(f"model {stream}" for stream in before.streams)):
+        gone = {s.model for s in before.streams.values()} - {
+            s.model for s in config.streams.values()
+        }
+        for subject in ("reload", *map(refused_file_problem, gone)):
             self.problems.resolve(subject)
         self._follow_addon_tables()
         same_limit = config.limits.payload_bytes == before.limits.payload_bytes
@@ -191,10 +197,11 @@ class Daemon:
     def _tick(self) -> None:
         if time.monotonic() >= self._watch_at_s:
             self._watch_at_s = time.monotonic() + _WATCH_MODELS_EVERY_S
-            for stream in self._watcher.changed():
-                self._reload_model(stream)
+            if changed := self._watcher.changed():
+                self._reload_models(changed)
         if self._addons.retry():
             self._start_afresh()
+        self._requests.serve()
         now, loop = read_clocks(), self._loop
         self.reporter.report(self.engine.tick(now, bool(loop and loop.hears_devices)), now)
         self.reporter.tick(now, loop.link.subscribed if loop else {})
@@ -206,10 +213,9 @@ class Daemon:
         if loop:
             loop.tend()
 
-    def _reload_model(self, stream: str) -> None:
-        try:
-            model = load_model(self.config, stream, self.problems)
-            self.replace(self.config, self.models | {stream: model})
-            self.problems.resolve(f"model {stream}")
-        except UserError as error:
-            self.problems.report(f"model {stream}", f"`{stream}` keeps its old model: {error}")
+    def _reload_models(self, streams: list[str]) -> None:
+        running = self.models
+        models = running | load_models(self.config, self.problems, running, streams)
+        if models != running:
+            # Each has been checked, or is a pushed one that stands again.
+            self.replace(self.config, models, forced=True)

@@ -12,6 +12,7 @@ from vitalgate_edge.files import sync_folder, write_atomically
 from vitalgate_edge.messages import UpdateResult
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import Input
+from vitalgate_edge.storage.last_good import LastGood
 
 FORMAT = 1
 # To lose the record is to forget which updates are old, so there are two copies.
@@ -63,6 +64,7 @@ def stored_model_problem(stream: str) -> str:
 class Store:
     def __init__(self, config: Config, stream: str) -> None:
         self.folder = config.gateway.state_dir / "updates" / f"stream-{stream}"
+        self._config, self._stream = config, stream
         self._configured = config.streams[stream].model
 
     def read(self) -> Record:
@@ -104,8 +106,11 @@ class Store:
                     path.unlink()
 
     def load(self, entry: Pushed | None) -> Model:
-        """A pushed model, or for `None` the configured one."""
+        """A pushed model, or for `None` the configured one that was last found good."""
         if entry is None:
+            last_good = LastGood(self._config)
+            with suppress(KeyError, UserError):
+                return Model.load(last_good.path(last_good.digests[self._stream]))
             return Model.load(self._configured)
         model = Model.load(path := self.folder / f"{entry.sha256}.onnx")
         if model.digest != entry.digest:

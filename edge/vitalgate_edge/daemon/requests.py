@@ -1,0 +1,64 @@
+"""Carry out what `vitalgate discharge` and its like have left in the state folder."""
+
+import logging
+from pathlib import Path
+
+from vitalgate_edge.clock import read_clocks
+from vitalgate_edge.core.events import Discharged
+from vitalgate_edge.daemon.addons import Addons
+from vitalgate_edge.daemon.engine import Engine
+from vitalgate_edge.daemon.reporter import Reporter
+from vitalgate_edge.messages import EpisodeEvent
+from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage import requests
+from vitalgate_edge.storage.requests import Answer, Request
+
+log = logging.getLogger("vitalgate")
+
+
+class Requests:
+    def __init__(self, engine: Engine, reporter: Reporter, addons: Addons, problems: Problems):
+        self._engine, self._reporter, self._addons = engine, reporter, addons
+        self._problems = problems
+        # A disk that takes no answer must not have the device's next wearer discharged too.
+        self._answered: set[Path] = set()
+
+    def serve(self) -> None:
+        with self._problems.storing("the answer to a command"):
+            for path in requests.waiting(self._engine.folders.state):
+                self._serve(path)
+
+    def _serve(self, path: Path) -> None:
+        try:
+            request, earlier = requests.read(path)
+        except ValueError:
+            self._problems.mention("request", f"{path.name} is damaged: give its command again")
+            requests.remove(path)
+            return
+        is_new = not (earlier or path in self._answered)
+        self._answered.add(path)
+        said = self._discharge(request) if is_new else []
+        theirs, owing = self._addons.ask(request)
+        said += theirs
+        if is_new:
+            owed = [f"[{table}] has not done its part, and will when it can" for table in owing]
+            # A full disk takes no answer, but still lets the request go.
+            with self._problems.storing("an answer"):
+                requests.answer(path, Answer(bool(said), "\n".join(said + owed), not owing))
+        if not owing:
+            requests.remove(path)
+            self._answered.remove(path)
+
+    def _discharge(self, request: Request) -> list[str]:
+        now, name = read_clocks(), request.wearer
+        if not (events := self._engine.discharge(name, now)):
+            return []
+        self._reporter.report(events, now)
+        self._engine.save()
+        streams = ", ".join(f"`{event.stream}`" for event in events if type(event) is Discharged)
+        log.info("discharged a wearer from %s", streams)
+        abandoned = [event.stream for event in events if type(event) is EpisodeEvent]
+        return [
+            f"discharged {name} from {streams}",
+            *(f"abandoned the open episode in `{stream}`" for stream in abandoned),
+        ]

@@ -1,0 +1,81 @@
+"""What a command asks of the daemon, as a file in the state folder, so that it outlasts both.
+
+The file's first line is the request. The daemon adds its answer as a second line, and removes the
+file once all is done. The command keeps it open, and so can still read the answer.
+"""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from vitalgate_edge.files import sync_folder
+
+_PREFIX = "request-"
+
+
+class Request(msgspec.Struct, frozen=True):
+    """Every request ends a wearer's stay. The action tells add-ons what else is wanted."""
+
+    action: str
+    wearer: str
+
+
+class Answer(msgspec.Struct, frozen=True):
+    known: bool
+    """Whether any part of the gateway knew the wearer."""
+    text: str
+    is_complete: bool = True
+    """False while an add-on still owes its part."""
+
+
+def leave(state: Path, request: Request) -> BinaryIO:
+    """The request's file, open where the answer will begin."""
+    path = state / f"{_PREFIX}{time.time_ns()}-{os.getpid()}.json"
+    draft = path.with_name(f".{path.name}.tmp")
+    file = open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+    try:
+        if os.geteuid() == 0:  # root asks, and the service's user answers
+            owner = state.stat()
+            os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+        file.write(msgspec.json.encode(request) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync_folder(state)
+    return file
+
+
+def waiting(state: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(state.glob(f"{_PREFIX}*.json"))
+
+
+def read(path: Path) -> tuple[Request, Answer | None]:
+    """Raises `ValueError` if the request is damaged."""
+    first, _, rest = path.read_bytes().partition(b"\n")
+    return msgspec.json.decode(first, type=Request), decode_answer(rest)
+
+
+def decode_answer(text: bytes) -> Answer | None:
+    with suppress(ValueError):
+        return msgspec.json.decode(text, type=Answer)
+    return None
+
+
+def answer(path: Path, given: Answer) -> None:
+    with path.open("ab") as file:
+        file.write(msgspec.json.encode(given))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def remove(path: Path) -> None:
+    """For good: were it to come back, it would discharge the device's next wearer."""
+    path.unlink()
+    sync_folder(path.parent)
