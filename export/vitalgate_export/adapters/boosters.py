@@ -24,7 +24,7 @@ def read_booster(content: bytes) -> Any:
     if _LIGHTGBM_START.match(content):
         from lightgbm import Booster
 
-        if b"end of trees" not in content:  # its parser would read past the end
+        if b"end of parameters" not in content:  # its parser would read past the end
             raise UserError("it is cut short")
         return Booster(model_str=content.decode().replace("\r\n", "\n"))
     from xgboost import Booster as XgbBooster

@@ -35,7 +35,8 @@ class ScikitAdapter:
         self.columns = None if self._names is None else list(self._names[self._read])
         self._native = {last.feature_names_in_[i]: v for i, v in native_categories(last).items()}
         texts = {name: known for name, known in self._native.items() if str in map(type, known)}
-        self.text_columns: Sequence[str] = [name for name in self.columns or () if name in texts]
+        wanted = {*texts, *(() if self._names is None else _encoded_texts(model, self._names))}
+        self.text_columns: Sequence[str] = [name for name in self.columns or () if name in wanted]
         self._known_texts = set(_texts_in(model, "categories_")).union(*texts.values())
         if "?" in self._known_texts - set(_texts_in(model, "statistics_")):
             raise UserError(
@@ -103,6 +104,22 @@ def _columns_read(model: Any) -> Array:
         for name, step, _ in first.transformers_:
             read[first._transformer_to_input_indices[name]] |= step != "drop"
     return np.asarray(first.get_support()) if hasattr(first, "get_support") else read
+
+
+def _encoded_texts(model: Any, names: Array) -> Iterator[str]:
+    """Those of its columns in which an encoder has met text."""
+    model = getattr(model, "best_estimator_", model)
+    for _, step in getattr(model, "steps", [("", model)]):
+        if getattr(step, "n_features_in_", None) != len(names):
+            return
+        if isinstance(step, ColumnTransformer):
+            for name, branch, _ in step.transformers_:
+                yield from _encoded_texts(branch, names[step._transformer_to_input_indices[name]])
+            return
+        if hasattr(step, "steps"):
+            yield from _encoded_texts(step, names)
+        elif known := getattr(step, "categories_", None):
+            yield from names[[any(isinstance(v, str) for v in values) for values in known]]
 
 
 def _texts_in(model: Any, attribute: str) -> Iterator[str]:

@@ -82,6 +82,14 @@ def test_categories_follow_the_models_own_spelling(clinic, out):
     np.testing.assert_allclose(found, pipeline.predict_proba(padded), atol=1e-6)
 
 
+def test_categories_that_are_digits_stay_text_in_a_csv(clinic, out, tmp_path):
+    frame = clinic().replace({"ward": {"east": "1", "north": "2", "west": "3"}})
+    frame.to_csv(table := tmp_path / "clinic.csv", index=False)
+    export(pipeline := usual_pipeline(LogisticRegression()).fit(frame, frame.label), table, out)
+    found = answers(out, frame).probabilities
+    np.testing.assert_allclose(found, pipeline.predict_proba(frame), atol=1e-6)
+
+
 def test_a_pickle_is_read_only_when_asked(clinic, out, tmp_path, vitalgate):
     frame, marker = clinic(), tmp_path / "unpickled"
     frame.to_csv(table := tmp_path / "clinic.csv", index=False)

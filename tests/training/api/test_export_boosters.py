@@ -102,7 +102,7 @@ def test_a_saved_file_stops_at_its_best_round(name, rows, tmp_path, vitalgate):
     assert vitalgate("export", tmp_path / name, table, "-o", out)[0] == 0
     assert_answers(out, new, model.predict_proba(new_x))
 
-    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:3000])
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-300])
     status, _, message = vitalgate("export", tmp_path / name, table, "-o", out)
     assert status == 2 and "cannot read the model" in message and "Stack" not in message
 
