@@ -11,6 +11,7 @@ import numpy as np
 from vitalgate_edge.config.mapping import Mapping
 from vitalgate_edge.errors import Refusal, UserError
 from vitalgate_edge.payloads import senml
+from vitalgate_edge.payloads.wording import in_plain_words
 
 MAX_CBOR_DEPTH = 32
 _DECIMAL_FRACTION_TAG = 4
@@ -28,7 +29,7 @@ def _refusal_for(error: Exception) -> Refusal:
         return Refusal("the message is nested too deeply")
     if isinstance(error, UnicodeError):
         return Refusal("the message is not UTF-8")
-    return Refusal(str(error))
+    return Refusal(in_plain_words(str(error)))
 
 
 def parser_for(mapping: Mapping) -> Parser:

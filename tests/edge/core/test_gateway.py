@@ -87,7 +87,7 @@ def test_names_that_json_must_escape_work():
     [
         (b'{"a": 71.5}', "`b`"),
         (b'{"a": "71.5 bpm", "b": 1}', "`a` is not a number"),
-        (b'{"a": NaM, "b": 71.5}', "malformed"),
+        (b'{"a": NaM, "b": 71.5}', "not valid JSON"),
         (b'{"a": 71.5e300, "b": 1}', "too large"),
         (b'{"a": [71.5, 2], "b": [1]}', "`b` has 1"),
         (b'{"a": [71.5, 2], "b": [1, 2], "time": [1767225600]}', "1 times for 2"),
@@ -97,7 +97,7 @@ def test_names_that_json_must_escape_work():
         (b'{"a": 71.5, "b": 1, "c": ' + b"[" * 100_000, "nested"),
         (b'{"a": 71.5, "b": 1, "c": "' + b"x" * 2**20 + b'"}', "larger than"),
         (b"[71.5]", "object"),
-        (b"", "truncated"),
+        (b"", "empty or cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
