@@ -17,6 +17,8 @@ _NO_ANSWERS = tuple(status for status in CURRENT_STATUSES if status not in _ANSW
 # Home Assistant reads these as "no state", and a state holds at most 255 characters.
 _RESERVED = ("", "None", "unknown", "unavailable", *_NO_ANSWERS)
 _MAX_LABEL_LENGTH = 240
+_TOO_OLD = "the newest diagnosis does not describe the present"
+_HEART = {"heart_rate_bpm": ("Heart rate", "bpm"), "rmssd_ms": ("RMSSD", "ms")}
 
 
 class Current(Struct):
@@ -29,6 +31,10 @@ class Current(Struct):
     probability: float | None
     alarm: Literal[0, 1] | None
     """Null where there is neither an open episode nor an answer."""
+    reason: str | None
+    """Why there is no answer."""
+    heart_rate_bpm: float | None
+    rmssd_ms: float | None
 
 
 def shown_labels(classes: Sequence[str]) -> dict[str, str]:
@@ -40,11 +46,15 @@ def shown_labels(classes: Sequence[str]) -> dict[str, str]:
 
 
 def current(latest: Diagnosis, status: str, labels: dict[str, str]) -> Current:
-    if status in _ANSWERS:
-        if latest.label in labels:
-            return Current(labels[latest.label], status, latest.probability, latest.alarm)
+    if status in _ANSWERS and latest.label not in labels:
         status = OUTDATED  # the answer of an earlier model, with other classes
-    return Current(status, status, None, latest.alarm or None)
+    if status == OUTDATED:
+        return Current(status, status, None, latest.alarm or None, _TOO_OLD, None, None)
+    heart = latest.heart_rate_bpm, latest.rmssd_ms
+    if status in _ANSWERS:
+        return Current(labels[latest.label], status, latest.probability, latest.alarm, None, *heart)
+    reason = latest.reason and latest.reason[:_MAX_LABEL_LENGTH]
+    return Current(status, status, None, latest.alarm or None, reason, *heart)
 
 
 def current_topic(gateway: str, stream: str, device: str) -> str:
@@ -58,9 +68,9 @@ def identifier(gateway: str, stream: str, device: str) -> str:
 
 
 def describe(
-    gateway: str, stream: str, device: str, labels: dict[str, str], refresh_s: int
+    gateway: str, stream: str, device: str, labels: dict[str, str], refresh_s: int, heart: bool
 ) -> bytes:
-    """One wearer's discovery message."""
+    """One wearer's discovery message. `heart` says that its model reads heartbeats."""
     entities: dict[str, dict[str, object]] = {
         # A value missing from `options` would leave the one before it on show, as if fresh.
         "diagnosis": {
@@ -94,7 +104,22 @@ def describe(
             "icon": "mdi:signal",
             "value_template": "{{ value_json.status }}",
         },
+        "reason": {
+            "platform": "sensor",
+            "icon": "mdi:help-circle-outline",
+            "value_template": "{{ value_json.reason }}",
+        },
     }
+    for key, (name, unit) in _HEART.items() if heart else ():
+        entities[key] = {
+            "platform": "sensor",
+            "name": name,
+            "unit_of_measurement": unit,
+            "state_class": "measurement",
+            "suggested_display_precision": 0,
+            "icon": "mdi:heart-pulse",
+            "value_template": f"{{{{ value_json.{key} }}}}",
+        }
     wearer = identifier(gateway, stream, device)
     expiry = {"expire_after": 3 * refresh_s}
     return msgspec.json.encode(

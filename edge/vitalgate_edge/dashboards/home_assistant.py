@@ -36,6 +36,7 @@ class HomeAssistant(Addon):
         self._turns: dict[tuple[str, str], _Turn] = {}
         """For each stream and wearer, the longest unserved first."""
         self._labels: dict[str, dict[str, str]] = {}
+        self._heart_streams: set[str] = set()
         self.subscriptions = [f"{settings.prefix}/status"]
         self.on_models()
 
@@ -49,8 +50,13 @@ class HomeAssistant(Addon):
     def on_models(self) -> None:
         streams = self._host.streams.items()
         labels = {name: discovery.shown_labels(s.model.card.classes) for name, s in streams}
-        if labels != self._labels:
-            self._labels = labels
+        heart_streams = {
+            name
+            for name, stream in streams
+            if any(column.signal or column.interval_s for column in stream.model.card.inputs)
+        }
+        if (labels, heart_streams) != (self._labels, self._heart_streams):
+            self._labels, self._heart_streams = labels, heart_streams
             self._announce_again()
 
     def on_state(self, stream: str, wearer: str) -> None:
@@ -69,7 +75,8 @@ class HomeAssistant(Addon):
         for stream, wearer in list(islice(due, _WEARERS_PER_TICK)):
             was_announced = self._turns.pop((stream, wearer)).is_announced
             if not was_announced and (labels := self._labels.get(stream)):
-                body = discovery.describe(self._gateway, stream, wearer, labels, refresh_s)
+                heart = stream in self._heart_streams
+                body = discovery.describe(self._gateway, stream, wearer, labels, refresh_s, heart)
                 self._send_discovery(stream, wearer, body)
             self._send_current(stream, wearer)
             wait_s = refresh_s if was_announced else min(refresh_s, _SETTLE_S)

@@ -29,6 +29,9 @@ def test_a_wearers_life_in_home_assistant(broker, gateway_with, tmp_path):
     def expect(device, *states):
         def is_shown():
             shown = json.loads((folder / "states.json").read_text()).get(f"{device} (s)", {})
+            reason = shown.pop("Reason", None)
+            if states and (reason == "unknown") != (states[-1] == "ok"):
+                return False
             return shown == dict(zip(ENTITIES, states, strict=False))
 
         wait_until(is_shown)

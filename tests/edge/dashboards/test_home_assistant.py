@@ -4,13 +4,14 @@ import json
 import re
 import time
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.edge.dashboards.support import ILL, UNREADABLE, WELL, edit_config, send
 from tests.support.broker import wait_until
-from tests.support.core import config_of
+from tests.support.core import Core, config_of
 from tests.support.models import toy_model
 from vitalgate_edge.dashboards import discovery
 
@@ -20,13 +21,13 @@ names = st.text("a_-/%:{A 2F", min_size=1, max_size=3)
 
 def described(gateway="g", stream="s", device="p1", classes=("ill", "well")):
     labels = discovery.shown_labels(classes)
-    return json.loads(discovery.describe(gateway, stream, device, labels, refresh_s=10))
+    return json.loads(discovery.describe(gateway, stream, device, labels, refresh_s=10, heart=True))
 
 
 @given(st.sets(st.tuples(st.sampled_from(["a", "a_a"]), names, names), max_size=40))
 def test_ids_are_valid_and_never_collide(wearers):
     ids = [e["unique_id"] for wearer in wearers for e in described(*wearer)["components"].values()]
-    assert len(set(ids)) == len(ids) == 4 * len(wearers)
+    assert len(set(ids)) == len(ids) == 7 * len(wearers)
     assert all(re.fullmatch("[a-zA-Z0-9_-]+", unique_id) for unique_id in ids)
 
 
@@ -53,6 +54,17 @@ def test_every_class_is_a_state_of_its_own(classes, shown):
     assert options == [*shown, "unfamiliar", "poor_signal", "no_data", "outdated"]
 
 
+def test_heart_figures_are_shown_only_while_they_are_current():
+    latest = Core(toy_model()).send(WELL).gateway.streams["s"].wearers["p1"].latest
+    latest = msgspec.structs.replace(latest, heart_rate_bpm=61.0, rmssd_ms=40.0)
+    labels = discovery.shown_labels(["ill", "well"])
+    now, old = (discovery.current(latest, status, labels) for status in ("ok", "outdated"))
+    assert (now.heart_rate_bpm, now.rmssd_ms, now.reason) == (61, 40, None)
+    assert (old.heart_rate_bpm, old.rmssd_ms) == (None, None) and old.reason
+    template = described()["components"]["heart_rate_bpm"]["value_template"]
+    assert template == "{{ value_json.heart_rate_bpm }}"
+
+
 @pytest.mark.parametrize("prefix", ["", "ha/#", "ha/", "+"])
 def test_a_prefix_must_be_a_topic(prefix):
     with pytest.raises(ValueError, match="prefix"):
@@ -65,7 +77,7 @@ def test_the_current_state_is_repeated_and_never_retained(broker, gateway_with):
 
     def expect(device, *values):
         topic = f"vitalgate/g/current/s/{device}"
-        wait_until(lambda: list(values) in [list(m.values()) for m in client.heard(topic)[-1:]])
+        wait_until(lambda: list(values) in [list(m.values())[:4] for m in client.heard(topic)[-1:]])
 
     send(client, "p1", ILL, ILL)
     expect("p1", "ill", "ok", 0.952574, 1)
@@ -73,10 +85,12 @@ def test_the_current_state_is_repeated_and_never_retained(broker, gateway_with):
     expect("p1", "ill", "ok", 0.731059, 1)
     send(client, "p1", UNREADABLE)
     expect("p1", "poor_signal", "poor_signal", None, 1)
+    assert client.heard(CURRENT)[-1]["reason"].startswith("too many values are missing")
     send(client, "p2", WELL | {"time": time.time() - 3600})
     expect("p2", "outdated", "outdated", None, None)
     first, _ = client.wait_for(DISCOVERY, 2)
     assert first["state_topic"] == "vitalgate/g/current/s/p1"
+    assert "heart_rate_bpm" not in first["components"]
     assert first["availability_topic"] == "vitalgate/g/status"
     assert {entity["expire_after"] for entity in first["components"].values()} == {3}
 
