@@ -80,7 +80,7 @@ def test_the_flow_tells_of_each_alarm_silence_and_outage_once(broker, gateway_wi
         expect(f"p1 (s): alarm ended after 4 s, {at(14)}")
         edit_config(gateway, "silence_s = 3600", "silence_s = 2")
         wait_until(lambda: states.heard()[-1]["status"] == "no_data")
-        reason = states.heard()[-1].get("reason")
+        reason = states.heard()[-1]["reason"]
         expect(f"p1 (s) has no usable data: {reason}" if reason else "p1 (s) has fallen silent")
         edit_config(gateway, "silence_s = 2", "silence_s = 2\nforget_after_s = 3")
         wait_until(lambda: b"" in states.payloads())
@@ -104,8 +104,7 @@ def test_the_flow_tells_of_wearers_who_are_heard_but_not_answered(broker, gatewa
         send(client, "garbled once", b"junk")
         send(client, "100% poor", UNREADABLE)
         (state,) = client.wait_for("vitalgate/g/state/s/100%25 poor")
-        reason = state.get("reason") or state["status"]
-        expect(f"100% poor (s) is heard but gets no answer: {reason}")
+        expect(f"100% poor (s) is heard but gets no answer: {state['reason']}")
 
         for _ in range(2):
             send(client, "mended", b"junk")
@@ -146,6 +145,8 @@ def test_the_flow_gives_each_reason_once_and_keeps_past_episodes_apart(broker, t
         publish("episode", id="3", event="end", late=0, **episode)
         ended = "alarm ended after 30 s (12 s with no data), at 2026-01-01T00:00:00.000Z"
         expect(f"p1/left (s): {ended}")
+        publish("episode", id="4", event="abandoned", late=0, **episode)
+        expect("p1/left (s): data stopped while in alarm, at 2026-01-01T00:00:00.000Z")
         wait_until(lambda: len(client.payloads("past")) == 2)
         assert client.payloads("past")[1].decode() == f"p1/left (s), in the past: {ended}"
     assert "[error]" not in (folder / "log").read_text()
