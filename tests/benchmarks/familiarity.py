@@ -15,6 +15,11 @@ from vitalgate_training.fitting.familiarity import Familiarity
 
 ROWS_A_MISTAKE = 200
 FACTORS = {"x1000": 1000, "/1000": 0.001}
+# Pounds and kilograms, g and m/s², and glucose in mg/dL and mmol/L.
+NEAR_FACTORS = (2.2, 9.8, 18)
+# A column with fewer distinct values holds codes or counts, which have no unit.
+FEW_VALUES = 12
+CLIPPED_AT = 0.8
 
 
 def in_wrong_units(x, inputs, random):
@@ -25,6 +30,23 @@ def in_wrong_units(x, inputs, random):
         for name, factor in FACTORS.items():
             wrong = (x.T * np.where(chosen, factor, 1).T).T.astype(np.float32)
             yield f"{scope} {name}", wrong[(np.abs(wrong - x) > 0).reshape(len(x), -1).any(1)]
+
+
+def in_near_units(x, everyone, random):
+    """One column times or over a common factor that takes all its values out of their range."""
+    sizes = np.ma.masked_equal(np.ma.masked_invalid(np.abs(everyone)), 0)
+    ratios = np.ma.filled(sizes.max(0) / sizes.min(0), np.inf)
+    ratios[[len(np.unique(column)) <= FEW_VALUES for column in everyone.T]] = np.inf
+    for factor in NEAR_FACTORS:
+        if len(columns := np.flatnonzero(ratios < factor)):
+            wrong, cells = x.copy(), (np.arange(len(x)), random.choice(columns, len(x)))
+            wrong[cells] *= random.choice([factor, 1 / factor], len(x))
+            yield f"one {factor}", wrong[np.abs(x[cells]) > 0]
+
+
+def clipped(x):
+    """The top fifth of each channel's samples, cut off."""
+    return np.minimum(x, np.nanquantile(x, CLIPPED_AT, axis=2, keepdims=True))
 
 
 def from_elsewhere(shape, others, random):
@@ -46,9 +68,12 @@ def measure(dataset, folds, others):
         check = Familiarity(dataset.window, dataset.inputs)
         check.fit(x[train], y[train], dataset.groups[train])
         refused[test] = check.novelty(x[test]) > 1
-        mistakes = dict(
-            in_wrong_units(x[random.choice(test, ROWS_A_MISTAKE)], dataset.inputs, random)
-        )
+        rows = x[random.choice(test, ROWS_A_MISTAKE)]
+        mistakes = dict(in_wrong_units(rows, dataset.inputs, random))
+        if dataset.window is None:
+            mistakes |= in_near_units(rows, x, random)
+        elif not dataset.window.events:
+            mistakes["clipped"] = clipped(rows)
         mistakes["other data"] = from_elsewhere(x.shape[1:], others, random)
         for name, wrong in mistakes.items():
             caught.setdefault(name, []).extend(check.novelty(wrong) > 1)

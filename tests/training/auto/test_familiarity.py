@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import Input, Window
+from vitalgate_training.api.training import train
 from vitalgate_training.fitting.familiarity import Familiarity
 
 
@@ -29,6 +31,37 @@ def test_a_column_in_the_wrong_unit_is_unfamiliar():
     assert refused(check, new) < 0.02
     for column, factor in [(0, 1000), (0, 0.001), (0, 2.7), (1, 1000), (1, 0.001), (3, 1000)]:
         assert refused(check, new * np.where(np.arange(4) == column, factor, 1)) > 0.95
+
+
+@pytest.mark.parametrize("factor", [2.2, 1 / 2.2, 9.8, 1 / 18])
+def test_a_small_factor_is_caught_in_a_column_of_narrow_range(factor):
+    random = np.random.default_rng(0)
+    x = np.column_stack([random.normal(170, 9, 600), random.lognormal(0, 1, 600)])
+    check = fitted(x[:300])
+    assert refused(check, x[300:]) <= 0.02
+    assert refused(check, x[300:] * [factor, 1]) == 1
+
+
+def test_fahrenheit_is_not_celsius_either_way():
+    celsius = records(300, 0)
+    fahrenheit = celsius * [1.8, 1, 1, 1] + [32, 0, 0, 0]
+    assert refused(fitted(celsius), fahrenheit) == refused(fitted(fahrenheit), celsius) == 1
+
+
+def test_glucose_in_millimoles_is_named_and_a_high_one_is_answered(data, tmp_path):
+    train(data / "tables/pima.csv", tmp_path / "pima.onnx", jobs=1)
+    model = Model.load(tmp_path / "pima.onnx")
+    table = pd.read_csv(data / "tables/pima.csv")[[column.name for column in model.card.inputs]]
+    table = table[table["plasma_glucose"] > 0]
+    reasons = model.diagnose(
+        table.assign(plasma_glucose=table["plasma_glucose"] / 18).to_numpy()
+    ).reasons
+    assert set(reasons) == {
+        "plasma_glucose is about 10 times smaller than in training; check its unit"
+    }
+    assert (
+        np.mean(model.diagnose(table.assign(plasma_glucose=300).to_numpy()).label_index >= 0) > 0.98
+    )
 
 
 def test_missing_values_are_familiar_and_infinite_ones_are_not():

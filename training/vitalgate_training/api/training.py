@@ -56,7 +56,12 @@ def train(
     )
     x = np.ascontiguousarray(dataset.x[:, fitted.kept_inputs], np.float32)
     return write_model(
-        Path(output), graph, card, x, fitted.probabilities(features), fitted.familiarity.novelty(x)
+        Path(output),
+        graph,
+        card,
+        x,
+        fitted.probabilities(features, x),
+        fitted.familiarity.novelty(x),
     )
 
 

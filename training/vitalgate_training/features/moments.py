@@ -48,8 +48,12 @@ class Presence:
     """1 or 0."""
 
     @cached_property
-    def _count(self) -> Tensor:
-        return self.mask.reduce("Sum").op("Max", 1)
+    def count(self) -> Tensor:
+        return self.mask.reduce("Sum")
+
+    @cached_property
+    def _divisor(self) -> Tensor:
+        return self.count.op("Max", 1)
 
     def mean(self, zero_in_holes: Tensor) -> Tensor:
         """Along the last axis; 0 if nothing is present."""
@@ -57,7 +61,7 @@ class Presence:
 
     def share(self, total: Tensor) -> Tensor:
         """A sum along the last axis, as a mean."""
-        return total / self._count
+        return total / self._divisor
 
 
 def steps(x: Tensor, present: Presence, lag: int) -> tuple[Tensor, Presence]:

@@ -76,8 +76,8 @@ class _Measure(NamedTuple):
     """[rows, names], with NaN where there is nothing to judge."""
     check: Check
     is_log_size: bool = False
-    has_floor: bool = True
-    """False where a value cannot be too low."""
+    alike: Array | None = None
+    """For what cannot be too low: [names, names], whether two share the higher of their fences."""
 
 
 class Familiarity:
@@ -94,8 +94,8 @@ class Familiarity:
         self.either_way = either_way
 
     def fit(self, x: Array, y: Array, groups: Array) -> Self:
-        inputs = self.inputs
-        kind = _Windows(x, inputs, self.either_way) if self.window else _Records(x, inputs)
+        window, inputs = self.window, self.inputs
+        kind = _Windows(x, window, inputs, self.either_way) if window else _Records(x, inputs)
         self._measures = kind.measures
         folds = split(y, groups, _FOLDS, 0) if len(np.unique(groups)) > 1 else []
         measures, fences = self._measures(Graph(x.shape[1:]).x), []
@@ -103,7 +103,10 @@ class Familiarity:
             values = run_graph(partial(self._measure, number), x).astype(float)
             values[~np.isfinite(values)] = np.nan
             low, high = _fences(values, y, folds, measure.margin)
-            fences.append([low if measure.has_floor else -high, high])
+            if measure.alike is not None:
+                high = (measure.alike * np.nan_to_num(high)).max(1)
+                low = -high
+            fences.append([low, high])
         low, high = np.hstack(fences)
         # Rounded, so that no patient's value can be worked out from a fence.
         unit = 10 ** np.floor(np.log10((high - low) / 50))
@@ -171,10 +174,12 @@ class _Records:
 class _Windows:
     """The size of each channel, and the texture of the signal, which tells its kind of sensor."""
 
-    def __init__(self, x: Array, inputs: tuple[Input, ...], either_way: bool) -> None:
+    def __init__(
+        self, x: Array, window: Window, inputs: tuple[Input, ...], either_way: bool
+    ) -> None:
         self._samples, self._names = x.shape[2], tuple(channel.name for channel in inputs)
         self._either_way, self._sensors = either_way, sensor_axes(inputs)
-        self._are_events = any(channel.interval_s for channel in inputs)
+        self._are_events = window.events
         sample = x[:: 1 + len(x) // 2000]
         variances = run_graph(lambda x: moments(x, self._samples).variance.reshape(0, -1), sample)
         lively = np.quantile(np.nan_to_num(variances), 0.9, axis=0)
@@ -231,7 +236,10 @@ class _Windows:
         shares = (counts - 1) * activity * (1 / self._samples)
         names = tuple(name for name in self._names for _ in level)
         check = Check(names, _CLIPPING, poor_signal=True)
-        return [_Measure(_CLIPPED, shares.reshape(0, -1), check, has_floor=False)]
+        # If the left foot's sensor clipped in training, the right one's may do so too.
+        is_axis = np.repeat(self._sensors.sum(1) > 1, len(level))
+        alike = np.equal.outer(is_axis, is_axis)
+        return [_Measure(_CLIPPED, shares.reshape(0, -1), check, alike=alike)]
 
     def _tilt(self, signal: Moments) -> list[_Measure]:
         """The share of gravity along each axis of a sensor, where the model goes by direction."""

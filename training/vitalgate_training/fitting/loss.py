@@ -1,15 +1,20 @@
 """Simulate a radio link that loses frames, so that a model learns to answer across the holes."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
+from typing import Self
 
 import msgspec
 import numpy as np
+from scipy.special import expit
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.model.card import MAX_LOST, Window
+from vitalgate_edge.model.card import MAX_LOST, Card, Window
 from vitalgate_edge.model.decision import lengths
+from vitalgate_export.graph import Tensor
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.encoding import encode
+from vitalgate_training.features.moments import Moments
 
 _LOSSY_WINDOWS = 0.25
 # A hole's length, as a share of its window.
@@ -17,6 +22,7 @@ _SHORTEST_HOLE, _LONGEST_HOLE = 0.01, 0.1
 # This share of the real windows may be too short or too sparse for their own model.
 _RARE = 0.005
 _MARGIN = 0.05
+_TINY = 1e-9
 
 
 def with_holes(x: Array, random: np.random.Generator) -> Array:
@@ -31,15 +37,65 @@ def with_holes(x: Array, random: np.random.Generator) -> Array:
     return holed
 
 
-def over_a_lossy_link(dataset: Dataset, features: Array, seed: int) -> Array:
-    """`features`, with some windows' taken again after loss. No row is added, nor time to a fit."""
-    random = np.random.default_rng(seed)
-    rows = np.flatnonzero(random.random(len(features)) < _LOSSY_WINDOWS)
-    if dataset.window is None or not len(rows):
-        return features
-    features = features.copy()
-    features[rows] = encode(replace(dataset, x=with_holes(dataset.x[rows], random)))
-    return features
+@dataclass(frozen=True)
+class LossySample:
+    """Some of the training windows, after loss. They replace their rows, so a fit is no slower."""
+
+    rows: Array
+    features: Array
+    lost: Array
+    """The share of each that is missing."""
+
+    @classmethod
+    def draw(cls, dataset: Dataset, seed: int) -> Self:
+        random, total = np.random.default_rng(seed), len(dataset.x)
+        rows = random.choice(total, math.ceil(total * _LOSSY_WINDOWS), replace=False)
+        x = with_holes(dataset.x[rows], random)
+        return cls(rows, encode(replace(dataset, x=x)), _lost(x))
+
+    def among(self, features: Array) -> Array:
+        mixed = features.copy()
+        mixed[self.rows] = self.features
+        return mixed
+
+
+@dataclass(frozen=True)
+class Caution:
+    """Holes add noise to an answer, and noise alone raises false alarms.
+
+    So the alarming class gives up the mean size of that noise in its log odds, which grows as
+    the root of the share lost. A whole window gives up none.
+    """
+
+    logits: Array
+    """For each class, what it would give up if all were lost."""
+
+    @classmethod
+    def fit(cls, whole: Array, holed: Array, lost: Array, card: Card) -> Self:
+        """From the probabilities of the same windows, without and with the share `lost`."""
+        is_alarming = np.array(card.classes) == card.decision.detect
+        before, after = (
+            np.log(weighted @ is_alarming + _TINY) - np.log(weighted @ ~is_alarming + _TINY)
+            for weighted in (p * card.decision.weights for p in (whole, holed))
+        )
+        # Only an answer near the line can be tipped over it.
+        nearness = expit(before) * expit(-before)
+        noise = nearness @ np.abs(after - before) / (nearness @ np.sqrt(lost) + _TINY)
+        return cls(noise * is_alarming)
+
+    def apply(self, probabilities: Array, x: Array) -> Array:
+        lowered = probabilities * np.exp(np.sqrt(_lost(x))[:, None] * -self.logits)
+        return np.asarray(lowered / lowered.sum(1, keepdims=True))
+
+    def to_graph(self, probabilities: Tensor, signal: Moments) -> Tensor:
+        present = signal.present.count.reduce("Mean", 1, keepdims=False)
+        lost = (signal.samples - present) * (1 / signal.samples)
+        lowered = probabilities * (lost.op("Sqrt") * -self.logits).op("Exp")
+        return lowered / lowered.reduce("Sum")
+
+
+def _lost(x: Array) -> Array:
+    return np.asarray(np.isnan(x).mean((1, 2)))
 
 
 def bearing_loss(window: Window, x: Array) -> Window:

@@ -1,7 +1,7 @@
 """Fit all that a model file holds: encoding, method, calibration, decision rule and familiarity."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model.card import Card, Decision
+from vitalgate_edge.model.card import MAX_LOST, Card, Decision
 from vitalgate_edge.model.decision import Answers, decide
 from vitalgate_export.convert import convert
 from vitalgate_export.graph import Graph, Tensor
@@ -21,9 +21,10 @@ from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs
 from vitalgate_training.features import SignalFeatures
 from vitalgate_training.features.encoding import TableEncoding
+from vitalgate_training.features.moments import moments
 from vitalgate_training.fitting.decision_rule import Aims, fit_rule, max_missing
 from vitalgate_training.fitting.familiarity import Familiarity
-from vitalgate_training.fitting.loss import bearing_loss, over_a_lossy_link
+from vitalgate_training.fitting.loss import Caution, LossySample, bearing_loss
 from vitalgate_training.fitting.orientation import needless_directions
 from vitalgate_training.fitting.parallel import run_all
 from vitalgate_training.methods import SELF_VALIDATING, settings_of
@@ -76,22 +77,27 @@ class FittedPipeline:
     hidden: Array
     """A mask of the features for which the method gets zeros."""
     held_out: HeldOut
+    caution: Caution | None = None
 
-    def probabilities(self, features: Array) -> Array:
+    def probabilities(self, features: Array, x: Array | None = None) -> Array:
+        """Without `x`, a window is taken to have no holes."""
         raw = self.classifier.predict_proba(np.where(self.hidden, 0, features))
-        return self.calibration.apply(np.asarray(raw))
+        calibrated = self.calibration.apply(np.asarray(raw))
+        return self.caution.apply(calibrated, x) if self.caution and x is not None else calibrated
 
     def diagnose(self, x: Array, features: Array) -> Answers:
         x = x[:, self.kept_inputs]
         departures = self.familiarity.departures(x)
         novelty = np.abs(departures).max(1)
-        return decide(self.card, x, self.probabilities(features), novelty, departures)
+        return decide(self.card, x, self.probabilities(features, x), novelty, departures)
 
     def to_onnx(self, dataset: Dataset) -> tuple[onnx.ModelProto, bool | None]:
         """The graph, and whether it holds training rows."""
         graph = Graph(self.card.shape)
         raw = convert(self.classifier, self._features(graph.x, dataset))
         probabilities = self.calibration.to_graph(raw).cast(np.float32)
+        if self.caution:
+            probabilities = self.caution.to_graph(probabilities, moments(graph.x, graph.shape[1]))
         outputs = {"probabilities": probabilities, **self.familiarity.outputs(graph.x)}
         model = graph.to_model(outputs, ranks=[2, 1, 2])
         return model, graph.holds_training_rows
@@ -115,8 +121,9 @@ def fit_pipeline(
     assert dataset.labels is not None
     classes, y = np.unique(dataset.labels, return_inverse=True)
     hidden = needless_directions(dataset, features, y)
-    features = np.where(hidden, 0, over_a_lossy_link(dataset, features, recipe.seed))
-    classifier, held_out = _fit_with_held_out(features, y, dataset.groups, recipe, jobs)
+    lossy = LossySample.draw(dataset, recipe.seed) if dataset.window else None
+    learnt = np.where(hidden, 0, lossy.among(features)) if lossy else features
+    classifier, held_out = _fit_with_held_out(learnt, y, dataset.groups, recipe, jobs)
     calibration, rule = held_out.calibrate(classes.tolist(), recipe.aims)
     kept_inputs = _inputs_read(dataset, classifier)
     kept = with_inputs(dataset, kept_inputs)
@@ -131,7 +138,20 @@ def fit_pipeline(
         method=recipe.method,
         settings={**settings_of(recipe.classifier), "seed": recipe.seed},
     )
-    return FittedPipeline(card, classifier, calibration, familiarity, kept_inputs, hidden, held_out)
+    fitted = FittedPipeline(
+        card, classifier, calibration, familiarity, kept_inputs, hidden, held_out
+    )
+    return _with_caution(fitted, features, lossy) if lossy else fitted
+
+
+def _with_caution(fitted: FittedPipeline, features: Array, lossy: LossySample) -> FittedPipeline:
+    card = fitted.card
+    assert card.window is not None
+    # Where the real windows are short or sparse, what is missing is no sign of a poor link.
+    if card.decision.detect is None or card.window.shortest or card.window.max_lost > MAX_LOST:
+        return fitted
+    whole, holed = fitted.probabilities(features[lossy.rows]), fitted.probabilities(lossy.features)
+    return replace(fitted, caution=Caution.fit(whole, holed, lossy.lost, card))
 
 
 def _fit_with_held_out(
