@@ -17,15 +17,22 @@ def bridged(signal: Moments, sagging: bool = True) -> Tensor:
     The work is done on the missing samples alone, and costs little where there are none.
     """
     graph, width = signal.mean.graph, signal.samples + 2
-    # With the mean at both ends of each channel, every hole lies between two values.
-    ends = graph.ints([0, 0, 1, 0, 0, 1])
-    values = signal.standardised.op("Pad", ends).reshape(-1)
-    missing = (1 - signal.present.mask).op("Pad", ends).reshape(-1).cast(bool)
-    places = missing.op("NonZero", dtype=np.int64).reshape(-1)
 
     def pick(source: Tensor, indices: Tensor) -> Tensor:
         return source.op("Gather", indices)
 
+    def true_at(flags: Tensor) -> Tensor:
+        return flags.reshape(-1).op("NonZero", dtype=np.int64).reshape(-1)
+
+    channels, masks = (
+        each.reshape(-1, signal.samples) for each in (signal.standardised, signal.present.mask)
+    )
+    holed = true_at(signal.present.count < signal.samples)
+    # With the mean at both ends of each channel, every hole lies between two values.
+    ends = graph.ints([0, 1, 0, 1])
+    values = pick(channels, holed).op("Pad", ends).reshape(-1)
+    missing = (1 - pick(masks, holed)).op("Pad", ends).reshape(-1).cast(bool)
+    places = true_at(missing)
     opens, closes = (pick(missing, places + side).op("Not") for side in (-1, 1))
     hole = opens.cast(np.int64).op("CumSum", 0) - 1
     left = pick(places.op("Compress", opens, axis=0), hole) - 1
@@ -33,8 +40,8 @@ def bridged(signal: Moments, sagging: bool = True) -> Tensor:
     since, until = (places - left).cast(np.float32), (right - places).cast(np.float32)
     line = (pick(values, left) * until + pick(values, right) * since) / (since + until)
     if sagging:
-        pace = pick(signal.step_moments.power.slice(0, 1).reshape(-1), places / width)
+        pace = pick(signal.step_moments.power.slice(0, 1).reshape(-1), pick(holed, places / width))
         line *= (since * until * pace * -_FADING).op("Exp")
-    whole = values.op("ScatterElements", places, line)
-    shape = signal.standardised.op("Shape", dtype=np.int64) + graph.ints([0, 0, 2])
-    return whole.op("Reshape", shape).slice(1, -1)
+    mended = values.op("ScatterElements", places, line).reshape(-1, width).slice(1, -1)
+    whole = channels.op("ScatterND", holed.reshape(-1, 1), mended)
+    return whole.op("Reshape", signal.standardised.op("Shape", dtype=np.int64))

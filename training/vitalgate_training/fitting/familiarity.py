@@ -4,6 +4,7 @@ Each input is summed up in a few measures, and each measure gets a fence far out
 class showed in training: the further, the more widely the measure ranged.
 """
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
@@ -54,6 +55,7 @@ _CLIPPED = _Margin(0.04, 1, 0.005)
 _TILT = _Margin(0.4, 0.1, 0.005)
 # A sample this near the highest or the lowest, in standard deviations, is level with it.
 _LEVEL = 1e-3
+_SAMPLES_JUDGED = 256
 # A channel is at rest below this share of its variance when lively.
 _REST = 0.005
 _TAIL_VALUES = 8
@@ -228,12 +230,14 @@ class _Windows:
         """The share of each channel's samples that are level with its highest, and its lowest."""
         if self._are_events:
             return []
-        z = signal.standardised
-        level = z > z.reduce("Max") - _LEVEL, z < z.reduce("Min") + _LEVEL
+        z = some = signal.standardised
+        if (stride := math.ceil(self._samples / _SAMPLES_JUDGED)) > 1:
+            some = z.op("Slice", *(z.graph.ints([n]) for n in (0, self._samples, -1, stride)))
+        level = some > z.reduce("Max") - _LEVEL, some < z.reduce("Min") + _LEVEL
         counts = concat([side.cast(np.float32).reduce("Sum") for side in level], 2)
         # At rest, a sensor has few values to choose from, and many samples are level by chance.
         activity = signal.variance / (signal.variance + self._rest_variance)
-        shares = (counts - 1) * activity * (1 / self._samples)
+        shares = (counts - 1).op("Relu") * activity * (stride / self._samples)
         names = tuple(name for name in self._names for _ in level)
         check = Check(names, _CLIPPING, poor_signal=True)
         # If the left foot's sensor clipped in training, the right one's may do so too.
