@@ -31,6 +31,8 @@ class Notice(NamedTuple):
     retain: bool = False
     subject: Hashable = None
     """Tells apart notices that share a topic."""
+    expiry_s: int = 0
+    """If set, an MQTT 5 broker drops it after this long."""
 
 
 class Diagnosis(Struct, gc=False):
@@ -131,6 +133,20 @@ class Health(Struct, kw_only=True):
     """The digest of each stream's model."""
     problems: list[str]
     """What needs an operator now; empty when all is well."""
+
+
+class Instance(Struct):
+    """The process that last claimed the gateway's name. Two that share a name see each other."""
+
+    gateway: str
+    time: float
+    process: str
+    """Random at each start."""
+    host: str
+    state: int
+    """The inode of its state folder."""
+    clash_at: float | None
+    """When it last heard of another process with its name."""
 
 
 UpdateResult = Literal[

@@ -31,6 +31,12 @@ def output_topic(gateway: str, *levels: str) -> str:
     return "/".join([ROOT, gateway, *map(as_level, levels)])
 
 
+def kind_of(topic: bytes) -> bytes:
+    """The levels of a topic that we publish on, short of any that stand for a wearer."""
+    levels = topic.split(b"/")
+    return b"/".join(levels[: 4 if levels[0] == ROOT.encode() else 2])
+
+
 class TopicPattern:
     """A subscription such as `wearables/{device}/imu`."""
 

@@ -18,10 +18,11 @@ from tests.support.core import T0, Core, frames, loaded, noise
 from tests.support.daemon import VITALGATE, GatewayProcess
 from tests.support.models import WINDOW, toy_model
 from tests.support.proxy import Proxy
+from tests.support.watching import HEALTH, check, has_problem, health_shows
 from vitalgate_edge.model.card import TestVector
 
 RECORDS, WINDOWS = toy_model(), toy_model(window=WINDOW, gain=10)
-DIAGNOSES, HEALTH = "vitalgate/g/diagnosis/#", "vitalgate/g/health"
+DIAGNOSES = "vitalgate/g/diagnosis/#"
 PROTOCOLS = pytest.mark.parametrize("protocol", ["5", "3.1.1"])
 
 
@@ -36,14 +37,6 @@ def record(serial):
 def serials(client):
     """Those of the records diagnosed so far, in order, without repeats."""
     return list(dict.fromkeys(round(d["time"] - T0) for d in client.heard(DIAGNOSES)))
-
-
-def health_shows(client, condition):
-    return wait_until(lambda: next(filter(condition, client.heard(HEALTH)[-1:]), None))
-
-
-def has_problem(words):
-    return lambda health: any(words in problem for problem in health["problems"])
 
 
 @PROTOCOLS
@@ -98,6 +91,7 @@ def test_a_broker_that_forgets_everything_is_told_again(tmp_path, broker):
         broker.start()
         client = broker.client("vitalgate/#")
         assert client.wait_for("vitalgate/g/state/s/p1")[0]["label"] == "ill"
+        health_shows(client, has_problem("had lost our session"))
         client.publish("in/s/p1", record(1))
         wait_until(lambda: 1 in serials(client))
 
@@ -199,9 +193,7 @@ def test_a_refused_publish_is_shown_and_sent_once_it_is_allowed(tmp_path, protoc
         client = broker.client("vitalgate/#")
         for serial in range(30):
             client.publish("in/s/p1", record(serial))
-        checked = subprocess.run(
-            [*VITALGATE, "check", gateway.config], capture_output=True, text=True
-        )
+        checked = check(gateway)
         assert checked.returncode == 2
         assert "FAIL  publish to vitalgate/g/diagnosis/s/" in checked.stdout
         assert "ok    publish to vitalgate/g/episode/s/" in checked.stdout
@@ -224,9 +216,7 @@ def test_a_refused_subscription_is_shown(tmp_path):
     (broker.folder / "rights").write_text(json.dumps({"defaultACLAccess": access}))
     with broker, gateway_for(tmp_path, broker.url, RECORDS).start() as gateway:
         wait_until(lambda: "refused our subscription to in/s/+ (Not authorized)" in gateway.log)
-        checked = subprocess.run(
-            [*VITALGATE, "check", gateway.config], capture_output=True, text=True
-        )
+        checked = check(gateway)
         assert "FAIL  subscribe to in/s/+" in checked.stdout
 
 
@@ -337,6 +327,27 @@ def test_models_and_config_are_swapped_without_losing_a_sample(tmp_path, broker)
             client.publish("new/p1", message)
         assert client.wait_for(DIAGNOSES, 27) == Core(better).send_all(messages).said()
         health_shows(client, lambda health: not health["problems"])
+
+
+def test_a_restart_on_a_truncated_file_runs_the_last_good_model(tmp_path, broker):
+    client = broker.client("vitalgate/#")
+    with gateway_for(tmp_path, broker.url, RECORDS).start() as gateway:
+        gateway.kill()
+        (tmp_path / "s.onnx").write_bytes(RECORDS[:100])
+        gateway.start()
+        client.publish("in/s/p1", record(0))
+        assert client.wait_for(DIAGNOSES)[0]["model"] == loaded(RECORDS).digest
+        health_shows(client, has_problem("keeps the last good model"))
+        assert "FAIL  `s` keeps the last good model" in check(gateway).stdout
+
+
+def test_only_a_mistake_exits_with_the_status_that_systemd_does_not_retry(tmp_path):
+    gateway = gateway_for(tmp_path, "mqtt://127.0.0.1:1", RECORDS, broker='username = "g"')
+    text = gateway.config.read_text()
+    # Reading this file gives an I/O error, as a failing card would.
+    for path, status in [("/proc/self/mem", os.EX_TEMPFAIL), ("mistyped", 2)]:
+        gateway.config.write_text(text.replace("username", f'password_file = "{path}"\nusername'))
+        assert gateway.start(online=False).process.wait(30) == status
 
 
 def test_a_second_daemon_is_locked_out(tmp_path, broker):

@@ -1,4 +1,5 @@
 import os
+import ssl
 import subprocess
 
 import pytest
@@ -61,3 +62,28 @@ def test_check_names_a_failed_login(tmp_path, secure, monkeypatch, capsys, old, 
     config.write_text(config.read_text().replace(old, new))
     assert main(["check", str(config)]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_an_authority_made_as_mosquittos_manual_shows_is_trusted(tmp_path, monkeypatch):
+    """It has no key usage, and its server's name is only in the subject."""
+
+    def as_in_python_3_13(make=ssl.create_default_context, **options):
+        context = make(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    port, key = free_port(), "-nodes -newkey ed25519"
+    files = "certfile {folder}/server.crt\nkeyfile {folder}/server.key"
+    broker = Mosquitto(f"allow_anonymous true\nlistener {port} 127.0.0.1\n{files}")
+    for command in (
+        f"req -new -x509 -extensions v3_ca {key} -subj /CN=ca -keyout ca.key -out ca.crt",
+        f"req -new {key} -subj /CN=localhost -keyout server.key -out server.csr",
+        "x509 -req -in server.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out server.crt",
+    ):
+        subprocess.run(["openssl", *command.split()], cwd=broker.folder, check=True)
+    with broker:
+        for host, status in [("localhost", 0), ("127.0.0.1", 2)]:
+            url, trust = f"mqtts://{host}:{port}", f'ca_file = "{broker.folder}/ca.crt"'
+            gateway = GatewayProcess(tmp_path, url, {"s": toy_model()}, broker=trust)
+            assert main(["check", str(gateway.config)]) == status

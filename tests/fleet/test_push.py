@@ -172,3 +172,11 @@ def test_a_key_is_private_and_never_overwritten(site):
 def test_a_gateway_without_updates_never_loads_cryptography():
     code = "import sys, vitalgate_edge.daemon.service; sys.exit('cryptography' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_gateway_that_the_broker_does_not_list_counts_once_it_answers(site):
+    """As on a broker that gives a wildcard no retained messages."""
+    site.start(site.gateway())
+    for topic in ("status", "update/s"):
+        site.client.publish(f"vitalgate/g/{topic}", b"", retain=True).wait_for_publish()
+    assert site.push(toy_model(gain=7)) == (0, {"g": "applied"})

@@ -1,6 +1,8 @@
 """`vitalgate check`: try a config, its models and the broker, or show what a message would give."""
 
+import logging
 import os
+import socket
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -8,90 +10,70 @@ from pathlib import Path
 
 import numpy as np
 
+from vitalgate_edge.cli.check_broker import Finding, check_broker, tried
 from vitalgate_edge.cli.inspection import describe_window
-from vitalgate_edge.clock import read_clocks
-from vitalgate_edge.config import Config, load_config
+from vitalgate_edge.config import load_config
+from vitalgate_edge.config.addons import WebConfig
 from vitalgate_edge.core.gateway import ONLY_WEARER, Gateway
 from vitalgate_edge.core.stream import Stream
-from vitalgate_edge.daemon.model_files import load_models
+from vitalgate_edge.daemon.model_files import cannot_alarm, load_models
 from vitalgate_edge.dashboards.access import Access
 from vitalgate_edge.errors import Refusal, UserError
-from vitalgate_edge.messages import EpisodeEvent, Result, addressed, encode_state
-from vitalgate_edge.mqtt.link import Identity, Link
-from vitalgate_edge.mqtt.session import CONNECT_TIMEOUT_S, Endpoint
+from vitalgate_edge.mqtt.session import Endpoint
 from vitalgate_edge.payloads.sources import Source
+from vitalgate_edge.problems import Problems
 from vitalgate_edge.signal.runs import Run
-from vitalgate_edge.topics import output_topic
+from vitalgate_edge.storage.folders import is_in_use
 
-PROBE_DEVICE = "_check"
 _VALUES_SHOWN = 8
 
 
 def check_gateway(config_path: Path, offline: bool) -> None:
-    config = load_config(config_path)
-    gateway, endpoint = Gateway(config, load_models(config)), Endpoint(config.broker)
-    if config.web:
-        Access(config.web)
-    print(f"ok    config {config_path}")
-    for name, stream in gateway.streams.items():
-        card = stream.model.card
-        print(f"ok    {name}: model {stream.model.digest} takes {describe_window(card)}")
-    findings = [_check_state_dir(config), *(() if offline else _check_broker(gateway, endpoint))]
-    for what, problem in findings:
-        print(f"FAIL  {what}: {problem}" if problem else f"ok    {what}")
-    if failed := [f"{what}: {problem}" for what, problem in findings if problem]:
+    failed = []
+    for finding in _findings(config_path, offline):
+        print(f"{finding.verdict:6}{finding.text}")
+        if finding.verdict == "FAIL":
+            failed.append(finding.text)
+    if failed:
         raise UserError(f"{len(failed)} of the checks failed, the first being {failed[0]}")
 
 
-def _check_state_dir(config: Config) -> tuple[str, str | None]:
-    folder = config.gateway.state_dir
+def _findings(config_path: Path, offline: bool) -> Iterator[Finding]:
+    logging.getLogger("vitalgate").addHandler(logging.NullHandler())  # we print them ourselves
+    config, problems = load_config(config_path), Problems()
+    gateway, endpoint = Gateway(config, load_models(config, problems)), Endpoint(config.broker)
+    is_running = is_in_use(config.gateway.state_dir)
+    yield tried(f"config {config_path}")
+    for name, stream in gateway.streams.items():
+        card = stream.model.card
+        yield tried(f"{name}: model {stream.model.digest} takes {describe_window(card)}")
+    yield from (Finding("FAIL", text) for text in problems.texts)
+    yield from (Finding("note", text) for text in cannot_alarm(gateway))
+    yield _check_folder("store state in", config.gateway.state_dir)
+    if config.gateway.runtime_dir:
+        yield _check_folder("keep the journal in", config.gateway.runtime_dir)
+    if config.web:
+        yield _check_page(config.web, is_running)
+    if not offline:
+        yield from check_broker(gateway, endpoint, is_running)
+
+
+def _check_folder(what: str, folder: Path) -> Finding:
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     writable = nearest.is_dir() and os.access(nearest, os.W_OK)
-    return f"store state in {folder}", None if writable else f"cannot write to {nearest}"
+    return tried(f"{what} {folder}", None if writable else f"cannot write to {nearest}")
 
 
-def _check_broker(gateway: Gateway, endpoint: Endpoint) -> Iterator[tuple[str, str | None]]:
-    """Under an identity of its own, so that a running gateway is not disturbed."""
-    name, url = gateway.config.gateway.name, endpoint.broker.url
-    probes = dict(_probes(gateway))
-    identity = Identity(f"vitalgate-{name}-check-{os.urandom(3).hex()}", None, tuple(probes))
+def _check_page(web: WebConfig, is_running: bool) -> Finding:
+    what = f"serve the live page on {web.host} port {web.port}"
+    family = socket.AF_INET6 if ":" in web.host else socket.AF_INET
     try:
-        link = Link.open(endpoint, identity, gateway.config.limits.payload_bytes)
-        link.subscribe([*link.echo_filters, *gateway.subscriptions], qos=0)
-        unsent, deadline_s = list(probes), time.monotonic() + 2 * CONNECT_TIMEOUT_S
-        while (link.is_subscribing or unsent or link.unanswered) and time.monotonic() < deadline_s:
-            while unsent and link.room > 0 and not link.is_subscribing:
-                topic = unsent.pop(0)
-                link.publish(topic.encode(), probes[topic], False, topic)
-            link.exchange(0.05)
-            link.inbox.take_all()
-            link.tend()
-        link.close(politely=True)
-    except OSError as error:
-        yield f"connect to {url}", str(error)
-        return
-    yield f"connect to {url} with MQTT {'5' if link.is_mqtt_5 else '3.1.1'}", None
-    for topic in gateway.subscriptions:
-        yield f"subscribe to {topic}", _refused(link.subscribed.get(topic, "no answer"))
-    for topic in probes:
-        yield f"publish to {topic}", _refused(dict(link.outcomes).get(topic, "no answer"))
-
-
-def _refused(why: str | None) -> str | None:
-    return why and f"the broker refused it ({why})"
-
-
-def _probes(gateway: Gateway) -> Iterator[tuple[str, bytes]]:
-    """Real messages about a device that has no data, so that a dashboard can read them."""
-    now, name = read_clocks(), gateway.config.gateway.name
-    for stream in gateway.streams.values():
-        wearer = stream.admit(PROBE_DEVICE, now)
-        cause = stream.diagnoser.show_no_data(wearer, round(now.wall_s, 3))
-        stream.diagnoser.announce(wearer, "abandoned", cause, cause.time)
-        (episode,) = (e for e in gateway.output.take_events() if type(e) is EpisodeEvent)
-        results: list[Result] = [cause, episode]
-        yield from ((topic.decode(), body) for topic, body in map(addressed, results))
-        yield output_topic(name, "state", stream.name, PROBE_DEVICE), encode_state(cause, None)
+        Access(web)
+        # The port may be taken by the running gateway itself.
+        socket.create_server((web.host, 0 if is_running else web.port), family=family).close()
+    except (UserError, OSError, TypeError) as error:  # TypeError: a host that cannot be encoded
+        return tried(what, str(error))
+    return tried(what)
 
 
 def explain_payload(config_path: Path, path: Path, only: str | None, topic: str | None) -> None:

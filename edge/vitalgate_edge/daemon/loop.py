@@ -1,17 +1,18 @@
 """Moves messages for the life of one connection: input to the engine, and results back out."""
 
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.daemon.addons import Addons
 from vitalgate_edge.daemon.engine import Engine
 from vitalgate_edge.daemon.reporter import Reporter
+from vitalgate_edge.daemon.subscriptions import Subscriptions
 from vitalgate_edge.messages import Incoming
+from vitalgate_edge.mqtt.hangups import FatalFilters
 from vitalgate_edge.mqtt.link import PING_AFTER_S, Identity, Link
 from vitalgate_edge.mqtt.session import Endpoint
-from vitalgate_edge.topics import output_topic
+from vitalgate_edge.topics import ROOT, output_topic
 
 # After connecting, the broker's backlog gets this long to arrive before anyone counts as silent.
 _GRACE_S = 3.0
@@ -24,20 +25,30 @@ _BUSY_PER_S = 1000
 _LEAST_SPAN_S = 2 / _BUSY_PER_S
 # Input waits for output that is stuck behind it for no longer than this.
 _YIELD_TO_OUTPUT_S = 0.05
+_OURS = f"{ROOT}/".encode()
 
 
 class MessageLoop:
     """Making one connects. Its methods raise `OSError` when the connection is lost."""
 
-    def __init__(self, endpoint: Endpoint, engine: Engine, reporter: Reporter, addons: Addons):
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        fatal_filters: FatalFilters,
+        engine: Engine,
+        reporter: Reporter,
+        addons: Addons,
+    ) -> None:
         self._engine, self._reporter, self._addons = engine, reporter, addons
         self._publisher, config = engine.publisher, engine.gateway.config
         self._online_since_s: float | None = None
         self._batch_at_s = self._load_per_s = 0.0
         self._publisher.store()  # connecting may block for seconds
-        self.link = Link.open(endpoint, _identity(config.gateway.name), config.limits.payload_bytes)
-        self.link.subscribe(self.link.echo_filters, qos=0)
-        self.subscribe()
+        identity = identity_of(config.gateway.name)
+        self.link = Link.open(endpoint, identity, config.limits.payload_bytes)
+        reporter.note_session(self.link)
+        self._fatal_filters = fatal_filters
+        self.subscriptions = Subscriptions(self.link, fatal_filters, engine, reporter, addons)
 
     @property
     def online_for_s(self) -> float:
@@ -53,16 +64,6 @@ class MessageLoop:
         is_alive = self.link.quiet_s < PING_AFTER_S + 1
         return self.online_for_s > _GRACE_S and is_alive and not holding_back
 
-    def subscribe(self, only: Iterable[str] | None = None) -> None:
-        """Our session keeps the subscriptions of earlier configs, unless we end them."""
-        gateway, roster = self._engine.gateway, self._engine.roster
-        filters = {*gateway.subscriptions, *self._addons.subscriptions}
-        self.link.subscribe(sorted(filters if only is None else only))
-        filters.update(self.link.echo_filters)
-        if filters != roster.subscriptions:
-            self.link.unsubscribe(roster.subscriptions - filters)
-            roster.subscriptions, roster.is_changed = filters, True
-
     def turn(self, timeout_s: float, also_wake_on: int) -> None:
         """Wait for the broker, take a batch if there is one, and send what is ready."""
         link, publisher = self.link, self._publisher
@@ -70,16 +71,16 @@ class MessageLoop:
         # Under MQTT 3.1.1 the broker picks the window, and a small one would make this a brake.
         if busy and link.is_mqtt_5 and not (link.inbox or publisher.has_unsent):
             time.sleep(max(0, self._batch_at_s + _BATCH_EVERY_S - time.monotonic()))
-        if link.inbox and self._may_take_input():
+        if link.outcomes or (link.inbox and self._may_take_input()):
             timeout_s = 0
-        elif link.inbox or publisher.is_pacing or self._reporter.has_unsent_states:
+        elif link.inbox or publisher.is_pacing or self._reporter.states.unsent:
             timeout_s = _POLL_S
         if not link.inbox.is_full:
             link.exchange(timeout_s, [also_wake_on])
         publisher.hear(link)
         now_s = time.monotonic()
         if self._online_since_s is None:
-            if link.is_subscribing and not link.inbox.is_full:
+            if link.subscribing and not link.inbox.is_full:
                 return
             self._online_since_s = now_s
             publisher.connected(now_s)
@@ -87,20 +88,23 @@ class MessageLoop:
         publisher.send(link, now_s)
         if link.inbox and self._may_take_input():
             link.acknowledge(self._take_input())
-        self._reporter.send_states(now_s)
+        self._reporter.states.send_due(now_s)
         publisher.send(link, now_s)
         link.flush()
 
     def tend(self) -> None:
         self.link.tend()
         if self._online_since_s:
+            self.subscriptions.tend()
             self._publisher.send(self.link, time.monotonic())
 
-    def abandon(self) -> None:
-        """The connection is lost."""
-        self._close()
+    def abandon(self, was_hung_up_on: bool) -> bool:
+        """The connection is lost. Says whether we have learnt what not to send."""
+        suspect = self.subscriptions.connection_lost() if was_hung_up_on else None
+        is_found = self._close(was_hung_up_on and not suspect)
         while self.link.inbox:  # the broker would not send again those that came at QoS 0
             self._take_input()
+        return is_found or suspect in self._fatal_filters.shunned
 
     def say_farewell(self) -> None:
         """Send what we can in the time there is. What arrives meanwhile stays with the broker."""
@@ -119,10 +123,10 @@ class MessageLoop:
             link.close(politely=not unfinished)  # else our will says `offline` for us
         self._close()
 
-    def _close(self) -> None:
+    def _close(self, blame_publishes: bool = False) -> bool:
         self.link.close()
-        self._publisher.disconnected(self.link)
         self._reporter.connected = False
+        return self._publisher.disconnected(self.link, blame_publishes)
 
     def _may_take_input(self) -> bool:
         """Back-pressure: the broker keeps what we have not acknowledged."""
@@ -135,14 +139,19 @@ class MessageLoop:
 
     def _take_input(self) -> list[Incoming]:
         waited_s, batch, now = self.link.inbox.waited_s, self.link.inbox.take(), read_clocks()
-        self._reporter.report(self._engine.receive(self._addons.take_theirs(batch), now), now)
+        messages = [message for message in batch if not message.topic.startswith(_OURS)]
+        if len(messages) < len(batch):
+            for message in batch:
+                if message.topic.startswith(_OURS):
+                    self._reporter.hear(message)
+        self._reporter.report(self._engine.receive(self._addons.take_theirs(messages), now), now)
         self._load_per_s = len(batch) / max(now.steady_s - self._batch_at_s, _LEAST_SPAN_S)
         self._batch_at_s = now.steady_s
-        self._reporter.note_batch(len(batch), waited_s + time.monotonic() - now.steady_s)
+        self._reporter.note_batch(len(messages), waited_s + time.monotonic() - now.steady_s)
         return batch
 
 
-def _identity(gateway: str) -> Identity:
+def identity_of(gateway: str) -> Identity:
     status = output_topic(gateway, "status")
     own = [f"{output_topic(gateway, kind)}/#" for kind in ("diagnosis", "episode")]
     return Identity(f"vitalgate-{gateway}", (status, b"offline"), (*own, status))

@@ -47,6 +47,16 @@ def load_models(
     return models
 
 
+def cannot_alarm(gateway: Gateway) -> list[str]:
+    """A warning for each stream that raises no alarm, unless its config says that it should not."""
+    return [
+        f"`{name}` can never raise an alarm: set `alarm` in [streams.{name}], "
+        "or train its model with --detect"
+        for name, stream in gateway.streams.items()
+        if not stream.alarm_classes and stream.config.alarm is None
+    ]
+
+
 def refused_file_problem(path: Path) -> str:
     """The subject under which a refused file is reported."""
     return f"model {path}"

@@ -10,15 +10,15 @@ from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.core.events import Admitted, Event, Forgotten, Now, Rejection, StateChanged
 from vitalgate_edge.daemon.addons import Addons
 from vitalgate_edge.daemon.engine import Engine
+from vitalgate_edge.daemon.namesakes import Namesakes
 from vitalgate_edge.daemon.rejections import Rejections
-from vitalgate_edge.messages import Health, Notice, Rejected, encode_state
+from vitalgate_edge.daemon.states import States
+from vitalgate_edge.messages import Health, Incoming, Notice, Rejected
+from vitalgate_edge.mqtt.link import Link
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.topics import output_topic
 
 log = logging.getLogger("vitalgate")
-
-# In a backlog a state changes thousands of times a second, and only the newest matters.
-_STATES_EVERY_S = 0.1
 
 
 class Reporter:
@@ -30,16 +30,10 @@ class Reporter:
         self._rejections = Rejections()
         self._started_s = time.monotonic()
         self._received = self._announced_shed = 0
-        self._lag_s = self._health_at_s = self._states_at_s = 0.0
+        self._lag_s = self._health_at_s = 0.0
         self._told: list[str] = []
-        self._changed: dict[tuple[str, str], None] = {}
-        """The stream and wearer of each state that waits to be sent."""
-        self._stateless: set[tuple[str, str]] = set()
-        """Wearers for whom the broker holds no state, so that none needs clearing."""
-
-    @property
-    def has_unsent_states(self) -> bool:
-        return bool(self._changed)
+        self.states = States(engine, problems, addons)
+        self.namesakes = Namesakes(engine.gateway.config.gateway, self._publisher, problems)
 
     def go_online(self) -> None:
         """The broker may have lost its retained messages, so every state is sent again."""
@@ -47,14 +41,21 @@ class Reporter:
         self._problems.resolve("broker")
         log.info("online at %s", self._engine.gateway.config.broker.url)
         self._notify("status", b"online", retain=True)
+        self.namesakes.claim()
         self._addons.tell(lambda addon: addon.on_connect())
-        self._changed |= {(s.name, w.name): None for s, w in self._engine.gateway.wearers()}
-        self._flush_states()
+        self.states.send_all()
         self.send_health()
 
     def go_offline(self) -> None:
-        self._flush_states()
+        self.states.flush()
         self._notify("status", b"offline", retain=True)
+
+    def note_session(self, link: Link) -> None:
+        if self._engine.roster.subscriptions and not link.had_session:
+            text = "the broker had lost our session, and with it any input that was waiting there"
+            self._problems.mention("lost session", text)
+        if link.short_session:
+            self._problems.mention("short session", link.short_session)
 
     def note_batch(self, messages: int, lag_s: float) -> None:
         self._received += messages
@@ -66,42 +67,24 @@ class Reporter:
         rejections = []
         for event in events:
             if type(event) is StateChanged:
-                self._changed[event] = None
+                self.states.unsent[event] = None
             elif type(event) is Rejection:
                 rejections.append(event)
-            elif type(event) is Admitted and event not in self._changed:
-                self._stateless.add(event)
-            elif type(event) is Forgotten:
-                self._changed[event] = None
-                if event in self._stateless:
-                    self._stateless.remove(event)
-                    del self._changed[event]
+            elif type(event) is Admitted or type(event) is Forgotten:
+                self.states.note(event)
         if rejections:
             self._send_rejections(rejections, now)
 
-    def send_states(self, steady_s: float) -> None:
-        """While the link is busy states wait here, where a flood of ids cannot pile them up."""
-        if self._changed and steady_s >= self._states_at_s and not self._publisher.unsent_notices:
-            self._flush_states()
-
-    def _flush_states(self) -> None:
-        self._states_at_s = time.monotonic() + _STATES_EVERY_S
-        changed, self._changed = self._changed, {}
-        for stream, name in changed:
-            self._send_state(stream, name)
-
-    def _send_state(self, stream: str, name: str) -> None:
-        streams, body = self._engine.gateway.streams, b""
-        if wearer := streams[stream].wearers.get(name) if stream in streams else None:
-            if wearer.latest is None:
-                return
-            body = encode_state(wearer.latest, wearer.episode_since_s)
-        self._stateless.discard((stream, name))
-        self._addons.tell(lambda addon: addon.on_state(stream, name))
-        topic = output_topic(self._name, "state", stream, name)
-        self._publisher.notify(Notice(topic, body, retain=True))
+    def hear(self, message: Incoming) -> None:
+        """A message on one of a gateway's own topics."""
+        if message.topic == self.namesakes.topic.encode():
+            self.namesakes.hear(message.payload)
+        elif message.retain and message.payload:
+            self.states.hear(message)
 
     def tick(self, now: Now, subscribed: dict[str, str | None]) -> None:
+        self.states.tick(now.steady_s)
+        self.namesakes.tick()
         if refused := [f"{topic} ({why})" for topic, why in subscribed.items() if why]:
             text = f"the broker refused our subscription to {', '.join(refused)}"
             self._problems.report("subscription", text)

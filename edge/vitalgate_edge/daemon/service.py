@@ -21,6 +21,7 @@ from vitalgate_edge.daemon.engine import Engine
 from vitalgate_edge.daemon.loop import MessageLoop
 from vitalgate_edge.daemon.model_files import (
     ModelWatcher,
+    cannot_alarm,
     load_models,
     refused_file_problem,
     remember_models,
@@ -30,6 +31,7 @@ from vitalgate_edge.daemon.requests import Requests
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import Health, Notice
 from vitalgate_edge.model import Model
+from vitalgate_edge.mqtt.hangups import FatalFilters
 from vitalgate_edge.mqtt.session import Endpoint
 from vitalgate_edge.problems import Problems
 
@@ -79,10 +81,12 @@ class Daemon:
         self.problems = Problems()
         self.engine = Engine(Gateway(config, load_models(config, self.problems)), self.problems)
         remember_models(config, self.models, self.problems)
+        self._warn_of_quiet_streams()
         self.publisher = self.engine.publisher
         self._addons = Addons(self)
         self.reporter = Reporter(self.engine, self.problems, self._addons)
         self._loop: MessageLoop | None = None
+        self._fatal_filters = FatalFilters()
         self._backoff_s = _SHORTEST_BACKOFF_S
         self._idle_tick_s = min(_IDLE_TICK_S, systemd.watchdog_period_s())
         self._connect_at_s = self._ticked_s = self._watch_at_s = self._watchdog_at_s = 0.0
@@ -122,23 +126,26 @@ class Daemon:
             elif self._loop:
                 self._loop.turn(tick_at_s - now_s, woken)
             elif now_s >= self._connect_at_s:
-                self._loop = MessageLoop(self._endpoint, self.engine, self.reporter, self._addons)
+                self._loop = MessageLoop(
+                    self._endpoint, self._fatal_filters, self.engine, self.reporter, self._addons
+                )
             else:
                 select.select([woken], [], [], min(self._connect_at_s, tick_at_s) - now_s)
         except OSError as error:
-            self._disconnect(str(error))
+            self._disconnect(str(error), was_hung_up_on=True)
 
     def replace(self, config: Config, models: Mapping[str, Model], forced: bool = False) -> None:
         """Swap in a config and models between two batches, or raise `UserError` and keep ours."""
         self.reporter.report(self.engine.replace_gateway(config, models, forced), read_clocks())
         remember_models(config, models, self.problems)
         log.info("models: %s", ", ".join(f"{name} {m.digest}" for name, m in models.items()))
+        self._warn_of_quiet_streams()
         self._addons.tell(lambda addon: addon.on_models())
         self.reporter.send_health()
 
     def resubscribe(self, topics: Iterable[str]) -> None:
         if self._loop:
-            self._loop.subscribe(topics)
+            self._loop.subscriptions.follow(topics)
 
     def reload(self) -> None:
         before = self.config
@@ -153,6 +160,8 @@ class Daemon:
             self.problems.report("reload", f"the old config and models stay in use: {error}")
             return
         self._endpoint, self._watcher = endpoint, watcher
+        self._fatal_filters.shunned.clear()  # rights may have changed
+        self.publisher.fatal.try_again()
         gone = {s.model for s in before.streams.values()} - {
             s.model for s in config.streams.values()
         }
@@ -172,6 +181,10 @@ class Daemon:
         self.engine.close()
         log.info("stopped; %d messages are waiting", self.publisher.waiting)
 
+    def _warn_of_quiet_streams(self) -> None:
+        for warning in cannot_alarm(self.engine.gateway):
+            log.warning("%s", warning)
+
     def _follow_addon_tables(self) -> None:
         self._addons.follow_config()
         self.engine.gateway.output.with_samples = self._addons.want_samples
@@ -180,18 +193,20 @@ class Daemon:
         """Streams or add-ons have changed, so do what a new connection would."""
         self.engine.gateway.output.with_samples = self._addons.want_samples
         if self._loop:
-            self._loop.subscribe()
+            self._loop.subscriptions.follow()
             self.reporter.go_online()
 
-    def _disconnect(self, cause: str) -> None:
+    def _disconnect(self, cause: str, was_hung_up_on: bool = False) -> None:
         loop, self._loop = self._loop, None
         self.problems.report("broker", f"no connection to {self.config.broker.url}: {cause}")
         self._backoff_s = min(2 * self._backoff_s, _LONGEST_BACKOFF_S)
+        is_explained = True
         if loop:
+            is_explained = loop.abandon(was_hung_up_on) or not was_hung_up_on
             # A connection that fails at once, as when two gateways share a name, does not count.
-            if loop.online_for_s > 1:
+            if is_explained or loop.online_for_s > 1:
                 self._backoff_s = _SHORTEST_BACKOFF_S
-            loop.abandon()
+        self.reporter.namesakes.note_loss(None if is_explained else cause)
         self._connect_at_s = time.monotonic() + self._backoff_s * random.uniform(0.5, 1)
 
     def _tick(self) -> None:
@@ -204,7 +219,7 @@ class Daemon:
         self._requests.serve()
         now, loop = read_clocks(), self._loop
         self.reporter.report(self.engine.tick(now, bool(loop and loop.hears_devices)), now)
-        self.reporter.tick(now, loop.link.subscribed if loop else {})
+        self.reporter.tick(now, loop.subscriptions.answers if loop else {})
         self._addons.tell(lambda addon: addon.on_tick())
         if now.steady_s >= self._watchdog_at_s:
             self._watchdog_at_s = now.steady_s + systemd.watchdog_period_s()

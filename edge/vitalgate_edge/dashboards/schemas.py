@@ -13,7 +13,15 @@ import msgspec
 from msgspec import Struct
 
 from vitalgate_edge.dashboards.discovery import Current
-from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Health, Rejected, State, UpdateOutcome
+from vitalgate_edge.messages import (
+    Diagnosis,
+    EpisodeEvent,
+    Health,
+    Instance,
+    Rejected,
+    State,
+    UpdateOutcome,
+)
 
 # By the level that follows the gateway's name in a topic. `status` is a bare word, not JSON.
 MESSAGES: dict[str, type[Struct]] = {
@@ -22,6 +30,7 @@ MESSAGES: dict[str, type[Struct]] = {
     "episode": EpisodeEvent,
     "rejected": Rejected,
     "health": Health,
+    "instance": Instance,
     "update": UpdateOutcome,
     "current": Current,
 }

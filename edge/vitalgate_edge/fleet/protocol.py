@@ -69,6 +69,12 @@ def manifest_topic(gateway: str | None, stream: str) -> str:
     return f"{topic_root(gateway, stream)}/manifest"
 
 
+def manifest_filters(gateway: str, streams: Collection[str]) -> list[str]:
+    """The wildcard lets us answer for streams that we lack. It is not enough for the others:
+    RabbitMQ and AWS IoT give retained messages only to a subscription without one."""
+    return [manifest_topic(whom, stream) for stream in ("+", *streams) for whom in (None, gateway)]
+
+
 def public_text(key: Ed25519PrivateKey) -> str:
     """The public key as it stands in a gateway's config."""
     return KEY_PREFIX + key.public_key().public_bytes_raw().hex()

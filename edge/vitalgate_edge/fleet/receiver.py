@@ -10,7 +10,7 @@ from vitalgate_edge.addon import Addon, Host
 from vitalgate_edge.config.addons import UpdatesConfig
 from vitalgate_edge.errors import Refusal, UserError
 from vitalgate_edge.fleet.planning import Plan, Planner
-from vitalgate_edge.fleet.protocol import MAX_CHUNK_BYTES, Update, manifest_topic, update_id
+from vitalgate_edge.fleet.protocol import MAX_CHUNK_BYTES, Update, manifest_filters, update_id
 from vitalgate_edge.fleet.transfer import Transfer
 from vitalgate_edge.messages import Incoming, Notice, UpdateOutcome, UpdateResult
 from vitalgate_edge.storage.models import NewerFormat, Record, Store, stored_model_problem
@@ -23,8 +23,7 @@ class Receiver(Addon):
     def __init__(self, host: Host, settings: UpdatesConfig) -> None:
         self._host, self._keys = host, settings.keys
         self._name = host.config.gateway.name
-        self._manifests = [manifest_topic(gateway, "+") for gateway in (None, self._name)]
-        self.subscriptions = self._manifests
+        self.subscriptions = manifest_filters(self._name, host.config.streams)
         self._transfers: dict[str, Transfer] = {}
         """For each stream, the newest genuine update, until its outcome has been stored."""
         # Anyone may cause these, so they are gathered, and sent once a tick.
@@ -39,6 +38,7 @@ class Receiver(Addon):
     def on_models(self) -> None:
         streams = self._host.config.streams
         self._transfers = {s: transfer for s, transfer in self._transfers.items() if s in streams}
+        self._follow()
         self.on_connect()
 
     def on_message(self, message: Incoming) -> None:
@@ -106,7 +106,7 @@ class Receiver(Addon):
 
     def _follow(self, asking: Transfer | None = None) -> None:
         wanted = [topic for transfer in self._transfers.values() for topic in transfer.wanted]
-        self.subscriptions = [*self._manifests, *wanted]
+        self.subscriptions = [*wanted, *manifest_filters(self._name, self._host.config.streams)]
         self._host.resubscribe(asking.wanted if asking else ())
 
     def _advance(self, stream: str, transfer: Transfer) -> None:

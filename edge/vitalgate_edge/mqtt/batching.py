@@ -5,14 +5,16 @@ write on the socket, a message object with a lock of its own, and a round of cal
 """
 
 import time
-from functools import lru_cache
+from functools import cache, lru_cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import paho.mqtt.client as mqtt
 from paho.mqtt import _packet
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.exception import MalformedPacket
-from paho.mqtt.properties import VariableByteIntegers
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties, VariableByteIntegers
 
 from vitalgate_edge.messages import Incoming
 
@@ -20,6 +22,8 @@ _QUEUED = MQTTErrorCode.MQTT_ERR_SUCCESS
 _READ_BYTES = 2**18
 # A topic and its properties fit in this, so the start of an oversize packet still decodes.
 _HEADER_BYTES = 2**17
+# No answer to a publish, by the standard and so by paho, but Mosquitto's `message_size_limit`.
+_PACKET_TOO_LARGE = b"\x95"
 _decode_publish = _packet.decode_publish.__wrapped__  # type: ignore[attr-defined]
 
 
@@ -37,8 +41,19 @@ _length = lru_cache(4096)(VariableByteIntegers.decode)
 
 @lru_cache(64)
 def _verdict(after_mid: bytes) -> tuple[str | None, bool]:
+    if after_mid[:1] == _PACKET_TOO_LARGE:
+        return "Packet too large", False
     reason = _packet.decode_puback(mqtt.PUBACK, b"\0\1" + after_mid, mqtt.MQTTv5).reason
     return str(reason) if reason.is_failure else None, reason == "No matching subscribers"
+
+
+@cache
+def _expiring(after_s: int) -> Any:
+    """Properties that are packed once: paho takes longer over that than over a whole publish."""
+    properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+    properties.MessageExpiryInterval = after_s
+    packed = properties.pack()  # type: ignore[no-untyped-call]
+    return SimpleNamespace(pack=lambda: packed)
 
 
 class BatchingClient(mqtt.Client):
@@ -52,10 +67,13 @@ class BatchingClient(mqtt.Client):
         self._unread = b""
         self._bytes_to_skip = 0
 
-    def send(self, topic: bytes, payload: bytes, retain: bool) -> int:
+    def send(self, topic: bytes, payload: bytes, retain: bool, expiry_s: int = 0) -> int:
         """Queue a publish at QoS 1 and return its id. paho keeps no copy to send again."""
         mid = self._last_mid = self._last_mid % 65535 + 1
-        self._send_publish(mid, topic, payload, 1, retain)
+        if expiry_s:
+            self._send_publish(mid, topic, payload, 1, retain, properties=_expiring(expiry_s))
+        else:
+            self._send_publish(mid, topic, payload, 1, retain)
         return mid
 
     def acknowledge(self, messages: list[Incoming]) -> None:

@@ -35,9 +35,8 @@ class Client:
             raise UserError(f"cannot connect to {self.url}: {error}") from None
 
     def subscribe(self, filters: Iterable[str]) -> None:
-        for topic in filters:  # one at a time, to fit any broker's packet limit
-            self._filters.append(topic)
-            self.link.subscribe([topic])
+        self._filters += (new := list(filters))
+        self.link.subscribe(new)
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
         """Send as soon as the broker has room."""

@@ -20,9 +20,10 @@ from vitalgate_edge.mqtt.session import CONNECT_TIMEOUT_S, Endpoint
 SESSION_EXPIRY_S = 30 * 86_400
 # A quiet link is pinged, so that its silence is not taken for that of the devices.
 PING_AFTER_S = 2.0
+NO_ECHO = "it did not come back: under MQTT 3.1.1, we must write and read our own topics"
 _SEND_WINDOW = 500
 _ECHO_WAIT_S = 3.0
-_PACKET_OVERHEAD_BYTES = 10
+_PACKET_OVERHEAD_BYTES = 15
 _MAX_READ_BYTES = 2**19
 
 
@@ -47,12 +48,15 @@ class Link:
         """Each filter that has been answered, and why it was refused, if it was."""
         self.unheard = 0
         """Publishes to which the broker says that nobody was subscribed."""
+        self.had_session = False
+        self.session_expiry_s = SESSION_EXPIRY_S
+        """How long the broker will keep our session, unless it is too old to say."""
         self.is_mqtt_5 = version == mqtt.MQTTv5
         # MQTT 3.1.1 acknowledges a publish that it refuses. Only hearing it back is proof.
-        self.echo_filters = () if self.is_mqtt_5 else identity.confirmed
+        self.echo_filters: tuple[str, ...] = () if self.is_mqtt_5 else identity.confirmed
         self._echoes: dict[tuple[bytes, bytes], deque[tuple[Any, float]]] = {}
         self._tickets: dict[int, Any] = {}
-        self._subscribing: dict[int, list[str]] = {}
+        self._subscribing: dict[int, str] = {}
         self._send_window, self.max_packet_bytes = _SEND_WINDOW, 2**28
         self._reason: str | None = None
         self._client = BatchingClient(
@@ -90,8 +94,24 @@ class Link:
         return time.monotonic() - self._client.heard_s
 
     @property
-    def is_subscribing(self) -> bool:
-        return bool(self._subscribing)
+    def short_session(self) -> str | None:
+        """What to tell the operator, if the broker gave less than we asked for."""
+        if self.session_expiry_s >= SESSION_EXPIRY_S:
+            return None
+        return (
+            f"the broker keeps our session for only {self.session_expiry_s / 3600:.3g} h: "
+            "if the gateway is away for longer, all that was sent meanwhile is lost"
+        )
+
+    @property
+    def is_idle(self) -> bool:
+        """The broker has acknowledged every publish."""
+        return not self._tickets
+
+    @property
+    def subscribing(self) -> list[str]:
+        """The filters that have not been answered, oldest first."""
+        return list(self._subscribing.values())
 
     @property
     def unanswered(self) -> list[Any]:
@@ -99,23 +119,25 @@ class Link:
         return [ticket for ticket in self._tickets.values() if ticket is not None] + echoed
 
     def subscribe(self, filters: Iterable[str], qos: int = 1) -> None:
-        if wanted := list(filters):
-            _, mid = self._client.subscribe([(topic, qos) for topic in wanted])
-            self._subscribing[mid or 0] = wanted
+        """One to a packet, to fit any broker's limits, and to tell which one it hangs up on."""
+        for topic in filters:
+            self._subscribing[self._client.subscribe(topic, qos)[1] or 0] = topic
 
     def unsubscribe(self, filters: Iterable[str]) -> None:
-        if unwanted := list(filters):
-            self._client.unsubscribe(unwanted)
-            self.subscribed = {f: why for f, why in self.subscribed.items() if f not in unwanted}
+        for topic in filters:
+            self._client.unsubscribe(topic)
+            self.subscribed.pop(topic, None)
 
-    def publish(self, topic: bytes, body: bytes, retain: bool, ticket: object) -> None:
+    def publish(
+        self, topic: bytes, body: bytes, retain: bool, ticket: object, expiry_s: int = 0
+    ) -> None:
         if len(topic) + len(body) + _PACKET_OVERHEAD_BYTES > self.max_packet_bytes:
             self.outcomes.append((ticket, "larger than the broker's packet limit"))
             return
         if self.echo_filters and self._is_echoed(topic):
             self._echoes.setdefault((topic, body), deque()).append((ticket, time.monotonic()))
             ticket = None
-        self._tickets[self._client.send(topic, body, retain)] = ticket
+        self._tickets[self._client.send(topic, body, retain, expiry_s)] = ticket
 
     def acknowledge(self, messages: list[Incoming]) -> None:
         self._client.acknowledge(messages)
@@ -157,8 +179,7 @@ class Link:
         # While the broker still owes us acknowledgements, it may owe us echoes as well.
         overdue_s = time.monotonic() - _ECHO_WAIT_S * (10 if self._tickets else 1)
         for key in [key for key, waiting in self._echoes.items() if waiting[-1][1] < overdue_s]:
-            why = "it did not come back: under MQTT 3.1.1, we must write and read our own topics"
-            self.outcomes += [(ticket, why) for ticket, _ in self._echoes.pop(key)]
+            self.outcomes += [(ticket, NO_ECHO) for ticket, _ in self._echoes.pop(key)]
 
     def close(self, politely: bool = False) -> None:
         """Unless it is done politely, the broker publishes our will."""
@@ -196,14 +217,17 @@ class Link:
             older = self._reason in (None, "Unsupported protocol version")
             raise (_MayBeOlder if older else ConnectionError)(str(error)) from None
 
-    def _on_connect(self, _client: Any, _data: Any, _flags: Any, reason: Any, given: Any) -> None:
+    def _on_connect(self, _client: Any, _data: Any, flags: Any, reason: Any, given: Any) -> None:
+        self.had_session = flags.session_present
+        self.session_expiry_s = getattr(given, "SessionExpiryInterval", SESSION_EXPIRY_S)
         self._reason = str(reason) if reason.is_failure else None
         self._send_window = min(_SEND_WINDOW, getattr(given, "ReceiveMaximum", _SEND_WINDOW))
         self.max_packet_bytes = getattr(given, "MaximumPacketSize", self.max_packet_bytes)
 
     def _on_subscribe(self, _client: Any, _data: Any, mid: int, reasons: Any, _given: Any) -> None:
-        for topic, reason in zip(self._subscribing.pop(mid, ()), reasons, strict=False):
-            self.subscribed[topic] = str(reason) if reason.is_failure else None
+        if topic := self._subscribing.pop(mid, None):
+            self.subscribed.pop(topic, None)  # so that the newest answer comes last
+            self.subscribed[topic] = str(reasons[0]) if reasons[0].is_failure else None
 
     def _on_disconnect(self, _client: Any, _data: Any, _flags: Any, reason: Any, _: Any) -> None:
         self._reason = str(reason)

@@ -31,10 +31,9 @@ class Pace:
 
 
 class Retries:
-    """Try one refused result now and then, and the rest once that one has gone through."""
+    """What was refused is tried again now and then."""
 
     def __init__(self) -> None:
-        self.go_through = False
         self.due_s = 0.0
 
     def take_turn(self, steady_s: float) -> bool:

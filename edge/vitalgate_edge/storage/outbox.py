@@ -65,6 +65,10 @@ class Outbox:
         return min(oldest, self._head[0].serial if self._head else oldest) - 1
 
     @property
+    def in_flight(self) -> list[int]:
+        return sorted(self._in_flight)
+
+    @property
     def unsent(self) -> int:
         return len(self) - len(self._in_flight)
 
@@ -103,6 +107,22 @@ class Outbox:
             self._taken = messages[-1].serial
         self._in_flight.update({message.serial: message for message in messages})
         return messages
+
+    def after(self, serial: int) -> list[Outgoing]:
+        """Some of the messages that follow a serial, oldest first, without taking them."""
+        serial = max(serial, self._taken)
+        for segment in self._segments:
+            if segment.last_serial > serial and (
+                found := [m for m in self._read(segment.path) if m.serial > serial]
+            ):
+                return found
+        return [message for message in self._tail if message.serial > serial]
+
+    def drop_through(self, serial: int) -> None:
+        """These were delivered without being taken."""
+        self._taken = max(self._taken, serial)
+        while self._tail and self._tail[0].serial <= serial:
+            self._tail.popleft()
 
     def done(self, message: Outgoing) -> None:
         del self._in_flight[message.serial]

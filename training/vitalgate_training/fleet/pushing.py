@@ -24,7 +24,7 @@ from vitalgate_edge.fleet.protocol import (
 )
 from vitalgate_edge.model import Model
 from vitalgate_edge.topics import UPDATES_ROOT, check_level
-from vitalgate_training.console import progress
+from vitalgate_training.console import progress, tell
 from vitalgate_training.fleet.retained import RetainedMessages
 from vitalgate_training.fleet.roll_call import RollCall, Verdict
 
@@ -80,10 +80,16 @@ class Pusher:
         if self._audiences == [None]:
             filters = [f"{UPDATES_ROOT}/+/{self._stream}/#"]
         else:
-            filters = [manifest_topic(None, self._stream), *(f"{root}/#" for root in self._roots)]
+            filters = [f"{root}/#" for root in self._roots]
+        # By name as well: RabbitMQ and AWS IoT give a wildcard no retained messages.
+        filters += {manifest_topic(whom, self._stream) for whom in (None, *self._audiences)}
         self._read([*self._roll_call.filters, *filters])
         if self._audiences != [None]:
             self._superseded.discard(manifest_topic(None, self._stream))
+        for manifest in self._earlier:
+            if isinstance(manifest.action, Install) and manifest.topic in self._superseded:
+                chunks = range(len(manifest.action.offsets))
+                self._superseded.update(map(manifest.chunk_topic, chunks))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -117,11 +123,13 @@ class Pusher:
             if is_over:
                 break
             self._retained.listen()
+        if not self._roll_call.has_list and self._roll_call.gateways:
+            tell("this broker does not list its gateways, so any that are offline are not shown")
         return self._roll_call.verdicts()
 
     def _hear(self, topic: str, payload: bytes, is_retained: bool) -> None:
         if not topic.startswith(f"{UPDATES_ROOT}/"):
-            self._roll_call.hear(topic, payload)
+            self._roll_call.hear(topic, payload, is_retained)
         elif topic in self._chunks:
             update, index, _ = self._chunks[topic]
             if update.read_chunk(index, payload) is None:

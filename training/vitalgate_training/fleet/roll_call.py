@@ -31,6 +31,10 @@ class RollCall:
             for gateway in named or ["+"]
             for topic in (output_topic(gateway, "status"), output_topic(gateway, "update") + "/+")
         ]
+        # Some brokers give retained messages only to a subscription without a wildcard.
+        self.filters += [output_topic(gateway, "update", stream) for gateway in named or ()]
+        self.has_list = bool(named)
+        """Whether we know whom to expect. If not, only those that speak up are counted."""
         self._online: dict[str, bool] = {}
         self._listening: set[str] = set()
         self.latest: dict[str, UpdateOutcome] = {}
@@ -40,13 +44,14 @@ class RollCall:
 
     @property
     def gateways(self) -> list[str]:
-        return sorted(self._named or self._online)
+        return sorted(self._named or {*self._online, *self._answers})
 
-    def hear(self, topic: str, payload: bytes) -> None:
+    def hear(self, topic: str, payload: bytes, is_retained: bool) -> None:
         _, gateway, kind, *stream = topic.split("/")
         if kind == "status":
             if payload:
                 self._online[gateway] = payload == b"online"
+                self.has_list |= is_retained
             return
         with suppress(ValueError, RecursionError):
             outcome = msgspec.json.decode(payload, type=UpdateOutcome)
@@ -61,6 +66,8 @@ class RollCall:
 
     def is_over(self, patience_s: float) -> bool:
         now_s = time.monotonic()
+        if not self.has_list and now_s - self._asked_s < min(_GRACE_S, patience_s):
+            return False
         awaited = (self._is_awaited(gateway, now_s) for gateway in self.gateways)
         return not (now_s - self._progress_s < patience_s and any(awaited))
 
@@ -105,7 +112,7 @@ def all_took_it(verdicts: Sequence[Verdict]) -> bool:
 
 def as_table(verdicts: Sequence[Verdict]) -> str:
     if not verdicts:
-        return "the broker knows of no gateway; the update waits there"
+        return "no gateway has answered, and the broker names none; the update waits there"
     width = max(len(verdict.gateway) for verdict in verdicts)
     lines = (
         f"{v.gateway:{width}}  {v.result:11}  {v.model or '-':8}  {v.detail}" for v in verdicts
