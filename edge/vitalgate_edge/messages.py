@@ -119,6 +119,8 @@ class Health(Struct, kw_only=True):
     shed: int
     """Records, buffers and waiting messages given up at a limit."""
     diagnoses: int
+    answered_share: float | None
+    """The share of records and windows that got a label; null before the first."""
     delivered: int
     """Diagnoses and episodes that the broker took."""
     refused: int
@@ -188,13 +190,6 @@ def encode_flat(message: Result) -> bytes:
 
 def encode_state(latest: Diagnosis, episode_since_s: float | None) -> bytes:
     return b'%b,"episode_since":%b}' % (encode_flat(latest)[:-1], _encode(episode_since_s))
-
-
-def decode_diagnosis(body: bytes) -> Diagnosis:
-    keys = msgspec.json.decode(body)
-    by_class = {key: value for key, value in keys.items() if key.startswith("p_")}
-    unsaid = {"reason": None, "heart_rate_bpm": None, "rmssd_ms": None, "late": 0, "seq": 0}
-    return msgspec.convert(unsaid | keys | {"by_class": by_class}, Diagnosis)
 
 
 def addressed(result: Result) -> tuple[bytes, bytes]:

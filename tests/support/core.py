@@ -56,6 +56,12 @@ class Core:
             self.wait(every_s).send(body, topic)
         return self
 
+    def send_live(self, bodies, topic="in/p1", after_s=0):
+        """Each comes `after_s` after its own time, or at once if that has passed."""
+        for body in bodies:
+            self.wait(max(0, body["time"] + after_s - self.now.wall_s)).send(body, topic)
+        return self
+
     def wait(self, seconds, wall_jump_s=0):
         self.now = Now(self.now.steady_s + seconds, self.now.wall_s + seconds + wall_jump_s)
         self.events += self.gateway.tick(self.now)

@@ -55,6 +55,7 @@ class StreamConfig(Mapping, frozen=True, kw_only=True):
     silence_s: Positive | None = None
     forget_after_s: Positive = 7 * 86_400
     allow_new_classes: bool = False
+    record: bool = False
 
 
 class Config(Section, frozen=True):

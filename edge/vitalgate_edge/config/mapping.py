@@ -41,6 +41,8 @@ class Contact(Section, frozen=True):
 
     path: str
     at_least: float = 1
+    supported: str | None = None
+    """The path of a flag that is false where the device cannot sense contact."""
 
 
 class Mapping(Section, frozen=True):

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from typing import Literal
+from operator import attrgetter
+from typing import Literal, NamedTuple
 from zlib import crc32
 
 import msgspec
@@ -17,12 +18,19 @@ from vitalgate_edge.messages import Diagnosis, EpisodeEvent
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import NO_LABEL
 from vitalgate_edge.model.decision import STATUSES, Status
+from vitalgate_edge.model.episodes import Cadence, Episode
 
 _MAX_WAITING_BYTES = 2**20
 _DECIMALS = 6
+_SPAN_STEPS = 3
 
 # A status, a label, a probability for each class, a reason, a heart rate and its variability
 _Answer = tuple[Status, int, list[float], str | None, float | None, float | None]
+
+
+class NoInput(NamedTuple):
+    status: Status
+    reason: str
 
 
 class Case(msgspec.Struct, gc=False):
@@ -30,10 +38,12 @@ class Case(msgspec.Struct, gc=False):
 
     wearer: Wearer
     time_s: float
-    x: bytes | Status
-    """The model's input, or the reason why there is none."""
+    x: bytes | NoInput
     identity: str
     """With `x`, what tells this input from the wearer's others."""
+    covers_s: float = 0.0
+    """How much time a window speaks for."""
+    is_late: bool = False
     is_repeat: bool = False
 
 
@@ -43,6 +53,7 @@ class Diagnoser:
     ) -> None:
         self._gateway, self._stream, self._model, self._output = gateway, stream, model, output
         self._rule = config.episode
+        self.cadence = Cadence.of(model.card.window, config.episode, config.silence_s)
         classes, detect = model.card.classes, model.card.decision.detect
         alarming = config.alarm if config.alarm is not None else (detect,) if detect else ()
         if unknown := set(alarming).difference(classes):
@@ -68,40 +79,85 @@ class Diagnoser:
             return
         inputs, shape = [case.x for case in cases if type(case.x) is bytes], self._model.card.shape
         x = np.frombuffer(b"".join(inputs), np.float32).reshape(-1, *shape)
-        answers, events = iter(self._run(x) if inputs else ()), self._output.events
+        answers, output = iter(self._run(x) if inputs else ()), self._output
         for case in cases:
-            wearer = case.wearer
-            answer = _no_answer(case.x, None) if type(case.x) is Status else next(answers)
-            status, label = answer[:2]
-            since_s, event = wearer.episode.since_s, None
-            if not case.is_repeat:
-                event = wearer.episode.observe(self._rule, self._alarming[label], case.time_s)
+            answer = next(answers) if type(case.x) is bytes else _no_answer(*case.x)
+            wearer, episode = case.wearer, self._episode_for(case)
+            since_s, event = episode and episode.since_s, None
+            if episode and not case.is_repeat:
+                alarming = self._alarming[answer[1]]
+                event = episode.observe(
+                    self._rule, self.cadence, alarming, case.time_s, case.covers_s
+                )
+                if type(case.x) is bytes:
+                    near_s = 1.5 * case.covers_s or _SPAN_STEPS * episode.step_s
+                    wearer.diagnosed.add(case.time_s, near_s)
             wearer.diagnoses += 1
-            events.append(diagnosis := self._diagnosis(case, answer))
-            if self._output.with_samples and type(case.x) is bytes:
-                events.append(Samples(diagnosis, case.x))
-            if event:
-                self.announce(wearer, event, diagnosis, since_s or wearer.episode.since_s or 0)
-            if not case.is_repeat:
+            output.events.append(diagnosis := self._diagnosis(case, answer, episode))
+            output.answered += answer[1] >= 0
+            if output.with_samples and type(case.x) is bytes:
+                output.events.append(Samples(diagnosis, case.x))
+            if episode and event:
+                self._announce(wearer, episode, event, diagnosis, since_s or episode.streak_from_s)
+            if not (case.is_repeat or case.is_late):
                 before, wearer.latest = wearer.latest, diagnosis
-                if event or not before or before.status != status or before.label_index != label:
-                    events.append(StateChanged(self._stream, wearer.name))
-        self._output.diagnoses += len(cases)
+                if event or not before or _shown(before) != _shown(diagnosis):
+                    output.events.append(StateChanged(self._stream, wearer.name))
+        output.diagnoses += len(cases)
 
-    def show_no_data(self, wearer: Wearer, time_s: float) -> Diagnosis:
+    def show_no_data(self, wearer: Wearer, time_s: float, reason: str) -> None:
         """Set the state of a wearer of whom nothing current is known, with no diagnosis."""
-        case = Case(wearer, time_s, Status.NO_DATA, repr(time_s))
-        wearer.latest = self._diagnosis(case, _no_answer(Status.NO_DATA, None))
-        return wearer.latest
+        wearer.latest = self._no_data(wearer, wearer.episode, time_s, reason)
 
-    def announce(
+    def probe(self, wearer: Wearer, time_s: float) -> None:
+        """Give a diagnosis and an episode event that say nothing, to try their topics."""
+        wearer.latest = cause = self._no_data(wearer, wearer.episode, time_s, "this is only a test")
+        self._output.events.append(cause)
+        self._announce(wearer, wearer.episode, "abandoned", cause, time_s)
+
+    def abandon(self, wearer: Wearer, episode: Episode) -> None:
+        """Close an episode, if it is open, at its last answer. Nothing may be queued for it."""
+        if (since_s := episode.since_s) is None:
+            episode.abandon()
+            return
+        cause = self._no_data(wearer, episode, max(since_s, episode.last_s), "")
+        self._announce(wearer, episode, "abandoned", cause, since_s)
+        episode.abandon()
+        if episode is wearer.episode and wearer.latest:
+            wearer.latest = msgspec.structs.replace(wearer.latest, alarm=0)
+            self._output.events.append(StateChanged(self._stream, wearer.name))
+
+    def _episode_for(self, case: Case) -> Episode | None:
+        """The episode that a case counts towards; none if its time has been diagnosed before."""
+        wearer, episode = case.wearer, case.wearer.episode
+        if case.is_late:
+            if case.time_s in wearer.diagnosed:
+                return None
+            episode = wearer.past_episode
+            near_s = max(self.cadence.near_s, _SPAN_STEPS * episode.step_s)
+            step_s = case.time_s - episode.last_s
+            if step_s < 0 or (episode.since_s and step_s > near_s):  # another stretch of the past
+                self.abandon(wearer, episode)
+        elif episode.since_s and not episode.outlasts(self.cadence, case.time_s - episode.last_s):
+            self.abandon(wearer, episode)
+        return episode
+
+    def _no_data(self, wearer: Wearer, episode: Episode, time_s: float, reason: str) -> Diagnosis:
+        x, is_late = NoInput(Status.NO_DATA, reason), episode is not wearer.episode
+        case = Case(wearer, time_s, x, repr(time_s), is_late=is_late)
+        return self._diagnosis(case, _no_answer(*x), episode)
+
+    def _announce(
         self,
         wearer: Wearer,
+        episode: Episode,
         event: Literal["start", "end", "abandoned"],
         cause: Diagnosis,
         since_s: float,
     ) -> None:
         wearer.episode_events += 1
+        # Where a clock was set back, the answers have lasted longer than their times say.
+        duration_s = max(cause.time - since_s, episode.answered_s)
         message = EpisodeEvent(
             id=_digest(f"{cause.id} {event}"),
             gateway=self._gateway,
@@ -110,13 +166,13 @@ class Diagnoser:
             time=cause.time,
             event=event,
             since=since_s,
-            duration_s=round(cause.time - since_s, 3),
-            no_data_s=0,
-            late=0,
-            seq=wearer.episode_events,
+            duration_s=round(duration_s, 3),
+            no_data_s=round(duration_s - episode.answered_s, 3),
             label=cause.label,
             alarm=cause.alarm,
             model=cause.model,
+            late=cause.late,
+            seq=wearer.episode_events,
         )
         self._output.events.append(message)
 
@@ -136,10 +192,10 @@ class Diagnoser:
             zip(statuses, labels, probabilities, answers.reasons, unknown, unknown, strict=True)
         )
 
-    def _diagnosis(self, case: Case, answer: _Answer) -> Diagnosis:
+    def _diagnosis(self, case: Case, answer: _Answer, episode: Episode | None) -> Diagnosis:
         status, label, shares, reason, heart_rate_bpm, rmssd_ms = answer
         wearer, x = case.wearer, case.x
-        content = crc32(x) if type(x) is bytes else x
+        content = crc32(x) if type(x) is bytes else status
         return Diagnosis(
             _digest(f"{self._stream}/{case.identity}/{content!s}/{wearer.name}"),
             self._gateway,
@@ -150,12 +206,12 @@ class Diagnoser:
             self._labels[label],
             label,
             shares[label] if label >= 0 else None,
-            0 if wearer.episode.since_s is None else 1,
+            0 if episode is None or episode.since_s is None else 1,
             self._model.digest,
             reason,
             heart_rate_bpm,
             rmssd_ms,
-            0,
+            1 if case.is_late else 0,
             wearer.diagnoses,
             dict(zip(self._class_keys, shares))  # noqa: B905 (`strict` is slow)
             if label >= 0
@@ -165,6 +221,9 @@ class Diagnoser:
 
 def _no_answer(status: Status, reason: str | None) -> _Answer:
     return status, -1, [], reason, None, None
+
+
+_shown = attrgetter("status", "label_index", "reason")
 
 
 def _digest(text: str) -> str:

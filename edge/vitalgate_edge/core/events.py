@@ -77,10 +77,18 @@ class Output:
     events: list[Event] = field(default_factory=list)
     with_samples: bool = False
     diagnoses: int = 0
+    answered: int = 0
+    silences: int = 0
+    """How many of the diagnoses had a label, and how many were `no_data`."""
     rejected: int = 0
     unrouted: int = 0
     repeats: int = 0
     shed: int = 0
+
+    @property
+    def answered_share(self) -> float | None:
+        asked = self.diagnoses - self.silences
+        return round(self.answered / asked, 4) if asked > 0 else None
 
     def take_events(self) -> list[Event]:
         events, self.events = self.events, []
@@ -88,4 +96,5 @@ class Output:
 
     def start_over(self, events: list[Event]) -> None:
         self.events = events
-        self.diagnoses = self.rejected = self.unrouted = self.repeats = self.shed = 0
+        self.diagnoses = self.answered = self.silences = 0
+        self.rejected = self.unrouted = self.repeats = self.shed = 0

@@ -1,15 +1,16 @@
 """One wearer's runs of samples on their way to the model: as windows, or as records."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from vitalgate_edge.model.card import Input, Window
-from vitalgate_edge.signal.clocks import ArrivalClock
-from vitalgate_edge.signal.ordering import Sequencer
+from vitalgate_edge.signal.clock import Clock
 from vitalgate_edge.signal.runs import Run
+from vitalgate_edge.signal.timeline import Timeline
+from vitalgate_edge.signal.tracks import Track, TrackSpec
 from vitalgate_edge.signal.windows import Cut, Windower
 
 # Values of one record that come in separate messages must be this close in time.
@@ -19,72 +20,77 @@ JOIN_WITHIN_S = 300.0
 @dataclass(slots=True)
 class WindowFeed:
     windower: Windower
-    sequencers: list[Sequencer]
+    timelines: list[Timeline]
     """One for each track."""
-    arrival_clocks: dict[int, ArrivalClock] = field(default_factory=dict)
-    unannounced: list[Cut] = field(default_factory=list)
 
-    def add(self, window: Window, run: Run, arrival_s: float) -> bool:
-        """Take a run. True means that `cuts` may now have something."""
-        track, sequencer = self.windower.tracks[run.track], self.sequencers[run.track]
-        time_s, times = run.time_s, track.times
-        if time_s is None:
-            clock = self.arrival_clocks.setdefault(run.track, ArrivalClock())
-            if not clock.add(window, track, run, arrival_s):
-                self.unannounced += self.windower.restart(window, arrival_s)
-                clock.add(window, track, run, arrival_s)
-                return True
-        elif (
-            run.count == 1
-            and sequencer.spread < 2
-            and times
-            and 0.5 < (time_s - times[-1]) / track.period_s < 1.5
-            and not sequencer.held
-            and not window.events
-        ):
-            # What the sequencer would do with the next sample, without the cost of asking.
-            times.append(time_s)
-            track.values += run.values
-            sequencer.stamp_s = time_s
-        else:
-            if not self.windower.started and times and time_s < sequencer.stamp_s:
-                sequencer.start_earlier(track, run, arrival_s)
-                self.windower.wake_s = -math.inf
-            sequencer.add(window, track, run, arrival_s)
-        return bool(sequencer.held or track.breaks) or times[-1] >= self.windower.wake_s
+    @classmethod
+    def of(cls, specs: Sequence[TrackSpec]) -> "WindowFeed":
+        return cls(Windower.of([Track.of(spec) for spec in specs]), [Timeline() for _ in specs])
 
-    def cuts(self, window: Window, inputs: Sequence[Input], arrival_s: float) -> Iterator[Cut]:
+    def sibling(self) -> "WindowFeed":
+        """An empty feed for other samples of the same devices, at the rates that are known."""
+        feed = WindowFeed.of([track.spec for track in self.windower.tracks])
+        for ours, theirs in zip(self.windower.tracks, feed.windower.tracks, strict=True):
+            theirs.clock = Clock(ours.period_s, is_inherited=bool(ours.times))
+        return feed
+
+    def is_behind(self, run: Run) -> bool:
+        return self.timelines[run.track].is_behind(self.windower.tracks[run.track], run)
+
+    def add(self, run: Run, arrival_s: float, sender: int) -> bool:
+        """Take a run that has a time. True means that `cuts` may now have something."""
+        track, timeline = self.windower.tracks[run.track], self.timelines[run.track]
+        is_added = timeline.add(track, run, arrival_s, sender)
+        return not is_added or track.times[-1] >= self.windower.wake_s
+
+    def cuts(
+        self,
+        window: Window,
+        inputs: Sequence[Input],
+        arrival_s: float,
+        before_cutting: Callable[[], None] | None = None,
+    ) -> Iterator[Cut]:
         """Settle what is due, and cut what is complete."""
-        while self.unannounced:
-            yield self.unannounced.pop(0)
-        for track, sequencer in zip(self.windower.tracks, self.sequencers, strict=True):
-            while sequencer.held and (back_to_s := sequencer.settle(window, track, arrival_s)):
-                yield from self.windower.cut(window, inputs)
-                yield from self.windower.restart(window, back_to_s)
-                for other, its_sequencer in zip(self.windower.tracks, self.sequencers, strict=True):
-                    its_sequencer.settle(window, other, arrival_s)
-        yield from self.windower.cut(window, inputs)
+        windower = self.windower
+        while True:
+            restart, is_worth_cutting = None, False
+            for track, timeline in zip(windower.tracks, self.timelines, strict=True):
+                if timeline.held or timeline.ahead:
+                    restart = timeline.settle(track, arrival_s, windower.wake_s) or restart
+                if track.breaks or (track.times and track.times[-1] >= windower.wake_s):
+                    is_worth_cutting = True
+            if before_cutting and (is_worth_cutting or restart):
+                before_cutting()
+            if is_worth_cutting:
+                yield from windower.cut(window, inputs)
+            if restart is None:
+                return
+            yield from windower.restart(window, *restart)
+            for timeline in self.timelines:
+                timeline.start_over()
+
+    def respecify(self, specs: Sequence[TrackSpec]) -> None:
+        """Go on for another model or config, whose tracks have the same channels."""
+        self.windower.wake_s = -math.inf
+        for track, spec in zip(self.windower.tracks, specs, strict=True):
+            track.respecify(spec)
 
     def take_strays(self) -> int:
         strays = 0
-        for sequencer in self.sequencers:
-            strays, sequencer.strays = max(strays, sequencer.strays), 0
+        for timeline in self.timelines:
+            strays, timeline.strays = max(strays, timeline.strays), 0
         return strays
-
-    def clear(self, window: Window, time_s: float) -> None:
-        self.unannounced += self.windower.restart(window, time_s)
-        self.sequencers = [Sequencer() for _ in self.sequencers]
 
     @property
     def is_waiting(self) -> bool:
-        return any(sequencer.held for sequencer in self.sequencers)
+        return any(timeline.held or timeline.ahead for timeline in self.timelines)
 
     @property
     def size_bytes(self) -> int:
-        held = [held.run for sequencer in self.sequencers for held in sequencer.held]
+        held = [held.run for timeline in self.timelines for held in timeline.held]
         return sum(
             len(track.values) + 8 * len(track.times) for track in self.windower.tracks
-        ) + sum(300 + len(run.values) + len(run.times or b"") for run in held)
+        ) + sum(run.size_bytes for run in held)
 
 
 @dataclass(slots=True)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Discharged, Event, Forgotten, Now, Output, Rejection
+from vitalgate_edge.core.feeds import JOIN_WITHIN_S
 from vitalgate_edge.core.stream import Stream
 from vitalgate_edge.core.wearer import Wearer
 from vitalgate_edge.errors import Refusal, UserError, internal_error
@@ -45,6 +46,8 @@ class Gateway:
         self._expendable: OrderedDict[Wearer, Stream] = OrderedDict()
         """Wearers that might give their place to a new one, oldest first."""
         self._unaudited_bytes = 0
+        self.listened_s = math.inf
+        """When messages could last arrive live, on the steady clock."""
 
     @property
     def wearer_count(self) -> int:
@@ -67,6 +70,7 @@ class Gateway:
     ) -> "Gateway":
         """A gateway that goes on from this one. A `UserError` leaves everything as it was."""
         successor = Gateway(config, models, self.output)
+        successor.listened_s = self.listened_s
         successor.check_can_replace(self, forced)
         for name, stream in self.streams.items():
             if name not in successor.streams:
@@ -89,6 +93,8 @@ class Gateway:
     def receive(self, messages: Sequence[Incoming], now: Now) -> list[Event]:
         """Take a batch. No message, however bad, raises."""
         routes, max_bytes, size = self._routes, self.config.limits.payload_bytes, 0
+        for stream in self.streams.values():
+            stream.is_catching_up = now.steady_s - self.listened_s > JOIN_WITHIN_S
         for message in messages:
             if message.retain:  # a copy of unknown age
                 self.output.repeats += 1
@@ -106,10 +112,10 @@ class Gateway:
                         wearer = stream.wearers.get(name) or self._admit(stream, name, now)
                         stream.take(wearer, source, runs, message, now)
                         continue
-                    for given, theirs in groupby(runs, attrgetter("device")):
+                    for part, (given, theirs) in enumerate(groupby(runs, attrgetter("device"))):
                         name = source.wearers.get(given, given)
                         wearer = stream.wearers.get(name) or self._admit(stream, name, now)
-                        stream.take(wearer, source, list(theirs), message, now)
+                        stream.take(wearer, source, list(theirs), message, now, part)
                 except Refusal as refusal:
                     self._reject(stream.name, name, str(refusal))
                 except Exception as error:
@@ -121,6 +127,7 @@ class Gateway:
 
     def tick(self, now: Now) -> list[Event]:
         """Let time pass. Call it at least once a second, but only while messages could arrive."""
+        self.listened_s = now.steady_s
         for stream in self.streams.values():
             stream.settle(now)
             stream.notice_silence(now)
@@ -176,13 +183,12 @@ class Gateway:
 
     def _bound_memory(self, now: Now) -> None:
         self._unaudited_bytes = 0
-        sizes = []
-        for stream, wearer in self.wearers():
-            if wearer.windows:
-                sizes.append((wearer.windows.size_bytes, stream, wearer))
+        sizes = [(wearer.size_bytes, stream, wearer) for stream, wearer in self.wearers()]
         excess = sum(size for size, _, _ in sizes) - self.config.limits.buffers_mb * 2**20
         for size, stream, wearer in sorted(sizes, key=lambda entry: -entry[0]):
-            if excess > 0 or size > _WEARER_BUFFER_BYTES + 48 * math.prod(stream.model.card.shape):
+            if (size and excess > 0) or size > _WEARER_BUFFER_BYTES + 48 * math.prod(
+                stream.model.card.shape
+            ):
                 stream.shed(wearer, "shed: samples piled up that no window could use", now)
                 excess -= size
 

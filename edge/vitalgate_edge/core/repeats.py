@@ -10,6 +10,8 @@ import numpy as np
 REMEMBERED_MESSAGES = 4096
 # A stamp further back than this is from another clock, and says nothing of the next one's.
 _SAME_CLOCK_S = 60.0
+# The very first are never forgotten, so that a replay of any length is known by its start.
+_FIRST_MESSAGES = 16
 
 if TYPE_CHECKING:
     _Checksums = array[int]
@@ -19,10 +21,11 @@ else:
 
 @dataclass(slots=True)
 class Recent:
-    """One device's latest messages."""
+    """One wearer's latest messages."""
 
     checksums: _Checksums = field(default_factory=lambda: array("I"))
     newest_s: float = -math.inf
+    new_in_a_row: int = 1
 
     def is_repeat(self, checksum: int, time_s: float | None, redelivered: bool) -> bool:
         """A message that is new is remembered. Most are the newest yet, and need no search."""
@@ -30,10 +33,12 @@ class Recent:
         # Without a time, equal values are no repeat: only the broker can say that it is one.
         suspect = redelivered if time_s is None else time_s <= self.newest_s
         if suspect and checksum in np.frombuffer(checksums, np.uint32):
+            self.new_in_a_row = 0
             return True
+        self.new_in_a_row += 1
         if time_s is not None and (not suspect or time_s < self.newest_s - _SAME_CLOCK_S):
             self.newest_s = time_s
         checksums.append(checksum)
-        if len(checksums) > REMEMBERED_MESSAGES + 512:
-            del checksums[:512]
+        if len(checksums) > _FIRST_MESSAGES + REMEMBERED_MESSAGES + 512:
+            del checksums[_FIRST_MESSAGES : _FIRST_MESSAGES + 512]
         return False

@@ -1,66 +1,57 @@
-"""One model and its wearers: takes decoded messages, and runs the model when there is enough."""
+"""One model and its wearers: who they are, what they send, and when they fall silent."""
 
 import math
 from collections.abc import Iterable
 from zlib import crc32
 
 from vitalgate_edge.config import Config
-from vitalgate_edge.core.diagnosing import Case, Diagnoser
+from vitalgate_edge.core.diagnosing import Diagnoser, NoInput
 from vitalgate_edge.core.events import Admitted, Forgotten, Now, Output, Rejection
-from vitalgate_edge.core.feeds import RecordFeed, WindowFeed, split_records
+from vitalgate_edge.core.feeds import RecordFeed
+from vitalgate_edge.core.intake import Intake, whole_ms
 from vitalgate_edge.core.wearer import Wearer
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import Incoming
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.decision import Status
 from vitalgate_edge.payloads.sources import Source, sources_for
-from vitalgate_edge.signal.clocks import BootClock
-from vitalgate_edge.signal.ordering import Sequencer
+from vitalgate_edge.payloads.stamps import resolve_repeated_hour
 from vitalgate_edge.signal.runs import Run
-from vitalgate_edge.signal.tracks import Track
-from vitalgate_edge.signal.windows import Windower
+from vitalgate_edge.signal.uptime import BootClock
 
-SIGNAL_SILENCE_S = 10.0
-RECORD_SILENCE_S = 300.0
 # Hours of windows, and still only seconds of work.
 MAX_ANSWERS_PER_MESSAGE = 20_000
+# A silent wearer's samples are patient data, and wait no longer than this for their sequel.
+KEEP_SAMPLES_S = 600.0
 _EPISODE_HOLDS_PLACE_S = 3600.0
-# Clocks like round numbers, so no step of an id's time should begin at one.
-_ODD_FRACTION = 0.3137
 
 
 class Stream:
     def __init__(self, name: str, config: Config, model: Model, output: Output) -> None:
         self.name, self.config, self.model = name, config.streams[name], model
-        self._output = output
-        self._records_per_s = config.limits.records_per_s
-        self._window, self._inputs = model.card.window, model.card.inputs
+        self._output, self._window = output, model.card.window
         try:
-            self.sources = sources_for(self.config, self._inputs)
+            self.sources = sources_for(self.config, model.card.inputs)
             self.diagnoser = Diagnoser(config.gateway.name, name, self.config, model, output)
         except UserError as error:
             raise UserError(f"in [streams.{name}]: {error}") from None
         self.tracks = [track for source in self.sources for track in source.decoder.tracks]
-        self._input_of_track = [channels[0] for channels, _ in self.tracks]
+        self.intake = Intake(name, config, model.card, self.tracks, self.diagnoser, output)
         self.wearers: dict[str, Wearer] = {}
-        self._waiting: set[Wearer] = set()
-        """Wearers that hold messages which came out of order."""
+        self.is_catching_up = False
+        """Messages that the broker kept for us may be of any age."""
+        self._waiting: dict[Wearer, None] = {}
+        """Wearers that hold messages for which time must pass."""
         self._quiet_until_s = -math.inf
         """No wearer can fall silent before this."""
-        silence_s, self._patience_s, self._id_step_s = RECORD_SILENCE_S, 0.0, 1e-6
-        if window := self._window:
-            hop_s = window.hop / window.rate_hz
-            silence_s = max(SIGNAL_SILENCE_S, 1.5 * hop_s)
-            self._patience_s = 3 * max(window.samples / window.rate_hz, hop_s)
-            # A window's time is worked out from rounded stamps, so its id goes by a coarser one.
-            self._id_step_s = min(hop_s / 4, 1)
-        self.silence_s = self.config.silence_s or silence_s
+        window, self.silence_s = self._window, self.diagnoser.cadence.silence_s
+        self._patience_s = 3 * max(window.samples, window.hop) / window.rate_hz if window else 0
         self.max_run_samples = MAX_ANSWERS_PER_MESSAGE * (window.hop if window else 1)
 
     @property
     def layout(self) -> str:
         """The shape of the samples that its wearers hold."""
-        names = [column.name for column in self._inputs]
+        names = [column.name for column in self.model.card.inputs]
         return repr((names, self._window and self._window.events, self.tracks, len(self.sources)))
 
     @property
@@ -72,23 +63,19 @@ class Stream:
         fits = layout == self.layout
         for wearer in wearers:
             if not fits:
-                wearer.windows, wearer.records = self._new_feed(), RecordFeed()
+                wearer.windows, wearer.records = self.intake.new_feed(), RecordFeed()
                 wearer.heard_s = [wearer.last_heard_s] * len(self.sources)
-                wearer.boot_clocks = {}
-            if wearer.windows:
-                wearer.windows.windower.wake_s = -math.inf
-                for track, fresh in zip(
-                    wearer.windows.windower.tracks, self._new_tracks(), strict=True
-                ):
-                    track.jitter_s = max(track.jitter_s, fresh.jitter_s)
-                    track.interval = fresh.interval
-                self._waiting.add(wearer)
+                wearer.boot_clocks, wearer.past = {}, None
+            for feed in (wearer.windows, wearer.past and wearer.past.windows):
+                if feed:
+                    feed.respecify(self.intake.specs)
             self.wearers[wearer.name] = wearer
+            self._waiting[wearer] = None
 
     def admit(self, name: str, now: Now) -> Wearer:
         heard_s = [now.steady_s] * len(self.sources)
         wearer = Wearer(name, now.wall_s - now.steady_s, heard_s, now.steady_s, now.wall_s)
-        wearer.windows = self._new_feed()
+        wearer.windows = self.intake.new_feed()
         self.wearers[name] = wearer
         self._output.events.append(Admitted(self.name, name))
         return wearer
@@ -103,44 +90,62 @@ class Stream:
     def forget(self, wearer: Wearer, now: Now) -> None:
         if wearer.answered_s == now.steady_s:  # its last case may still be waiting
             self.diagnoser.flush()
-        if (since_s := wearer.episode.since_s) is not None:
-            cause = self.diagnoser.show_no_data(wearer, round(now.wall_s, 3))
-            self.diagnoser.announce(wearer, "abandoned", cause, since_s)
+        self.intake.record_new(wearer, wearer.windows, now)
+        self.intake.close_past(wearer, now)
+        self.diagnoser.abandon(wearer, wearer.episode)
         del self.wearers[wearer.name]
-        self._waiting.discard(wearer)
+        self._waiting.pop(wearer, None)
         self._output.events.append(Forgotten(self.name, wearer.name))
 
     def take(
-        self, wearer: Wearer, source: Source, runs: list[Run], message: Incoming, now: Now
+        self,
+        wearer: Wearer,
+        source: Source,
+        runs: list[Run],
+        message: Incoming,
+        now: Now,
+        part: int = 0,
     ) -> None:
-        """Take the runs that one message holds for one wearer."""
-        arrival_s, time_s = now.steady_s + wearer.clock_offset_s, runs[0].time_s
+        """Take the runs that one message holds for one device, which is its `part`-th."""
+        if source.zone and runs[0].time_s:
+            resolve_repeated_hour(runs, source.zone, wearer.recent.newest_s, now.wall_s)
+        time_s = runs[0].time_s
         # A redelivery has the same packet id, which is all that marks a message without a time.
-        checksum = crc32(message.payload, crc32(message.topic, 0 if time_s else message.mid))
-        is_repeat = wearer.recent.is_repeat(checksum, time_s, message.dup)
+        seed = source.index << 26 ^ part << 16 ^ (0 if time_s else message.mid)
+        sender = crc32(message.topic, seed)
+        is_repeat = wearer.recent.is_repeat(crc32(message.payload, sender), time_s, message.dup)
         # A record that its device sends again is answered again, since it may be asking.
         if is_repeat and (message.dup or self._window or len(self.tracks) > 1):
             self._output.repeats += 1
             return
         wearer.on_our_clock = time_s is None
-        if source.decoder.counts_from_boot:
-            self._leave_boot_clock(wearer, source, runs, arrival_s)
-        wearer.heard_s[source.index] = now.steady_s
-        if (feed := wearer.windows) and (window := self._window):
-            worth_cutting = False
-            for run in runs:
-                worth_cutting |= feed.add(window, run, arrival_s)
-            if worth_cutting:
-                self._cut(wearer, now)
+        if source.decoder.counts_from_boot and not self._leave_boot_clock(
+            wearer, source, runs, now
+        ):
+            is_present = True
+        elif self._window:
+            is_present = self.intake.take_samples(wearer, runs, sender, now)
+        elif time_s is None and message.mid and self.is_catching_up and len(self.tracks) > 1:
+            self.intake.take_undated_values(wearer, runs, now)
+            is_present = True
         else:
-            self._take_records(wearer, runs, bool(message.mid), is_repeat, now)
+            # A QoS 1 backlog without times would look like a flood, so it is never limited.
+            is_limited = not (message.mid and wearer.on_our_clock)
+            is_present = self.intake.take_records(wearer, runs, now, is_limited, is_repeat)
+        if is_present:
+            wearer.heard_s[source.index] = now.steady_s
+            if wearer.past:
+                wearer.past.in_step = 0
+        self._waiting[wearer] = None
 
     def settle(self, now: Now) -> None:
         """Stop waiting for messages that are overdue."""
         for wearer in list(self._waiting):
-            self._cut(wearer, now)
-            if not (wearer.windows and wearer.windows.is_waiting):
-                self._waiting.discard(wearer)
+            is_waiting = bool(wearer.boot_clocks) and self._release_backlog(wearer, now)
+            is_waiting |= self.intake.settle(wearer, now)
+            self.intake.record_new(wearer, wearer.windows, now)
+            if not is_waiting:
+                del self._waiting[wearer]
 
     def notice_silence(self, now: Now) -> None:
         """A wearer that is heard, but never gives enough for an answer, has no data either."""
@@ -150,100 +155,77 @@ class Stream:
         for wearer in list(self.wearers.values()):
             due_s = min(*wearer.heard_s, wearer.answered_s + self._patience_s) + self.silence_s
             if wearer.silent:
-                if now.steady_s - wearer.last_heard_s > self.config.forget_after_s:
-                    self.forget(wearer, now)
+                self._let_go(wearer, now)
             elif due_s > now.steady_s:
                 self._quiet_until_s = min(self._quiet_until_s, due_s)
             else:
-                self._diagnose(
-                    wearer, whole_ms(wearer.last_s + self.silence_s), Status.NO_DATA, now
-                )
+                x = NoInput(Status.NO_DATA, self._why_no_data(wearer, now))
+                self.intake.diagnose(wearer, whole_ms(wearer.last_s + self.silence_s), x, now)
+                self._output.silences += 1
                 wearer.silent = True
 
     def shed(self, wearer: Wearer, reason: str, now: Now) -> None:
         """Give up a wearer's samples; it gets a `poor_signal` and starts afresh."""
-        if wearer.windows and self._window:
-            wearer.windows.clear(self._window, wearer.last_s)
-            self._cut(wearer, now)
+        if wearer.windows:
+            x = NoInput(Status.POOR_SIGNAL, reason)
+            self.intake.diagnose(wearer, whole_ms(wearer.last_s), x, now)
+        self.intake.drop_samples(wearer, now)
+        wearer.boot_clocks = {}
         self._output.shed += 1
         self._output.events.append(Rejection(self.name, wearer.name, reason))
 
-    def _take_records(
-        self, wearer: Wearer, runs: list[Run], is_qos_1: bool, is_repeat: bool, now: Now
-    ) -> None:
-        arrival_s = now.steady_s + wearer.clock_offset_s
-        if len(self.tracks) > 1:
-            records = list(wearer.records.join(runs, self._input_of_track, arrival_s))
-        else:
-            records = split_records(runs[0], arrival_s)
-        # A QoS 1 backlog without times would look like a flood, so it is never limited.
-        unlimited = is_qos_1 and wearer.on_our_clock
-        for place, (time_s, x) in enumerate(records):
-            if unlimited or wearer.rate_limit.admits(time_s, self._records_per_s):
-                self._diagnose(
-                    wearer, time_s, x, now, is_repeat, place if time_s == records[0][0] else 0
-                )
-            else:
-                self._output.shed += 1
-                reason = f"shed: more than {self._records_per_s:g} records a second"
-                self._output.events.append(Rejection(self.name, wearer.name, reason))
+    def _why_no_data(self, wearer: Wearer, now: Now) -> str:
+        silent = [
+            s for s in self.sources if wearer.heard_s[s.index] + self.silence_s <= now.steady_s
+        ]
+        if wearer.past:
+            return "only data from the past comes; check the device's clock"
+        if not silent:
+            whole = "window" if self._window else "record"
+            return f"messages come, but make no whole {whole}; check their times and channels"
+        name = self.model.card.inputs[silent[0].decoder.tracks[0][0][0]].name
+        what = f"no {name}" if len(silent) < len(self.sources) else "nothing"
+        return f"{what} has come for {self.silence_s:.3g} s; check the sensor and its link"
 
-    def _cut(self, wearer: Wearer, now: Now) -> None:
-        if (feed := wearer.windows) and self._window:
-            for cut in feed.cuts(self._window, self._inputs, now.steady_s + wearer.clock_offset_s):
-                x = Status.POOR_SIGNAL if cut.x is None else cut.x.tobytes()
-                self._diagnose(wearer, whole_ms(cut.end_s), x, now)
-            if strays := feed.take_strays():
-                self._output.rejected += strays
-                reason = "a message came too late, or its time does not fit those around it"
-                self._output.events += [Rejection(self.name, wearer.name, reason)] * strays
-            if feed.is_waiting:
-                self._waiting.add(wearer)
+    def _let_go(self, wearer: Wearer, now: Now) -> None:
+        """As a silence goes on, give up the wearer's samples, then its episode, and then all."""
+        quiet_s = now.steady_s - wearer.last_heard_s
+        if wearer.past:
+            return
+        if quiet_s > self.config.forget_after_s:
+            self.forget(wearer, now)
+        elif not wearer.episode.outlasts(self.diagnoser.cadence, quiet_s):
+            self.diagnoser.abandon(wearer, wearer.episode)
+        if quiet_s > max(KEEP_SAMPLES_S, 2 * self.silence_s) and wearer.holds_samples:
+            self.intake.drop_samples(wearer, now)
 
-    def _diagnose(
-        self,
-        wearer: Wearer,
-        time_s: float,
-        x: bytes | Status,
-        now: Now,
-        is_repeat: bool = False,
-        place: int = 0,
-    ) -> None:
-        if wearer.silent:
-            wearer.silent, self._quiet_until_s = False, -math.inf
-        wearer.answered_s, wearer.answered_for_s = now.steady_s, time_s
-        identity = f"{math.floor(time_s / self._id_step_s + _ODD_FRACTION)}.{place}"
-        if wearer.on_our_clock:
-            wearer.unstamped += 1
-            identity += f"#{wearer.unstamped}"
-            time_s = round(time_s - wearer.clock_offset_s + now.wall_s - now.steady_s, 3)
-        self.diagnoser.queue(Case(wearer, time_s, x, identity, is_repeat))
-
-    def _leave_boot_clock(
-        self, wearer: Wearer, source: Source, runs: list[Run], arrival_s: float
-    ) -> None:
-        """Move the runs from the wearer's uptime to Unix time."""
+    def _leave_boot_clock(self, wearer: Wearer, source: Source, runs: list[Run], now: Now) -> bool:
+        """Move the runs from the wearer's uptime to Unix time. False means that they are held."""
         feed, anchor_s = wearer.windows, runs[0].anchor_s
         uptime_s = max(
             run.end_s(feed.windower.tracks[run.track].period_s if feed else 0) for run in runs
         )
-        seen_s, wearer.on_our_clock = anchor_s or arrival_s, anchor_s is None
-        clock = wearer.boot_clocks.setdefault(source.index, BootClock.starting(uptime_s, seen_s))
-        clock.observe(uptime_s, seen_s)
-        for run in runs:
-            clock.shift(run)
+        seen_s = anchor_s or now.steady_s + wearer.clock_offset_s
+        wearer.on_our_clock = anchor_s is None
+        if (clock := wearer.boot_clocks.get(source.index)) is None:
+            clock = wearer.boot_clocks[source.index] = BootClock.starting(uptime_s, seen_s)
+        if clock.take(runs, uptime_s, seen_s, may_hold=anchor_s is None):
+            return True
+        self._release_backlog(wearer, now)
+        return False
 
-    def _new_tracks(self) -> list[Track]:
-        window, jitter_s = self._window, self.config.max_jitter_s
-        assert window
-        return [Track.of(window, self._inputs, *track, jitter_s) for track in self.tracks]
-
-    def _new_feed(self) -> WindowFeed | None:
-        if self._window is None:
-            return None
-        return WindowFeed(Windower.of(self._new_tracks()), [Sequencer() for _ in self.tracks])
-
-
-def whole_ms(time_s: float) -> float:
-    """Sums of the same steps may differ by a rounding error, so half a millisecond is no tie."""
-    return math.floor(time_s * 1000 + 0.503) / 1000
+    def _release_backlog(self, wearer: Wearer, now: Now) -> bool:
+        """Take what boot clocks held until its time was known. True if some is still held."""
+        for clock in wearer.boot_clocks.values():
+            if not clock.held:
+                continue
+            messages, back_s = clock.release(now.steady_s + wearer.clock_offset_s)
+            if back_s and wearer.last_s > messages[0][0].end_s(0) and wearer.diagnoses:
+                self.intake.drop_samples(wearer, now)  # the present was timed by the old tie
+                wearer.newest_record_s = -math.inf
+            for runs in messages:
+                if self._window:
+                    self.intake.take_samples(wearer, runs, 0, now)
+                else:
+                    self.intake.take_records(wearer, runs, now, is_limited=False, is_repeat=False)
+        return any(clock.held for clock in wearer.boot_clocks.values())

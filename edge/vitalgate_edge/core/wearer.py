@@ -1,12 +1,14 @@
 """All that a stream remembers of one wearer."""
 
+import math
 from dataclasses import dataclass, field
 
 from vitalgate_edge.core.feeds import RateLimit, RecordFeed, WindowFeed
+from vitalgate_edge.core.past import Past, Spans
 from vitalgate_edge.core.repeats import Recent
 from vitalgate_edge.messages import Diagnosis
 from vitalgate_edge.model.episodes import Episode
-from vitalgate_edge.signal.clocks import BootClock
+from vitalgate_edge.signal.uptime import BootClock
 
 
 @dataclass(slots=True, eq=False)
@@ -16,13 +18,15 @@ class Wearer:
     """From the steady clock to Unix time, as it was when the wearer appeared. Times of arrival
     use this, so that a jump of the wall clock opens no gap."""
     heard_s: list[float]
-    """When each of the stream's sources last brought something, on the steady clock."""
+    """When each of the stream's sources last brought something new, on the steady clock."""
     answered_s: float
-    """When it last had a diagnosis, on the steady clock."""
+    """When it last had a diagnosis of the present, on the steady clock."""
     answered_for_s: float
     """That diagnosis's own time."""
     windows: WindowFeed | None = None
     records: RecordFeed = field(default_factory=RecordFeed)
+    newest_record_s: float = -math.inf
+    past: Past | None = None
     rate_limit: RateLimit = field(default_factory=RateLimit)
     recent: Recent = field(default_factory=Recent)
     boot_clocks: dict[int, BootClock] = field(default_factory=dict)
@@ -33,6 +37,8 @@ class Wearer:
     silent: bool = False
     """Its newest status is `no_data`."""
     episode: Episode = field(default_factory=Episode)
+    past_episode: Episode = field(default_factory=Episode)
+    diagnosed: Spans = field(default_factory=Spans)
     latest: Diagnosis | None = None
     diagnoses: int = 0
     episode_events: int = 0
@@ -56,3 +62,14 @@ class Wearer:
         """The time of its last sample or record."""
         tracks = self.windows.windower.tracks if self.windows else ()
         return min((t.times[-1] for t in tracks if t.times), default=self.answered_for_s)
+
+    @property
+    def holds_samples(self) -> bool:
+        return bool(self.size_bytes or self.records.parts)
+
+    @property
+    def size_bytes(self) -> int:
+        """Of the samples that it holds."""
+        feeds = self.windows, self.past and self.past.windows
+        held_bytes = sum(clock.held_bytes for clock in self.boot_clocks.values())
+        return held_bytes + sum(feed.size_bytes for feed in feeds if feed)

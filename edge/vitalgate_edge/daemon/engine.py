@@ -1,12 +1,12 @@
 """Drives the core, and records each step so that neither a crash nor a power cut undoes it."""
 
-import time
 from collections.abc import Mapping
 
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Admitted, Event, Forgotten, Now
 from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.core.stream import KEEP_SAMPLES_S
 from vitalgate_edge.messages import EpisodeEvent, Incoming, Result, addressed
 from vitalgate_edge.model import Model
 from vitalgate_edge.mqtt.publisher import Publisher
@@ -27,7 +27,7 @@ class Engine:
         self.publisher = Publisher(self.folders.state, gateway.config.limits, problems)
         self.roster = Roster(self.folders.state, problems)
         self._journal = Journal(self.folders.runtime, problems)
-        self._repair_at_s = 0.0
+        self._repair_at_s = self._refresh_at_s = 0.0
         self._recover()
 
     def receive(self, messages: list[Incoming], now: Now) -> list[Event]:
@@ -38,8 +38,10 @@ class Engine:
         """While we cannot hear the devices, their silence means nothing."""
         events = self._record(self.gateway.tick(now) if listening else [], now, [], listening)
         self.publisher.tend()
+        if now.steady_s >= self._refresh_at_s:
+            self._refresh(now)
         if self.roster.is_changed and self.roster.may_save(now.steady_s):
-            self.roster.save(self.gateway, now.steady_s)
+            self.roster.save(self.gateway, now)
         if self._journal.is_broken and now.steady_s >= self._repair_at_s:
             self._repair_at_s = now.steady_s + _REPAIR_EVERY_S
             self._checkpoint()
@@ -64,7 +66,7 @@ class Engine:
     def save(self) -> None:
         """Make all that has happened outlast a kill or a power cut."""
         self.publisher.store()
-        self.roster.save(self.gateway, time.monotonic())
+        self.roster.save(self.gateway, read_clocks())
         self._checkpoint()
 
     def close(self) -> None:
@@ -86,15 +88,25 @@ class Engine:
         self.publisher.post([addressed(event) for event in events if isinstance(event, Result)])
         self.roster.is_changed |= not _CHANGE_ROSTER.isdisjoint(map(type, events))
 
+    def _refresh(self, now: Now) -> None:
+        """Keep old messages out of the journal, and when each wearer was heard in the roster."""
+        since_s = self._refresh_at_s - KEEP_SAMPLES_S
+        self._refresh_at_s = now.steady_s + KEEP_SAMPLES_S
+        self.roster.is_changed |= any(w.last_heard_s > since_s for _, w in self.gateway.wearers())
+        self._checkpoint()
+
     def _checkpoint(self) -> None:
         streams = stored_streams(self.gateway)
-        self._journal.checkpoint(Checkpoint(streams, self.publisher.snapshot()))
+        self._journal.checkpoint(
+            Checkpoint(streams, self.publisher.snapshot(), self.gateway.listened_s)
+        )
 
     def _recover(self) -> None:
         checkpoint, steps = self._journal.read()
         gateway = self.gateway
         if checkpoint:
             restore_streams(gateway, checkpoint.streams)
+            gateway.listened_s = checkpoint.listened_s
         else:
             self.roster.restore(gateway, read_clocks())
         # The steps are taken again only for their effect on the wearers: their results are here.

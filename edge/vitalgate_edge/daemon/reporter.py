@@ -113,6 +113,7 @@ class Reporter:
             repeats=output.repeats,
             shed=output.shed + self._publisher.shed,
             diagnoses=output.diagnoses,
+            answered_share=output.answered_share,
             delivered=self._publisher.delivered,
             refused=self._publisher.refusals,
             waiting=self._publisher.waiting,

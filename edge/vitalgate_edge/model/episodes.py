@@ -1,11 +1,22 @@
-"""Smooth a device's labels into episodes, so that one odd window raises no alarm."""
+"""Smooth a wearer's labels into episodes, so that one odd window raises no alarm."""
 
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple, Self
 
 from msgspec import Meta, Struct
 
+from vitalgate_edge.model.card import Positive, Window
+
 Count = Annotated[int, Meta(ge=1)]
+
+SIGNAL_SILENCE_S = 10.0
+RECORD_SILENCE_S = 300.0
+# After so long without an answer, the device may be on someone else.
+ABANDON_AFTER_S = 12 * 3600.0
+# Answers are near in time within this many of their usual steps.
+_NEAR_STEPS = 3
 
 
 class EpisodeRule(Struct, frozen=True, forbid_unknown_fields=True):
@@ -15,32 +26,99 @@ class EpisodeRule(Struct, frozen=True, forbid_unknown_fields=True):
     """Alarming answers in a row."""
     end_after: Count = 3
     """Other answers in a row."""
+    within_s: Positive | None = None
+    """Answers further apart than this are not in a row. By default it follows the stream."""
+
+
+class Cadence(NamedTuple):
+    """How often a stream's answers come."""
+
+    silence_s: float
+    """A wearer who has sent nothing for this long has no data."""
+    near_s: float
+    """Answers this close are in a row."""
+    is_fixed: bool
+    """Windows come at the model's pace. Records come at each wearer's own, which is learnt."""
+
+    @classmethod
+    def of(cls, window: Window | None, rule: EpisodeRule, silence_s: float | None = None) -> Self:
+        if window is None:
+            silence_s = silence_s or RECORD_SILENCE_S
+            return cls(silence_s, rule.within_s or silence_s, rule.within_s is not None)
+        silence_s = silence_s or max(SIGNAL_SILENCE_S, 1.5 * window.hop / window.rate_hz)
+        step_s = max(window.samples, window.hop) / window.rate_hz
+        return cls(silence_s, rule.within_s or max(silence_s, _NEAR_STEPS * step_s), True)
 
 
 @dataclass(slots=True)
 class Episode:
-    """Where one device stands."""
+    """Where one wearer stands."""
 
     since_s: float | None = None
     """When the open episode began: the time of its first alarming answer."""
     streak: int = 0
     """Answers in a row that speak for a change."""
     streak_from_s: float = 0.0
+    last_s: float = -math.inf
+    step_s: float = 0.0
+    """The time of the last answer, and from the one before to it."""
+    answered_s: float = 0.0
+    """How much of the time since the first alarming answer had answers."""
 
     def observe(
-        self, rule: EpisodeRule, alarming: bool | None, time_s: float
+        self,
+        rule: EpisodeRule,
+        cadence: Cadence,
+        alarming: bool | None,
+        time_s: float,
+        covers_s: float = 0.0,
     ) -> Literal["start", "end"] | None:
-        """Take one answer. None, for no answer, is no evidence: it neither counts nor resets."""
+        """Take one answer, which speaks for the `covers_s` up to its time if it is a window's.
+
+        None, for no answer, is no evidence: it neither counts nor resets.
+        """
         if alarming is None:
             return None
+        step_s, usual_s, self.last_s = time_s - self.last_s, self.step_s, time_s
+        if 0 < step_s < math.inf:
+            self.step_s = step_s
         is_open = self.since_s is not None
+        if not (alarming or is_open):
+            self.streak = 0
+            return None
+        if step_s > cadence.near_s and (cadence.is_fixed or step_s > _NEAR_STEPS * usual_s):
+            self.streak = 0
+        is_unbroken = step_s <= (1.5 * covers_s or _NEAR_STEPS * usual_s or cadence.near_s)
+        self.answered_s += max(0, step_s) if is_unbroken else covers_s or usual_s
         if alarming == is_open:
             self.streak = 0
             return None
         if not self.streak:
             self.streak_from_s = time_s
+            self.answered_s *= is_open
         self.streak += 1
         if self.streak < (rule.end_after if is_open else rule.start_after):
             return None
         self.streak, self.since_s = 0, None if is_open else self.streak_from_s
         return "end" if is_open else "start"
+
+    def outlasts(self, cadence: Cadence, unanswered_s: float) -> bool:
+        """Whether an open episode is carried across so long a time without an answer."""
+        usual_s = 0 if cadence.is_fixed else self.step_s
+        longest_s = max(ABANDON_AFTER_S, cadence.near_s, _NEAR_STEPS * usual_s)
+        return not longest_s < unanswered_s < math.inf  # infinite where the last is not known
+
+    def abandon(self) -> None:
+        self.since_s, self.streak = None, 0
+
+
+def alarms_of(
+    rule: EpisodeRule, window: Window, alarming: Iterable[bool | None], times_s: Iterable[float]
+) -> Iterator[bool]:
+    """For each window of one recording, whether a gateway would have the alarm on."""
+    episode, cadence = Episode(), Cadence.of(window, rule)
+    for answer, time_s in zip(alarming, times_s, strict=True):
+        if not episode.outlasts(cadence, time_s - episode.last_s):
+            episode.abandon()
+        episode.observe(rule, cadence, answer, time_s)
+        yield episode.since_s is not None

@@ -107,6 +107,8 @@ class _ChannelReader:
             KeyPath.parse(contact.path).beside(self.path),
             contact.at_least,
         )
+        supported = contact and contact.supported
+        self._senses_contact = KeyPath.parse(supported).beside(self.path) if supported else None
 
     def read(self, document: Any, times: dict[KeyPath, Array | None]) -> Run | None:
         """`times` holds those already read from this document, which channels often share."""
@@ -119,7 +121,7 @@ class _ChannelReader:
         if not found:
             return None
         values = self._numbers(found)
-        if self._contact:
+        if self._contact and not self._is_unsupported(document):
             values[np.broadcast_to(~self._in_contact(document, len(values)), len(values))] = np.nan
         if self._time_path not in times:
             times[self._time_path] = self._times(document)
@@ -162,6 +164,12 @@ class _ChannelReader:
         if (np.abs(values) > _FLOAT32_MAX).any():
             raise Refusal(f"`{self.path.text}` is too large for float32")
         return values.astype(np.float32)
+
+    def _is_unsupported(self, document: Any) -> bool:
+        try:
+            return self._senses_contact is not None and False in self._senses_contact.find(document)
+        except LookupError:
+            return False
 
     def _in_contact(self, document: Any, count: int) -> Array:
         """One flag for each sample, or one for all. A message without the flag is trusted."""

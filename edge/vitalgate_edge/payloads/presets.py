@@ -1,6 +1,6 @@
 """The mappings of senders that are in wide use, by the name that a config gives as `preset`."""
 
-from vitalgate_edge.config.mapping import Mapping, Stamp
+from vitalgate_edge.config.mapping import Contact, Mapping, Stamp
 
 _SENML = Mapping(
     device="device", paths="records[n={0}].v", time=Stamp("records[].t"), format="senml"
@@ -23,7 +23,7 @@ PRESETS = {
         topic="polar_recorder/HR/{device}",
         paths="data[].{0}",
         time=Stamp("phoneTimestamp", "ms", marks="last"),
-        contact="data[].contactStatus",
+        contact=Contact("data[].contactStatus", supported="data[].contactStatusSupported"),
     ),
     "esphome": Mapping(topic="{device}/sensor/{channel}/state", format="text", time=False),
     "theengs": Mapping(topic="home/+/BTtoMQTT/+", device="id", optional=True, time=False),

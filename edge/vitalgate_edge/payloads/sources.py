@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import tzinfo
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from vitalgate_edge.model.card import Input
 from vitalgate_edge.payloads.mapped import MappedDecoder
 from vitalgate_edge.payloads.native import NativeDecoder
 from vitalgate_edge.payloads.presets import PRESETS
+from vitalgate_edge.payloads.stamps import time_zone
 from vitalgate_edge.signal.runs import Decoder
 from vitalgate_edge.topics import TopicPattern
 
@@ -23,6 +25,8 @@ class Source:
     pattern: TopicPattern
     decoder: Decoder
     wearers: dict[str, str]
+    zone: tzinfo | None
+    """That of dates which give none."""
 
 
 def sources_for(config: StreamConfig, inputs: Sequence[Input]) -> list[Source]:
@@ -50,7 +54,8 @@ def sources_for(config: StreamConfig, inputs: Sequence[Input]) -> list[Source]:
                 continue  # the model reads nothing from this device
             decoder = MappedDecoder(mapping, inputs, len(supplied))
         supplied += [names[channel] for channels, _ in decoder.tracks for channel in channels]
-        sources.append(Source(len(sources), pattern, decoder, mapping.wearers or {}))
+        zone = time_zone(mapping.time.zone) if isinstance(mapping.time, Stamp) else None
+        sources.append(Source(len(sources), pattern, decoder, mapping.wearers or {}, zone))
     if sorted(supplied) != sorted(names):
         name = next(name for name in names if supplied.count(name) != 1)
         raise UserError(f"the model's input `{name}` must be in the `channels` of one source")
@@ -89,7 +94,7 @@ def _is_native(mapping: Mapping, pattern: TopicPattern, inputs: Sequence[Input])
 
 
 def _mixed_rates(inputs: Sequence[Input]) -> bool:
-    return len({column.rate_hz for column in inputs}) > 1
+    return len({column.min_rate_hz or column.rate_hz for column in inputs}) > 1
 
 
 def _with_channels(mapping: Mapping, inputs: Sequence[Input], only_source: bool) -> Mapping:

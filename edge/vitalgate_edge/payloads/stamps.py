@@ -10,9 +10,11 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.config.mapping import Stamp
 from vitalgate_edge.errors import Refusal, UserError
+from vitalgate_edge.signal.runs import Run
 
 EARLIEST_S, LATEST_S = 946_684_800.0, 4_102_444_800.0  # the years 2000 and 2100
 _LONGEST_UPTIME_S = LATEST_S
+_SAME_MOMENT_S = 600.0
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -23,7 +25,7 @@ class StampReader:
         self.stamp = stamp
         self._epoch_s = EARLIEST_S if stamp.epoch == "2000" else 0
         self._range_s = (0, _LONGEST_UPTIME_S) if stamp.epoch == "boot" else (EARLIEST_S, LATEST_S)
-        self._zone = _zone(stamp.zone) if stamp.zone else None
+        self._zone = time_zone(stamp.zone)
 
     def one(self, value: object) -> float:
         if isinstance(value, str):
@@ -61,7 +63,20 @@ class StampReader:
         raise Refusal(f"`{self.stamp.path}` has no time zone: send one, or set the time's zone")
 
 
-def _zone(name: str) -> tzinfo | None:
+def resolve_repeated_hour(runs: list[Run], zone: tzinfo, newest_s: float, now_s: float) -> None:
+    """At the end of summer time a date means two moments, and was read as the first. It is the
+    second if the first is behind the wearer's newest, or if the second is now."""
+    for run in runs:
+        assert run.time_s is not None
+        second_s = datetime.fromtimestamp(run.time_s, zone).replace(fold=1).timestamp()
+        is_second = run.time_s < newest_s - _SAME_MOMENT_S or abs(second_s - now_s) < _SAME_MOMENT_S
+        if second_s > run.time_s + 1 and is_second:
+            run.shift(round(second_s - run.time_s))
+
+
+def time_zone(name: str | None) -> tzinfo | None:
+    if not name:
+        return None
     try:
         return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
     except (ValueError, ZoneInfoNotFoundError):

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+import numpy as np
 from msgspec import Struct
 
 from vitalgate_edge.arrays import Array
@@ -24,6 +25,19 @@ class Run(Struct, array_like=True, gc=False):
     """Set where the body names it."""
     anchor_s: float | None = None
     """The wall-clock time just after the last sample, if the message has one besides."""
+
+    @property
+    def size_bytes(self) -> int:
+        return 300 + len(self.values) + len(self.times or b"")
+
+    def shift(self, by_s: float) -> None:
+        """Move a run that has a time."""
+        assert self.time_s is not None
+        if self.times is None:
+            self.time_s += by_s
+        else:
+            self.times = (np.frombuffer(self.times) + by_s).tobytes()
+            self.time_s = memoryview(self.times).cast("d")[0]
 
     def end_s(self, period_s: float) -> float:
         """The time of the last sample of a run that has a time."""

@@ -1,4 +1,4 @@
-"""A buffer of the samples of channels that share a clock, which knows where its gaps are."""
+"""A buffer of the samples of channels that share a clock, which knows where samples were lost."""
 
 from array import array
 from bisect import bisect_right
@@ -11,14 +11,14 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.signal.clock import JITTER_S, Clock, Tolerance
+from vitalgate_edge.signal.rates import ROUNDING_S
 
-# A sample may be this late before it counts as a gap: the larger of the two.
-JITTER_S = 0.05
+# For a model that takes no lost samples, a sample may be this late, or `JITTER_S`, with no gap.
 JITTER_PERIODS = 2.5
-# Messages at half the rate look just like every other message being lost.
-_SLOWEST_RATE_SHARE = 0.55
-_EXACT_S = 0.02
-_EXACT_AFTER_EVENTS = 4
+# How many events were lost is judged by the intervals of this many before them.
+USUAL_EVENTS = 8
+_EXACT_EVENT_S = 0.02
 
 
 if TYPE_CHECKING:
@@ -27,26 +27,20 @@ else:
     Times = array  # it takes no subscript before Python 3.12
 
 
-@dataclass(slots=True)
-class Track:
-    """Samples in time order. They are packed, since most arrive one at a time."""
+@dataclass(frozen=True, slots=True)
+class TrackSpec:
+    """What the model and the config say of a track."""
 
     channels: tuple[int, ...]
     """Which of the model's inputs these are."""
+    name: str
+    """That of the first."""
+    window: Window
     period_s: float
-    """The sender's usual time from one sample to the next."""
-    stated_period_s: float
-    """The same, before any was learnt from its messages."""
-    jitter_s: float
-    interval: tuple[int, float] | None = None
+    is_rate_given: bool
+    interval: tuple[int, float] | None
     """The column whose values are the time since the previous event, and its unit in seconds."""
-    exact_events: int | None = 0
-    """How many stamps have matched those intervals; None once one has shown jitter."""
-    times: Times = field(default_factory=lambda: array("d"))
-    values: bytearray = field(default_factory=bytearray)
-    """float32, [samples, channels]."""
-    breaks: list[int] = field(default_factory=list)
-    """The index of each sample that follows a gap."""
+    max_jitter_s: float | None
 
     @classmethod
     def of(
@@ -55,72 +49,128 @@ class Track:
         inputs: Sequence[Input],
         channels: tuple[int, ...],
         rate_hz: float | None = None,
-        jitter_s: float | None = None,
+        max_jitter_s: float | None = None,
     ) -> Self:
-        """An empty track, which expects the rate of training unless it is given another."""
-        period_s = 1 / (rate_hz or inputs[channels[0]].rate_hz or window.rate_hz)
+        """It expects the rate of training, unless it is given another."""
+        first = inputs[channels[0]]
+        period_s = 1 / (rate_hz or first.rate_hz or window.rate_hz)
         units_s = enumerate(inputs[channel].interval_s for channel in channels)
         interval = next(((column, unit_s) for column, unit_s in units_s if unit_s), None)
-        jitter_s = jitter_s or max(JITTER_S, JITTER_PERIODS * period_s)
-        return cls(channels, period_s, period_s, jitter_s, interval)
+        return cls(channels, first.name, window, period_s, bool(rate_hz), interval, max_jitter_s)
+
+    @property
+    def window_s(self) -> float:
+        return self.window.samples / self.window.rate_hz
+
+    @property
+    def is_irregular(self) -> bool:
+        """Only its stamps say when a sample is due."""
+        return self.window.events and not self.interval
+
+
+@dataclass(slots=True)
+class Track:
+    """Samples in time order. They are packed, since most arrive one at a time."""
+
+    spec: TrackSpec
+    clock: Clock
+    times: Times = field(default_factory=lambda: array("d"))
+    values: bytearray = field(default_factory=bytearray)
+    """float32, [samples, channels]."""
+    breaks: list[int] = field(default_factory=list)
+    """The index of each sample that follows a gap."""
+    reported: int = 0
+    """How many of the samples `take_new` has given."""
+
+    @classmethod
+    def of(cls, spec: TrackSpec) -> Self:
+        return cls(spec, Clock(spec.period_s))
+
+    def respecify(self, spec: TrackSpec) -> None:
+        if spec.interval:  # its period only scales the intervals
+            self.clock.rescale(spec.period_s / self.spec.period_s)
+        self.spec = spec
+
+    @property
+    def period_s(self) -> float:
+        return self.clock.period_s
+
+    @property
+    def slack_s(self) -> float:
+        """How far from a steady clock a sample's time may be."""
+        return self.spec.max_jitter_s or max(JITTER_S, JITTER_PERIODS * self.clock.period_s)
+
+    @property
+    def tolerance(self) -> Tolerance:
+        spec, period_s = self.spec, self.clock.period_s
+        if spec.interval:
+            return Tolerance(_EXACT_EVENT_S, spec.max_jitter_s or period_s / 3)
+        exact_s = max(period_s / 2, ROUNDING_S / 2)
+        marks_loss = spec.window.max_lost and not spec.window.events and not spec.max_jitter_s
+        return Tolerance(exact_s, max(exact_s, ROUNDING_S) if marks_loss else self.slack_s)
 
     def steps_s(self, values: bytes) -> Array | float:
         """The time that should pass before each of these samples."""
-        if self.interval is None:
-            return self.period_s
-        column, unit_s = self.interval
-        intervals = np.frombuffer(values, np.float32)[column :: len(self.channels)].astype(float)
-        return np.where(intervals > 0, intervals * unit_s, self.period_s)
-
-    def extend(self, times_s: Array, values: bytes) -> None:
-        """Add samples that are in order, and note the gaps before and among them."""
-        before_s = np.concatenate((self.times[-1:] or times_s[:1], times_s[:-1]))
-        holes_s = times_s - before_s - self.steps_s(values)
-        if not self.times:
-            holes_s[0] = 0
-        late = holes_s > self.jitter_s
-        if self.interval:
-            self._find_lost_events(holes_s, late)
-        if late.any():
-            self.breaks += (np.flatnonzero(late) + len(self.times)).tolist()
-        self.append(times_s, values)
-
-    def _find_lost_events(self, holes_s: Array, late: Array) -> None:
-        """Where stamps have so far matched the intervals, a single lost event shows."""
-        if self.exact_events is None:
-            return
-        for index in np.flatnonzero((np.abs(holes_s) > _EXACT_S) & ~late):
-            if (
-                holes_s[index] < self.period_s / 3
-                or self.exact_events + index < _EXACT_AFTER_EVENTS
-            ):
-                self.exact_events = None
-                return
-            late[index] = True
-        self.exact_events += len(holes_s)
-
-    def could_have_period(self, period_s: float) -> bool:
-        return period_s * _SLOWEST_RATE_SHARE < self.stated_period_s
-
-    def append(self, times_s: Array, values: bytes) -> None:
-        """Add samples that are known to follow without a gap."""
-        self.times.frombytes(times_s.tobytes())
-        self.values += values
+        spec, period_s = self.spec, self.clock.period_s
+        if spec.interval is None:
+            return period_s
+        column, unit_s = spec.interval
+        intervals = np.frombuffer(values, np.float32)[column :: len(spec.channels)].astype(float)
+        steps_s = intervals * (unit_s * period_s / spec.period_s)
+        return np.where(np.isfinite(steps_s) & (steps_s > 0), steps_s, spec.period_s)
 
     def offsets_s(self, values: bytes, count: int) -> Array:
         """The time from the first of these samples to each, where no stamp tells."""
-        if self.interval is None:
-            return _even_offsets_s(count, self.period_s)
+        if self.spec.interval is None:
+            return _even_offsets_s(count, self.clock.period_s)
         since_before_s = np.cumsum(self.steps_s(values))
         offsets_s: Array = since_before_s - since_before_s[0]
         return offsets_s
 
+    def append(self, times_s: Array, values: bytes) -> None:
+        """Add samples that are known to follow without a hole."""
+        self.times.frombytes(times_s.tobytes())
+        self.values += values
+
+    def extend(self, times_s: Array, values: bytes) -> None:
+        """Add samples that are in order. A hole before or among them is filled with NaN, if the
+        model takes that and it is shorter than a window; otherwise it is a gap."""
+        spec, size = self.spec, 4 * len(self.spec.channels)
+        before_s = np.concatenate((self.times[-1:] or times_s[:1], times_s[:-1]))
+        holes_s, done = times_s - before_s - self.steps_s(values), 0
+        if not self.times:
+            holes_s[0] = 0
+        # Filling may not make a message much larger than it came.
+        spare = 4 * len(times_s) + spec.window_s / self.clock.period_s
+        for index in np.flatnonzero(holes_s > self.tolerance.hole_s).tolist():
+            self.append(times_s[done:index], values[done * size : index * size])
+            done, hole_s = index, float(holes_s[index])
+            lost = max(1, round(hole_s / self._usual_step_s()))
+            takes_loss = spec.window.max_lost and not spec.is_irregular
+            if takes_loss and hole_s < spec.window_s and (spare := spare - lost) >= 0:
+                lost_s = self.times[-1] + np.arange(1, lost + 1) * (hole_s / lost)
+                self.append(lost_s, np.float32(np.nan).tobytes() * (lost * len(spec.channels)))
+            else:
+                self.breaks.append(len(self.times))
+        self.append(times_s[done:], values[done * size :])
+
+    def _usual_step_s(self) -> float:
+        if self.spec.interval is None:
+            return self.clock.period_s
+        newest = bytes(self.values[-4 * len(self.spec.channels) * USUAL_EVENTS :])
+        return float(np.median(self.steps_s(newest)))
+
     def read(self, first: int, last: int) -> Array:
         """A copy of samples `first` to `last`, both included, as [channels, samples]."""
-        width = len(self.channels)
+        width = len(self.spec.channels)
         count = last + 1 - first
         flat = np.frombuffer(self.values, np.float32, count * width, 4 * first * width)
         return flat.reshape(count, width).T.copy()
+
+    def take_new(self) -> tuple[Array, Array]:
+        """The times and [samples, channels] values that were added since the last call."""
+        first, self.reported = self.reported, len(self.times)
+        return np.array(self.times[first:]), self.read(first, len(self.times) - 1).T
 
     def stop_after(self, first: int) -> int:
         """Where the unbroken stretch that holds sample `first` ends."""
@@ -130,7 +180,8 @@ class Track:
     def drop(self, count: int) -> None:
         """Forget the oldest samples."""
         del self.times[:count]
-        del self.values[: 4 * count * len(self.channels)]
+        del self.values[: 4 * count * len(self.spec.channels)]
+        self.reported = max(0, self.reported - count)
         if self.breaks:
             self.breaks = [index - count for index in self.breaks if index > count]
 

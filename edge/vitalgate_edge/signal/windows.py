@@ -15,14 +15,14 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.signal import reasons
 from vitalgate_edge.signal.resample import stretch
-from vitalgate_edge.signal.tracks import Track
+from vitalgate_edge.signal.tracks import USUAL_EVENTS, Track
 
 # Below this share of the rate in training, too much of the spectrum is gone to answer.
 MIN_RATE_SHARE = 0.7
 # A rate this close to the model's is the model's.
 _RATE_TOLERANCE = 0.004
-_SAMPLES_PER_STEP = 8192
 
 
 class Cut(NamedTuple):
@@ -31,17 +31,9 @@ class Cut(NamedTuple):
     start_s: float
     end_s: float
     x: Array | None
-    """float32 [channels, samples]; None after a gap, or at a rate far too low."""
-
-
-class Signal(NamedTuple):
-    """Recorded channels that share a clock."""
-
-    channels: tuple[int, ...]
-    """Indices into the model's inputs."""
-    times_s: Array
-    values: Array
-    """[samples, channels]."""
+    """float32 [channels, samples]."""
+    reason: str | None = None
+    """Why there is no `x`."""
 
 
 @dataclass(slots=True)
@@ -60,7 +52,7 @@ class Windower:
 
     @classmethod
     def of(cls, tracks: list[Track]) -> "Windower":
-        return cls(tracks, min(range(len(tracks)), key=lambda i: tracks[i].period_s))
+        return cls(tracks, min(range(len(tracks)), key=lambda i: tracks[i].spec.period_s))
 
     def cut(self, window: Window, inputs: Sequence[Input]) -> Iterator[Cut]:
         """All the windows that are complete."""
@@ -74,24 +66,24 @@ class Windower:
                 yield from cuts
             elif lead.breaks:
                 self.position = lead.breaks.pop(0)
-                yield from self._gap(window, lead.times[stop])
+                yield from self._gap(window, lead.times[stop], reasons.gap(lead.spec))
             else:
                 break
         self._forget_the_past(window)
 
-    def restart(self, window: Window, time_s: float) -> list[Cut]:
+    def restart(self, window: Window, time_s: float, reason: str) -> list[Cut]:
         """Empty every track, because what comes next cannot continue it."""
         for track in self.tracks:
             track.drop(len(track.times))
         self.position, self.wake_s = 0.0, -math.inf
-        return self._gap(window, time_s)
+        return self._gap(window, time_s, reason)
 
-    def _gap(self, window: Window, time_s: float) -> list[Cut]:
+    def _gap(self, window: Window, time_s: float, reason: str) -> list[Cut]:
         # A broken signal is announced no more often than a whole one would be diagnosed.
         if self.gap_s is not None and abs(time_s - self.gap_s) < window.hop / window.rate_hz:
             return []
         self.gap_s, self.started = time_s, True
-        return [Cut(time_s, time_s, None)]
+        return [Cut(time_s, time_s, None, reason)]
 
     def _cut_one(
         self, window: Window, inputs: Sequence[Input], first: int, last: int
@@ -107,29 +99,39 @@ class Windower:
             if isinstance(span, float):
                 self.position = bisect_left(lead.times, span - lead.period_s / 2, first + 1)
                 lead.breaks = [index for index in lead.breaks if index > self.position]
-                return self._gap(window, span) if self.started and self.gap_s is None else []
+                is_news = self.started and self.gap_s is None
+                return self._gap(window, span, reasons.gap(track.spec)) if is_news else []
             spans.append(span)
         self.position += window.hop * max(1, last - first) / (window.samples - 1)
         self.gap_s, self.started = None, True
+        if reason := self._too_slow(window, inputs, spans):
+            return [Cut(start_s, end_s, None, reason)]
         return [Cut(start_s, end_s, self._assemble(window, inputs, spans))]
+
+    def _too_slow(
+        self, window: Window, inputs: Sequence[Input], spans: list[tuple[int, int]]
+    ) -> str | None:
+        for track, (first, last) in zip(self.tracks, spans, strict=True):
+            channel, window_s = inputs[track.spec.channels[0]], track.spec.window_s
+            least_hz = MIN_RATE_SHARE * (channel.min_rate_hz or channel.rate_hz or window.rate_hz)
+            if last + 1 - first < int(least_hz * window_s + 1e-9) and not window.events:
+                taken_s = track.times[last] - track.times[first]
+                rate_hz = (last - first) / taken_s if taken_s else 1 / track.period_s
+                return reasons.too_slow(track.spec, rate_hz, least_hz)
+        return None
 
     def _assemble(
         self, window: Window, inputs: Sequence[Input], spans: list[tuple[int, int]]
-    ) -> Array | None:
-        parts = []
-        for track, (first, last) in zip(self.tracks, spans, strict=True):
-            share = (inputs[track.channels[0]].rate_hz or window.rate_hz) / window.rate_hz
-            if (
-                last + 1 - first < int(MIN_RATE_SHARE * share * window.samples)
-                and not window.events
-            ):
-                return None
-            parts.append(stretch(track.read(first, last), window.samples))
+    ) -> Array:
+        parts = [
+            stretch(track.read(*span), window.samples)
+            for track, span in zip(self.tracks, spans, strict=True)
+        ]
         if len(parts) == 1:
             return parts[0]
         x = np.empty((len(inputs), window.samples), np.float32)
         for track, part in zip(self.tracks, parts, strict=True):
-            x[track.channels, :] = part
+            x[track.spec.channels, :] = part
         return x
 
     def _forget_the_past(self, window: Window) -> None:
@@ -137,8 +139,9 @@ class Windower:
         if not lead.times:
             return
         # Each track keeps its newest sample, against which the next gap is measured.
+        keep = USUAL_EVENTS if window.events else 1
         # An even number goes, so that rounding `position` does not depend on when this runs.
-        if used := min(int(self.position), len(lead.times) - 1) & ~1:
+        if used := max(0, min(int(self.position), len(lead.times) - keep)) & ~1:
             lead.drop(used)
             self.position -= used
         start_s = lead.times[min(round(self.position), len(lead.times) - 1)]
@@ -146,7 +149,7 @@ class Windower:
             if track is not lead:
                 track.drop(max(0, bisect_left(track.times, start_s - track.period_s) - 1))
         if not window.events:
-            slack_s = max(track.jitter_s + track.period_s for track in self.tracks)
+            slack_s = max(track.slack_s + track.period_s for track in self.tracks)
             lasts_s = (window.samples - 1) / window.rate_hz * (1 - _RATE_TOLERANCE)
             self.wake_s = start_s + lasts_s - slack_s
 
@@ -161,10 +164,10 @@ def _last_sample(window: Window, track: Track, first: int, stop: int) -> int | N
     exact_s = max(1 / window.rate_hz, _RATE_TOLERANCE * lasts_s)
     if counted < stop:
         off_s = abs(times[counted] - due_s)
-        if off_s <= exact_s or off_s <= min(track.jitter_s, 3 * _wobble_s(track, first, counted)):
+        if off_s <= exact_s or off_s <= min(track.slack_s, 3 * _wobble_s(track, first, counted)):
             return counted
     elif track.period_s * window.rate_hz < 1.1 and (
-        times[stop - 1] <= due_s + max(exact_s, track.jitter_s)
+        times[stop - 1] <= due_s + max(exact_s, track.slack_s)
     ):
         return None  # it may yet prove to be jitter
     # The nearest sample, judged without waiting for the one after it.
@@ -199,22 +202,3 @@ def _follow(
     if last is not None:
         return first, last
     return float(times[stop]) if stop < len(times) else None
-
-
-def cut_recording(
-    window: Window, inputs: Sequence[Input], signals: Sequence[Signal]
-) -> Iterator[Cut]:
-    """The windows that the daemon would cut from these samples, whose times must not decrease."""
-    order = [np.argsort(signal.channels) for signal in signals]
-    tracks = [Track.of(window, inputs, tuple(sorted(signal.channels))) for signal in signals]
-    windower = Windower.of(tracks)
-    # Step through time, so that the buffers stay small.
-    limits_s = [*signals[windower.lead].times_s[_SAMPLES_PER_STEP::_SAMPLES_PER_STEP], math.inf]
-    edges = [[0, *np.searchsorted(signal.times_s, limits_s)] for signal in signals]
-    for step in range(len(limits_s)):
-        for track, signal, columns, edge in zip(tracks, signals, order, edges, strict=True):
-            if edge[step] < edge[step + 1]:
-                part = slice(edge[step], edge[step + 1])
-                values = np.asarray(signal.values[part][:, columns], np.float32)
-                track.extend(np.asarray(signal.times_s[part], float), values.tobytes())
-        yield from windower.cut(window, inputs)

@@ -1,106 +1,273 @@
 """Wearers as a checkpoint holds them. These types are the stored format; the live ones are not."""
 
+import math
 from array import array
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 
+from vitalgate_edge.core.feeds import RateLimit, RecordFeed, WindowFeed
 from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.core.past import Past, Spans
+from vitalgate_edge.core.repeats import Recent
 from vitalgate_edge.core.wearer import Wearer
-from vitalgate_edge.messages import decode_diagnosis, encode_flat
+from vitalgate_edge.messages import Diagnosis
+from vitalgate_edge.model.episodes import Episode
+from vitalgate_edge.signal.clock import Clock
+from vitalgate_edge.signal.held import Held
+from vitalgate_edge.signal.runs import Run
+from vitalgate_edge.signal.timeline import State, Timeline
+from vitalgate_edge.signal.tracks import Track, TrackSpec
+from vitalgate_edge.signal.uptime import BootClock
+from vitalgate_edge.signal.windows import Windower
+
+_Live = TypeVar("_Live")
 
 # A run's track, count, values, time, times, marks_last, device and anchor
-_Run = tuple[int, int, bytes, float | None, bytes | None, bool, str | None, float | None]
+StoredRun = tuple[int, int, bytes, float | None, bytes | None, bool, str | None, float | None]
+# A run, its stamp, how long it lasts, when it came and its sender
+StoredHeld = tuple[StoredRun, float, float, float, int]
+StoredParts = dict[int, tuple[float, bytes]]
 
 
-class _Track(Struct):
-    channels: tuple[int, ...]
+class StoredClock(Struct):
     period_s: float
-    stated_period_s: float
-    jitter_s: float
-    interval: tuple[int, float] | None
-    exact_events: int | None
+    is_inherited: bool = False
+    jitter_s: float = 0.0
+    late_s: list[float] = []
+    slip_s: float = 0.0
+    span_s: float = 0.0
+    holes_in_a_row: int = 0
+    lost_s: float = 0.0
+
+
+class StoredTrack(Struct):
+    clock: StoredClock
+    expected_period_s: float
     times: bytes
+    """float64."""
     values: bytes
     breaks: list[int]
+    state: str
+    held: list[StoredHeld]
+    newest_s: float
+    reported: int = 0
+    held_s: float = 0.0
+    looked_at_s: float = 0.0
+    frame_s: float = 0.0
+    ahead: StoredHeld | None = None
+    ahead_of_s: float = 0.0
 
 
-class _Windower(Struct):
-    tracks: list[_Track]
+class StoredFeed(Struct):
+    tracks: list[StoredTrack]
     lead: int
     position: float
     gap_s: float | None
     started: bool
+    wake_s: float = -math.inf
 
 
-class _Sequencer(Struct):
-    held: list[tuple[float, _Run, float, int, float]]
-    stamp_s: float
-    spread: int
-    progress: int
-    progress_s: float
-    every_s: float
+class StoredPast(Struct):
+    windows: StoredFeed | None
+    parts: StoredParts
+    heard_s: float
+    unused: int
+    skew_s: float
+    in_step_since_s: float
+    in_step: int
 
 
-class _Windows(Struct):
-    windower: _Windower
-    sequencers: list[_Sequencer]
-    arrival_clocks: dict[int, dict[str, int | float]]
+class StoredBootClock(Struct):
+    offset_s: float
+    uptimes_s: tuple[float, float]
+    rival_offset_s: float
+    rival_since_s: float
+    before_reboot: tuple[float, float] | None
+    missed_s: tuple[float, float] = (0.0, 0.0)
+    held: list[list[StoredRun]] = []
+    held_bytes: int = 0
+    ahead_s: tuple[float, float] = (0.0, 0.0)
+    calm: tuple[float, float] = (-math.inf, 0.0)
 
 
-class _Wearer(Struct):
+class StoredEpisode(Struct):
+    since_s: float | None = None
+    streak: int = 0
+    streak_from_s: float = 0.0
+    last_s: float = -math.inf
+    step_s: float = 0.0
+    answered_s: float = 0.0
+
+
+class StoredWearer(Struct):
     name: str
     clock_offset_s: float
     heard_s: list[float]
     answered_s: float
     answered_for_s: float
-    windows: _Windows | None
-    records: dict[str, dict[int, tuple[float, bytes]]]
-    rate_limit: dict[str, float]
-    recent: dict[str, bytes | float]
-    boot_clocks: dict[int, dict[str, Any]]
     on_our_clock: bool
     unstamped: int
     silent: bool
-    episode: dict[str, int | float | None]
-    latest: bytes
+    windows: StoredFeed | None
+    parts: StoredParts
+    allowance: tuple[float, float]
+    """Records that the rate limit still allows, as of that time."""
+    checksums: bytes
+    """uint32."""
+    newest_stamp_s: float
+    boot_clocks: dict[int, StoredBootClock]
+    episode: StoredEpisode
+    latest: dict[str, Any] | None
+    """The keys of a diagnosis, with its probabilities under `by_class`."""
+    new_in_a_row: int = 1
+    newest_record_s: float = -math.inf
+    past: StoredPast | None = None
+    past_episode: StoredEpisode = msgspec.field(default_factory=StoredEpisode)
+    diagnosed_s: list[float] = []
     diagnoses: int = 0
     episode_events: int = 0
 
 
 class StoredStream(Struct):
     layout: str
-    devices: dict[str, _Wearer]
+    wearers: list[StoredWearer]
 
 
 def stored_streams(gateway: Gateway) -> dict[str, StoredStream]:
     return {
-        name: StoredStream(stream.layout, {n: _stored(w) for n, w in stream.wearers.items()})
+        name: StoredStream(stream.layout, [_stored(wearer) for wearer in stream.wearers.values()])
         for name, stream in gateway.streams.items()
     }
 
 
 def restore_streams(gateway: Gateway, streams: dict[str, StoredStream]) -> None:
-    for name, stream in streams.items():
-        gateway.adopt(name, stream.layout, map(_live, stream.devices.values()))
+    for name, stored in streams.items():
+        stream = gateway.streams.get(name)
+        specs = stream.intake.specs if stream and stream.layout == stored.layout else ()
+        gateway.adopt(name, stored.layout, [_live(wearer, specs) for wearer in stored.wearers])
 
 
-def _stored(wearer: Wearer) -> _Wearer:
-    plain = msgspec.to_builtins(wearer, builtin_types=(bytes, bytearray), enc_hook=_packed)
-    latest = encode_flat(wearer.latest) if wearer.latest else b""
-    return msgspec.convert(plain | {"latest": latest}, _Wearer)
+def copied(kind: type[_Live], *sources: object, **given: Any) -> _Live:
+    """A `kind` that has the fields of the same name in the sources, unless they are given."""
+    names = getattr(kind, "__struct_fields__", None) or vars(kind)["__dataclass_fields__"]
+    found = {name: getattr(one, name) for one in sources for name in names if hasattr(one, name)}
+    return kind(**found | given)
 
 
-def _live(stored: _Wearer) -> Wearer:
-    plain = msgspec.to_builtins(stored, builtin_types=(bytes,))
-    latest = decode_diagnosis(stored.latest) if stored.latest else None
-    return msgspec.convert(plain | {"latest": latest}, Wearer, dec_hook=_unpacked)
+def _stored(wearer: Wearer) -> StoredWearer:
+    past, recent = wearer.past, wearer.recent
+    return copied(
+        StoredWearer,
+        wearer,
+        windows=_stored_feed(wearer.windows),
+        parts=wearer.records.parts,
+        allowance=(wearer.rate_limit.allowance, wearer.rate_limit.time_s),
+        checksums=recent.checksums.tobytes(),
+        newest_stamp_s=recent.newest_s,
+        new_in_a_row=recent.new_in_a_row,
+        boot_clocks={
+            source: copied(StoredBootClock, c, held=[list(map(_astuple, runs)) for runs in c.held])
+            for source, c in wearer.boot_clocks.items()
+        },
+        episode=copied(StoredEpisode, wearer.episode),
+        past_episode=copied(StoredEpisode, wearer.past_episode),
+        latest=wearer.latest and msgspec.structs.asdict(wearer.latest),
+        past=past
+        and copied(StoredPast, past, windows=_stored_feed(past.windows), parts=past.records.parts),
+        diagnosed_s=wearer.diagnosed.edges_s,
+    )
 
 
-def _packed(values: "array[Any]") -> bytes:
-    return values.typecode.encode() + values.tobytes()
+def _live(stored: StoredWearer, specs: Sequence[TrackSpec]) -> Wearer:
+    past = stored.past
+    return copied(
+        Wearer,
+        stored,
+        windows=_live_feed(stored.windows, specs),
+        records=RecordFeed(stored.parts),
+        rate_limit=RateLimit(*stored.allowance),
+        recent=Recent(array("I", stored.checksums), stored.newest_stamp_s, stored.new_in_a_row),
+        boot_clocks={
+            source: copied(BootClock, c, held=[[Run(*run) for run in runs] for runs in c.held])
+            for source, c in stored.boot_clocks.items()
+        },
+        episode=copied(Episode, stored.episode),
+        past_episode=copied(Episode, stored.past_episode),
+        latest=stored.latest and msgspec.convert(stored.latest, Diagnosis),
+        past=past
+        and copied(
+            Past, past, windows=_live_feed(past.windows, specs), records=RecordFeed(past.parts)
+        ),
+        diagnosed=Spans(stored.diagnosed_s),
+    )
 
 
-def _unpacked(_: type, packed: bytes) -> "array[Any]":
-    return array(chr(packed[0]), packed[1:])
+def _stored_feed(feed: WindowFeed | None) -> StoredFeed | None:
+    if feed is None:
+        return None
+    tracks = [
+        copied(
+            StoredTrack,
+            track,
+            timeline,
+            clock=copied(StoredClock, track.clock),
+            expected_period_s=track.spec.period_s,
+            times=track.times.tobytes(),
+            held=list(map(_stored_held, timeline.held)),
+            ahead=timeline.ahead and _stored_held(timeline.ahead),
+        )
+        for track, timeline in zip(feed.windower.tracks, feed.timelines, strict=True)
+    ]
+    return copied(StoredFeed, feed.windower, tracks=tracks)
+
+
+def _live_feed(stored: StoredFeed | None, specs: Sequence[TrackSpec]) -> WindowFeed | None:
+    if stored is None or not specs:
+        return None
+    tracks = [
+        copied(
+            Track,
+            track,
+            spec=replace(spec, period_s=track.expected_period_s),
+            clock=copied(Clock, track.clock),
+            times=array("d", track.times),
+            values=bytearray(track.values),
+        )
+        for track, spec in zip(stored.tracks, specs, strict=True)
+    ]
+    timelines = [
+        copied(
+            Timeline,
+            track,
+            state=State(track.state),
+            held=list(map(_live_held, track.held)),
+            ahead=track.ahead and _live_held(track.ahead),
+        )
+        for track in stored.tracks
+    ]
+    return WindowFeed(copied(Windower, stored, tracks=tracks), timelines)
+
+
+def _stored_held(held: Held) -> StoredHeld:
+    return _astuple(held.run), held.stamp_s, held.lasts_s, held.since_s, held.sender
+
+
+def _live_held(stored: StoredHeld) -> Held:
+    return Held(Run(*stored[0]), *stored[1:])
+
+
+def _astuple(run: Run) -> StoredRun:
+    return (
+        run.track,
+        run.count,
+        run.values,
+        run.time_s,
+        run.times,
+        run.marks_last,
+        run.device,
+        run.anchor_s,
+    )

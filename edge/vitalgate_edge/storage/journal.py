@@ -4,6 +4,7 @@ A step is written before its messages are acknowledged or its diagnoses sent. So
 broker will not send again is here, and whatever is not here the broker will send again.
 """
 
+import math
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +14,7 @@ from vitalgate_edge.core.events import Now
 from vitalgate_edge.messages import Incoming
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage.checkpoint import StoredStream
+from vitalgate_edge.storage.format_1 import Stream1
 from vitalgate_edge.storage.outbox import Outgoing
 from vitalgate_edge.storage.records import framed, salvage
 
@@ -34,13 +36,23 @@ class Step(msgspec.Struct, array_like=True, tag=0):
     outboxes: list[OutboxChange]
 
 
-class Checkpoint(msgspec.Struct, array_like=True, tag=1):
+class Checkpoint(msgspec.Struct, array_like=True, tag=2):
     streams: dict[str, StoredStream]
     outboxes: list[OutboxChange]
+    listened_s: float
+
+
+class _Checkpoint1(msgspec.Struct, array_like=True, tag=1):
+    streams: dict[str, Stream1]
+    outboxes: list[OutboxChange]
+
+    def migrated(self) -> Checkpoint:
+        streams = {name: stream.migrated() for name, stream in self.streams.items()}
+        return Checkpoint(streams, self.outboxes, math.inf)
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decoder = msgspec.msgpack.Decoder(Step | Checkpoint)
+_decoder = msgspec.msgpack.Decoder(Step | Checkpoint | _Checkpoint1)
 
 
 class Journal:
@@ -63,6 +75,7 @@ class Journal:
         except OSError:
             return None, []
         records, damaged_bytes = salvage(content, _decoder)
+        records = [old.migrated() if isinstance(old, _Checkpoint1) else old for old in records]
         checkpoint = next((record for record in records if isinstance(record, Checkpoint)), None)
         if checkpoint is None or damaged_bytes:
             self._problems.mention("journal", "the journal is damaged: samples may have been lost")

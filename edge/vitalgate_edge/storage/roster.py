@@ -8,19 +8,25 @@ import msgspec
 from vitalgate_edge.core.events import Forgotten, Now
 from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.files import write_atomically
+from vitalgate_edge.model.episodes import Episode
 from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage.checkpoint import StoredEpisode, copied
 from vitalgate_edge.storage.records import framed, salvage
 
 # An SD card's budget. A change is saved at once, unless changes have been using it up.
 _BYTES_PER_S = 20 * 2**20 / 86_400
 _BURST_BYTES = 2**20
 _OVERHEAD_BYTES = 16_384  # what a file system writes to replace a file, however small
+_RESTARTED = "nothing has come since the gateway started"
 
 
 class _Wearer(msgspec.Struct, tag="wearer"):
     stream: str
     device: str
     episode_since_s: float | None
+    episode: StoredEpisode | None = None
+    heard_wall_s: float | None = None
+    """Format 1 has neither of these two."""
 
 
 class _Subscriptions(msgspec.Struct, tag="subscriptions"):
@@ -57,20 +63,34 @@ class Roster:
 
     def restore(self, gateway: Gateway, now: Now) -> None:
         """With no journal, nothing current is known: each wearer starts at `no_data`."""
+        if self.subscriptions:
+            gateway.listened_s = -math.inf
         for stored in self._wearers:
             if stream := gateway.streams.get(stored.stream):
                 wearer = stream.admit(stored.device, now)
-                wearer.episode.since_s, wearer.silent = stored.episode_since_s, True
-                wearer.heard_s = [now.steady_s - stream.silence_s] * len(wearer.heard_s)
-                stream.diagnoser.show_no_data(wearer, round(now.wall_s, 3))
+                episode = stored.episode or StoredEpisode(stored.episode_since_s)
+                wearer.episode, wearer.silent = copied(Episode, episode, streak=0), True
+                quiet_s = max(stream.silence_s, now.wall_s - (stored.heard_wall_s or now.wall_s))
+                wearer.heard_s = [now.steady_s - quiet_s] * len(wearer.heard_s)
+                stream.diagnoser.show_no_data(wearer, round(now.wall_s, 3), _RESTARTED)
             else:
                 gateway.output.events.append(Forgotten(stored.stream, stored.device))
 
     def may_save(self, steady_s: float) -> bool:
         return self._allowance(steady_s) > 0
 
-    def save(self, gateway: Gateway, steady_s: float) -> None:
-        wearers = [_Wearer(s.name, w.name, w.episode_since_s) for s, w in gateway.wearers()]
+    def save(self, gateway: Gateway, now: Now) -> None:
+        steady_s = now.steady_s
+        wearers = [
+            _Wearer(
+                stream.name,
+                wearer.name,
+                wearer.episode_since_s,
+                None if wearer.episode_since_s is None else copied(StoredEpisode, wearer.episode),
+                now.wall_s - steady_s + wearer.last_heard_s,
+            )
+            for stream, wearer in gateway.wearers()
+        ]
         records = [*wearers, _Subscriptions(sorted(self.subscriptions))]
         content = framed(map(msgspec.msgpack.encode, records))
         self._allowance_bytes = self._allowance(steady_s) - len(content) - _OVERHEAD_BYTES

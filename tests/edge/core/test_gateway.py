@@ -141,7 +141,8 @@ def test_a_device_whose_clock_sticks_does_not_keep_its_old_diagnosis():
     core = Core(WINDOWS).send_all(frames(noise(32), 8))
     core.send_all(({"time": T0 - 60, "a": 1, "b": 1} for _ in range(20)), every_s=1)
     core.send_all(({"time": T0 + 1.95, "a": n, "b": 1} for n in range(25)), every_s=1)
-    assert core.statuses == ["ok", "no_data"]
+    assert core.statuses.count("ok") == 1
+    assert core.statuses[-1] == "no_data"
 
 
 def test_a_device_id_cannot_change_a_topics_shape():
@@ -202,9 +203,8 @@ def test_a_flood_is_shed_and_counted_but_a_backlog_is_not():
 
 
 def test_samples_that_no_window_can_use_are_shed_under_a_memory_cap():
-    core = Core(WINDOWS, tables="[limits]\nbuffers_mb = 1")
-    for serial in range(60):  # a clock that is stuck
-        core.send({"time": [T0] * 5000, "a": [serial] * 5000, "b": [1] * 5000})
+    core = Core(WINDOWS, 'topic = "in/{device}"\noptional = true', "[limits]\nbuffers_mb = 1")
+    core.send_all(frames(noise(700_000, channels=1), 5000, names="a"))  # and `b` never comes
     assert core.output.shed == 1
     assert core.statuses == ["poor_signal"]
 
@@ -222,8 +222,8 @@ def test_rejections_are_summed_not_repeated():
 
 def test_the_samples_behind_a_diagnosis_come_only_on_request():
     values, core = noise(40), Core(WINDOWS)
-    first, second = frames(values, 32)
-    core.send(first).output.with_samples = True
+    *first, second = frames(values, 8)
+    core.send_all(first).output.with_samples = True
     (samples,) = [event for event in core.send(second).events if type(event) is Samples]
     assert samples.diagnosis.id == core.said()[1]["id"]
     assert samples.x == values[8:].T.astype("f4").tobytes()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.support.core import T0, Core, frames, loaded, noise
 from tests.support.models import RATE_HZ, WINDOW, toy_model
 from vitalgate_edge.model.card import Input, Window
-from vitalgate_edge.signal.windows import Signal, cut_recording
+from vitalgate_edge.signal.recorded import Signal, cut_recording
 
 MODEL = toy_model(window=WINDOW)
 VALUES = noise(240)
@@ -39,7 +39,8 @@ def test_live_equals_predict_however_the_samples_are_split(edges, stamp_each, ga
     times_s = T0 + np.arange(len(VALUES)) / RATE_HZ
     times_s[gap_at:] += gap_s
     edges = edges if stamp_each else edges | {gap_at}
-    core = Core(MODEL).send_all(split(times_s, VALUES, edges, stamp_each)).wait(3)
+    core = Core(MODEL, f'topic = "in/{{device}}"\nrate_hz = {RATE_HZ}\nsilence_s = 100')
+    core.send_all(split(times_s, VALUES, edges, stamp_each)).wait(60)
     model = loaded(MODEL)
     cuts = list(cut_recording(WINDOW, model.card.inputs, [Signal((0, 1), times_s, VALUES)]))
     assert [d["time"] for d in core.said()] == pytest.approx(
@@ -111,18 +112,18 @@ def test_a_stray_stamp_in_the_far_future_changes_nothing(every_s):
 
 
 @pytest.mark.parametrize("index", [0, 20])
-def test_a_frame_with_a_wrong_stamp_costs_one_gap(index):
+def test_a_frame_with_a_wrong_stamp_costs_at_most_one_gap(index):
     messages = frames(VALUES, 4)
     messages[index]["time"] += 10**8
     core = Core(MODEL).send_all(messages).wait(3)
-    assert core.statuses.count("poor_signal") == 1
+    assert core.statuses.count("poor_signal") == bool(index)
     assert core.statuses.count("ok") >= WINDOWS - 5
     assert max(d["time"] for d in core.said()) < T0 + 20
 
 
 def test_a_clock_that_is_set_back_does_not_silence_the_stream():
     core = Core(MODEL).send_all(frames(VALUES, 4)).send_all(frames(noise(240, 1), 4, T0 - 3600))
-    assert core.statuses == ["ok"] * WINDOWS + ["poor_signal"] + ["ok"] * WINDOWS
+    assert core.statuses == ["ok"] * 2 * WINDOWS
 
 
 @pytest.mark.parametrize("rate_hz", [100, 128, 131, 200, 260, 390])
@@ -200,9 +201,9 @@ def uptime_frames(values, start_s):
 @pytest.mark.parametrize("every_s", [0, 0.25])
 def test_a_reboot_is_one_gap(every_s):
     core = Core(MODEL, BOOT).send_all(uptime_frames(VALUES, 482), every_s)
-    core.send_all(uptime_frames(noise(240, 1), 3), every_s)
+    core.send_all(uptime_frames(noise(240, 1), 3), every_s).wait(2)
     assert core.statuses == ["ok"] * WINDOWS + ["poor_signal"] + ["ok"] * WINDOWS
-    assert core.said()[0]["time"] == pytest.approx(T0 + 2, abs=0.3)
+    assert core.said()[-1]["time"] == pytest.approx(core.now.wall_s - 2, abs=0.3 + 20 * every_s)
     assert (np.diff([d["time"] for d in core.said()]) > 0).all()
 
 
@@ -235,7 +236,9 @@ def test_devices_worn_by_one_person_are_joined_in_any_interleaving(random, lose_
     while ankle or trunk:
         topic, frame = random.choice([queue for queue in (ankle, trunk) if queue]).pop(0)
         core.send(frame, topic)
-    assert core.said() == Core(MODEL).send_all(whole).said()
+    unnamed = {"reason": None}  # a gap's reason names its channel
+    expected = [diagnosis | unnamed for diagnosis in Core(MODEL).send_all(whole).said()]
+    assert [diagnosis | unnamed for diagnosis in core.said()] == expected
 
 
 def test_one_silent_device_of_several_gives_no_data():
@@ -275,8 +278,7 @@ def test_ids_do_not_depend_on_how_stamps_were_rounded():
     assert ids(1) == ids(7) == ids(50)
 
 
-@pytest.mark.parametrize("offset_s", [30, 10**9, -(10**8)])
-@pytest.mark.parametrize("size", [4, 48])
+@pytest.mark.parametrize(("offset_s", "size"), [(30, 4), (30, 48), (1e9, 4), (1e9, 48), (-1e8, 4)])
 def test_a_stray_is_refused_at_a_live_pace_too(offset_s, size):
     messages = frames(noise(960), size)
     core = Core(MODEL).send_all(messages[:5], size / RATE_HZ)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.signal.recorded import Signal, cut_recording
 from vitalgate_edge.signal.resample import stretch
-from vitalgate_edge.signal.windows import Signal, cut_recording
 
 ECG = Window(samples=520, hop=130, rate_hz=130)
 ONE = [Input("a")]

@@ -174,7 +174,9 @@ def test_crashes_change_no_diagnosis_or_episode(tmp_path_factory, crash_at, jour
 
 def test_an_open_episode_outlasts_a_power_cut_but_its_diagnosis_does_not_look_current(tmp_path):
     engine, now = engine_in(tmp_path), Now(1000, T0)
-    engine.receive([Incoming(b"in/p1", json.dumps(frames(noise(48) + 3, 48)[0]).encode())], now)
+    engine.receive(
+        [Incoming(b"in/p1", json.dumps(f).encode()) for f in frames(noise(48) + 3, 8)], now
+    )
     engine.tick(now, listening=True)
     crash(engine)
     shutil.rmtree(tmp_path / "runtime")
@@ -194,7 +196,7 @@ def test_ten_wearers_who_alarm_all_day_stay_within_the_cards_budget(tmp_path, mo
         engine.gateway.streams["s"].admit(f"p{wearer}", Now(0, T0))
     for steady_s in range(86_400):
         if engine.roster.may_save(steady_s):
-            engine.roster.save(engine.gateway, steady_s)
+            engine.roster.save(engine.gateway, Now(steady_s, T0))
     assert 1000 < len(writes) < 25e6 / 16_384
     crash(engine)
 

@@ -9,7 +9,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input, Window
-from vitalgate_edge.signal.windows import Signal, cut_recording
+from vitalgate_edge.signal.recorded import Signal, cut_recording
 from vitalgate_training.datasets.classes import Classes
 from vitalgate_training.readers.names import Names, name_key
 from vitalgate_training.readers.recording import Recording

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.model.episodes import Episode, EpisodeRule
+from vitalgate_edge.model.episodes import EpisodeRule, alarms_of
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.evaluation.outcomes import Outcomes
 
@@ -29,7 +29,8 @@ def score_alarms(dataset: Dataset, outcomes: Outcomes, positive: int | None) -> 
     alarming = np.where(outcomes.answered, outcomes.labels == positive, None)
     n_episodes, n_false, delays_s = 0, 0, []
     for rows in streams:
-        ill, alarm = outcomes.truth[rows] == positive, _alarm_open(alarming[rows], time_s[rows])
+        ill, answers = outcomes.truth[rows] == positive, alarming[rows].tolist()
+        alarm = np.array([*alarms_of(EpisodeRule(), window, answers, time_s[rows].tolist())])
         n_false += sum(not ill[run].any() for run in _runs(alarm))
         for run in _runs(ill):
             n_episodes += 1
@@ -46,14 +47,6 @@ def score_alarms(dataset: Dataset, outcomes: Outcomes, positive: int | None) -> 
         "hours": hours,
         "false_alarms_per_hour": n_false / hours,
     }
-
-
-def _alarm_open(alarming: Array, times_s: Array) -> Array:
-    episode, rule, is_open = Episode(), EpisodeRule(), []
-    for answer, time_s in zip(alarming.tolist(), times_s.tolist(), strict=True):
-        episode.observe(rule, answer, time_s)
-        is_open.append(episode.since_s is not None)
-    return np.array(is_open)
 
 
 def _runs(flags: Array) -> Iterator[slice]:

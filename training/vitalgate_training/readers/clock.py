@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.signal.tracks import JITTER_PERIODS, JITTER_S
+from vitalgate_edge.signal.clock import JITTER_S
+from vitalgate_edge.signal.tracks import JITTER_PERIODS
 from vitalgate_training.readers.names import name_key
 from vitalgate_training.readers.numbers import distinct
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions

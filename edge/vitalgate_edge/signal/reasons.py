@@ -1,0 +1,35 @@
+"""Why samples make no window. Like a model's reasons, these hold no measured value."""
+
+from vitalgate_edge.signal.tracks import TrackSpec
+
+
+def gap(spec: TrackSpec) -> str:
+    return f"{spec.name} has a gap, and the model needs {spec.window_s:.3g} s without one"
+
+
+def other_clock(spec: TrackSpec) -> str:
+    return f"the clock of {spec.name} went back or changed its rate, so windows start afresh"
+
+
+def too_slow(spec: TrackSpec, rate_hz: float, least_hz: float) -> str:
+    # Two digits keep the sentence the same from one window to the next.
+    rate_hz, least_hz = float(f"{rate_hz:.2g}"), float(f"{least_hz:.3g}")
+    return f"{spec.name} comes at {rate_hz:g} Hz, and the model needs at least {least_hz:g}"
+
+
+def unknown_rate(spec: TrackSpec) -> str:
+    return f"the rate of {spec.name} is not known; set rate_hz, or send a time for each sample"
+
+
+def surplus(spec: TrackSpec, on_several_topics: bool) -> str:
+    if on_several_topics:
+        return f"two senders share this id, on different topics; give each its own for {spec.name}"
+    if spec.window.events:
+        return (
+            f"{spec.name} has more events than fit the time: two senders share this id, "
+            "or a backlog has no times of its own"
+        )
+    return (
+        f"{spec.name} comes far faster than {1 / spec.period_s:.3g} Hz: two senders share this id, "
+        "a backlog has no times of its own, or rate_hz must be set"
+    )

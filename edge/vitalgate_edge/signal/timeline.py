@@ -1,0 +1,378 @@
+"""Put one track's runs on its timeline: learn the rate, mend disorder, and say what cannot be.
+
+A run that continues an exact track is added at once. Any other is held until the clock can place
+it. What the clock finds moves the timeline from state to state:
+
+    state       in it, runs                          leaves it for
+    LEARNING    wait until they show their rate      EXACT, WAITING, SMOOTHING, CROWDED
+    CROWDED     outnumber the time, and are dropped  the same
+    EXACT       keep their stamps                    WAITING
+    WAITING     wait for one that is missing         EXACT, SMOOTHING, DRAINING, LEARNING
+    SMOOTHING   jitter, and are timed by their count the same
+    DRAINING    catch up, and are timed from before  the same
+
+Whatever is hard to undo, such as a jump ahead, takes a second run that agrees.
+"""
+
+import math
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.signal import reasons
+from vitalgate_edge.signal.clock import BACKLOG_S, HORIZON_S, Marks, Trouble, jitter_of
+from vitalgate_edge.signal.held import (
+    BY_ARRIVAL,
+    Held,
+    continues,
+    marks_of,
+    times_of,
+    values_of,
+    without_repeats,
+)
+from vitalgate_edge.signal.rates import RateFit, fit_rate
+from vitalgate_edge.signal.runs import Run
+from vitalgate_edge.signal.tracks import USUAL_EVENTS, Track
+
+# Only a device's own even stamps can prove a rate above this many times the expected one:
+# a backlog, or two senders, look just the same.
+_UNPROVEN_SPEED = 1.5
+# A rate is known once it is certain to this share.
+_KNOWN_WITHIN = 0.1
+_SHORTEST_UNEVEN_S, _LONGEST_LEARNING_S = 7.5, 30.0
+# Held runs are looked at this seldom, in seconds of samples, and at least that often.
+_LOOK_EVERY_S, _LOOK_AT_LEAST_EVERY_S = 0.25, 5.0
+_FAR_FUTURE_S = 3600.0
+
+
+class State(StrEnum):
+    LEARNING = auto()
+    CROWDED = auto()
+    EXACT = auto()
+    WAITING = auto()
+    SMOOTHING = auto()
+    DRAINING = auto()
+
+
+class Finding(Enum):
+    EXACT_STAMPS = auto()
+    OUT_OF_PLACE = auto()
+    JITTER = auto()
+    BACKLOG = auto()
+    SURPLUS = auto()
+    OTHER_CLOCK = auto()
+
+
+_TIMED = {
+    Finding.EXACT_STAMPS: State.EXACT,
+    Finding.OUT_OF_PLACE: State.WAITING,
+    Finding.JITTER: State.SMOOTHING,
+    Finding.OTHER_CLOCK: State.LEARNING,
+}
+_NEXT_STATE = {
+    State.LEARNING: _TIMED | {Finding.SURPLUS: State.CROWDED},
+    State.CROWDED: _TIMED | {Finding.SURPLUS: State.CROWDED},
+    State.EXACT: {Finding.OUT_OF_PLACE: State.WAITING, Finding.OTHER_CLOCK: State.LEARNING},
+    State.WAITING: _TIMED | {Finding.BACKLOG: State.DRAINING},
+    State.SMOOTHING: _TIMED | {Finding.BACKLOG: State.DRAINING},
+    State.DRAINING: _TIMED | {Finding.BACKLOG: State.DRAINING},
+}
+_EXACT, _UNTIMED = State.EXACT, (State.LEARNING, State.CROWDED)
+_by_stamp = attrgetter("stamp_s")
+
+
+class Restart(NamedTuple):
+    """What comes next cannot continue the track."""
+
+    time_s: float
+    reason: str
+
+
+@dataclass(slots=True)
+class Timeline:
+    state: State = State.LEARNING
+    held: list[Held] = field(default_factory=list)
+    """In order of arrival."""
+    held_s: float = 0.0
+    looked_at_s: float = 0.0
+    """How long the held samples last, and how long they did when they were last looked at."""
+    newest_s: float = -math.inf
+    """The newest stamp that was taken."""
+    frame_s: float = 0.0
+    """How long its run lasted."""
+    ahead: Held | None = None
+    """A run from far ahead, which may be a stray."""
+    ahead_of_s: float = 0.0
+    """`newest_s`, when that run came."""
+    strays: int = 0
+    """Runs dropped, and not yet reported."""
+
+    def is_behind(self, track: Track, run: Run) -> bool:
+        """Whether a run is further back than any disorder."""
+        assert run.time_s is not None
+        behind_s = self.newest_s - run.end_s(track.period_s)
+        return behind_s > self._reach_s(track, run.count * track.period_s)
+
+    def add(self, track: Track, run: Run, now_s: float, sender: int) -> bool:
+        """Take a run that has a stamp, and is not behind. False means that it is held."""
+        stamp_s, period_s = run.time_s, track.clock.period_s
+        assert stamp_s is not None
+        if self.state is _EXACT:
+            if run.count == 1 and not track.spec.window.events:  # the commonest case, in brief
+                if 0.5 < (stamp_s - track.times[-1]) / period_s < 1.5:
+                    track.times.append(stamp_s)
+                    track.values += run.values
+                    self.newest_s = stamp_s
+                    return True
+            elif continues(track, run, times_s := times_of(track, run)):
+                self._append(track, run, times_s)
+                return True
+        lasts_s = run.count * period_s
+        if track.spec.interval:
+            lasts_s = float(np.sum(track.steps_s(run.values)))
+        self._take(track, Held(run, stamp_s, lasts_s, now_s, sender))
+        return False
+
+    def settle(self, track: Track, now_s: float, wake_s: float) -> Restart | None:
+        """Place what can be placed. No window ends before `wake_s`, so that much may wait.
+        After a `Restart`, empty the track, call `start_over`, and call this again."""
+        if self.ahead and now_s - self.ahead.since_s >= self._wait_s(self.ahead.lasts_s):
+            self._judge_alone(track, now_s)
+        if not self.held:
+            return None
+        is_learning = self.state in _UNTIMED
+        waiting = self.held[0 if self.state is State.WAITING else -1]
+        is_final = now_s - waiting.since_s >= self._wait_s(waiting.lasts_s * (1 + is_learning / 2))
+        if is_learning:
+            return self._learn(track, is_final)
+        if self.state is State.WAITING:
+            self._mend(track, is_final)
+        unseen_s = self.held_s - self.looked_at_s
+        may_wait = self.state is State.SMOOTHING and self.newest_s + self.frame_s < wake_s
+        is_due = unseen_s >= (_LOOK_AT_LEAST_EVERY_S if may_wait else _LOOK_EVERY_S)
+        if self.held and (is_final or is_due):
+            return self._place(track, track.times[-1], is_final)
+        return None
+
+    def start_over(self) -> None:
+        """The track has been emptied. What is held begins it anew."""
+        if self.state not in _UNTIMED:
+            self._find(Finding.OTHER_CLOCK)
+            self.looked_at_s = 0
+
+    def _find(self, finding: Finding) -> None:
+        self.state = _NEXT_STATE[self.state][finding]
+
+    def _append(self, track: Track, run: Run, times_s: Array) -> None:
+        track.append(times_s, run.values)
+        self.newest_s = max(self.newest_s, float(times_s[-1]))
+        track.clock.holes_in_a_row = 0
+
+    def _reach_s(self, track: Track, lasts_s: float) -> float:
+        """How far from the newest stamp another may be, and still be of the same stretch."""
+        return max(HORIZON_S, 3 * max(lasts_s, self.frame_s), 10 * track.clock.jitter_s)
+
+    @staticmethod
+    def _wait_s(lasts_s: float) -> float:
+        """A device that sends seldom gets time for its next message."""
+        return max(HORIZON_S, 1.5 * lasts_s)
+
+    def _take(self, track: Track, held: Held) -> None:
+        reach_s, other = self._reach_s(track, held.lasts_s), self.ahead
+        if held.stamp_s - self.newest_s <= reach_s or self.newest_s == -math.inf:
+            self._hold(track, held)
+            return
+        was_passed, self.ahead, self.ahead_of_s = (
+            self.newest_s > self.ahead_of_s,
+            held,
+            self.newest_s,
+        )
+        if other is None:
+            return
+        later_s = held.stamp_s - other.stamp_s
+        if abs(later_s) <= reach_s or (later_s > 0 and not was_passed):
+            self.ahead = None
+            self._hold(track, other)
+            self._take(track, held)
+        else:
+            self.strays += 1
+
+    def _judge_alone(self, track: Track, now_s: float) -> None:
+        """No second run came. It is a stray if it is from our future, or far so if the device has
+        sent nothing else."""
+        held, self.ahead = self.ahead, None
+        assert held
+        if held.stamp_s <= now_s + _FAR_FUTURE_S * (self.newest_s <= self.ahead_of_s):
+            self._hold(track, held)
+        else:
+            self.strays += 1
+
+    def _hold(self, track: Track, held: Held) -> None:
+        self.looked_at_s = min(self.looked_at_s, self.held_s)
+        self.held.append(held)
+        self.held_s += held.lasts_s
+        newest_s = held.stamp_s if held.run.times is None else held.run.end_s(0)
+        self.newest_s, self.frame_s = max(self.newest_s, newest_s), held.lasts_s
+        if self.state is _EXACT:
+            track.clock.late_s = []
+            self._find(Finding.OUT_OF_PLACE)
+
+    def _keep(self, held: list[Held]) -> None:
+        kept_s = sum([one.lasts_s for one in held])
+        self.looked_at_s = max(0, self.looked_at_s - (self.held_s - kept_s))
+        self.held, self.held_s = held, kept_s
+
+    def _mend(self, track: Track, is_final: bool) -> None:
+        """With exact stamps, drop what is repeated and add what now follows."""
+        if not is_final and len(self.held) > 2 and self.held[-1].stamp_s > self.held[-2].stamp_s:
+            return  # nothing has come that could fill the hole
+        rest: list[Held] = []
+        behind: list[Held] = []
+        for held in sorted(self.held, key=_by_stamp):
+            run, times_s = held.run, times_of(track, held.run)
+            if not rest and times_s[0] <= track.times[-1]:
+                if (fresh := without_repeats(track, run, times_s)) is None:
+                    continue
+                run, times_s = fresh, times_of(track, fresh)
+            if times_s[-1] <= track.times[-1]:
+                behind.append(held)
+            elif not rest and continues(track, run, times_s):
+                self._append(track, run, times_s)
+            else:
+                rest.append(held)
+        # One run from behind came too late. Several mean that the clock went back.
+        if len(behind) == 1 and (is_final or len(self.held) > 1):
+            self.strays, behind = self.strays + 1, []
+        kept = set(map(id, rest + behind))
+        self._keep([held for held in self.held if id(held) in kept])
+        if not self.held:
+            self._find(Finding.EXACT_STAMPS)
+
+    def _ordered(self, track: Track, jitter_s: float) -> list[Held]:
+        """Stamps give the order, unless they jitter enough to pass each other."""
+        is_clear = jitter_s < self.held_s / len(self.held) / 8
+        if track.times and self.held[-1].stamp_s < track.times[-1] - self.frame_s:
+            return self.held  # the clock went back, so what came first is first
+        return sorted(self.held, key=_by_stamp) if is_clear else self.held
+
+    def _place(self, track: Track, head_s: float, is_final: bool) -> Restart | None:
+        held, clock = self._ordered(track, track.clock.jitter_s), track.clock
+        times_s, trouble = clock.place(marks_of(track, held), head_s, track.tolerance, is_final)
+        if trouble is Trouble.BACKLOG and self.state is not State.DRAINING and track.times:
+            track.breaks.append(len(track.times))  # whoever kept them may have dropped some
+        count = int(np.cumsum([one.run.count for one in held]).searchsorted(len(times_s), "right"))
+        if count:
+            track.extend(times_s, values_of(held[:count]))
+            placed = set(map(id, held[:count]))
+            self._keep([one for one in self.held if id(one) not in placed])
+        self.looked_at_s = self.held_s
+        if trouble is Trouble.OTHER_CLOCK:
+            return Restart(held[count].stamp_s, reasons.other_clock(track.spec))
+        if trouble is Trouble.BACKLOG:
+            self._find(Finding.BACKLOG)
+        elif count or self.state is not State.DRAINING:
+            self._find_how_exact(track)
+        return None
+
+    def _find_how_exact(self, track: Track) -> None:
+        if not track.clock.is_exact(track.tolerance):
+            self._find(Finding.JITTER)
+        else:
+            self._find(Finding.OUT_OF_PLACE if self.held else Finding.EXACT_STAMPS)
+
+    def _learn(self, track: Track, is_final: bool) -> Restart | None:
+        spec, held = track.spec, self.held
+        span_s = self.newest_s - held[0].stamp_s
+        fills_window = self.held_s > 0.999 * spec.window_s
+        if spec.window.events:
+            samples = sum([one.run.count for one in held])
+            is_enough = samples >= spec.window.samples or len(held) >= USUAL_EVENTS
+        else:
+            is_enough = fills_window or max(self.held_s, span_s) >= HORIZON_S
+        is_new = self.held_s >= min(self.looked_at_s + _LOOK_EVERY_S, 1.1 * self.looked_at_s)
+        if not (is_enough and is_new) and not (is_final and self.looked_at_s < math.inf):
+            return None
+        self.looked_at_s = math.inf if is_final else self.held_s
+        marks = marks_of(track, sorted(held, key=_by_stamp))
+        fit = _fit_of(marks)
+        if not fit.is_even:
+            fit = _fit_of(marks := marks_of(track, held))
+        ratio = self._believed_ratio(track, fit, marks, is_final)
+        claimed_s = float(np.ptp(marks.due_s)) * (ratio or 1)
+        is_stale = span_s > _LONGEST_LEARNING_S and len(held) >= USUAL_EVENTS
+        if claimed_s > max(1, _UNPROVEN_SPEED * np.ptp(marks.stamps_s)):
+            # It may yet prove to be a stall at the start, or long frames at a higher rate.
+            is_brief = self.held_s < BACKLOG_S or len(marks.stamps_s) < 4
+            if not is_final and (is_brief or (not ratio and 1 < span_s < _SHORTEST_UNEVEN_S)):
+                return None
+            reason = reasons.surplus(spec, len({one.sender for one in held}) > 1)
+            self._find(Finding.SURPLUS)
+            self._keep([])
+            return Restart(self.newest_s, reason)
+        if not ratio:
+            if is_stale:
+                self._keep([])
+            is_missed = is_stale or (is_final and fills_window)
+            return Restart(self.newest_s, reasons.unknown_rate(spec)) if is_missed else None
+        return self._begin(track, ratio, is_final)
+
+    def _believed_ratio(
+        self, track: Track, fit: RateFit, marks: Marks, is_final: bool
+    ) -> float | None:
+        """By how much to change the period. None means that it is not known yet."""
+        spec, doubt, count = track.spec, fit.doubt, len(marks.stamps_s)
+        if spec.window.events:
+            return fit.believed(of_events=True) if count > 2 else 1.0
+        frame_fills_window = self.frame_s > 0.999 * spec.window_s
+        if count == 2:  # one step proves nothing, unless it is the expected one
+            doubt = 0.02 if abs(fit.ratio - 1) < 0.02 else math.inf
+        elif count < USUAL_EVENTS and not fit.is_even:
+            doubt = max(2 * doubt, 0.02)
+        if doubt > _KNOWN_WITHIN:
+            is_given = spec.is_rate_given or track.clock.is_inherited
+            may_assume = is_given if frame_fills_window else is_final and count > 2
+            if not may_assume:
+                return None
+        if not (
+            fit.is_exact or is_final or self.held_s > 0.999 * min(spec.window_s, 2 * HORIZON_S)
+        ):
+            return None  # more stamps tell their jitter better, and no window is waiting
+        if abs(fit.believed(of_events=False) - 1) <= doubt:
+            return 1.0
+        if not fit.is_exact:  # a stall or a few losses can mimic a rate, but not for long
+            later = _fit_of(marks, count // 2)
+            if abs(later.ratio - 1) <= later.doubt < abs(fit.ratio - 1):
+                return 1.0
+            if np.ptp(marks.stamps_s) < _SHORTEST_UNEVEN_S and not is_final:
+                return None
+        senders = {one.sender for one in self.held}
+        stamps_each = all(one.run.times is not None for one in self.held)
+        is_proven = len(senders) == 1 and BY_ARRIVAL not in senders and (fit.is_even or stamps_each)
+        slowest_s = min(track.period_s, spec.period_s) / _UNPROVEN_SPEED
+        return fit.ratio if is_proven or fit.ratio * track.period_s > slowest_s else 1.0
+
+    def _begin(self, track: Track, ratio: float, is_final: bool) -> Restart | None:
+        track.clock.rescale(ratio)
+        for held in self.held:
+            held.lasts_s *= ratio
+        self.frame_s *= ratio
+        self._keep(self.held)
+        in_order = marks_of(track, sorted(self.held, key=_by_stamp))
+        head_s = track.clock.start(marks_of(track, self._ordered(track, jitter_of(in_order))))
+        self._find(Finding.JITTER)
+        restart = self._place(track, head_s, is_final)
+        if not track.times:  # not even the first run could be placed
+            self._find(Finding.OTHER_CLOCK)
+            if restart:
+                self._keep(self.held[len(self.held) // 2 + 1 :])
+        return restart
+
+
+def _fit_of(marks: Marks, first: int = 0) -> RateFit:
+    if len(marks.stamps_s) - first < 2:
+        return RateFit(1, math.inf, False)
+    return fit_rate(marks.stamps_s[first:], marks.due_s[first:])
