@@ -8,7 +8,7 @@ export ORT_DISABLE_TELEMETRY := 1
 
 # Programs that the tests run, and the Debian packages that hold them.
 PROGRAMS := mosquitto mosquitto_sub openssl chromium systemd-analyze shellcheck strace
-PACKAGES := mosquitto mosquitto-clients openssl chromium systemd shellcheck strace
+PACKAGES := mosquitto mosquitto-clients openssl chromium systemd shellcheck strace libgomp1
 
 .PHONY: demo test lint benchmarks soak programs
 
