@@ -16,7 +16,6 @@ from vitalgate_edge.daemon.loop import identity_of
 from vitalgate_edge.dashboards import discovery
 from vitalgate_edge.fleet.protocol import manifest_filters, topic_root
 from vitalgate_edge.messages import (
-    EpisodeEvent,
     Health,
     Notice,
     Rejected,
@@ -117,10 +116,7 @@ def _probes(gateway: Gateway) -> Iterator[Notice]:
     now, config, name = read_clocks(), gateway.config, gateway.config.gateway.name
     time_s = round(now.wall_s, 3)
     for stream in gateway.streams.values():
-        wearer = stream.admit(PROBE, now)
-        cause = stream.diagnoser.show_no_data(wearer, time_s)
-        stream.diagnoser.announce(wearer, "abandoned", cause, cause.time)
-        (episode,) = (e for e in gateway.output.take_events() if type(e) is EpisodeEvent)
+        cause, episode = stream.diagnoser.probe(stream.admit(PROBE, now), time_s)
         for topic, body in (addressed(cause), addressed(episode)):
             yield Notice(topic.decode(), body)
         state = output_topic(name, "state", stream.name, PROBE)

@@ -109,11 +109,10 @@ class Diagnoser:
         """Set the state of a wearer of whom nothing current is known, with no diagnosis."""
         wearer.latest = self._no_data(wearer, wearer.episode, time_s, reason)
 
-    def probe(self, wearer: Wearer, time_s: float) -> None:
-        """Give a diagnosis and an episode event that say nothing, to try their topics."""
-        wearer.latest = cause = self._no_data(wearer, wearer.episode, time_s, "this is only a test")
-        self._output.events.append(cause)
-        self._announce(wearer, wearer.episode, "abandoned", cause, time_s)
+    def probe(self, wearer: Wearer, time_s: float) -> tuple[Diagnosis, EpisodeEvent]:
+        """A diagnosis and an episode event that say nothing, to try their topics."""
+        cause = self._no_data(wearer, wearer.episode, time_s, "this is only a test")
+        return cause, self._announce(wearer, wearer.episode, "abandoned", cause, time_s)
 
     def abandon(self, wearer: Wearer, episode: Episode) -> None:
         """Close an episode, if it is open, at its last answer. Nothing may be queued for it."""
@@ -154,7 +153,7 @@ class Diagnoser:
         event: Literal["start", "end", "abandoned"],
         cause: Diagnosis,
         since_s: float,
-    ) -> None:
+    ) -> EpisodeEvent:
         wearer.episode_events += 1
         # Where a clock was set back, the answers have lasted longer than their times say.
         duration_s = max(cause.time - since_s, episode.answered_s)
@@ -175,6 +174,7 @@ class Diagnoser:
             seq=wearer.episode_events,
         )
         self._output.events.append(message)
+        return message
 
     def _run(self, x: Array) -> list[_Answer]:
         try:
