@@ -35,9 +35,9 @@ def add_parsers(subparsers: Subparsers) -> None:
     discharge.add_argument("device", metavar="DEVICE", help="the `device` in its diagnoses")
     discharge.set_defaults(run=_discharge)
 
-    inspect = subparsers.add_parser("inspect", help="show a model's card and an example message")
-    inspect.add_argument("model", type=Path, metavar="MODEL.onnx")
-    inspect.add_argument("--json", action="store_true", help="print the whole card as JSON")
+    inspect = subparsers.add_parser("inspect", help="show a model's card, or how data is read")
+    inspect.add_argument("model", type=Path, metavar="MODEL.onnx|DATA")
+    inspect.add_argument("--json", action="store_true", help="print all of it as JSON")
     inspect.set_defaults(run=_inspect)
 
 

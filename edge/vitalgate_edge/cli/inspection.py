@@ -36,12 +36,14 @@ def describe_file(path: Path, as_json: bool) -> str:
         "performance": _describe_figures(card.performance) or "not measured",
         "made with": ", ".join(f"{name} {version}" for name, version in card.versions.items()),
     }
-    lines = [
-        textwrap.fill(text, 100, initial_indent=f"{title:<16}", subsequent_indent=" " * 16)
-        for title, text in rows.items()
-    ]
+    lines = [titled(title, text) for title, text in rows.items()]
     example = msgspec.json.encode(example_message(card)).decode()
     return "\n".join([*lines, "", "An example message, with made-up values:", example])
+
+
+def titled(title: str, text: str) -> str:
+    indents = f"{title:<16}", " " * 16
+    return textwrap.TextWrapper(100, *indents, break_on_hyphens=False).fill(text)
 
 
 def describe_window(card: Card) -> str:
@@ -66,7 +68,8 @@ def example_message(card: Card) -> dict[str, Any]:
 
 def _describe_input(column: Input) -> str:
     detail = " | ".join(column.categories) if column.categories else column.unit
-    return f"{column.name} ({detail})" if detail else column.name
+    is_said = not detail or column.name.endswith((f"({detail})", f"[{detail}]"))
+    return column.name if is_said else f"{column.name} ({detail})"
 
 
 def _describe_figures(performance: dict[str, Any]) -> str:

@@ -19,8 +19,8 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands.add_parsers(subparsers)
-    if not arguments or arguments[0] not in subparsers.choices:
-        # The workstation's commands plug in, since the edge may not import them.
+    if not arguments or arguments[0] not in subparsers.choices.keys() - {"inspect"}:
+        # The workstation's commands and `inspect DATA` plug in, as the edge may not import them.
         from importlib.metadata import entry_points, version
 
         parser.add_argument("--version", action="version", version=version("vitalgate"))

@@ -87,7 +87,7 @@ def test_clocks(write, load, recording_csv, name, values, options):
         (TIMES_S % 20, {}, "line 1002.*before an earlier row"),
         (TIMES_S * 0, {}, "stands still"),
         (TIMES_S, {"window": None}, "looks like a recording.*--window"),
-        (TIMES_S, {"window": "50s"}, "no unbroken stretch"),
+        (TIMES_S, {"window": "500s"}, "mostly missing.*--window"),
         (TIMES_S, {"window": "soon"}, "--window takes"),
         (TIMES_S, {"window": "9h"}, "may hold"),
         (TIMES_S, {"columns": "c"}, "no column 'c'"),
@@ -134,7 +134,7 @@ def test_edf_annotations_nest_and_end(tmp_path, card_for):
     card = card_for([Input("EEG")], Window(100, 100, 100))
     labels = load_for_model(path, card).labels.tolist()
     assert labels == ["", "sleep", "apnoea", "sleep", "sleep", "sleep", "", ""]
-    path.write_bytes(path.read_bytes()[:-100])
+    path.write_bytes(path.read_bytes()[:300])
     with pytest.raises(UserError, match="as EDF"):
         load_for_model(path, card)
 

@@ -28,6 +28,7 @@ from vitalgate_training.fitting.preparing import (
     labelled_rows,
     load,
     make_recipes,
+    paths_of,
     training_data,
 )
 from vitalgate_training.methods import DEFAULT_METHOD, METHODS
@@ -56,7 +57,7 @@ def evaluate(
     """
     options, explain = DataOptions(**data_options), report is not None
     if report is not None:
-        check_writable(Path(report), sources=[data, model])
+        check_writable(Path(report), sources=[*paths_of(data), options.labels, model])
     if model is None:
         aims = Aims(options.detect, min_sensitivity, coverage)
         with on_cluster(scheduler):
@@ -73,7 +74,7 @@ def evaluate(
     else:
         evaluation = _of_model(Model.load(Path(model)), data, options, seed, explain)
     if report is not None:
-        title = Path(data).resolve().name if isinstance(data, str | os.PathLike) else "data"
+        title = " and ".join(path.resolve().name for path in paths_of(data)) or "data"
         write_atomically(Path(report), render_report(evaluation, title).encode())
     return evaluation.scores
 

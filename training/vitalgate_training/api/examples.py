@@ -31,7 +31,7 @@ def example_rows(data: Any, wanted: Sequence[str] | None, options: DataOptions) 
     if isinstance(data, str | os.PathLike):
         path = Path(data)
         if options.window is not None or holds_signals(path):
-            return load_for_training(path, options)
+            return load_for_training(path, options, max_lost=0)
         table = read_table(path, options, wanted or ()).where(options.where)
         return _from_table(table, wanted, options, set())
     if not isinstance(data, pd.DataFrame):
@@ -57,7 +57,7 @@ def _from_table(
         raise UserError(f"{names.lacks(absent)}, which the model needs")
     columns = [i for i in found if i is not None] if wanted else roles.features()
     texts = texts | set(names.select(options.categorical, "--categorical"))
-    values = [table.texts(i) if i in texts else table.values(i) for i in columns]
+    values = [table.categories(i) if i in texts else table.values(i) for i in columns]
     inputs = tuple(
         Input(names[i], table.units.get(i), each.names if isinstance(each, Texts) else None)
         for i, each in zip(columns, values, strict=True)

@@ -20,7 +20,7 @@ from vitalgate_training.evaluation.summary import card_performance
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
 from vitalgate_training.fitting.pipeline import FittedPipeline, HeldOut, Recipe, fit_pipeline
-from vitalgate_training.fitting.preparing import Data, make_recipes, training_data
+from vitalgate_training.fitting.preparing import Data, make_recipes, paths_of, training_data
 from vitalgate_training.methods import DEFAULT_METHOD
 
 _RULE_FOLDS = 5
@@ -44,7 +44,7 @@ def train(
     """
     options = DataOptions(**data_options)
     aims = Aims(options.detect, min_sensitivity, coverage)
-    check_writable(Path(output), sources=[data])
+    check_writable(Path(output), sources=[*paths_of(data), options.labels])
     dataset = training_data(data, options)
     (recipe,) = make_recipes([method], dataset, settings or {}, aims, seed)
     features = encode(dataset)

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
-from vitalgate_training.readers.options import SECONDS_IN, DataOptions
+from vitalgate_training.readers.options import DATE_ORDERS, SECONDS_IN, DataOptions
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -28,22 +28,25 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     repeated("--names", "A,B,...", "a name for every column of the file, in order")
     repeated("--rename", "OLD=NEW", "give a column or channel another name")
     repeated("--where", "COLUMN=VALUE", "use only these rows of a table or an index")
-    repeated("--relabel", "OLD=NEW", "rename or merge classes, as in 1,2,3=present")
+    repeated("--relabel", "OLD=NEW", "rename or merge classes, as in 1,2,3=present or 100..=fast")
     once("--detect", "CLASS", "this class against all others")
 
     group = parser.add_argument_group("recordings")
+    once("--files", "PATTERN", "a folder's recordings, as in '{label}/{subject}_*.csv'")
+    once("--labels", "FILE", "labels kept apart; or one file for each, as in '*-Hypnogram.edf'")
     once("--window", "SIZE", "a duration (4s), a count of samples or events (64), or row")
     once("--hop", "SIZE", "the step between windows (default: the window)")
     once("--rate", "HZ", "the rate to work at (default: the recording's own)", type=float)
     once("--clock", "COLUMN", "the time of each sample (default: time)")
     once("--clock-unit", "UNIT", f"{', '.join(SECONDS_IN)} (default: s)", choices=SECONDS_IN)
+    once("--dates", "ORDER", "dmy, mdy or ymd, where 01/02/2026 is ambiguous", choices=DATE_ORDERS)
     once("--intervals", "COLUMN", "times since the previous event, in place of a clock")
     repeated("--signal", "KIND", "ecg, ppg, none or CHANNEL=KIND (default: by name and unit)")
-    once("--annotations", "EXT", "a WFDB record's rhythm annotations (default: atr)")
+    once("--annotations", "EXT", "the same as --labels, for WFDB (default: atr)")
     once("--beats", "EXT", "a WFDB record's beats, for rr_ms (default: qrs, else atr)")
 
     group = parser.add_argument_group("files")
-    once("--sheet", "SHEET", "the sheet of a workbook")
+    once("--sheet", "SHEET", "the sheet of a workbook, or the variable of a MAT file")
     repeated("--missing", "VALUE", "another way to write a missing value, such as -999")
     once("--decimal", "MARK", "the decimal mark, where 1,234 is ambiguous", choices=".,")
     once("--encoding", "NAME", "a text encoding other than UTF-8, UTF-16 or Windows-1252")

@@ -13,7 +13,9 @@ from vitalgate_training.methods import DEFAULT_METHOD, METHODS
 def add_parser(subparsers: Subparsers) -> None:
     summary = "cross-validate methods by subject, or score a model file on new data"
     parser = subparsers.add_parser("evaluate", help=summary, description=summary)
-    parser.add_argument("data", type=Path, metavar="DATA", help="a table, recording or folder")
+    parser.add_argument(
+        "data", type=Path, nargs="+", metavar="DATA", help="tables, recordings or folders"
+    )
     parser.add_argument(
         "--method",
         choices=[*METHODS, "all"],

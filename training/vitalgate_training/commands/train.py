@@ -12,7 +12,9 @@ from vitalgate_training.methods import DEFAULT_METHOD, METHODS
 def add_parser(subparsers: Subparsers) -> None:
     summary = "fit a classifier and write it as one verified ONNX file"
     parser = subparsers.add_parser("train", help=summary, description=summary)
-    parser.add_argument("data", type=Path, metavar="DATA", help="a table, recording or folder")
+    parser.add_argument(
+        "data", type=Path, nargs="+", metavar="DATA", help="tables, recordings or folders"
+    )
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.onnx")
     parser.add_argument("--method", choices=METHODS, help=f"default: {DEFAULT_METHOD}")
     add_fit_options(parser)

@@ -9,6 +9,7 @@ from vitalgate_edge.model.categories import text_key
 from vitalgate_training.console import tell
 from vitalgate_training.readers.names import listed, name_key
 from vitalgate_training.readers.options import DataOptions
+from vitalgate_training.readers.table import differing_by_case
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 # A clinical scale has no more grades than this.
@@ -19,11 +20,24 @@ class Classes:
     """Names each label's class, in one spelling however many files the labels come from."""
 
     def __init__(self, detect: str | None, known: Iterable[str] = (), rest: str = "") -> None:
-        self.detect = None if detect is None else text_key(str(detect))
+        known = list(known)
+        self._detect, self._apart = detect, set(differing_by_case(known))
         self.rest = rest or f"not_{detect}"
         """The class of every label but the detected one."""
-        self._spellings = {text_key(name): name for name in known}
-        self._rest_is_a_label = bool(rest) and text_key(rest) != f"not_{self.detect}"
+        self._spellings = {self._key(name): name for name in known}
+        self._rest_is_a_label = bool(rest) and text_key(rest) != text_key(f"not_{detect}")
+
+    @property
+    def detect(self) -> str | None:
+        return None if self._detect is None else self._key(str(self._detect))
+
+    def keep_apart(self, labels: Iterable[str]) -> None:
+        """A file has shown that these labels differ, though only by case."""
+        self._apart.update(labels)
+        self._spellings = {self._key(name): name for name in self._spellings.values()}
+
+    def _key(self, label: str) -> str:
+        return f"={label}" if label in self._apart else text_key(label)
 
     @classmethod
     def of_card(cls, card: Card) -> "Classes":
@@ -33,7 +47,7 @@ class Classes:
         return cls(detect, card.classes, next(name for name in card.classes if name != detect))
 
     def of(self, label: str) -> str:
-        key = text_key(label)
+        key = self._key(label)
         if self._rest_is_a_label and key not in self._spellings:
             tell(f"the model has no class {label!r}; counting it as {self.rest!r}")
         spelling = self._spellings.setdefault(key, label)

@@ -1,22 +1,28 @@
 """Cut a recording into a model's windows, and label each."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.signal.recorded import Signal, cut_recording
+from vitalgate_edge.signal.windows import Cut
+from vitalgate_training.console import tally
+from vitalgate_training.datasets.channels import scale_for
 from vitalgate_training.datasets.classes import Classes
-from vitalgate_training.readers.names import Names, name_key
-from vitalgate_training.readers.recording import Recording
+from vitalgate_training.readers.names import Names
+from vitalgate_training.readers.recording import Episodes, Recording
+from vitalgate_training.readers.table import Texts
 
 _VALUES_PER_BATCH = 2**20
-_PREFIXES = {"": 1.0, "m": 1e-3, "u": 1e-6, "\N{GREEK SMALL LETTER MU}": 1e-6, "n": 1e-9}
-_SCALES = {prefix + base: (base, size) for base in "vgs" for prefix, size in _PREFIXES.items()}
+# Jitter, or a slower channel, may leave a recording a little shorter than its stamps say.
+_SPARE_SHARES = (0.0, 0.01, 0.1)
 
 
 class Batch(NamedTuple):
@@ -33,10 +39,11 @@ class Batch(NamedTuple):
 
 
 def cut_batches(
-    recording: Recording, window: Window, inputs: Sequence[Input], classes: Classes
+    recording: Recording, window: Window, inputs: Sequence[Input], classes: Classes, pad: bool
 ) -> Iterator[Batch]:
-    cuts = cut_recording(window, inputs, _signals(recording, inputs))
-    label = _Labeller(recording, classes) if recording.episodes else None
+    """With `pad`, a recording that is shorter than the window makes one, which ends in NaN."""
+    cuts = _cuts(recording, window, inputs, pad)
+    label = _labeller(recording, window, classes)
     gap = np.full((len(inputs), window.samples), np.nan, np.float32)
     while batch := list(islice(cuts, max(1, _VALUES_PER_BATCH // gap.size))):
         is_gap = np.array([cut.x is None for cut in batch])
@@ -46,6 +53,43 @@ def cut_batches(
         yield Batch(recording.name, recording.subject, x, is_gap, start_s, end_s, labels)
 
 
+def _cuts(
+    recording: Recording, window: Window, inputs: Sequence[Input], pad: bool
+) -> Iterator[Cut]:
+    signals, has_window = _signals(recording, inputs), False
+    for cut in cut_recording(window, inputs, signals):
+        has_window |= cut.end_s > cut.start_s
+        if cut.x is None and cut.end_s > cut.start_s:
+            tally(
+                recording.name, f"{{count}} windows are sampled far below {window.rate_hz:g} Hz", 1
+            )
+        elif cut.x is None:
+            tally(recording.name, "{count} gaps restart the window", 1)
+        yield cut
+    if not has_window and pad and (cut_short := _padded(window, inputs, signals)):
+        tally(recording.name, "shorter than the window, which is padded as missing")
+        yield cut_short
+    elif not has_window:
+        tally(recording.name, "left out, since no unbroken stretch is as long as the window")
+
+
+def _padded(window: Window, inputs: Sequence[Input], signals: list[Signal]) -> Cut | None:
+    """The longest window that the recording fills, if it is short and not merely broken."""
+    times_s = [signal.times_s for signal in signals]
+    shared_s = min(t[-1] for t in times_s) - max(t[0] for t in times_s)
+    fills = max(map(len, times_s)) if window.events else round(shared_s * window.rate_hz) + 1
+    if fills > window.samples * (1 + _SPARE_SHARES[-1]):
+        return None
+    for spare in _SPARE_SHARES:
+        if (samples := min(math.floor(fills * (1 - spare)), window.samples - 1)) >= 2:
+            short = replace(window, samples=samples, hop=samples)
+            for cut in cut_recording(short, inputs, signals):
+                if cut.x is not None:
+                    padding = ((0, 0), (0, window.samples - samples))
+                    return cut._replace(x=np.pad(cut.x, padding, constant_values=np.nan))
+    return None
+
+
 def _signals(recording: Recording, inputs: Sequence[Input]) -> list[Signal]:
     names = Names([channel.name for channel in inputs], recording.name, "channel")
     signals = []
@@ -53,34 +97,59 @@ def _signals(recording: Recording, inputs: Sequence[Input]) -> list[Signal]:
         channels = tuple(names.one(name, "--channels") for name in group.names)
         units = zip(group.units, channels, strict=True)
         scales = np.array(
-            [_scale(unit, inputs[at], recording.name) for unit, at in units], np.float32
+            [scale_for(unit, inputs[at], recording.name) for unit, at in units], np.float32
         )
         values = group.values if (scales == 1).all() else group.values * scales
         signals.append(Signal(channels, group.times_s, values))
     return signals
 
 
-def _scale(unit: str | None, wanted: Input, source: str) -> float:
-    """What brings a channel to the model's unit, as from uV to mV."""
-    if not unit or not wanted.unit or name_key(unit) == name_key(wanted.unit):
-        return 1.0
-    given, needed = _SCALES.get(name_key(unit)), _SCALES.get(name_key(wanted.unit))
-    if not given or not needed or given[0] != needed[0]:
-        raise UserError(f"{source} has {wanted.name!r} in {unit}, and the model in {wanted.unit}")
-    return given[1] / needed[1]
+def _labeller(
+    recording: Recording, window: Window, classes: Classes
+) -> Callable[[Array, Array], Array] | None:
+    """What gives the class of each span, from its start and its end."""
+    times_s, listed = recording.fastest.times_s, recording.listed_labels
+    if listed is None:
+        return _Majority(times_s, recording.episodes, classes) if recording.episodes else None
+    if len(listed.codes) == len(times_s):
+        return _Majority(times_s, Episodes(times_s, listed), classes)
+    first_s, last_s = recording.span_s
+    samples = round((last_s - first_s) * window.rate_hz) + 1
+    windows = (samples - window.samples) // window.hop + 1
+    if window.events or abs(len(listed.codes) - windows) > 1:
+        raise UserError(
+            f"{recording.name} has {len(listed.codes):,} labels without times, which is not one "
+            f"for each sample or window ({max(0, windows):,}); give them a `start` column, or "
+            "the --window and --hop that they were made for"
+        )
+    names = np.append(_class_names(listed, listed.codes >= 0, classes), "")
+
+    def in_turn(start_s: Array, _end_s: Array) -> Array:
+        places = np.round((start_s - first_s) * window.rate_hz / window.hop).astype(int)
+        return np.asarray(names[places.clip(0, len(names) - 1)])
+
+    return in_turn
 
 
-class _Labeller:
-    """Gives a span the class of most of its samples, in the recording's fastest channel."""
+def _class_names(labels: Texts, used: Array, classes: Classes) -> Array:
+    """The class of each. A label that is never used is not made a class."""
+    classes.keep_apart(labels.alike())
+    codes = set(labels.codes[used].tolist())
+    names = [classes.of(name) if code in codes else "" for code, name in enumerate(labels.names)]
+    return np.asarray(np.array([*names, ""])[labels.codes])
 
-    def __init__(self, recording: Recording, classes: Classes) -> None:
-        assert recording.episodes is not None
-        starts_s, labels = recording.episodes
-        self._times_s = max((group.times_s for group in recording.groups), key=len)
+
+class _Majority:
+    """Gives a span the class of most of its samples."""
+
+    def __init__(self, times_s: Array, labelled: Episodes, classes: Classes) -> None:
+        self._times_s = times_s
         # Annotations are given in rounded seconds, and must not miss their own sample.
-        edges = np.searchsorted(self._times_s, np.maximum.accumulate(starts_s) - 1e-7)
-        self._edges = np.array([0, *edges, len(self._times_s)])
-        episodes = np.array([*map(classes.of, labels.names), ""])[np.append(-1, labels.codes)]
+        edges = np.searchsorted(times_s, np.maximum.accumulate(labelled.starts_s) - 1e-7)
+        self._edges = np.array([0, *edges, len(times_s)])
+        episodes = np.append(
+            "", _class_names(labelled.labels, np.diff(self._edges)[1:] > 0, classes)
+        )
         # A tie goes to the first of these: to a label before none, and against an alarm.
         names = sorted(set(episodes), key=lambda name: (not name, name != classes.rest, name))
         self._names = np.array(names)

@@ -8,12 +8,8 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_training.readers.names import name_key
+from vitalgate_training.readers.names import name_words, names_a_person
 
-_PERSON = "patient|subject|subj|participant|person|donor|volunteer|individual|user|pt|pat"
-_PERSON_NAME = re.compile(
-    rf"(?:{_PERSON})(?: ?(?:id|no|nr|nbr|num|number|code|name|key|#))?|mrn|pid|usubjid|name"
-)
 _ID_NAME = re.compile(
     r"(?:.* )?(?:id|uuid)|(?:row ?)?(?:id|idx|index|number)|unnamed: 0|[es]id|case|record"
     r"|(?:case|record|study|hospital|chart) ?(?:id|no|nr|number)"
@@ -48,12 +44,14 @@ class _Column:
 
     def has_an_ids_name(self) -> bool:
         """Files without a header often begin with a long serial number."""
-        key = _words(self.name)
+        key = name_words(self.name)
         is_serial = key == "column 1" and np.median(self.numbers) >= 100_000
         return bool(_ID_NAME.fullmatch(key) or is_serial)
 
     def is_an_id(self) -> bool:
-        return _words(self.name) == "id" or (self.has_an_ids_name() and 2 * self.kinds > self.rows)
+        return name_words(self.name) == "id" or (
+            self.has_an_ids_name() and 2 * self.kinds > self.rows
+        )
 
     def numbers_the_rows(self) -> bool:
         all_differ = self.kinds == self.rows >= _MIN_ROWS
@@ -110,17 +108,13 @@ def why_not_a_feature(
     return None
 
 
-def names_a_person(name: str) -> bool:
-    return bool(_PERSON_NAME.fullmatch(_words(name)))
-
-
 def why_not_a_channel(name: str, x: Array, labels: Array) -> str | None:
     """The same for a channel, from its [windows, samples] and each window's class index."""
     steps = np.diff(x)
     flat = (steps == 0).all(1)
     if flat.mean() > 0.5 and _is_copy(x[flat, 0], labels[flat], 1):
         return f"is a copy of the label; leave it out with --ignore {name!r}"
-    if flat.all() and names_a_person(name):
+    if flat.all() and (names_a_person(name) or (name_words(name) == "id" and np.ptp(x))):
         return f"looks like a person's id; give --subject {name!r}"
     if x.size > 1000 and x.shape[1] > 8 and (steps > 0).all(1).mean() > 0.95:
         return f"only ever rises, like a row id or a clock; leave it out with --ignore {name!r}"
@@ -132,10 +126,6 @@ def stop_at(faults: dict[str, str | None], source: object) -> None:
     if found := [f"column {name!r} {why}" for name, why in faults.items() if why]:
         advice = "(--keep COLUMN vouches for a true feature)"
         raise UserError(f"{source}: {'; and '.join(found[:10])} {advice}")
-
-
-def _words(name: str) -> str:
-    return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|\.", " ", name))
 
 
 def _decides(numbers: Array, labels: Array) -> bool:

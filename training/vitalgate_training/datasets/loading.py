@@ -1,15 +1,21 @@
 """From a researcher's files to a `Dataset`, for training a model or for running one."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
+from itertools import permutations
 from pathlib import Path
+from typing import TypeAlias
 
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model.card import Card
+from vitalgate_edge.model.card import MAX_LOST, Card
+from vitalgate_training.console import tallying
 from vitalgate_training.datasets import records, windows
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.readers.clock import running_clock
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recordings import holds_signals
+from vitalgate_training.readers.stacking import stacked
+from vitalgate_training.readers.table import Table
 from vitalgate_training.readers.tables import read_table
 
 __all__ = ["DataOptions", "load_for_model", "load_for_training", "stream_for_model"]
@@ -17,44 +23,73 @@ __all__ = ["DataOptions", "load_for_model", "load_for_training", "stream_for_mod
 _MIN_SAMPLES = 500
 _HOW_TO_CUT = "give windows, as in `--window 4s --hop 1s`, or `--window 64` for RR intervals"
 
+Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-def load_for_training(path: str | Path, options: DataOptions | None = None) -> Dataset:
-    """The labelled, usable records or windows, with a full description of the inputs."""
-    path, options = Path(path), options or DataOptions()
-    if options.window is not None:
-        return windows.for_training(path, options)
-    if holds_signals(path):
-        raise UserError(f"{path} holds recordings; {_HOW_TO_CUT}")
-    if options.hop is not None or options.rate is not None:
-        raise UserError("--hop and --rate are for recordings, and need --window")
-    table = read_table(path, options).where(options.where)
+
+def load_for_training(
+    data: Paths, options: DataOptions | None = None, max_lost: float = MAX_LOST
+) -> Dataset:
+    """The labelled, usable records or windows, with a full description of the inputs.
+
+    With a `max_lost` of 0, no window bridges a hole or is padded.
+    """
+    paths, options = as_paths(data), options or DataOptions()
+    with tallying():
+        if options.window is not None:
+            return windows.for_training(paths, options, max_lost)
+        if signals := next(filter(holds_signals, paths), None):
+            raise UserError(f"{signals} holds recordings; {_HOW_TO_CUT}")
+        return from_table(_read_tables(paths, options, ()), options)
+
+
+def from_table(table: Table, options: DataOptions) -> Dataset:
+    if any((options.hop, options.rate, options.labels, options.files)):
+        raise UserError("--hop, --rate, --labels and --files are for recordings, and need --window")
     # Neighbouring samples on both sides of a split would make any score meaningless.
     clock = running_clock(table, options) if len(table) >= _MIN_SAMPLES else None
-    settled = table.names.select([*options.ignore, *options.keep], "--ignore and --keep")
-    if clock is not None and clock not in settled:
+    if clock is not None and clock not in table.names.select(options.keep, "--keep"):
         raise UserError(
-            f"{path} looks like a recording; {_HOW_TO_CUT}. If each row is a case of its own, "
-            f"give --ignore {table.names[clock]!r}, or --keep"
+            f"{table.source} looks like a recording; {_HOW_TO_CUT}. If each row is a case of its "
+            f"own, give --ignore {table.names[clock]!r}, or --keep"
         )
     return records.for_training(table, options)
 
 
-def load_for_model(path: str | Path, card: Card, options: DataOptions | None = None) -> Dataset:
+def load_for_model(data: Paths, card: Card, options: DataOptions | None = None) -> Dataset:
     """Every record or window, as the model takes it, with labels where the data has them."""
-    if card.window is not None:
-        return windows.for_model(Path(path), card, options or DataOptions())
-    return next(stream_for_model(path, card, options))
+    paths, options = as_paths(data), options or DataOptions()
+    with tallying():
+        if card.window is not None:
+            return windows.for_model(paths, card, options)
+        if signals := next(filter(holds_signals, paths), None):
+            raise UserError(f"{signals} holds recordings, and this model takes the rows of a table")
+        if options.labels:
+            raise UserError("--labels is for recordings; give a table's labels as a column")
+        table = _read_tables(paths, options, [column.name for column in card.inputs])
+        return records.for_model(table, card, options)
 
 
 def stream_for_model(
     path: str | Path, card: Card, options: DataOptions | None = None
 ) -> Iterator[Dataset]:
     """The same in parts of bounded size, and with a window of NaN for each gap in a recording."""
-    path, options = Path(path), options or DataOptions()
-    if card.window is not None:
-        yield from windows.stream_for_model(path, card, options)
-    elif holds_signals(path):
-        raise UserError(f"{path} holds recordings, and this model takes the rows of a table")
-    else:
-        table = read_table(path, options, [column.name for column in card.inputs])
-        yield records.for_model(table.where(options.where), card, options)
+    if card.window is None:
+        yield load_for_model(path, card, options)
+        return
+    with tallying():
+        yield from windows.stream_for_model(Path(path), card, options or DataOptions())
+
+
+def as_paths(data: Paths) -> list[Path]:
+    """The same rows twice would fall on both sides of a split."""
+    paths = [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))
+    if not paths:
+        raise UserError("give at least one file or folder of data")
+    for inner, outer in permutations(paths, 2):
+        if inner.resolve().is_relative_to(outer.resolve()):
+            raise UserError(f"{inner} is given twice, by itself and as {outer} or a part of it")
+    return paths
+
+
+def _read_tables(paths: list[Path], options: DataOptions, expected: Sequence[str]) -> Table:
+    return stacked([read_table(path, options, expected).where(options.where) for path in paths])

@@ -8,13 +8,14 @@ from vitalgate_edge.model.card import Card, Input
 from vitalgate_edge.model.categories import Categories
 from vitalgate_training.console import tell
 from vitalgate_training.datasets import groups
+from vitalgate_training.datasets.channels import scale_for
 from vitalgate_training.datasets.classes import Classes, check_classes
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.leaks import stop_at, why_not_a_feature
 from vitalgate_training.readers.names import listed
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.table import Table, Texts
-from vitalgate_training.readers.tables import Roles
+from vitalgate_training.readers.table import Table, Texts, differing_by_case
+from vitalgate_training.readers.tables import Roles, relabel
 
 _MAX_NAME_LENGTH = 256
 
@@ -33,12 +34,14 @@ def for_training(table: Table, options: DataOptions, features: list[int] | None 
     empty, faults = [], {}
     for column in features:
         name = table.names[column]
-        values = table.texts(column) if column in categorical else table.values(column)
+        values = table.categories(column) if column in categorical else table.values(column)
         categories = values.names if isinstance(values, Texts) else None
         numbers = values.as_numbers() if isinstance(values, Texts) else values
         if np.isnan(numbers).all():
             empty.append(name)
             continue
+        if isinstance(values, Texts) and (alike := values.alike()):
+            tell(f"{name!r} has categories that differ only by case: {listed(alike)}")
         if table.names.find(name) != column or len(name) > _MAX_NAME_LENGTH:
             raise UserError(f"{table.source}: give column {column + 1} a name with --rename")
         if column not in vouched:
@@ -52,6 +55,8 @@ def for_training(table: Table, options: DataOptions, features: list[int] | None 
         raise UserError(f"{table.source} has no feature with a value; check --ignore and --columns")
     if empty:
         tell(f"left out the columns that have no value: {listed(empty)}")
+    if notes := [table.names[at] for at in roles.others() if at in table.notes - {*features}]:
+        tell(f"left out {listed(notes)}, which describe the rows; --columns can pick them")
     x = np.ascontiguousarray(x[:, : len(inputs)])
     return as_dataset(x, tuple(inputs), classes, roles)
 
@@ -66,9 +71,10 @@ def for_model(table: Table, card: Card, options: DataOptions) -> Dataset:
     x = np.zeros((len(table), len(columns)), np.float32)
     for place, (wanted, column) in enumerate(zip(card.inputs, columns, strict=True)):
         if column is not None and wanted.categories:
-            x[:, place] = _category_indices(table.texts(column), wanted.categories)
+            x[:, place] = _category_indices(table.texts(column, "apart"), wanted.categories)
         elif column is not None:
-            x[:, place] = table.numbers(column)
+            scale = scale_for(table.units.get(column), wanted, table.source)
+            x[:, place] = table.numbers(column) * scale
     roles = Roles(table, options)
     return as_dataset(x, card.inputs, model_classes(roles, card), roles)
 
@@ -86,6 +92,7 @@ def rows_with_classes(table: Table, options: DataOptions) -> tuple[Table, Texts,
         tell(f"left out {np.count_nonzero(~known):,} of {len(table):,} rows, which have no label")
         table, labels = table.taking(known), labels._replace(codes=labels.codes[known])
     namer = Classes(options.detect)
+    namer.keep_apart(labels.alike())
     classes = labels.mapped(namer.of)
     final = namer.final_names()
     classes = classes.mapped(lambda name: final.get(name, name))
@@ -94,9 +101,10 @@ def rows_with_classes(table: Table, options: DataOptions) -> tuple[Table, Texts,
 
 
 def model_classes(roles: Roles, card: Card) -> Texts | None:
-    labels = roles.labels()
-    if labels is None:
+    if (labels := roles.labels()) is None or roles.target is None:
         return None
+    if differing_by_case(card.classes):
+        labels = relabel(roles.table.texts(roles.target, "apart"), roles.options)
     return labels._replace(names=tuple(map(Classes.of_card(card).of, labels.names)))
 
 

@@ -1,10 +1,11 @@
 """Recordings as a `Dataset` of windows. Only one recording is in memory at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from vitalgate_edge.arrays import Array
@@ -13,31 +14,53 @@ from vitalgate_edge.model.card import Card, Input, Window
 from vitalgate_edge.model.categories import text_key
 from vitalgate_training.console import tell
 from vitalgate_training.datasets import groups, leaks, records
+from vitalgate_training.datasets.channels import described
 from vitalgate_training.datasets.classes import Classes, check_classes
 from vitalgate_training.datasets.cutting import Batch, cut_batches
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.timing import check_window, plan_windows
 from vitalgate_training.datasets.usable import usable
+from vitalgate_training.readers.folders import unnamed_people
 from vitalgate_training.readers.names import Names, listed, name_key
 from vitalgate_training.readers.options import DataOptions
+from vitalgate_training.readers.paths import stem_of
 from vitalgate_training.readers.recording import Recording, Request
-from vitalgate_training.readers.recordings import (
-    holds_signals,
-    read_index,
-    read_recordings,
-    stem_of,
-)
+from vitalgate_training.readers.recordings import holds_signals, read_recordings
+from vitalgate_training.readers.stacking import stacked
 from vitalgate_training.readers.table import Table, Texts
 from vitalgate_training.readers.tables import Roles, read_table
-from vitalgate_training.readers.tabular_recording import row_name, row_windows, split_recordings
+from vitalgate_training.readers.tabular_recording import row_name, row_windows
 
 MAX_WINDOW_BYTES = 8 * 2**30
 _VALUES_JUDGED = 1_000_000
 
 
-def for_training(path: Path, options: DataOptions) -> Dataset:
-    read = _labelled_rows if options.window == "row" else _labelled_recordings
-    dataset = usable(read(path, options))
+def for_training(paths: Sequence[Path], options: DataOptions, max_lost: float) -> Dataset:
+    """Windows bridge holes up to the share `max_lost`, as a gateway's would."""
+    if options.window == "row":
+        return checked(_labelled_rows(paths, options), paths, options)
+    recordings = read_all(paths, Request(options))
+    return checked(labelled_windows(recordings, paths, options, max_lost), paths, options)
+
+
+def read_all(paths: Sequence[Path], request: Request) -> Iterator[Recording]:
+    """Where there are several data sets, each recording's name starts with its own."""
+    names = [stem_of(path) for path in paths]
+    for path, name in zip(paths, names, strict=True):
+        prefix = name if names.count(name) == 1 else path.as_posix()
+        for one in read_recordings(path, request):
+            yield replace(one, name=f"{prefix}/{one.name}") if len(paths) > 1 else one
+
+
+def checked(dataset: Dataset, paths: Sequence[Path], options: DataOptions) -> Dataset:
+    """The usable windows, if they make classes and no channel gives those away."""
+    path, dataset = _named(paths), usable(dataset)
+    if not len(dataset.x):
+        assert dataset.window is not None
+        raise UserError(
+            f"every labelled window of {path} is flat or mostly missing, at "
+            f"{dataset.window.rate_hz:g} Hz; check --channels, --window and --clock-unit"
+        )
     assert dataset.labels is not None
     names, labels = np.unique(dataset.labels, return_inverse=True)
     check_classes(names.tolist(), len(dataset.x), path, options)
@@ -50,13 +73,13 @@ def for_training(path: Path, options: DataOptions) -> Dataset:
         if index not in vouched
     }
     leaks.stop_at(faults, path)
-    return dataset
+    return replace(dataset, inputs=described(dataset))
 
 
-def _labelled_rows(path: Path, options: DataOptions) -> Dataset:
-    if options.rate is None or holds_signals(path):
+def _labelled_rows(paths: Sequence[Path], options: DataOptions) -> Dataset:
+    if options.rate is None or any(map(holds_signals, paths)):
         raise UserError("--window row takes a table, and needs --rate, the samples a second")
-    table = read_table(path, options).where(options.where)
+    table = stacked([read_table(path, options).where(options.where) for path in paths])
     table, _, labels = records.rows_with_classes(table, options)
     # An id would stand beside the samples, not among them.
     columns = Roles(table, options).features()
@@ -64,45 +87,53 @@ def _labelled_rows(path: Path, options: DataOptions) -> Dataset:
     return _from_rows(table, options, labels, options.rate)
 
 
-def _labelled_recordings(path: Path, options: DataOptions) -> Dataset:
-    recordings = _alike(read_recordings(path, Request(options)))
+def labelled_windows(
+    recordings: Iterator[Recording], paths: Sequence[Path], options: DataOptions, max_lost: float
+) -> Dataset:
+    recordings = _alike(recordings)
     first = next(recordings)
     window, inputs = plan_windows(first, options)
     classes = Classes(options.detect)
-    every = chain([first], recordings)
-    batches = (batch for one in every for batch in cut_batches(one, window, inputs, classes))
-    dataset = _collect(batches, window, inputs, path)
+    bridging = msgspec.structs.replace(window, max_lost=max_lost)
+    batches = (
+        batch
+        for one in chain([first], recordings)
+        for batch in cut_batches(one, bridging, inputs, classes, pad=max_lost > 0)
+    )
+    dataset = _collect(batches, window, inputs, _named(paths))
     if dataset.labels is None or not np.count_nonzero(dataset.labels):
         raise UserError(
-            f"{path} has no labels; give it a `label` column, annotations, or an index.csv "
-            "with `label`, or name the column with --target"
+            f"{_named(paths)} has no labels; name their column with --target or their file with "
+            "--labels, or take them from the paths, as in --files '{label}/*.csv'"
         )
-    if dataset.subjects is None and (index := read_index(path, options)) is not None:
-        _stop_at_people(index)
+    for path in (
+        paths if dataset.subjects is None or (len(paths) > 1 and not options.subject) else ()
+    ):
+        # Without that column as the subject, one person's recordings would fall on both sides.
+        if people := unnamed_people(path, options):
+            raise UserError(
+                f"{people[0]}: column {people[1]!r} looks like a person's id; "
+                f"give --subject {people[1]!r}, or rename it if it is not one"
+            )
     final = classes.final_names()
     names, codes = np.unique(dataset.labels, return_inverse=True)
     return replace(dataset, labels=np.array([final.get(name, name) for name in names])[codes])
 
 
-def _stop_at_people(index: Table) -> None:
-    """Without their column as the subject, one person's recordings would fall on both sides."""
-    for column, name in enumerate(index.names.all):
-        if leaks.names_a_person(name) and 1 < len(index.texts(column).names) < len(index):
-            raise UserError(
-                f"{index.source}: column {name!r} looks like a person's id; "
-                f"give --subject {name!r}, or rename it if it is not one"
-            )
-
-
-def for_model(path: Path, card: Card, options: DataOptions) -> Dataset:
+def for_model(paths: Sequence[Path], card: Card, options: DataOptions) -> Dataset:
     assert card.window is not None
-    found = _open(path, card, options)
-    return found if isinstance(found, Dataset) else _collect(found, card.window, card.inputs, path)
+    found = _open(paths, card, options)
+    if isinstance(found, Dataset):
+        return found
+    dataset = _collect(found, card.window, card.inputs, _named(paths))
+    if dataset.labels is not None and (unlabelled := np.count_nonzero(dataset.labels == "")):
+        tell(f"{unlabelled:,} of {len(dataset.x):,} windows have no label")
+    return dataset
 
 
 def stream_for_model(path: Path, card: Card, options: DataOptions) -> Iterator[Dataset]:
     assert card.window is not None
-    found = _open(path, card, options)
+    found = _open([path], card, options)
     if isinstance(found, Dataset):
         yield found
         return
@@ -110,18 +141,25 @@ def stream_for_model(path: Path, card: Card, options: DataOptions) -> Iterator[D
     for batch in found:
         yield _as_dataset(batch.x, [batch], card.window, card.inputs)
     if batch is None:
-        raise _too_short(path, card.window)
+        raise _too_short(str(path), card.window)
 
 
-def _open(path: Path, card: Card, options: DataOptions) -> Dataset | Iterator[Batch]:
+def _open(paths: Sequence[Path], card: Card, options: DataOptions) -> Dataset | Iterator[Batch]:
     """A table whose rows are the model's windows; else the windows of recordings."""
     window, names = card.window, [channel.name for channel in card.inputs]
     assert window is not None
     check_window(window, options)
     intervals = next(((c.name, c.interval_s) for c in card.inputs if c.interval_s), None)
-    request = Request(options, names, model_rate_hz=window.rate_hz, intervals=intervals)
-    if holds_signals(path):
-        recordings = read_recordings(path, request)
+    request = Request(
+        options,
+        names,
+        model_rate_hz=window.rate_hz,
+        intervals=intervals,
+        model_detect=card.decision.detect,
+    )
+    path, *others = paths
+    if others or holds_signals(path):
+        recordings = read_all(paths, request)
     else:
         table = read_table(path, options, ["time", *names]).where(options.where)
         lacks_channel = len(names) == 1 and table.names.find(names[0]) is None
@@ -135,9 +173,17 @@ def _open(path: Path, card: Card, options: DataOptions) -> Dataset | Iterator[Ba
                     f"{window.samples} at {window.rate_hz:g} Hz of {listed(names)}; see --ignore"
                 )
             return replace(dataset, inputs=card.inputs, window=window)
-        recordings = split_recordings(table, stem_of(path), request)
+        recordings = read_recordings(path, request, table)
     classes = Classes.of_card(card)
-    return (batch for one in recordings for batch in cut_batches(one, window, card.inputs, classes))
+    return (
+        batch
+        for one in recordings
+        for batch in cut_batches(one, window, card.inputs, classes, pad=True)
+    )
+
+
+def _named(paths: Sequence[Path]) -> str:
+    return " and ".join(map(str, paths))
 
 
 def _from_rows(table: Table, options: DataOptions, labels: Texts | None, rate_hz: float) -> Dataset:
@@ -159,23 +205,25 @@ def _alike(recordings: Iterator[Recording]) -> Iterator[Recording]:
         name, channels = first = first or (recording.name, recording.channels)
         keys = sorted(map(name_key, recording.channels))
         if len(set(keys)) < len(keys):
-            raise UserError(f"two channels of {recording.name} have the same name; see --rename")
+            twice = next(name for name in recording.channels if keys.count(name_key(name)) > 1)
+            raise UserError(
+                f"two channels of {recording.name} are called {twice!r}; pick with --channels or "
+                "--ignore, or give one another name with --rename"
+            )
         if keys != sorted(map(name_key, channels)):
             raise UserError(
                 f"{name} has the channels {listed(channels)}, and {recording.name} has "
-                f"{listed(recording.channels)}; pick by name with --channels"
+                f"{listed(recording.channels)}; pick with --channels, or with --files"
             )
         yield recording
 
 
 def _collect(
-    batches: Iterable[Batch], window: Window, inputs: tuple[Input, ...], path: Path
+    batches: Iterable[Batch], window: Window, inputs: tuple[Input, ...], path: str
 ) -> Dataset:
     """Every window, without the gaps. A bytearray grows in place, so they are never held twice."""
-    samples, parts, too_slow = bytearray(), [], {}
+    samples, parts = bytearray(), []
     for batch in batches:
-        if (batch.is_gap & (batch.end_s > batch.start_s)).any():
-            too_slow[batch.recording] = True
         whole = ~batch.is_gap
         samples += batch.x[whole].tobytes()
         if len(samples) > MAX_WINDOW_BYTES:
@@ -186,15 +234,13 @@ def _collect(
         labels = None if batch.labels is None else batch.labels[whole]
         times_s = batch.start_s[whole], batch.end_s[whole]
         parts.append(Batch(batch.recording, batch.subject, np.empty(0), whole, *times_s, labels))
-    if too_slow:
-        tell(f"left out windows sampled far below {window.rate_hz:g} Hz, in {listed([*too_slow])}")
     if not samples:
         raise _too_short(path, window)
     x = np.frombuffer(samples, np.float32).reshape(-1, len(inputs), window.samples)
     return _as_dataset(x, parts, window, inputs)
 
 
-def _too_short(path: Path, window: Window) -> UserError:
+def _too_short(path: str, window: Window) -> UserError:
     return UserError(
         f"{path} has no unbroken stretch of {window.samples} samples at {window.rate_hz:g} Hz, "
         "which one window needs; check its length, and --clock-unit or --rate"

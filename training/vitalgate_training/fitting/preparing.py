@@ -15,7 +15,13 @@ from vitalgate_training.console import tell
 from vitalgate_training.datasets import records
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.groups import of_copies
-from vitalgate_training.datasets.loading import DataOptions, load_for_model, load_for_training
+from vitalgate_training.datasets.loading import (
+    DataOptions,
+    Paths,
+    as_paths,
+    load_for_model,
+    load_for_training,
+)
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs, with_rows
 from vitalgate_training.fitting.decision_rule import Aims
 from vitalgate_training.fitting.pipeline import Recipe
@@ -24,22 +30,27 @@ from vitalgate_training.methods import apply_settings, make_method
 if TYPE_CHECKING:
     import pandas as pd
 
-Data: TypeAlias = "str | os.PathLike[str] | Dataset | pd.DataFrame"
+Data: TypeAlias = "Paths | Dataset | pd.DataFrame"
 
 
 def load(data: Data, options: DataOptions, card: Card | None = None) -> Dataset:
     """For training, or as the model with this card takes it."""
     if isinstance(data, Dataset):
         return data
-    if isinstance(data, str | os.PathLike):
-        path = Path(data)
-        return load_for_model(path, card, options) if card else load_for_training(path, options)
+    if isinstance(data, str | os.PathLike | list | tuple):
+        return load_for_model(data, card, options) if card else load_for_training(data, options)
     from vitalgate_training.readers.frames import as_table
 
     if not hasattr(data, "columns") or options.window or (card and card.window):
-        raise UserError("data is a path, a Dataset, or for a table a pandas frame")
+        raise UserError(
+            "data is a path or a list of them, a Dataset, or for a table a pandas frame"
+        )
     table = as_table(data, options)
     return records.for_model(table, card, options) if card else records.for_training(table, options)
+
+
+def paths_of(data: Data) -> list[Path]:
+    return as_paths(data) if isinstance(data, str | os.PathLike | list | tuple) else []
 
 
 def training_data(data: Data, options: DataOptions) -> Dataset:

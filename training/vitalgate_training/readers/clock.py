@@ -1,40 +1,83 @@
 """The time of each row of a table, in seconds."""
 
+import math
 import re
-from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
 from vitalgate_edge.signal.clock import JITTER_S
 from vitalgate_edge.signal.tracks import JITTER_PERIODS
-from vitalgate_training.readers.names import name_key
-from vitalgate_training.readers.numbers import distinct
+from vitalgate_training.console import tally
+from vitalgate_training.readers import dates
+from vitalgate_training.readers.names import name_key, name_words
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions
 from vitalgate_training.readers.table import Table
 
-_SPELLED_UNITS = {"sec": "s", "seconds": "s", "msec": "ms", "milliseconds": "ms", "μs": "us"}
+_SPELLED_UNITS = {
+    **dict.fromkeys(("sec", "secs", "seconds"), "s"),
+    **dict.fromkeys(("msec", "millis", "milliseconds"), "ms"),
+    **dict.fromkeys(("μs", "micros", "microseconds"), "us"),
+    **{"nanoseconds": "ns", "minutes": "min", "hours": "h", "days": "d"},
+}
 _UNIT_ENDING = re.compile(rf"(.*?) ?[ (\[]({'|'.join([*SECONDS_IN, *_SPELLED_UNITS])})[)\]]?")
 _CLOCK_NAMES = ("time", "timestamp", "datetime")
+_NAMED_FOR_TIME = re.compile(r"timestamp|\b(?:time|elapsed|seconds|millis|micros)\b|^ts?$")
+_COLUMNS_JUDGED = 100
+_ROWS_JUDGED = 1000
 _YEAR_2100_S = 4_102_444_800
 # Rows this far out of order are a logger's jitter; any further, and its clock was reset.
 _MAX_DISORDER_S = 1.0
 # Rows further apart than this are visits or records, not the samples of a signal.
 _SLOWEST_STEP_S = 3.0
+# Over the first many rows, gaps are rare; over the second, bursts of stamps even out.
+_SPANS = (32, 512)
+_MAX_RATE_ERROR = 0.3
+_ABSURD_RATE_ERROR = 100
+_FASTEST_SENSOR_HZ = 20_000
 
 
 def split_unit(name: str) -> tuple[str, str | None]:
     """`rr_ms` and `RR (ms)` are both ("rr", "ms")."""
     if match := _UNIT_ENDING.fullmatch(key := name_key(name)):
         return match[1], _SPELLED_UNITS.get(match[2], match[2])
-    return key, None
+    return key, _SPELLED_UNITS.get(key)
 
 
 def find_clock(table: Table, options: DataOptions) -> int | None:
+    """The column that is named so; else the first that tells the time. `--ignore` drops it."""
     if options.clock is not None:
-        return table.names.one(options.clock, "--clock")
+        return table.names.select([str(options.clock)], "--clock")[-1]
     stems = [split_unit(name)[0] if "time" in name.lower() else "" for name in table.names.all]
-    return next((stems.index(name) for name in _CLOCK_NAMES if name in stems), None)
+    column = next((stems.index(name) for name in _CLOCK_NAMES if name in stems), None)
+    if column is None and (others := time_columns(table)):
+        column = next((at for at in others if not _is_date_alone(table, at)), None)
+    return None if column in _ignored(table, options) else column
+
+
+def time_columns(table: Table) -> list[int]:
+    """The columns of dates or times, and those that are named for time and keep rising."""
+
+    def tells_time(column: int) -> bool:
+        if holds_text_times(table, column):
+            return True
+        if not _NAMED_FOR_TIME.search(split_unit(name_words(table.names[column]))[0]):
+            return False
+        steps = np.diff(table.parse(column)[0][:_ROWS_JUDGED])
+        return bool((steps > 0).any() and np.mean(steps >= 0) > 0.95)
+
+    return list(filter(tells_time, range(min(len(table.names), _COLUMNS_JUDGED))))
+
+
+def holds_text_times(table: Table, column: int) -> bool:
+    if not pa.types.is_string(table.cells[column].type):
+        return False
+    rows = np.linspace(0, len(table) - 1, 5).astype(int)
+    cells = [cell for row in rows if (cell := table.cell(row, column))]
+    return 2 * sum(map(dates.looks_like_time, cells)) > len(cells)
 
 
 def running_clock(table: Table, options: DataOptions) -> int | None:
@@ -42,48 +85,92 @@ def running_clock(table: Table, options: DataOptions) -> int | None:
     column = find_clock(table, options)
     if column is None or len(table) < 10:
         return None
-    times, words = table.parse(column)
-    if words is None:
-        steps_s = np.diff(times) * (unit_s(table, column, options) or 1.0)
-    else:
-        steps_s = np.diff(_read_dates(table, column))
-    first, low, middle, high = np.quantile(np.nan_to_num(steps_s), [0.05, 0.2, 0.5, 0.8])
-    ticks = first >= 0 and 0 < middle < _SLOWEST_STEP_S and high - low < middle
-    return column if ticks else None
+    try:
+        times_s = read_stamps(table, column, options) * (unit_s(table, column, options) or 1.0)
+    except UserError:
+        return column if holds_text_times(table, column) and _has_seconds(table, column) else None
+
+    def ticks(span: int) -> bool:
+        steps_s = np.nan_to_num(times_s[span:] - times_s[:-span]) / span
+        first, low, middle, high = np.quantile(steps_s, [0.05, 0.2, 0.5, 0.8])
+        return bool(first >= 0 and 0 < middle < _SLOWEST_STEP_S and high - low < middle)
+
+    # Sorted whole numbers, such as months of follow-up, would pass for stamps in bursts.
+    is_stamp = holds_text_times(table, column) or times_s[0] > dates.DATED_FROM_S
+    may_burst = is_stamp or (times_s % 1 > 0).any()
+    return column if ticks(1) or (may_burst and ticks(_spans(len(table))[-1])) else None
 
 
 def unit_s(table: Table, column: int, options: DataOptions) -> float | None:
-    """As the options, the column's name or a row of units state it; it is never guessed."""
+    """As the options, the column's name or a row of units state it."""
+    if holds_text_times(table, column):
+        return 1.0
     under = split_unit(f"time {table.units.get(column)}")[1]
-    return SECONDS_IN.get(options.clock_unit or split_unit(table.names[column])[1] or under or "")
+    return SECONDS_IN.get(options.clock_unit or under or split_unit(table.names[column])[1] or "")
 
 
-def read_clock(table: Table, column: int, options: DataOptions) -> Array:
-    """Numbers or ISO 8601, as they stand in the file."""
-    _, words = table.parse(column)
-    if words is not None and 2 * words.sum() > len(words):
-        times_s = _read_dates(table, column)
-    else:
-        times_s = table.numbers(column) * (unit_s(table, column, options) or 1.0)
-    if (absent := np.isnan(times_s)).any():
-        problem = "is not a time; write a number, or ISO 8601 as in 2026-01-31T14:05:09.250Z"
-        raise table.fault(int(absent.argmax()), column, problem)
+def read_stamps(table: Table, column: int, options: DataOptions) -> Array:
+    """Numbers as they stand, or dates and times in seconds. An empty cell is NaN."""
+    if not holds_text_times(table, column):
+        values, words = table.parse(column)
+        if words is not None and 2 * words.sum() > len(words):
+            raise _no_time(table, int(words.argmax()), column)
+        return table.checked(column, values, words)
+    cells = table.cells[column].take(table.rows)
+    if (day := date_beside(table, column, options)) is not None:
+        days = pc.replace_substring_regex(table.cells[day].take(table.rows), "[ T]00:00:00$", "")
+        cells = pc.binary_join_element_wise(days, cells, " ")
+    try:
+        times_s = dates.read_times(cells, options.dates or table.preamble.date_order)
+    except dates.AmbiguousDates:
+        problem = "could have the day or the month first; give --dates dmy or --dates mdy"
+        raise table.fault(0, column if day is None else day, problem) from None
+    if day is not None or np.isnan(times_s).any():
+        empty = table.texts(column).codes < 0
+        if (bad := np.isnan(times_s) & ~empty).any():
+            raise _no_time(table, int(bad.argmax()), column)
+        times_s = np.where(empty, np.nan, times_s)
+    return times_s
+
+
+def read_clock(
+    table: Table, column: int, options: DataOptions, rate_hz: float | None, rows: Array
+) -> Array:
+    """Every row's time. `rate_hz` is what is expected of the `rows` of one recording."""
+    stamps = read_stamps(table, column, options)
+    if (absent := np.isnan(stamps)).any():
+        raise _no_time(table, int(absent.argmax()), column)
+    stated_s = unit_s(table, column, options)
+    times_s = stamps * (stated_s or 1.0)
+    if rate_hz and len(rows) > 1:
+        times_s = times_s * _unit_that_fits(table, column, times_s[rows], rate_hz, stated_s)
     if (late := np.abs(times_s) > _YEAR_2100_S).any():
         problem = "is after the year 2100; give the clock's unit with --clock-unit"
         raise table.fault(int(late.argmax()), column, problem)
     return times_s
 
 
-def time_order(table: Table, column: int, times_s: Array) -> Array | slice:
-    """The rows in order of time."""
+def keeps_rate(times_s: Array, rate_hz: float) -> bool:
+    errors = [abs(step_s * rate_hz - 1) for step_s in _mean_steps_s(times_s)]
+    return len(times_s) <= _SPANS[0] or min(errors) <= _MAX_RATE_ERROR
+
+
+def in_order(table: Table, column: int, times_s: Array) -> tuple[Array | slice, Array]:
+    """The rows of one recording in order of time, and their times."""
+    if holds_text_times(table, column) and times_s.max() < dates.DAY_S:
+        # A time of day starts again at midnight, and Excel's mm:ss.0 on the hour.
+        period_s = 3600 if table.cell(0, column).count(":") == 1 and times_s.max() < 3600 else 86400
+        times_s = times_s + period_s * np.cumsum(np.diff(times_s, prepend=0) < -0.75 * period_s)
     behind_s = np.maximum.accumulate(times_s) - times_s
     if (reset := behind_s > _MAX_DISORDER_S).any():
         problem = (
-            "is before an earlier row's time; sort the rows, tell recordings apart with a "
-            "`subject` or `recording` column, or name the real clock with --clock"
+            "is before an earlier row's time; sort the rows, tell recordings apart with --subject "
+            "or a `recording` column, name the real clock with --clock, or drop this one with "
+            "--ignore and give --rate"
         )
         raise table.fault(int(reset.argmax()), column, problem)
-    return np.argsort(times_s, kind="stable") if behind_s.any() else slice(None)
+    order = np.argsort(times_s, kind="stable") if behind_s.any() else slice(None)
+    return order, times_s[order]
 
 
 def usual_steps(times_s: Array) -> tuple[float, Array]:
@@ -93,17 +180,63 @@ def usual_steps(times_s: Array) -> tuple[float, Array]:
     return usual_s, steps_s <= usual_s + max(JITTER_S, JITTER_PERIODS * usual_s)
 
 
-def _read_dates(table: Table, column: int) -> Array:
-    """Unix seconds, or NaN. A time without a zone is taken as UTC."""
+def _unit_that_fits(
+    table: Table, column: int, times_s: Array, rate_hz: float, stated_s: float | None
+) -> float:
+    """Bare numbers that step 1,000 times too far for the rate are milliseconds."""
+    if not (steps_s := [step_s for step_s in _mean_steps_s(times_s) if step_s > 0]):
+        return 1.0
+    off = min((step_s * rate_hz for step_s in steps_s), key=lambda off: abs(math.log(off)))
+    if off < _ABSURD_RATE_ERROR and (
+        off > 1 / _ABSURD_RATE_ERROR or rate_hz / off < _FASTEST_SENSOR_HZ
+    ):
+        return 1.0
+    name = table.names[column]
+    for unit in ("ms", "us", "ns") if stated_s is None else ():
+        if any(abs(s * SECONDS_IN[unit] * rate_hz - 1) <= _MAX_RATE_ERROR for s in steps_s):
+            tally(table.source, f"took {name!r} to be in {unit}, which fits {rate_hz:g} Hz")
+            return SECONDS_IN[unit]
+    raise UserError(
+        f"{table.source}: {name!r} steps by {off / rate_hz:.3g} s, which is far from "
+        f"{rate_hz:g} Hz; give the clock's unit with --clock-unit, or drop it with --ignore"
+    )
 
-    def seconds(cell: str) -> float:
-        cell = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", cell.strip())
-        try:
-            moment = datetime.fromisoformat(f"1970-01-01T{cell}" if cell[2:3] == ":" else cell)
-        except ValueError:
-            return np.nan
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
-    cells, codes = distinct(table.cells[column].take(table.rows))
-    times_s: Array = np.array([seconds(cell) for cell in cells])[codes]
-    return times_s
+def _spans(rows: int) -> list[int]:
+    return [max(1, min(span, rows // 2)) for span in _SPANS]
+
+
+def _mean_steps_s(times_s: Array) -> list[float]:
+    times_s = times_s[:100_000]
+    spans = _spans(len(times_s)) if len(times_s) > 1 else []
+    return [float(np.median(times_s[span:] - times_s[:-span])) / span for span in spans]
+
+
+def _is_date_alone(table: Table, column: int) -> bool:
+    cells = (re.sub("[ T]00:00:00$", "", table.cell(row, column)) for row in (0, len(table) // 2))
+    timed = any(re.search(r":|[ T]\d\d?\.\d\d\.|T\d{4}", cell) for cell in cells)
+    return holds_text_times(table, column) and not timed and table.cell(0, column) != "00:00:00"
+
+
+def _has_seconds(table: Table, column: int) -> bool:
+    """Whether neighbouring rows are within a minute, whichever way their dates are read."""
+    minutes = [table.cell(row, column).rpartition(":")[0] for row in range(10)]
+    return all(minutes) and len(set(minutes)) <= 2
+
+
+def date_beside(table: Table, column: int, options: DataOptions) -> int | None:
+    """The column of dates that goes with a column of times of day."""
+    if not re.fullmatch(r"\d\d?[:.][\d:.,]+\W*(?:[ap]\.?m\.?)?", table.cell(0, column), re.I):
+        return None
+    ignored = _ignored(table, options)
+    days = [at for at in time_columns(table) if _is_date_alone(table, at) and at not in ignored]
+    return min(days, key=lambda at: (abs(at - column), at), default=None)
+
+
+def _ignored(table: Table, options: DataOptions) -> set[int]:
+    return {at for pattern in options.ignore for at in table.names.matching(pattern)}
+
+
+def _no_time(table: Table, row: int, column: int) -> UserError:
+    problem = "is not a time, such as 12.5, 14:05:09 or 2026-01-31 14:05:09.250"
+    return table.fault(row, column, f"{problem}; see --clock and --dates")

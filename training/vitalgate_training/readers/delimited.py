@@ -11,10 +11,12 @@ import pyarrow.csv
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_training.console import tell
+from vitalgate_training.console import tally, tell
 from vitalgate_training.readers import layout
-from vitalgate_training.readers.names import Names
+from vitalgate_training.readers.dialects import plain_rows
+from vitalgate_training.readers.names import Names, listed
 from vitalgate_training.readers.numbers import as_numpy, decimal_mark
+from vitalgate_training.readers.preamble import read_preamble
 from vitalgate_training.readers.table import Table, numbered
 
 # A block must hold a whole line.
@@ -29,12 +31,15 @@ def parse_delimited(
     decimal: str | None = None,
     separator: str | None = None,
     line_word: str = "line",
+    headed: bool = True,
 ) -> Table:
-    """`known_names` are keys of names that mark a header. The rest is found if not given."""
-    separator = separator or layout.find_separator(text)
-    if separator == " ":
-        text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
-    found = layout.find_layout(text, separator, source, known_names)
+    """`known_names` are keys of names that mark a header. The rest is found if not given.
+
+    Without `headed`, the first row is data, whatever it looks like.
+    """
+    if separator is None:
+        text, separator = plain_rows(text, source, decimal)
+    found = layout.find_layout(text, separator, source, known_names, headed)
 
     def data_rows() -> Iterator[tuple[int, layout.Row]]:
         return layout.rows_of(text, separator, source, found.lines_above)
@@ -49,14 +54,17 @@ def parse_delimited(
     if text.count('"') % 2:
         _check_quotes(data_rows(), source)
     names = _column_names(found, cells)
+    if found.header and (absent := found.header[found.least_cells : layout.extent(found.header)]):
+        tally(source, f"most rows end before {listed(absent)}, which is taken as empty there")
     return Table(
         source,
         Names(list(names.values()), source),
         [cells[i] for i in names],
         _without_total(_rows_with_data(cells), cells[min(names, default=0)], source),
         lambda position: f"{line_word} {next(islice(data_rows(), position, None))[0]}",
-        decimal or decimal_mark(text, separator),
+        decimal or decimal_mark(text[start:], separator),
         units={new: found.units[old] for new, old in enumerate(names) if old in found.units},
+        preamble=read_preamble("".join(islice(layout.lines_of(text), found.preamble_lines))),
     )
 
 
@@ -80,7 +88,7 @@ def _squared(row: layout.Row, found: layout.Layout, place: str) -> layout.Row:
     filled, width = layout.extent(row), found.width
     if filled > width:
         fix = "a separator inside a value needs quotes"
-    elif filled and len(row) < (layout.extent(found.header) if found.header else width):
+    elif filled and len(row) < found.least_cells:
         fix = "is the row cut short?"
     else:
         return (row + [""] * width)[:width]

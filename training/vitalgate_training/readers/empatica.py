@@ -1,10 +1,12 @@
-"""An Empatica E4 export: a file for each sensor, which starts with its Unix time and its rate."""
+"""An Empatica E4 export: a file for each sensor, which starts with its time and its rate."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 
 from vitalgate_edge.errors import UserError
+from vitalgate_training.readers.dates import read_times
 from vitalgate_training.readers.delimited import parse_delimited
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.numbers import parse_number
@@ -15,7 +17,7 @@ from vitalgate_training.readers.recording import (
     Request,
     group_channels,
 )
-from vitalgate_training.readers.table import Table
+from vitalgate_training.readers.table import Table, strings
 from vitalgate_training.readers.text import read_text
 
 # Each file's channels, and their unit.
@@ -40,8 +42,11 @@ def _start_s(file: Path) -> float | None:
         return None
     with file.open(encoding="utf-8-sig", errors="replace") as lines:
         first, *others = (cell.strip() for cell in lines.readline(200).split(","))
-    start_s = parse_number(first, ".")
-    return start_s if start_s and start_s > 1e9 and set(others) <= {first, "IBI"} else None
+    if not set(others) <= {first, "IBI"}:
+        return None
+    is_date = re.match(r"\d{4}-\d\d-\d\d[ T]", first)
+    start_s = float(read_times(strings([first]))[0]) if is_date else parse_number(first, ".")
+    return start_s if start_s and start_s > 1e9 else None
 
 
 def read_empatica(path: Path, name: str, request: Request) -> Recording:
@@ -51,22 +56,20 @@ def read_empatica(path: Path, name: str, request: Request) -> Recording:
     names = Names([_SENSORS[f.stem][0][column] for f, column in places], str(path), "channel")
     names = names.renamed(request.options.rename)
     even = [index for index, (file, _) in enumerate(places) if file.stem != "IBI"]
-    picked = request.pick(names, even or range(len(places)))
+    picked = request.pick(names, lambda: even or range(len(places)))
     tables = {file: _read_sensor(file) for file in {places[index][0] for index in picked}}
 
     channels, events = [], []
-    for index in picked:
+    for index, channel in picked.items():
         file, column = places[index]
         table, start_s, unit = tables[file], _start_s(file) or 0.0, _SENSORS[file.stem][1]
         values = table.numbers(column)
         if file.stem == "IBI":
             order = np.argsort(values, kind="stable")
             intervals = table.matrix([1])[order]
-            events.append(
-                ChannelGroup((names[index],), (unit,), start_s + values[order], intervals)
-            )
+            events.append(ChannelGroup((channel,), (unit,), start_s + values[order], intervals))
         elif values[0] > 0:
-            channels.append(EvenChannel(names[index], unit, float(values[0]), values[1:], start_s))
+            channels.append(EvenChannel(channel, unit, float(values[0]), values[1:], start_s))
         else:
             raise table.fault(0, column, "is not a rate")
     return Recording(name, [*group_channels(channels), *events])

@@ -1,21 +1,22 @@
-"""Find the table in a text file from its first lines: the separator, the header and the units."""
+"""Find the table in a text file from its first lines: its header, its units and its width."""
 
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 
 from vitalgate_edge.errors import UserError
+from vitalgate_training.readers import numbers
+from vitalgate_training.readers.dates import looks_like_time
 from vitalgate_training.readers.names import name_key
-from vitalgate_training.readers.numbers import is_number, is_word
+from vitalgate_training.readers.preamble import stated_unit
 from vitalgate_training.readers.table import check_width
+from vitalgate_training.readers.units import is_unit, unbracketed
 
-# Commas come last, since they are also found inside the numbers of the others.
-_SEPARATORS = "\t;|,"
-_SAMPLE_ROWS = 60
+SAMPLE_ROWS = 60
 _SAMPLE_CELLS = 100_000
 _COLUMNS_JUDGED = 30
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
@@ -30,6 +31,10 @@ class Layout:
     units: dict[int, str]
     lines_above: int
     """How many lines come before the first row of data."""
+    preamble_lines: int
+    """How many of those come before the header."""
+    least_cells: int
+    """A shorter row is cut short. Some devices leave out a row's empty end."""
 
 
 def lines_of(text: str) -> Iterator[str]:
@@ -56,31 +61,15 @@ def extent(row: Row) -> int:
     return next((len(row) - i for i, cell in enumerate(reversed(row)) if cell.strip()), 0)
 
 
-def find_separator(text: str) -> str:
-    """The separator that cuts most lines into equally many cells; a space stands for any blanks."""
-    lines = list(islice(filter(str.strip, lines_of(text)), _SAMPLE_ROWS))
-    if lines and (stated := re.fullmatch(r'"?sep=(.)"?\n', lines[0])):  # Excel's own hint
-        return stated[1]
-    unquoted = [re.sub(r'"[^"]*"', "q", line) for line in lines]
-
-    def agreement(separator: str) -> int:
-        counts = Counter(line.count(separator) for line in unquoted if separator in line)
-        return max(counts.values(), default=0)
-
-    best = max(_SEPARATORS, key=agreement)
-    if 2 * sum(best in line for line in unquoted) > len(lines):
-        return best
-    words = lines[-1].split() if lines else []
-    return " " if len(words) > 1 and any(map(is_number, words)) else ","
-
-
 def to_csv(rows: Iterator[Row], separator: str) -> str:
     text = io.StringIO()
     csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
-def find_layout(text: str, separator: str, source: str, known_names: Collection[str]) -> Layout:
+def find_layout(
+    text: str, separator: str, source: str, known_names: Collection[str], headed: bool
+) -> Layout:
     """`known_names` are keys of names that only a header would hold."""
     sample: list[tuple[int, int, Row]] = []
     above = cells = 0
@@ -90,50 +79,98 @@ def find_layout(text: str, separator: str, source: str, known_names: Collection[
             sample.append((above, line, [cell.strip() for cell in row]))
             cells += len(row)
         above = line
-        if len(sample) >= _SAMPLE_ROWS or (cells > _SAMPLE_CELLS and len(sample) > 3):
+        if len(sample) >= SAMPLE_ROWS or (cells > _SAMPLE_CELLS and len(sample) > 3):
             break
     if not sample:
         raise UserError(f"{source} is empty")
     start = _first_of_table([row for *_, row in sample], known_names)
     (above, line, first), *rest = sample[start:]
     below = [row for *_, row in rest]
-    if not _is_header(first, below, known_names):
-        return Layout(len(first), None, {}, above)
+    if not (headed and _is_header(first, below, known_names)):
+        return Layout(len(first), None, {}, above, above, len(first))
+    usual = sorted(map(len, below))[len(below) // 2] if len(below) > 2 else len(first)
+    least = min(extent(first), usual)
     if len(below) > 1 and (units := _units(below[0], below[1:])) is not None:
-        return Layout(len(first), first, units, rest[0][1])
-    return Layout(len(first), first, {}, line)
+        return Layout(len(first), first, units, rest[0][1], above, least)
+    return Layout(len(first), first, {}, line, above, least)
+
+
+@lru_cache(4096)
+def _kind(cell: str) -> str:
+    """Dates and times count as numbers here: they are data, and no names."""
+    if numbers.is_number(cell) or looks_like_time(cell):
+        return "number"
+    return "word" if numbers.is_word(cell) else "missing"
+
+
+def _is_number(cell: str) -> bool:
+    return _kind(cell) == "number"
+
+
+def _is_word(cell: str) -> bool:
+    return _kind(cell) == "word"
 
 
 def _first_of_table(rows: list[Row], known_names: Collection[str]) -> int:
-    """Pass over a title and notes, which fill little of the table's width."""
+    """Pass over a title and notes."""
     usual = sorted(map(extent, rows))[len(rows) // 2]
-    margin = min(next(i for i, cell in enumerate(row) if cell) for row in rows[len(rows) // 2 :])
-    for index, row in enumerate(rows):
-        filled = sum(map(bool, row))
-        is_data = 2 * sum(map(is_number, row[:_COLUMNS_JUDGED])) > min(filled, _COLUMNS_JUDGED)
+    lower = rows[len(rows) // 2 :]
+    margin = min(next(i for i, cell in enumerate(row) if cell) for row in lower)
+
+    def is_full(row: Row) -> bool:
         # R leaves the column of row names out of the header; that is reported, not passed over.
-        is_full = 2 * filled > usual - margin and extent(row) >= usual - (usual > 3)
-        is_comment = row[0].startswith("# ") and extent(row) != usual
-        if (is_full or is_data) and not is_comment:
-            following = rows[index + 1 : index + 2]
-            # A row of group titles may stand above the names.
-            if following and knows(following[0], known_names) and not knows(row, known_names):
-                return index + 1
-            return index
-    return 0
+        wide = 2 * sum(map(bool, row)) > usual - margin and extent(row) >= usual - (usual > 3)
+        return wide and not (row[0].startswith("# ") and extent(row) != usual)
+
+    if all(map(_is_numeric, lower[-10:])):
+        data = next(i for i, row in enumerate(rows) if _is_numeric(row))
+        full = [i for i in range(data) if is_full(rows[i])]
+        return _header_above(rows[:data], full, usual - margin, known_names)
+    first = next((i for i, row in enumerate(rows) if is_full(row) or _is_numeric(row)), 0)
+    # A row of group titles may stand above the names.
+    titled = any(knows(row, known_names) for row in rows[first + 1 : first + 2])
+    return first + (titled and not knows(rows[first], known_names))
+
+
+def _header_above(
+    rows: list[Row], full: list[int], width: int, known_names: Collection[str]
+) -> int:
+    """Of the rows above a table of numbers: the last that is all names, and no row of units."""
+    if width == 1:
+        # Facts such as `Lead,Lead I` are wider than a lone column's name.
+        facts = [i for i, row in enumerate(rows) if extent(row) > 1 or stated_unit(row[0])]
+        full = [i for i in full if i > max(facts, default=-1)]
+    judged = min(width, _COLUMNS_JUDGED)
+    named = [i for i in full if 2 * sum(map(_is_word, rows[i][:_COLUMNS_JUDGED])) > judged]
+    if not named:
+        return next(iter(full), len(rows))
+    *others, last = named
+    if others[-1:] == [last - 1]:
+        is_known = knows(rows[last], known_names)
+        if not is_known and (_has_units(rows[last]) or knows(rows[last - 1], known_names)):
+            return last - 1
+    return last
+
+
+def _has_units(row: Row) -> bool:
+    cells = [cell for cell in row[:_COLUMNS_JUDGED] if cell]
+    # Single letters are as likely to be names.
+    units = [c for c in cells if _BRACKETED.fullmatch(c) or (is_unit(c) and len(c) > 1)]
+    return bool(units) and 2 * (len(units) + cells.count("s") + cells.count("g")) >= len(cells)
 
 
 def knows(row: Row, known_names: Collection[str]) -> bool:
     ends = row[:_COLUMNS_JUDGED] + row[-_COLUMNS_JUDGED:]
-    return any(name_key(cell) in known_names and is_word(cell) for cell in ends)
+    return any(name_key(cell) in known_names and _is_word(cell) for cell in ends)
 
 
 def _columns(rows: list[Row], width: int) -> list[Row]:
     return [[row[i] for row in rows if i < len(row)] for i in range(min(width, _COLUMNS_JUDGED))]
 
 
-def _is_numeric(column: Row) -> bool:
-    return sum(map(is_number, column)) > sum(map(is_word, column))
+def _is_numeric(cells: Row) -> bool:
+    kinds = list(map(_kind, cells[:SAMPLE_ROWS]))
+    return kinds.count("number") > kinds.count("word")
 
 
 def _is_header(first: Row, below: list[Row], known_names: Collection[str]) -> bool:
@@ -141,18 +178,20 @@ def _is_header(first: Row, below: list[Row], known_names: Collection[str]) -> bo
         return True
     columns = list(zip(first, _columns(below, len(first)), strict=False))
     if tops := [top for top, column in columns if _is_numeric(column)]:
-        return sum(map(is_word, tops)) > sum(map(is_number, tops))
+        return sum(map(_is_word, tops)) > sum(map(_is_number, tops))
     repeats = sum(top in column for top, column in columns if top)
-    return not any(map(is_number, first)) and 2 * repeats < len(columns)
+    return not any(map(_is_number, first)) and 2 * repeats < len(columns)
 
 
 def _units(row: Row, below: list[Row]) -> dict[int, str] | None:
     """The units, if the row under the header holds those: words in brackets, or above numbers."""
     columns = _columns(below, len(row))
-    words = [i for i, cell in enumerate(row[: len(columns)]) if is_word(cell)]
+    words = [i for i, cell in enumerate(row[: len(columns)]) if _is_word(cell)]
     marked = all(_BRACKETED.fullmatch(cell) or cell in ("", "-") for cell in row)
-    # A single bare word is more likely a slip in the first row of data.
-    bare = len(words) > 1 and all(_is_numeric(columns[i]) for i in words)
-    if any(map(is_number, row)) or not (marked or bare):
+    # A single bare word that is no unit is more likely a slip in the first row of data.
+    bare = (len(words) > 1 or any(is_unit(row[i]) for i in words)) and all(
+        _is_numeric(columns[i]) for i in words
+    )
+    if any(map(_is_number, row)) or not (marked or bare):
         return None
-    return {i: cell.strip("()[]") for i, cell in enumerate(row) if is_word(cell)}
+    return {i: unbracketed(cell) for i, cell in enumerate(row) if _is_word(cell)}

@@ -1,6 +1,7 @@
 """Find columns and channels by name, however people space and capitalise them."""
 
 import difflib
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,11 +11,28 @@ from functools import cached_property
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.categories import fold_text
 from vitalgate_training.readers.options import pairs
+from vitalgate_training.readers.units import split_name
+
+_PERSON = "patient|subject|subj|participant|person|donor|volunteer|individual|user"
+_NUMBERED = " ?(?:id|no|nr|nbr|num|number|code|name|key|#)"
+# By themselves, PT and PAT are the prothrombin time and the pulse arrival time.
+_PERSON_NAME = re.compile(
+    rf"(?:{_PERSON})(?:{_NUMBERED})?|(?:pt|pat){_NUMBERED}|mrn|pid|usubjid|name"
+)
 
 
 def name_key(name: str) -> str:
     """Equal for `Max heart rate` and `max_heart_rate`."""
     return fold_text(unicodedata.normalize("NFKC", name).replace("_", " "))
+
+
+def name_words(name: str) -> str:
+    """`PatientID` and `patient.id` are both "patient id"."""
+    return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|\.", " ", name))
+
+
+def names_a_person(name: str) -> bool:
+    return bool(_PERSON_NAME.fullmatch(name_words(name)))
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
@@ -28,7 +46,7 @@ class Names:
 
     def __init__(self, names: Sequence[str], source: str, kind: str = "column") -> None:
         self.all = list(names)
-        self._source = source
+        self.source = source
         self._kind = kind
 
     def __getitem__(self, index: int) -> str:
@@ -44,13 +62,21 @@ class Names:
             by_key[name_key(name)].append(index)
         return dict(by_key)
 
+    @cached_property
+    def _by_bare_key(self) -> dict[str, list[int]]:
+        by_key = defaultdict(list)
+        for index, (bare, unit) in enumerate(map(split_name, self.all)):
+            if unit:
+                by_key[name_key(bare)].append(index)
+        return dict(by_key)
+
     def find(self, name: str) -> int | None:
-        """The position of a name. Its exact spelling settles a tie."""
-        alike = self._by_key.get(name_key(name), [])
+        """The position of a name, which may leave out a unit. Its exact spelling settles a tie."""
+        alike = self._by_key.get(key := name_key(name)) or self._by_bare_key.get(key, [])
         found = [index for index in alike if self.all[index] == name] or alike
         if len(found) > 1:
             raise UserError(
-                f"{self._source}: {self._kind}s {found[0] + 1} and {found[1] + 1} are both called "
+                f"{self.source}: {self._kind}s {found[0] + 1} and {found[1] + 1} are both called "
                 f"{name!r}; give one another name with --rename {found[1] + 1}=NAME"
             )
         return found[0] if found else None
@@ -90,7 +116,7 @@ class Names:
         """The start of a message about names that are not here."""
         near = difflib.get_close_matches(names[0], self.all, 1, 0.8)
         hint = f"the nearest is {near[0]!r}" if near else f"it has {listed(self.all)}"
-        return f"{self._source} has no {self._kind} {listed(names)} ({hint})"
+        return f"{self.source} has no {self._kind} {listed(names)} ({hint})"
 
     def renamed(self, settings: Sequence[str]) -> "Names":
         """With `--rename` applied. Recordings in a folder differ, so an absent name is let be."""
@@ -98,4 +124,4 @@ class Names:
         for old, new in pairs(settings, "--rename"):
             for index in self.matching(old):
                 names[index] = new
-        return Names(names, self._source, self._kind)
+        return Names(names, self.source, self._kind)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, fields
 
 from vitalgate_edge.errors import UserError
 
-SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
+SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "d": 86400.0}
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
 @dataclass(frozen=True)
@@ -30,18 +31,24 @@ class DataOptions:
     where: Sequence[str] = ()
     """`COLUMN=VALUE`: the rows to use, of a table or of a folder's index."""
     relabel: Sequence[str] = ()
-    """`OLD=NEW` or `OLD,OLD=NEW`, for classes."""
+    """`OLD=NEW`, `OLD,OLD=NEW` or `LOW..HIGH=NEW`, for classes."""
     detect: str | None = None
+    labels: str | None = None
+    """Labels kept apart from the signals: a file, or the ending or pattern of one for each."""
+    files: str | None = None
+    """A pattern for the paths of a folder's recordings, such as `{label}/{subject}_*.csv`."""
     window: str | int | None = None
     """A duration such as "4s", a count of samples, or "row"."""
     hop: str | int | None = None
     rate: float | None = None
     clock: str | None = None
     clock_unit: str | None = None
+    dates: str | None = None
+    """The order of day, month and year, such as "dmy"."""
     intervals: str | None = None
     """The column of times since the previous event, which then stands in for a clock."""
     annotations: str | None = None
-    """The extension of a WFDB record's rhythm annotations."""
+    """WFDB's word for `labels`."""
     beats: str | None = None
     """The extension of a WFDB record's beat annotations."""
     signal: Sequence[str] = ()
@@ -57,6 +64,10 @@ class DataOptions:
             if field.default == ():  # one name is as good as a list of one
                 items = [value] if isinstance(value, str | int | float) else value or ()
                 object.__setattr__(self, field.name, tuple(map(str, items)))
+        if labels := self.labels or self.annotations:
+            object.__setattr__(self, "labels", str(labels))
+        if self.dates not in (None, *DATE_ORDERS):
+            raise UserError(f"--dates must be one of {', '.join(DATE_ORDERS)}")
         if self.rate is not None and not 1e-6 <= self.rate <= 1e6:
             raise UserError(f"--rate must be between 0.000001 and 1,000,000 Hz, not {self.rate}")
         if self.clock_unit not in (None, *SECONDS_IN):
@@ -67,6 +78,10 @@ class DataOptions:
             raise UserError(f"--encoding: {self.encoding!r} is not a text encoding") from None
         if self.decimal not in (None, ".", ","):
             raise UserError("--decimal must be . or ,")
+
+    def for_side_files(self) -> "DataOptions":
+        """The options that also hold for an index, and for a file of labels."""
+        return DataOptions(encoding=self.encoding, dates=self.dates, decimal=self.decimal)
 
 
 def pairs(settings: Sequence[str], option: str) -> list[tuple[str, str]]:

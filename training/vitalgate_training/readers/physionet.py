@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 import wfdb
 
 from vitalgate_edge.errors import UserError
+from vitalgate_training.console import tally
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.recording import (
     ChannelGroup,
-    Episodes,
     EvenChannel,
+    Marks,
     Recording,
     Request,
     group_channels,
@@ -35,7 +37,9 @@ def read_wfdb(header_path: Path, name: str, request: Request) -> Recording:
     absent = [file for file in files if not record.with_name(file).exists()]
     beats = _annotation_file(record, options.beats, "qrs", "atr")
     only_beats = beats is not None and (not signals or bool(absent))
-    picked = request.pick(names, [len(signals)] if only_beats else range(len(signals)))
+    if only_beats and absent and not request.channels:
+        tally(name, "read the beats alone, since the signal file is absent")
+    picked = request.pick(names, lambda: [len(signals)] if only_beats else range(len(signals)))
 
     groups = []
     if channels := [index for index in picked if index < len(signals)]:
@@ -44,7 +48,7 @@ def read_wfdb(header_path: Path, name: str, request: Request) -> Recording:
         units = [signal.units for signal in read.metadata.signals]
         rates_hz = [float(header.fs * count) for count in read.signals.samples_per_frame]
         columns = zip(
-            [names[i] for i in channels], units, rates_hz, read.signals.values, strict=True
+            [picked[i] for i in channels], units, rates_hz, read.signals.values, strict=True
         )
         groups = group_channels([EvenChannel(*column) for column in columns])
     if len(signals) in picked:
@@ -54,9 +58,40 @@ def read_wfdb(header_path: Path, name: str, request: Request) -> Recording:
         samples = marks.sample[np.isin(marks.symbol, _BEAT_SYMBOLS)]
         rate_hz = marks.fs or header.fs
         rr_ms = (np.diff(samples) * 1000 / rate_hz).astype(np.float32)[:, None]
-        groups.append(ChannelGroup((names[len(signals)],), ("ms",), samples[1:] / rate_hz, rr_ms))
-    rhythm_file = _annotation_file(record, options.annotations, "atr")
-    return Recording(name, groups, None, _rhythms(rhythm_file, header.fs) if rhythm_file else None)
+        groups.append(ChannelGroup((picked[len(signals)],), ("ms",), samples[1:] / rate_hz, rr_ms))
+    episodes = None
+    if not options.labels and (rhythm_file := _annotation_file(record, None, "atr")):
+        rhythms = _rhythms(_read_annotations(rhythm_file), header.fs)
+        episodes = rhythms.episodes(None) if rhythms.labels else None
+    began = header.base_datetime
+    zero_s = began.replace(tzinfo=UTC).timestamp() if began else None
+    return Recording(name, groups, None, episodes, zero_s=zero_s)
+
+
+def read_wfdb_marks(path: Path, rate_hz: float | None) -> Marks:
+    """Rhythms if the file has any; else each mark's note, or its symbol, as in `.apn`.
+
+    `rate_hz` is the recording's, for a file that has none and no header beside it.
+    """
+    found = _read_annotations(path)
+    if not (rate_hz := found.fs or rate_hz):
+        raise UserError(f"{path} counts samples, and has no header that gives their rate")
+    if (rhythms := _rhythms(found, rate_hz)).labels:
+        return rhythms
+    notes = zip(found.aux_note, found.symbol, strict=True)
+    labels = [note.strip("\0 ") or symbol for note, symbol in notes]
+    return Marks(found.sample / rate_hz, np.full(len(labels), np.nan), labels)
+
+
+def segments_of(header_path: Path) -> list[Path]:
+    """The headers of the parts that a multi-segment record is made of."""
+    with header_path.open(errors="replace") as lines:
+        first = next((line for line in lines if line.strip() and line[0] != "#"), "")
+    if "/" not in first.partition(" ")[0]:
+        return []
+    with _reading(header_path):
+        names = wfdb.rdheader(str(header_path.absolute().with_suffix(""))).seg_name
+    return [header_path.parent / f"{name}.hea" for name in names]
 
 
 def _annotation_file(record: Path, given: str | None, *usual: str) -> Path | None:
@@ -69,17 +104,15 @@ def _annotation_file(record: Path, given: str | None, *usual: str) -> Path | Non
 
 def _read_annotations(path: Path) -> Any:
     with _reading(path):
-        return wfdb.read_annotations(path.with_suffix(""), annotator=path.suffix[1:])
+        return wfdb.read_annotations(path.absolute().with_suffix(""), annotator=path.suffix[1:])
 
 
-def _rhythms(path: Path, header_rate_hz: float) -> Episodes | None:
+def _rhythms(marks: Any, header_rate_hz: float) -> Marks:
     """A note such as `(AFIB` starts a rhythm, which lasts until the next."""
-    marks = _read_annotations(path)
     found = [i for i, note in enumerate(marks.aux_note) if note.startswith("(")]
     labels = [marks.aux_note[i].strip("(\0 ") for i in found]
-    return (
-        Episodes.of(marks.sample[found] / (marks.fs or header_rate_hz), labels) if found else None
-    )
+    starts_s = marks.sample[found] / (marks.fs or header_rate_hz)
+    return Marks(starts_s, np.full(len(found), np.nan), labels)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A recording from any format: channels, their times, and labels that hold for a while."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
+from vitalgate_training.console import tally
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.table import Texts, merge_spellings
@@ -36,8 +37,40 @@ class Episodes(NamedTuple):
     labels: Texts
 
     @classmethod
-    def of(cls, starts_s: Sequence[float] | Array, labels: Sequence[str]) -> "Episodes":
-        return cls(np.asarray(starts_s, float), merge_spellings(labels, np.arange(len(labels))))
+    def whole(cls, label: str) -> "Episodes":
+        return cls(np.array([-np.inf]), merge_spellings([label], np.zeros(1, int)))
+
+
+class Marks(NamedTuple):
+    """Labels as a file of annotations gives them: each for a span, or until the next."""
+
+    starts_s: Array
+    ends_s: Array
+    """NaN where a mark has no end of its own."""
+    labels: Sequence[str]
+
+    def episodes(self, detect: str | None) -> Episodes:
+        """With a class to detect, unmarked time is the other class. Else it has no label."""
+        unmarked = f"not_{detect}" if detect else ""
+        order = np.argsort(self.starts_s, kind="stable")
+        starts_s = self.starts_s[order]
+        ends_s = np.where(np.isnan(self.ends_s[order]), [*starts_s[1:], np.inf], self.ends_s[order])
+        marks = zip(
+            starts_s.tolist(), ends_s.tolist(), (self.labels[i] for i in order), strict=True
+        )
+        changes = [(-np.inf, unmarked)]
+        # Where two overlap, the later start wins, and the earlier one resumes after it.
+        running: list[tuple[float, str]] = []
+        for start_s, end_s, label in [*marks, (np.inf, np.inf, "")]:
+            while running and running[-1][0] <= start_s:
+                ended_s = running.pop()[0]
+                running = [span for span in running if span[0] > ended_s]
+                changes.append((ended_s, running[-1][1] if running else unmarked))
+            changes.append((start_s, label))
+            running.append((end_s, label))
+        times_s, labels = zip(*changes, strict=True)
+        names, codes = np.unique(labels, return_inverse=True)
+        return Episodes(np.array(times_s), merge_spellings(names.tolist(), codes, "codes"))
 
 
 @dataclass(frozen=True)
@@ -46,10 +79,23 @@ class Recording:
     groups: Sequence[ChannelGroup]
     subject: str | None = None
     episodes: Episodes | None = None
+    listed_labels: Texts | None = None
+    """In place of episodes: a label for each window, or for each sample."""
+    zero_s: float | None = None
+    """The Unix time at which a clock that has no dates reads zero, where the file says."""
 
     @property
     def channels(self) -> list[str]:
         return [name for group in self.groups for name in group.names]
+
+    @property
+    def span_s(self) -> tuple[float, float]:
+        starts, ends = zip(*((g.times_s[0], g.times_s[-1]) for g in self.groups), strict=True)
+        return float(min(starts)), float(max(ends))
+
+    @property
+    def fastest(self) -> ChannelGroup:
+        return max(self.groups, key=lambda group: len(group.times_s))
 
 
 class LacksChannel(UserError):
@@ -69,23 +115,35 @@ class Request:
     """The last resort for a file that has no clock."""
     intervals: tuple[str, float] | None = None
     """A model's input that can stand in for a clock, and its unit in seconds."""
+    model_detect: str | None = None
     indexed: bool = False
+    """The label and the subject may come from outside the file."""
 
-    def pick(self, names: Names, default: Collection[int]) -> list[int]:
-        """The channels to read."""
-        if self.channels:
-            found = [[names.find(name)] for name in self.channels]
-            matches = [[index for index in one if index is not None] for one in found]
-        else:
-            matches = [names.matching(pattern) for pattern in self.options.columns]
-        asked = zip(self.channels or self.options.columns, matches, strict=True)
-        if absent := [name for name, match in asked if not match]:
+    @property
+    def detect(self) -> str | None:
+        return self.options.detect or self.model_detect
+
+    def pick(self, names: Names, usual: Callable[[], Collection[int]]) -> dict[int, str]:
+        """The channels to read, and what to call each. `usual` are read if none is asked for."""
+        found = {name: names.find(name) for name in self.channels}
+        if found and None not in found.values():
+            return {index: name for name, index in found.items() if index is not None}
+        if len(found) <= 1:
+            chosen = self._chosen(names, usual)
+            if not found:
+                return {index: names[index] for index in chosen}
+            if len(chosen) == 1:
+                tally(names.source, f"gave {names[chosen[0]]!r} to the input {self.channels[0]!r}")
+                return {chosen[0]: self.channels[0]}
+        raise LacksChannel(names.lacks([name for name, index in found.items() if index is None]))
+
+    def _chosen(self, names: Names, usual: Callable[[], Collection[int]]) -> list[int]:
+        matches = {pattern: names.matching(pattern) for pattern in self.options.columns}
+        if absent := [pattern for pattern, match in matches.items() if not match]:
             raise LacksChannel(names.lacks(absent))
-        picked = list(dict.fromkeys(index for match in matches for index in match))
-        if self.channels:
-            return picked
+        picked = dict.fromkeys(index for match in matches.values() for index in match)
         ignored = names.select(self.options.ignore, "--ignore")
-        return [index for index in picked or default if index not in ignored]
+        return [index for index in picked or usual() if index not in ignored]
 
 
 class EvenChannel(NamedTuple):

@@ -7,15 +7,20 @@ from pathlib import Path
 
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.categories import text_key
+from vitalgate_training.console import tally
 from vitalgate_training.readers import formats
 from vitalgate_training.readers.delimited import parse_delimited
-from vitalgate_training.readers.names import name_key
+from vitalgate_training.readers.matlab import read_mat
+from vitalgate_training.readers.names import listed, name_key
+from vitalgate_training.readers.numbers import parse_number
 from vitalgate_training.readers.options import DataOptions, pairs
-from vitalgate_training.readers.table import Table, Texts
+from vitalgate_training.readers.table import CODE_LETTERS, Table, Texts
 from vitalgate_training.readers.text import format_of, read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
+JSON = (".json", ".jsonl", ".ndjson")
+_SPAN = re.compile(r"(-?\d+(?:\.\d+)?)?\.\.(-?\d+(?:\.\d+)?)?")
 
 
 def read_table(path: Path, options: DataOptions, expected: Sequence[str] = ()) -> Table:
@@ -32,7 +37,11 @@ def _read_format(path: Path, options: DataOptions, known_names: Collection[str])
         return formats.read_excel(path, options, known_names)
     if extension in PARQUET:
         return formats.read_parquet(path)
+    if extension == ".mat":
+        return read_mat(path, options, known_names)
     text = read_text(path, options.encoding)
+    if extension in JSON:
+        return formats.read_json(text, str(path))
     if extension == ".arff":
         return formats.parse_arff(text, str(path))
     if formats.is_geo(text):
@@ -61,13 +70,17 @@ class Roles:
         return self._column(self.options.subject, "subject", "--subject")
 
     def labels(self) -> Texts | None:
-        return None if self.target is None else relabel(self.table.texts(self.target), self.options)
+        if self.target is None:
+            return None
+        return relabel(read_labels(self.table, self.target), self.options)
 
     def subjects(self) -> Texts | None:
         if self.subject is None:
             return None
-        subjects = self.table.texts(self.subject)
-        return subjects.mapped(self._person) if self.options.subject_pattern else subjects
+        subjects, pattern = self.table.texts(self.subject), self.options.subject_pattern
+        if not pattern:
+            return subjects
+        return subjects.mapped(lambda cell: person_in(cell, pattern, self.table.source))
 
     def others(self, *also_not: int | None) -> list[int]:
         """Every column that could be a feature or a channel."""
@@ -87,21 +100,45 @@ class Roles:
             return self.table.names.find(given or default)
         return self.table.names.one(given, option)
 
-    def _person(self, cell: str) -> str:
-        try:
-            match = re.search(self.options.subject_pattern or "", cell)
-        except re.error as error:
-            raise UserError(f"--subject-pattern is not a regular expression: {error}") from None
-        if match is None:
-            raise UserError(f"{self.table.source}: --subject-pattern finds nothing in {cell!r}")
-        return match[match.lastindex or 0]
+
+def person_in(cell: str, pattern: str, source: str) -> str:
+    """Apply `--subject-pattern`."""
+    try:
+        match = re.search(pattern, cell)
+    except re.error as error:
+        raise UserError(f"--subject-pattern is not a regular expression: {error}") from None
+    if match is None:
+        raise UserError(f"{source}: --subject-pattern finds nothing in {cell!r}")
+    return match[match.lastindex or 0]
+
+
+def read_labels(table: Table, column: int) -> Texts:
+    labels = table.categories(column)
+    alike = labels.alike()
+    if column in table.declared or all(len(name) <= CODE_LETTERS for name in alike):
+        return labels
+    tally(table.source, f"joined the labels that differ only by case: {listed(alike)}")
+    return table.texts(column)
 
 
 def relabel(labels: Texts, options: DataOptions) -> Texts:
     """Apply `--relabel`. A class that is renamed to nothing leaves its rows without a label."""
-    changes = {
-        text_key(old): new
+    exact = {
+        old.strip(): new
         for olds, new in pairs(options.relabel, "--relabel")
         for old in (olds, *olds.split(","))
     }
-    return labels.mapped(lambda name: changes.get(text_key(name), name)) if changes else labels
+    if not exact:
+        return labels
+    by_key, alike = {text_key(old): new for old, new in exact.items()}, labels.alike()
+    spans = [(span, new) for old, new in exact.items() if (span := _SPAN.fullmatch(old))]
+
+    def renamed(name: str) -> str:
+        if name in exact or name in alike:
+            return exact.get(name, name)
+        if text_key(name) in by_key or (number := parse_number(name, ".")) is None:
+            return by_key.get(text_key(name), name)
+        within = (new for s, new in spans if float(s[1] or "-inf") <= number <= float(s[2] or "inf"))
+        return next(within, name)
+
+    return labels.mapped(renamed)

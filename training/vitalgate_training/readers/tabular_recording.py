@@ -1,15 +1,21 @@
 """Recordings kept as a table: a row for each sample, a column for each channel."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_training.console import tell
+from vitalgate_training.console import tally
 from vitalgate_training.readers import clock
-from vitalgate_training.readers.names import Names, listed
+from vitalgate_training.readers.dates import AmbiguousDates, read_times
+from vitalgate_training.readers.names import Names, listed, name_words
+from vitalgate_training.readers.numbers import reads_either_way
 from vitalgate_training.readers.recording import (
     UNNAMED_CHANNEL,
     ChannelGroup,
@@ -17,54 +23,56 @@ from vitalgate_training.readers.recording import (
     Recording,
     Request,
 )
-from vitalgate_training.readers.table import Table, Texts
+from vitalgate_training.readers.table import Table, Texts, strings
 from vitalgate_training.readers.tables import Roles
 
-_MAX_RATE_ERROR = 0.3
+_COUNTER_NAME = re.compile(r"\b(?:index|idx|sample|counter|packet|seq|row|frame)\b|^column 1$")
+# A step this much longer than the usual one has room for a lost sample.
+_HOLE_STEPS = 1.5
+_STEPS_AVERAGED = 32
 
 
 def split_recordings(table: Table, name: str, request: Request) -> Iterator[Recording]:
     """One recording, or one for each value of the `subject` and `recording` columns."""
     options = request.options
     roles = Roles(table, options, optional=request.indexed)
-    clock_column, part_column = clock.find_clock(table, options), table.names.find("recording")
-    names, default = table.names, roles.others(clock_column, part_column)
-    if [names[column] for column in default] == ["column_1"]:
-        names = names.renamed([f"column_1={UNNAMED_CHANNEL}"]).renamed(options.rename)
-    columns = [column for column in request.pick(names, default) if column in default]
-    if not (request.channels or options.columns):
-        columns = _without_notes(table, columns)
-    if len(columns) < max(1, len(request.channels)):
-        raise UserError(
-            f"{table.source}: a channel is missing, or is taken for the clock, label or subject; "
-            "check --clock, --channels and --ignore"
-        )
-    values = np.stack([table.numbers(column) for column in columns], 1, dtype=np.float32)
-    interval = _interval(table, names, request, clock_column)
-    times_s = None if clock_column is None else clock.read_clock(table, clock_column, options)
+    clock_column = clock.find_clock(table, options)
+    if options.clock is None and clock_column in map(table.names.find, request.channels):
+        clock_column = None
+    part_column = table.names.find("recording")
+    day = None if clock_column is None else clock.date_beside(table, clock_column, options)
+    channels, values = _channels(table, request, roles.others(clock_column, day, part_column))
+    units = [table.units.get(column, table.preamble.unit) for column in channels]
     labels, subjects = roles.labels(), roles.subjects()
     parts = None if part_column is None else table.texts(part_column)
-    channels = tuple(names[column] for column in columns)
-    units = tuple(table.units.get(column) for column in columns)
-
     pieces = _rows_by(len(table), subjects, parts)
+    interval = _interval(table, channels, request, clock_column)
+    stated_hz = request.rate_hz or table.preamble.rate_hz
+    if interval is None and clock_column is not None:
+        expected_hz = stated_hz or options.rate or request.model_rate_hz
+        stamps_s = clock.read_clock(table, clock_column, options, expected_hz, max(pieces, key=len))
+
     for rows in pieces:
-        rate_hz = request.rate_hz
+        rate_hz = None
         if interval is not None:
-            times = np.cumsum(interval[rows])
-        elif times_s is not None and clock_column is not None:
-            rows = rows[clock.time_order(table.taking(rows), clock_column, times_s[rows])]
-            times = times_s[rows]
-            _check_rate(times, rate_hz, table.source)
+            times_s = np.cumsum(interval[rows])
+        elif clock_column is not None:
+            order, times_s = clock.in_order(table.taking(rows), clock_column, stamps_s[rows])
+            rows = rows[order]
         else:
-            rate_hz = rate_hz or options.rate or _assumed_rate(table, request)
-            times = np.arange(len(rows)) / rate_hz
+            rate_hz = stated_hz or options.rate or _assumed_rate(table, request)
+            times_s = np.arange(len(rows)) / rate_hz
+        whole = ChannelGroup(tuple(channels.values()), tuple(units), times_s, values[rows], rate_hz)
+        groups = [whole]
+        if interval is None and clock_column is not None:
+            groups = _with_stated_rate(_by_pace(whole, table.source), request, table)
         subject, part = (_text_at(texts, rows[0]) for texts in (subjects, parts))
         yield Recording(
             "-".join(filter(None, (name, subject, part))) if len(pieces) > 1 else name,
-            [ChannelGroup(channels, units, times, values[rows], rate_hz)],
+            groups,
             subject,
-            None if labels is None else _episodes(times, labels.names, labels.codes[rows]),
+            None if labels is None else _episodes(times_s, labels.names, labels.codes[rows]),
+            zero_s=_stated_start_s(table) if clock_column is None else None,
         )
 
 
@@ -92,31 +100,123 @@ def row_name(row: int) -> str:
     return f"row-{row + 1}"
 
 
-def _without_notes(table: Table, columns: list[int]) -> list[int]:
-    """A column of words alone is no channel."""
+def _channels(table: Table, request: Request, free: list[int]) -> tuple[dict[int, str], Array]:
+    """Each channel's column and name, and float32 [rows, channels]. `free` have no other role."""
+    parse = cache(table.parse)
 
-    def is_text(column: int) -> bool:
-        values, words = table.parse(column)
-        return words is not None and bool(np.isnan(values).all())
+    def usual() -> list[int]:
+        ignored = table.names.select(request.options.ignore, "--ignore")
+        clocks, causes = clock.time_columns(table), defaultdict(list)
+        for column in (column for column in free if column not in ignored):
+            cause = "times" if column in clocks else _why_no_signal(table, column, *parse(column))
+            causes[cause].append(column)
+        for cause in filter(None, causes):
+            names = listed([table.names[column] for column in causes[cause]])
+            tally(table.source, f"left out the columns that hold {cause}: {names}")
+        return causes[None]
 
-    if notes := list(filter(is_text, columns)):
-        tell(f"{table.source}: left out the text in {listed([table.names[at] for at in notes])}")
-    return [column for column in columns if column not in notes]
+    names = table.names
+    numbered = [at for at in free if not clock.holds_text_times(table, at)] if len(free) < 3 else []
+    if len(numbered) == 1 and re.fullmatch(r"column_\d", names[numbered[0]]):
+        names = names.renamed([f"{names[numbered[0]]}={UNNAMED_CHANNEL}", *request.options.rename])
+    channels = {at: name for at, name in request.pick(names, usual).items() if at in free}
+    if len(channels) < max(1, len(request.channels)):
+        raise UserError(
+            f"{table.source}: a channel is missing, or is taken for the clock, label or subject; "
+            "check --clock, --channels and --ignore"
+        )
+    values = np.empty((len(table), len(channels)), np.float32)
+    for place, column in enumerate(channels):
+        values[:, place] = table.checked(column, *parse(column))
+    return channels, values
+
+
+def _why_no_signal(table: Table, column: int, values: Array, words: Array | None) -> str | None:
+    """What a column holds instead, if it is no channel."""
+    if np.isnan(values).all():
+        doubtful = words is not None and reads_either_way(table.cell(int(words.argmax()), column))
+        return None if doubtful else "no number"
+    if _COUNTER_NAME.search(name_words(table.names[column])) and len(values) > 10:
+        return "a count of the rows" if np.mean(np.diff(values) == 1) > 0.9 else None
+    return None
+
+
+def _by_pace(whole: ChannelGroup, source: str) -> list[ChannelGroup]:
+    """An empty cell is a lost sample, unless its row is another sensor's, or a note."""
+    present = ~np.isnan(whole.values)
+    if present.all():
+        return [whole]
+    paces: dict[bytes, list[int]] = defaultdict(list)
+    for column, rows in enumerate(present.T):
+        own = _fills_its_time(whole.times_s, rows)
+        paces[(rows if own else np.ones_like(rows)).tobytes()].append(column)
+    masks = [np.frombuffer(rows, bool) for rows in paces]
+    if unused := np.count_nonzero(~np.any(masks, axis=0)):
+        tally(source, "left out {count} rows that hold no sample", int(unused))
+    return [
+        ChannelGroup(
+            tuple(whole.names[column] for column in columns),
+            tuple(whole.units[column] for column in columns),
+            whole.times_s[rows],
+            whole.values[rows][:, columns],
+        )
+        for rows, columns in zip(masks, paces.values(), strict=True)
+    ]
+
+
+def _fills_its_time(times_s: Array, present: Array) -> bool:
+    """Whether the rows that lack a channel lie, for the most part, where it has no hole."""
+    own_s = times_s[present]
+    if len(own_s) < 3 or present.all():
+        return False
+    span = min(_STEPS_AVERAGED, len(own_s) // 2)
+    usual_s = np.median(own_s[span:] - own_s[:-span]) / span
+    around_s = np.diff(own_s, prepend=-np.inf, append=np.inf)[np.cumsum(present)[~present]]
+    return bool(np.mean(around_s < _HOLE_STEPS * usual_s) > 0.6)
+
+
+def _with_stated_rate(
+    groups: list[ChannelGroup], request: Request, table: Table
+) -> list[ChannelGroup]:
+    """A stated rate is the fastest channel's, and must agree with the clock."""
+    if not (rate_hz := request.rate_hz or table.preamble.rate_hz):
+        return groups
+    fastest = max(groups, key=lambda group: len(group.times_s))
+    if clock.keeps_rate(fastest.times_s, rate_hz):
+        return [replace(g, rate_hz=rate_hz) if g is fastest else g for g in groups]
+    if request.rate_hz:
+        raise UserError(
+            f"{table.source}: the index says {rate_hz:g} Hz, and the clock does not; "
+            "correct `rate_hz`, or give --clock-unit"
+        )
+    tally(table.source, f"followed the clock, and not the stated {rate_hz:g} Hz")
+    return groups
+
+
+def _stated_start_s(table: Table) -> float | None:
+    with suppress(AmbiguousDates):
+        if start := table.preamble.start:
+            start_s = float(read_times(strings([start]), table.preamble.date_order)[0])
+            return None if np.isnan(start_s) else start_s
+    return None
 
 
 def _interval(
-    table: Table, names: Names, request: Request, clock_column: int | None
+    table: Table, channels: dict[int, str], request: Request, clock_column: int | None
 ) -> Array | None:
     """Each row's time since the one before, in seconds, where a column is to supply that."""
     if request.options.intervals is not None:
+        names = Names([channels.get(*pair) for pair in enumerate(table.names.all)], table.source)
+        names = table.names if table.names.matching(request.options.intervals) else names
         column = names.one(request.options.intervals, "--intervals")
         unit_s = clock.unit_s(table, column, request.options)
     elif request.intervals is not None and clock_column is None:
-        column, unit_s = names.one(request.intervals[0], "--rename"), request.intervals[1]
+        column = next(at for at, name in channels.items() if name == request.intervals[0])
+        unit_s = clock.unit_s(table, column, request.options) or request.intervals[1]
     else:
         return None
     if unit_s is None:
-        raise UserError(f"give the unit of {names[column]!r} with --clock-unit")
+        raise UserError(f"give the unit of {table.names[column]!r} with --clock-unit")
     steps_s: Array = table.numbers(column) * unit_s
     if (bad := ~(steps_s >= 0)).any():
         raise table.fault(int(bad.argmax()), column, "is not a time since the previous event")
@@ -129,18 +229,8 @@ def _assumed_rate(table: Table, request: Request) -> float:
             f"{table.source} has no `time` column; name its clock with --clock, give its rate "
             "with --rate, or name a column of intervals with --intervals"
         )
-    tell(f"{table.source} has no clock; taking it as {request.model_rate_hz:g} Hz (see --rate)")
+    tally(table.source, f"there is no clock; taking {request.model_rate_hz:g} Hz (see --rate)")
     return request.model_rate_hz
-
-
-def _check_rate(times_s: Array, rate_hz: float | None, source: str) -> None:
-    if rate_hz and len(times_s) > 32:
-        lasts_s = float(np.median(times_s[32:] - times_s[:-32]))
-        if abs(lasts_s * rate_hz / 32 - 1) > _MAX_RATE_ERROR:
-            raise UserError(
-                f"{source}: the index says {rate_hz:g} Hz, and the clock steps by "
-                f"{lasts_s / 32:.3g} s; correct `rate_hz`, or give --clock-unit"
-            )
 
 
 def _rows_by(count: int, *keys: Texts | None) -> list[Array]:

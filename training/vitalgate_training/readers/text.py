@@ -3,7 +3,7 @@
 import gzip
 import re
 import zlib
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import charset_normalizer
 
@@ -13,7 +13,7 @@ MAX_TEXT_BYTES = 2**30
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
-def format_of(path: Path) -> str:
+def format_of(path: PurePath) -> str:
     """The extension that tells the format: `.csv` for `A.CSV.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
@@ -31,7 +31,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise UserError(f"{path} holds more than {MAX_TEXT_BYTES >> 20} MB of text; split it")
     if not content:
         raise UserError(f"{path} is empty")
-    text = content.decode(encoding, "replace").lstrip("\ufeff") if encoding else _decoded(content)
+    text = decoded(content, encoding)
     if not text or "\0" in text or (encoding and "\ufffd" in text):
         line = re.split("[\0\ufffd]", text, maxsplit=1)[0].count("\n") + 1
         raise UserError(
@@ -42,7 +42,9 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return text if text.endswith("\n") else text + "\n"
 
 
-def _decoded(content: bytearray) -> str:
+def decoded(content: bytes | bytearray, encoding: str | None) -> str:
+    if encoding:
+        return content.decode(encoding, "replace").lstrip("\ufeff")
     # With no chunk to take statistics of, which misread a lone "µ", the first encoding to fit wins.
     fits = charset_normalizer.from_bytes(
         content, steps=1, chunk_size=0, cp_isolation=_USUAL_ENCODINGS, preemptive_behaviour=False

@@ -12,14 +12,14 @@ from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.mqtt.client import Client
 from vitalgate_edge.topics import as_level
-from vitalgate_training.console import tell
-from vitalgate_training.readers import clock
+from vitalgate_training.console import tallying, tell
 from vitalgate_training.readers.options import DataOptions
+from vitalgate_training.readers.paths import stem_of
 from vitalgate_training.readers.recording import Recording, Request
-from vitalgate_training.readers.recordings import holds_signals, read_recordings, stem_of
+from vitalgate_training.readers.recordings import holds_signals, is_recording, read_recordings
 from vitalgate_training.readers.table import Table
 from vitalgate_training.readers.tables import read_table
-from vitalgate_training.readers.tabular_recording import rows_as_recordings, split_recordings
+from vitalgate_training.readers.tabular_recording import rows_as_recordings
 from vitalgate_training.replay import messages
 
 _DEVICE = re.compile(r"\{device(?:\.\.\.)?\}")
@@ -71,16 +71,12 @@ def replay(
 
 def _read(path: Path, options: DataOptions, kind: str | None) -> Table | list[Recording]:
     request = Request(options)
-    if holds_signals(path):
-        return list(read_recordings(path, request))
-    table = read_table(path, options, ["time"]).where(options.where)
-    if options.window == "row":
-        return list(rows_as_recordings(table, request))
-    if kind == "recording" or (kind is None and _is_recording(table, options)):
-        return list(split_recordings(table, stem_of(path), request))
-    return table
-
-
-def _is_recording(table: Table, options: DataOptions) -> bool:
-    timing = (options.window, options.rate, options.clock, options.clock_unit, options.intervals)
-    return any(timing) or clock.running_clock(table, options) is not None
+    with tallying():
+        if holds_signals(path):
+            return list(read_recordings(path, request))
+        table = read_table(path, options, ["time"]).where(options.where)
+        if options.window == "row":
+            return list(rows_as_recordings(table, request))
+        if kind == "recording" or (kind is None and is_recording(table, options)):
+            return list(read_recordings(path, request, table))
+        return table

@@ -42,6 +42,11 @@ def of_table(
     features = roles.features()
     categorical = table.names.select(options.categorical, "--categorical")
     columns = [table.texts(at) if at in categorical else table.values(at) for at in features]
+    # The model knows which spellings are one category, and a few rows cannot show it.
+    columns = [
+        table.texts(at, "apart") if isinstance(column, Texts) else column
+        for at, column in zip(features, columns, strict=True)
+    ]
     keys, subjects = [table.names[at] for at in features], roles.subjects()
     if time_key is not None:
         _check_time_key(time_key, keys)
