@@ -30,7 +30,10 @@ _LOOKS_LIKE_TIME = re.compile(
     re.IGNORECASE,
 )
 _MERIDIEM = re.compile(r"(?<![a-z])([ap])\.?\s?m\b\.?", re.IGNORECASE)
-_ZONE = re.compile(r"(?:^|\s)(?:(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?|[A-Z]{1,4}T|UTC|Z)(?:$|\s.*\)$)")
+_ZONE = re.compile(
+    r"(?<!\S)(?:(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?|(?!OCT|SEPT|SAT)[A-Z]{1,4}T|UTC|Z)(?!\S)"
+    r"(?: \(.*\))?"
+)
 _ELAPSED_DAYS = re.compile(r"(\d+) days?")
 _EXCEL_ZERO_S = datetime(1899, 12, 31, tzinfo=UTC).timestamp()
 _NO_DATE = datetime(1970, 1, 1)
@@ -105,7 +108,7 @@ def _day_and_zone(around: str) -> tuple[str, float]:
     before, _, after = around.rpartition("\n")
     zone_s = 0.0
     if zone := _ZONE.search(after := after.strip()):
-        after = after[: zone.start()]
+        after = after.replace(zone[0], "")
         zone_s = 3600 * int(zone[2] or 0) + 60 * int(zone[3] or 0)
         zone_s = -zone_s if zone[1] == "-" else zone_s
     before = re.sub(r"(?<=\d)T$| at $", "", before)

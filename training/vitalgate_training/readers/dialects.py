@@ -31,6 +31,10 @@ def plain_rows(text: str, source: str, decimal: str | None) -> tuple[str, str]:
         return plain_rows(re.sub(r",?;[; \t]*\n?", "\n", text), source, decimal)
     if _most(lower, rf"{_MONITOR_STAMP.pattern}.*"):
         separator = _find_separator([_MONITOR_STAMP.sub("", line) for line in lines])
+        remark = rf"(?m){_MONITOR_STAMP.pattern}(?!nan)[^\W\d][^\d\n,;\t]*$"
+        text, remarks = re.subn(remark, "", text)
+        if remarks:
+            tally(source, "left out {count} lines of text", remarks)
         text = _MONITOR_STAMP.sub(rf"\1{separator}", text)
     elif _is_one_column(text, lower, source, decimal):
         separator = ";"

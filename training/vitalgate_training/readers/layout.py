@@ -146,8 +146,8 @@ def _header_above(
         return next(iter(full), len(rows))
     *others, last = named
     if others[-1:] == [last - 1]:
-        is_known = knows(rows[last], known_names)
-        if not is_known and (_has_units(rows[last]) or knows(rows[last - 1], known_names)):
+        under_names = len(others) == 1 and knows(rows[last - 1], known_names)
+        if not knows(rows[last], known_names) and (under_names or _has_units(rows[last])):
             return last - 1
     return last
 

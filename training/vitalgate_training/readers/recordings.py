@@ -70,7 +70,9 @@ def read_recordings(
             lacking[entry.name] = error
         except UserError as error:
             if is_folder and not is_listed and str(entry.path) in str(error):
-                raise UserError(f"{error}. If it is no recording, see --labels and --files") from None
+                raise UserError(
+                    f"{error}. If it is no recording, see --labels and --files"
+                ) from None
             raise
     if len(lacking) == len(entries):
         raise UserError(f"{lacking[entries[0].name]}; see --channels and --rename")

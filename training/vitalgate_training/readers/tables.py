@@ -138,7 +138,9 @@ def relabel(labels: Texts, options: DataOptions) -> Texts:
             return exact.get(name, name)
         if text_key(name) in by_key or (number := parse_number(name, ".")) is None:
             return by_key.get(text_key(name), name)
-        within = (new for s, new in spans if float(s[1] or "-inf") <= number <= float(s[2] or "inf"))
+        within = (
+            new for s, new in spans if float(s[1] or "-inf") <= number <= float(s[2] or "inf")
+        )
         return next(within, name)
 
     return labels.mapped(renamed)
