@@ -79,3 +79,30 @@ def test_inspect_data(write, recording_csv, card_for, model_file, capsys):
     model = model_file(card_for([Input("a")], Window(10, 10, 10)))
     assert main(["inspect", str(model.rename(model.with_suffix(".bin")))]) == 0
     assert "windows of 10 samples" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("burst", "window"), [(4, "1s"), (50, "1s"), (50, 25), (120, "1s")])
+def test_stamps_that_come_in_bursts(write, load, recording_csv, burst, window):
+    """Fifty rows to a burst is a clock of whole seconds."""
+    rows = np.arange(3000)
+    labels = np.where(rows < 1200, "well", "ill")
+    even = load(write(recording_csv(rows / 50, labels)), window=window)
+    found = load(write(recording_csv((rows // burst + 1) * burst / 50, labels)), window=window)
+    assert found.window == even.window
+    np.testing.assert_array_equal(found.x, even.x)
+    assert (found.labels != even.labels).sum() <= burst // 100 * 3
+
+
+def test_training_bridges_holes_as_a_gateway_would(write, load, recording_csv):
+    kept = np.arange(400) % 40 // 4 != 5
+    dataset = load(write(recording_csv(TIMES_S[kept], LABELS[kept])), window="4s")
+    assert np.isnan(dataset.x[:, 0]).ravel().tolist() == (~kept).tolist()
+    assert dataset.window.max_lost == 0
+
+
+def test_a_model_of_merged_channels_reads_the_devices_own_export(data, load, card_for):
+    merged = load(data / "recordings/e4-stress", window="60s", where="subject=S01,S03")
+    own = load_for_model(data / "downloads/e4/S01", card_for(merged.inputs, merged.window))
+    assert len(own.x) == 36
+    assert not np.isnan(own.x).any()
+    assert np.median(np.linalg.norm(own.x[:, 3:], axis=1)) == pytest.approx(1, abs=0.05)

@@ -51,6 +51,7 @@ def test_a_gap_gives_one_poor_signal(predict, write, card_for, recording_csv, tm
         ["two", "0.9", "well"],
     ]
     assert rows[2][:4] == ["poor_signal", "unknown", "", ""]
+    assert "gap" in rows[2][-1]
 
 
 def test_rows_as_windows_need_no_option(predict, write, card_for):

@@ -58,7 +58,9 @@ def _columns(model: Model, part: Dataset, rows: slice) -> dict[str, list[Any]]:
         columns["time"] = [round(time_s, 6) for time_s in part.time_s[rows].tolist()]
     if part.labels is not None:
         columns["truth"] = as_text(part.labels[rows])
-    columns["reason"] = as_text(np.array([reason or "" for reason in answers.reasons], object))
+    gaps = [None] * len(x) if part.reasons is None else part.reasons[rows].tolist()
+    reasons = [gap or own or "" for gap, own in zip(gaps, answers.reasons, strict=True)]
+    columns["reason"] = as_text(np.array(reasons, object))
     return columns
 
 

@@ -36,6 +36,8 @@ class Batch(NamedTuple):
     start_s: Array
     end_s: Array
     labels: Array | None
+    reasons: Array
+    """Why each gap is one; None for a window."""
 
 
 def cut_batches(
@@ -50,7 +52,8 @@ def cut_batches(
         start_s, end_s = np.array([cut[:2] for cut in batch]).T
         x = np.stack([gap if cut.x is None else cut.x for cut in batch])
         labels = np.where(is_gap, "", label(start_s, end_s)) if label else None
-        yield Batch(recording.name, recording.subject, x, is_gap, start_s, end_s, labels)
+        reasons = np.array([cut.reason for cut in batch], object)
+        yield Batch(recording.name, recording.subject, x, is_gap, start_s, end_s, labels, reasons)
 
 
 def _cuts(
@@ -59,12 +62,8 @@ def _cuts(
     signals, has_window = _signals(recording, inputs), False
     for cut in cut_recording(window, inputs, signals):
         has_window |= cut.end_s > cut.start_s
-        if cut.x is None and cut.end_s > cut.start_s:
-            tally(
-                recording.name, f"{{count}} windows are sampled far below {window.rate_hz:g} Hz", 1
-            )
-        elif cut.x is None:
-            tally(recording.name, "{count} gaps restart the window", 1)
+        if cut.x is None:
+            tally(recording.name, f"no window in {{count}} places: {cut.reason}", 1)
         yield cut
     if not has_window and pad and (cut_short := _padded(window, inputs, signals)):
         tally(recording.name, "shorter than the window, which is padded as missing")
@@ -157,7 +156,9 @@ class _Majority:
         self._counts = [np.append(0, np.cumsum(lengths * (episodes == name))) for name in names]
 
     def __call__(self, start_s: Array, end_s: Array) -> Array:
-        span = [np.searchsorted(self._times_s, start_s), self._times_s.searchsorted(end_s, "right")]
+        first = np.searchsorted(self._times_s, start_s).clip(max=len(self._times_s) - 1)
+        # A short window may lie between two bursts of stamps, and belongs to the later one.
+        span = [first, np.maximum(self._times_s.searchsorted(end_s, "right"), first + 1)]
         so_far = np.array([np.interp(span, self._edges, counts) for counts in self._counts])
         labels: Array = self._names[(so_far[:, 1] - so_far[:, 0]).argmax(0)]
         return labels

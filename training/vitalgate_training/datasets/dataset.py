@@ -29,3 +29,5 @@ class Dataset:
     """For windows: the time of the first sample, on the recording's clock."""
     time_s: Array | None = None
     """For windows: the time of the last sample."""
+    reasons: Array | None = None
+    """For windows with their gaps: why each gap is one, and None for the others."""

@@ -1,5 +1,6 @@
 """Work out a model's `Window` and `Input`s from the options and from how a recording is timed."""
 
+import math
 import re
 
 import numpy as np
@@ -8,7 +9,8 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import MAX_INPUT_VALUES, Input, Window
 from vitalgate_edge.signal.clock import JITTER_S
-from vitalgate_training.readers.clock import split_unit, usual_steps
+from vitalgate_edge.signal.rates import measure_rate_hz
+from vitalgate_training.readers.clock import split_unit
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions
 from vitalgate_training.readers.recording import ChannelGroup, Recording
 
@@ -17,6 +19,9 @@ _INTERVAL_NAME = re.compile(r"(?:.* )?(?:rri?|ibi|nni?|ppi?|interval|stride)s?(?
 # Stamps jitter, and come in batches, but over this many samples an even signal keeps time.
 _SPAN = 32
 _EVEN_WITHIN = 0.2
+_FASTEST_EVENTS_HZ = 10
+# A rate is rounded within its error, which is at least what clocks drift, and counts up to this.
+_STANDARD_ERRORS, _CRYSTAL_ERROR, _MOST_ROUNDING = 4, 1e-4, 0.004
 
 
 def plan_windows(recording: Recording, options: DataOptions) -> tuple[Window, tuple[Input, ...]]:
@@ -70,14 +75,14 @@ def check_window(window: Window, options: DataOptions) -> None:
 
 
 def mean_rate_hz(group: ChannelGroup) -> float:
-    """The stated rate; else the mean between gaps, with only the digits that the stamps support."""
+    """The stated rate; else the measured one, with only the digits that the stamps support."""
     if group.rate_hz:
         return group.rate_hz
-    usual_s, whole = usual_steps(group.times_s)
-    lasts_s = np.diff(group.times_s)[whole].sum()
-    rate_hz = float(whole.sum() / lasts_s)
-    # Each unbroken stretch is timed by two stamps, each of which may be half a step out.
-    error = min((1 + np.count_nonzero(~whole)) * usual_s / lasts_s, 0.002)
+    rate_hz, error = measure_rate_hz(group.times_s)
+    if not math.isfinite(rate_hz):
+        # Too few bursts to measure, which leaves the plain mean.
+        rate_hz = (len(group.times_s) - 1) / float(np.ptp(group.times_s))
+    error = min(max(_STANDARD_ERRORS * error, _CRYSTAL_ERROR), _MOST_ROUNDING)
     rounded = (float(f"{rate_hz:.{digits}g}") for digits in range(1, 18))
     return next(plain for plain in rounded if abs(plain / rate_hz - 1) <= error)
 
@@ -107,7 +112,7 @@ def _is_even(group: ChannelGroup) -> bool:
     times_s = group.times_s
     span = min(_SPAN, max(1, len(times_s) // 4))
     steps_s = np.diff(times_s)
-    if _spread(steps_s) < 0.02:
+    if _spread(steps_s) < 0.02 or measure_rate_hz(times_s)[0] > _FASTEST_EVENTS_HZ:
         return True
     # Beats and strides wander from one to the next by more than any logger's stamps do.
     is_slow = np.median(steps_s) > 4 * JITTER_S

@@ -139,7 +139,9 @@ def stream_for_model(path: Path, card: Card, options: DataOptions) -> Iterator[D
         return
     batch = None
     for batch in found:
-        yield _as_dataset(batch.x, [batch], card.window, card.inputs)
+        yield replace(
+            _as_dataset(batch.x, [batch], card.window, card.inputs), reasons=batch.reasons
+        )
     if batch is None:
         raise _too_short(str(path), card.window)
 
@@ -222,7 +224,7 @@ def _collect(
     batches: Iterable[Batch], window: Window, inputs: tuple[Input, ...], path: str
 ) -> Dataset:
     """Every window, without the gaps. A bytearray grows in place, so they are never held twice."""
-    samples, parts = bytearray(), []
+    samples, parts, reason = bytearray(), [], None
     for batch in batches:
         whole = ~batch.is_gap
         samples += batch.x[whole].tobytes()
@@ -231,19 +233,26 @@ def _collect(
                 f"the windows of {path} take more than {MAX_WINDOW_BYTES >> 30} GB; "
                 "lengthen --hop, lower --rate, or pick --channels"
             )
-        labels = None if batch.labels is None else batch.labels[whole]
-        times_s = batch.start_s[whole], batch.end_s[whole]
-        parts.append(Batch(batch.recording, batch.subject, np.empty(0), whole, *times_s, labels))
+        reason = next(filter(None, batch.reasons), reason)
+        parts.append(
+            batch._replace(
+                x=np.empty(0),
+                start_s=batch.start_s[whole],
+                end_s=batch.end_s[whole],
+                labels=None if batch.labels is None else batch.labels[whole],
+            )
+        )
     if not samples:
-        raise _too_short(path, window)
+        raise _too_short(path, window, reason)
     x = np.frombuffer(samples, np.float32).reshape(-1, len(inputs), window.samples)
     return _as_dataset(x, parts, window, inputs)
 
 
-def _too_short(path: str, window: Window) -> UserError:
+def _too_short(path: str, window: Window, reason: str | None = None) -> UserError:
+    why = f" ({reason})" if reason else ""
     return UserError(
         f"{path} has no unbroken stretch of {window.samples} samples at {window.rate_hz:g} Hz, "
-        "which one window needs; check its length, and --clock-unit or --rate"
+        f"which one window needs{why}; check its length, and --clock-unit or --rate"
     )
 
 
