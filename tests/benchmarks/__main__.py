@@ -5,7 +5,7 @@ import sys
 
 NAMES = [
     *("race", "gateway", "payloads", "commands", "reading", "fleet", "dashboards"),
-    *("tables", "recordings", "familiarity", "papers"),
+    *("tables", "recordings", "familiarity", "radio", "papers"),
 ]
 
 for name in sys.argv[1:] or NAMES:

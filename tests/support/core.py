@@ -12,6 +12,7 @@ from tests.support.models import RATE_HZ
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Now, Rejection
 from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.core.no_model import NoModel
 from vitalgate_edge.messages import Incoming, Result, addressed
 from vitalgate_edge.model import Model
 
@@ -35,7 +36,9 @@ def published(events):
 
 class Core:
     def __init__(self, model, stream='topic = "in/{device}"', tables=""):
-        self.gateway = Gateway(config_of(stream, tables), {"s": loaded(model)})
+        config = config_of(stream, tables)
+        running = loaded(model) if model else NoModel("s", config.streams["s"])
+        self.gateway = Gateway(config, {"s": running})
         self.output = self.gateway.output
         self.now = Now(1000.0, T0)
         self.events = []

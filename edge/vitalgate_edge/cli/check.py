@@ -46,7 +46,8 @@ def _findings(config_path: Path, offline: bool) -> Iterator[Finding]:
     yield tried(f"config {config_path}")
     for name, stream in gateway.streams.items():
         card = stream.model.card
-        yield tried(f"{name}: model {stream.model.digest} takes {describe_window(card)}")
+        takes = f"model {stream.model.digest} takes {describe_window(card)}"
+        yield tried(f"{name}: {takes if card.classes else 'records, with no model'}")
     yield from (Finding("FAIL", text) for text in problems.texts)
     yield from (Finding("note", text) for text in cannot_alarm(gateway))
     yield _check_folder("store state in", config.gateway.state_dir)

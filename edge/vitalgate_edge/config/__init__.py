@@ -10,9 +10,11 @@ from msgspec import Meta, field
 from vitalgate_edge.config.addons import HomeAssistantConfig, UpdatesConfig, WebConfig
 from vitalgate_edge.config.mapping import Mapping, Section
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model.card import Positive
-from vitalgate_edge.model.episodes import Count, EpisodeRule
+from vitalgate_edge.model.card import Count, EpisodeRule, Positive
 from vitalgate_edge.topics import check_level
+
+# What a stream that only records has for a file.
+NO_MODEL = Path("(no model)")
 
 
 class GatewayConfig(Section, frozen=True):
@@ -47,15 +49,19 @@ class Limits(Section, frozen=True):
 class StreamConfig(Mapping, frozen=True, kw_only=True):
     """A model and where its input comes from. The mapping keys are defaults for its `sources`."""
 
-    model: Path
+    model: Path = NO_MODEL
     sources: tuple[Mapping, ...] = ()
     alarm: tuple[str, ...] | None = None
-    episode: EpisodeRule = field(default_factory=EpisodeRule)
+    episode: EpisodeRule | None = None
     max_jitter_s: Positive | None = None
     silence_s: Positive | None = None
     forget_after_s: Positive = 7 * 86_400
     allow_new_classes: bool = False
     record: bool = False
+
+    def __post_init__(self) -> None:
+        if self.model == NO_MODEL and not self.record:
+            raise UserError("`model` is missing; only a stream with `record = true` needs none")
 
 
 class Config(Section, frozen=True):

@@ -52,8 +52,8 @@ class Diagnoser:
         self, gateway: str, stream: str, config: StreamConfig, model: Model, output: Output
     ) -> None:
         self._gateway, self._stream, self._model, self._output = gateway, stream, model, output
-        self._rule = config.episode
-        self.cadence = Cadence.of(model.card.window, config.episode, config.silence_s)
+        self._rule = config.episode or model.card.episode
+        self.cadence = Cadence.of(model.card.window, self._rule, config.silence_s)
         classes, detect = model.card.classes, model.card.decision.detect
         alarming = config.alarm if config.alarm is not None else (detect,) if detect else ()
         if unknown := set(alarming).difference(classes):
@@ -93,17 +93,20 @@ class Diagnoser:
                     near_s = 1.5 * case.covers_s or _SPAN_STEPS * episode.step_s
                     wearer.diagnosed.add(case.time_s, near_s)
             wearer.diagnoses += 1
-            output.events.append(diagnosis := self._diagnosis(case, answer, episode))
-            output.answered += answer[1] >= 0
-            if output.with_samples and type(case.x) is bytes:
-                output.events.append(Samples(diagnosis, case.x))
+            diagnosis = self._diagnosis(case, answer, episode)
+            if self._class_keys:  # without a model there is only a state
+                output.events.append(diagnosis)
+                output.diagnoses += 1
+                output.answered += answer[1] >= 0
+                output.silences += answer[0] is Status.NO_DATA
+                if output.with_samples and type(case.x) is bytes:
+                    output.events.append(Samples(diagnosis, case.x))
             if episode and event:
                 self._announce(wearer, episode, event, diagnosis, since_s or episode.streak_from_s)
             if not (case.is_repeat or case.is_late):
                 before, wearer.latest = wearer.latest, diagnosis
                 if event or not before or _shown(before) != _shown(diagnosis):
                     output.events.append(StateChanged(self._stream, wearer.name))
-        output.diagnoses += len(cases)
 
     def show_no_data(self, wearer: Wearer, time_s: float, reason: str) -> None:
         """Set the state of a wearer of whom nothing current is known, with no diagnosis."""

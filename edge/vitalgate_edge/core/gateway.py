@@ -84,7 +84,12 @@ class Gateway:
         for name, stream in self.streams.items():
             before = old.streams.get(name, stream).model.card.classes
             after = stream.model.card.classes
-            if after != before and not (forced or stream.config.allow_new_classes):
+            if (
+                before
+                and after
+                and after != before
+                and not (forced or stream.config.allow_new_classes)
+            ):
                 raise UserError(
                     f"the new model of `{name}` has the classes {', '.join(after)}, not "
                     f"{', '.join(before)}; set allow_new_classes in the stream to accept that"
@@ -161,8 +166,10 @@ class Gateway:
                     routes.append(_Route(stream, source, name, parts.get("channel")))
         if len(self._routes) >= _MAX_REMEMBERED_ROUTES:
             self._routes.clear()
-        self._routes[message.topic] = routes
-        self.output.unrouted += not routes
+        if routes:
+            self._routes[message.topic] = routes
+        else:
+            self.output.unrouted += 1
         return routes
 
     def _admit(self, stream: Stream, name: str, now: Now) -> Wearer:

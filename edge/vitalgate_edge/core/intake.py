@@ -120,6 +120,7 @@ class Intake:
         for feed in (wearer.windows, past and past.windows):
             if feed:
                 self._cut(wearer, feed, now)
+                self.record_new(wearer, feed, now)
         quiet_s = now.steady_s + wearer.clock_offset_s - past.heard_s if past else 0
         if quiet_s > self._diagnoser.cadence.silence_s:
             self.close_past(wearer, now)

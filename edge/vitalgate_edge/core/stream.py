@@ -143,7 +143,6 @@ class Stream:
         for wearer in list(self._waiting):
             is_waiting = bool(wearer.boot_clocks) and self._release_backlog(wearer, now)
             is_waiting |= self.intake.settle(wearer, now)
-            self.intake.record_new(wearer, wearer.windows, now)
             if not is_waiting:
                 del self._waiting[wearer]
 
@@ -161,7 +160,6 @@ class Stream:
             else:
                 x = NoInput(Status.NO_DATA, self._why_no_data(wearer, now))
                 self.intake.diagnose(wearer, whole_ms(wearer.last_s + self.silence_s), x, now)
-                self._output.silences += 1
                 wearer.silent = True
 
     def shed(self, wearer: Wearer, reason: str, now: Now) -> None:

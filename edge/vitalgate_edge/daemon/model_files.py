@@ -8,8 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from vitalgate_edge.config import Config
+from vitalgate_edge.config import NO_MODEL, Config
 from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.core.no_model import NoModel
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_edge.problems import Problems
@@ -53,7 +54,7 @@ def cannot_alarm(gateway: Gateway) -> list[str]:
         f"`{name}` can never raise an alarm: set `alarm` in [streams.{name}], "
         "or train its model with --detect"
         for name, stream in gateway.streams.items()
-        if not stream.alarm_classes and stream.config.alarm is None
+        if stream.model.card.classes and not stream.alarm_classes and stream.config.alarm is None
     ]
 
 
@@ -89,7 +90,8 @@ class _Chooser:
         one before."""
 
     def choose(self, stream: str) -> Model:
-        path = self._config.streams[stream].model
+        if (path := self._config.streams[stream].model) == NO_MODEL:
+            return NoModel(stream, self._config.streams[stream])
         try:
             self._check(stream, model := self._load(path))
         except UserError as error:

@@ -19,6 +19,7 @@ MAX_LOST = 0.25
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Sentence = Annotated[str, Meta(min_length=1, max_length=200)]
 Positive = Annotated[float, Meta(ge=1e-9, le=1e9)]
+Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 SignalKind = Literal["ecg", "ppg"]
 
@@ -77,6 +78,17 @@ class Decision(Struct, frozen=True):
     A window's `max_lost`, where it has one, takes its place."""
 
 
+class EpisodeRule(Struct, frozen=True, forbid_unknown_fields=True):
+    """It takes more evidence to end an episode than to start one, so an alarm does not flicker."""
+
+    start_after: Count = 2
+    """Alarming answers in a row."""
+    end_after: Count = 3
+    """Other answers in a row."""
+    within_s: Positive | None = None
+    """Answers further apart than this are not in a row. By default it follows the stream."""
+
+
 class Check(Struct, frozen=True, omit_defaults=True):
     """What to say when one of some neighbouring columns of the output `departures` passes ±1."""
 
@@ -112,6 +124,8 @@ class Card(Struct, frozen=True, kw_only=True):
     classes: Annotated[tuple[Name, ...], Meta(min_length=2, max_length=1000)]
     window: Window | None = None
     decision: Decision
+    episode: EpisodeRule = EpisodeRule()
+    """When labels raise an alarm, unless the stream says otherwise."""
     checks: tuple[Check, ...] = ()
     method: str
     settings: dict[str, Any] = {}

@@ -16,10 +16,11 @@ class Status(StrEnum):
     UNFAMILIAR = "unfamiliar"
     POOR_SIGNAL = "poor_signal"
     NO_DATA = "no_data"
+    RECORDING = "recording"
 
 
 STATUSES = tuple(Status)
-_OK, _UNCERTAIN, _UNFAMILIAR, _POOR_SIGNAL, _ = range(len(STATUSES))
+_OK, _UNCERTAIN, _UNFAMILIAR, _POOR_SIGNAL, *_ = range(len(STATUSES))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,15 +1,10 @@
 """Smooth a wearer's labels into episodes, so that one odd window raises no alarm."""
 
 import math
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
-from msgspec import Meta, Struct
-
-from vitalgate_edge.model.card import Positive, Window
-
-Count = Annotated[int, Meta(ge=1)]
+from vitalgate_edge.model.card import EpisodeRule, Window
 
 SIGNAL_SILENCE_S = 10.0
 RECORD_SILENCE_S = 300.0
@@ -17,17 +12,6 @@ RECORD_SILENCE_S = 300.0
 ABANDON_AFTER_S = 12 * 3600.0
 # Answers are near in time within this many of their usual steps.
 _NEAR_STEPS = 3
-
-
-class EpisodeRule(Struct, frozen=True, forbid_unknown_fields=True):
-    """It takes more evidence to end an episode than to start one, so an alarm does not flicker."""
-
-    start_after: Count = 2
-    """Alarming answers in a row."""
-    end_after: Count = 3
-    """Other answers in a row."""
-    within_s: Positive | None = None
-    """Answers further apart than this are not in a row. By default it follows the stream."""
 
 
 class Cadence(NamedTuple):
@@ -112,13 +96,19 @@ class Episode:
         self.since_s, self.streak = None, 0
 
 
-def alarms_of(
-    rule: EpisodeRule, window: Window, alarming: Iterable[bool | None], times_s: Iterable[float]
-) -> Iterator[bool]:
-    """For each window of one recording, whether a gateway would have the alarm on."""
-    episode, cadence = Episode(), Cadence.of(window, rule)
-    for answer, time_s in zip(alarming, times_s, strict=True):
-        if not episode.outlasts(cadence, time_s - episode.last_s):
+class Alarm:
+    """Whether a gateway would have the alarm on, window by window through recordings."""
+
+    def __init__(self, rule: EpisodeRule, window: Window) -> None:
+        self._rule, self._cadence = rule, Cadence.of(window, rule)
+        self._recording: object = None
+        self._episode = Episode()
+
+    def after(self, recording: object, alarming: bool | None, time_s: float) -> bool:
+        if recording != self._recording:
+            self._recording, self._episode = recording, Episode()
+        episode = self._episode
+        if not episode.outlasts(self._cadence, time_s - episode.last_s):
             episode.abandon()
-        episode.observe(rule, cadence, answer, time_s)
-        yield episode.since_s is not None
+        episode.observe(self._rule, self._cadence, alarming, time_s)
+        return episode.since_s is not None

@@ -241,3 +241,7 @@ def test_other_classes_are_refused_unless_the_stream_allows_them():
         Core(RECORDS).swap(other)
     core = Core(RECORDS).swap(other, 'topic = "in/{device}"\nallow_new_classes = true')
     assert core.send(records(1)[0]).said()[0]["label"] == "cold"
+
+
+def test_every_message_that_no_stream_takes_is_counted():
+    assert Core(RECORDS).send_all(records(1, 1, 1), topic="out/p1").output.unrouted == 3

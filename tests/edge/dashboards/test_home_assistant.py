@@ -51,7 +51,7 @@ def test_no_name_reaches_a_template():
 )
 def test_every_class_is_a_state_of_its_own(classes, shown):
     options = described(classes=classes)["components"]["diagnosis"]["options"]
-    assert options == [*shown, "unfamiliar", "poor_signal", "no_data", "outdated"]
+    assert options == [*shown, "unfamiliar", "poor_signal", "no_data", "recording", "outdated"]
 
 
 def test_heart_figures_are_shown_only_while_they_are_current():

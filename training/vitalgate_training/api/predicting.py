@@ -12,6 +12,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import NO_LABEL
 from vitalgate_edge.model.decision import STATUSES
+from vitalgate_edge.model.episodes import Alarm
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.loading import DataOptions, stream_for_model
 
@@ -22,8 +23,10 @@ _FORMULA = re.compile(r"(?![+-]+$|[+-]\d+(?:\.\d+)?$)(?:\s*[=+\-@]|[\t\r])")
 
 def write_predictions(model: Model, path: Path, options: DataOptions, output: TextIO) -> None:
     """A folder is read and answered a recording at a time."""
+    card = model.card
+    alarm = Alarm(card.episode, card.window) if card.window else None
     blocks = (
-        _columns(model, part, slice(start, start + _ROWS_PER_WRITE))
+        _columns(model, part, slice(start, start + _ROWS_PER_WRITE), alarm)
         for part in stream_for_model(path, model.card, options)
         for start in range(0, len(part.x), _ROWS_PER_WRITE)
     )
@@ -40,7 +43,7 @@ def write_predictions(model: Model, path: Path, options: DataOptions, output: Te
         writer.writerows(zip(*(block.get(name, blank) for name in header), strict=True))
 
 
-def _columns(model: Model, part: Dataset, rows: slice) -> dict[str, list[Any]]:
+def _columns(model: Model, part: Dataset, rows: slice, alarm: Alarm | None) -> dict[str, list[Any]]:
     x, classes = part.x[rows], model.card.classes
     answers = model.diagnose(x)
     unanswered: Array = np.asarray(~np.isfinite(answers.probabilities).all(1))
@@ -61,6 +64,11 @@ def _columns(model: Model, part: Dataset, rows: slice) -> dict[str, list[Any]]:
     gaps = [None] * len(x) if part.reasons is None else part.reasons[rows].tolist()
     reasons = [gap or own or "" for gap, own in zip(gaps, answers.reasons, strict=True)]
     columns["reason"] = as_text(np.array(reasons, object))
+    if alarm:
+        # Label -1, for no answer, takes the last entry.
+        alarming = np.array([*(name == model.card.decision.detect for name in classes), None])
+        answered = columns["recording"], alarming[answers.label_index], columns["time"]
+        columns["alarm"] = list(map(int, map(alarm.after, *answered)))
     return columns
 
 

@@ -1,11 +1,13 @@
 """Play the answers to a stream through the gateway's episode rule, and score its alarms."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.model.episodes import EpisodeRule, alarms_of
+from vitalgate_edge.model.card import EpisodeRule
+from vitalgate_edge.model.episodes import Alarm
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.evaluation.outcomes import Outcomes
 
@@ -30,7 +32,8 @@ def score_alarms(dataset: Dataset, outcomes: Outcomes, positive: int | None) -> 
     n_episodes, n_false, delays_s = 0, 0, []
     for rows in streams:
         ill, answers = outcomes.truth[rows] == positive, alarming[rows].tolist()
-        alarm = np.array([*alarms_of(EpisodeRule(), window, answers, time_s[rows].tolist())])
+        follow = partial(Alarm(EpisodeRule(), window).after, None)
+        alarm = np.array([*map(follow, answers, time_s[rows].tolist())])
         n_false += sum(not ill[run].any() for run in _runs(alarm))
         for run in _runs(ill):
             n_episodes += 1

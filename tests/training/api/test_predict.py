@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from vitalgate_edge.cli.main import main
 from vitalgate_edge.model.card import Input, Window
@@ -43,8 +44,8 @@ def test_a_gap_gives_one_poor_signal(predict, write, card_for, recording_csv, tm
     write(recording_csv(times_s), "folder/one.csv")
     write(recording_csv(times_s[:10], ["well"] * 10), "folder/two.csv")
     rows = predict(card_for([Input("a")], Window(10, 10, 10)), tmp_path / "folder")
-    assert rows[0][:-1] == ["status", "label", "p_ill", "p_well", "recording", "time", "truth"]
-    assert [row[-4:-1] for row in rows[1:]] == [
+    assert rows[0][:-2] == ["status", "label", "p_ill", "p_well", "recording", "time", "truth"]
+    assert [row[-5:-2] for row in rows[1:]] == [
         ["one", "0.9", ""],
         ["one", "10.0", ""],
         ["one", "10.9", ""],
@@ -54,10 +55,20 @@ def test_a_gap_gives_one_poor_signal(predict, write, card_for, recording_csv, tm
     assert "gap" in rows[2][-1]
 
 
+def test_the_alarm_is_the_gateways_and_starts_anew_in_each_recording(predict, write, card_for):
+    levels = np.repeat([-1, 1, 1, -1, -1, -1, 1, 1], 10) + np.tile([0, 0.1], 40)
+    for name, values in (("one", levels), ("two", levels[-10:])):
+        lines = (f"{index / 10},{value}" for index, value in enumerate(values))
+        path = write("\n".join(["time,a", *lines]), f"folder/{name}.csv")
+    card = card_for([Input("a")], Window(10, 10, 10))
+    card = replace(card, decision=replace(card.decision, detect="ill"))
+    assert "".join(row[-1] for row in predict(card, path.parent)) == "alarm" + "00111001" + "0"
+
+
 def test_rows_as_windows_need_no_option(predict, write, card_for):
     card = card_for([Input("signal")], Window(3, 3, 2))
     rows = predict(card, write("t0,t1,t2,label\n1,2,3,ill\n-1,-2,-3,well\n"))
-    assert [(row[1], row[-4]) for row in rows[1:]] == [("ill", "row-1"), ("well", "row-2")]
+    assert [(row[1], row[-5]) for row in rows[1:]] == [("ill", "row-1"), ("well", "row-2")]
 
 
 def test_predict_imports_no_slow_library(write, card_for, model_file):
