@@ -1,6 +1,7 @@
 """A fitted scikit-learn classifier or pipeline, on an array or on a frame with text columns."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input
-from vitalgate_edge.model.categories import Categories
+from vitalgate_edge.model.categories import Categories, fold_text
 from vitalgate_export.adapters.boosters import library_of, native_categories
 from vitalgate_export.convert import convert
 from vitalgate_export.converters.categories import as_numbers
@@ -75,8 +76,13 @@ class ScikitAdapter:
 
     def _categories(self, column: Input) -> Array:
         """As the model spells them; and last, where the index -1 finds it, a missing one."""
-        known = sorted(self._known_texts)
+        native = {fold_text(name.replace("_", " ")): v for name, v in self._native.items()}
+        own = native.get(fold_text(column.name.replace("_", " ")), self._known_texts)
+        known = sorted(text for text in own if isinstance(text, str))
         texts, booleans = Categories(known), Categories(["false", "true"])
+        if all(texts.code(text) < 0 for text in column.categories or ()):
+            with suppress(ValueError):  # a file's categories are texts, though they were numbers
+                return np.array([*map(float, column.categories or ()), np.nan], object)
 
         def as_known(text: str) -> str | bool:
             if (code := texts.code(text)) >= 0:

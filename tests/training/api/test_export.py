@@ -82,10 +82,21 @@ def test_categories_follow_the_models_own_spelling(clinic, out):
     np.testing.assert_allclose(found, pipeline.predict_proba(padded), atol=1e-6)
 
 
-def test_categories_that_are_digits_stay_text_in_a_csv(clinic, out, tmp_path):
-    frame = clinic().replace({"ward": {"east": "1", "north": "2", "west": "3"}})
+@pytest.mark.parametrize("wards", [["1", "2", "3"], ["AA", "aa", "Aa"], ["east", "west", "East"]])
+def test_a_csv_keeps_the_categories_that_the_model_tells_apart(wards, clinic, out, tmp_path):
+    frame = clinic().assign(ward=np.repeat(wards, [50, 49, 1]))
     frame.to_csv(table := tmp_path / "clinic.csv", index=False)
     export(pipeline := usual_pipeline(LogisticRegression()).fit(frame, frame.label), table, out)
+    found = answers(out, frame).probabilities
+    np.testing.assert_allclose(found, pipeline.predict_proba(frame), atol=1e-6)
+
+
+def test_categories_that_the_model_knows_as_numbers_stay_numbers(clinic, out):
+    frame = clinic().assign(ward=pd.Categorical(np.repeat([5, 10, 20], [50, 30, 20])))
+    encode = ColumnTransformer([("t", OneHotEncoder(handle_unknown="ignore"), ["ward"])])
+    export(
+        pipeline := make_pipeline(encode, LogisticRegression()).fit(frame, frame.label), frame, out
+    )
     found = answers(out, frame).probabilities
     np.testing.assert_allclose(found, pipeline.predict_proba(frame), atol=1e-6)
 

@@ -57,7 +57,8 @@ def _from_table(
         raise UserError(f"{names.lacks(absent)}, which the model needs")
     columns = [i for i in found if i is not None] if wanted else roles.features()
     texts = texts | set(names.select(options.categorical, "--categorical"))
-    values = [table.categories(i) if i in texts else table.values(i) for i in columns]
+    # The model has already settled which spellings are one category.
+    values = [table.texts(i, "apart") if i in texts else table.values(i) for i in columns]
     inputs = tuple(
         Input(names[i], table.units.get(i), each.names if isinstance(each, Texts) else None)
         for i, each in zip(columns, values, strict=True)
