@@ -40,7 +40,15 @@ class Host(Protocol):
     def config(self) -> Config: ...
     @property
     def streams(self) -> Mapping[str, StreamView]: ...
+    @property
+    def broker_quiet_s(self) -> float:
+        """How long the broker, which is pinged, has said nothing."""
+
     def health(self) -> Health: ...
+    def addon(self, table: str) -> "Addon | None": ...
+    def publish(self, topic: str, body: bytes) -> None:
+        """Like a diagnosis, it is kept until the broker has it."""
+
     def notify(self, notice: Notice) -> None: ...
     def resubscribe(self, topics: Iterable[str]) -> None:
         """The add-on's `subscriptions` have changed: ask for `topics`, and end those now gone."""
@@ -63,6 +71,13 @@ class Addon:
     def reconfigure(self, settings: Any) -> bool:
         """Take new settings, or raise and keep the old. `False` asks to be closed and made anew."""
         return False
+
+    def unsaved(self) -> bytes:
+        """What a kill must not lose of the events so far. The journal keeps it."""
+        return b""
+
+    def on_resume(self, unsaved: bytes, events: Sequence[Event]) -> None:
+        """The daemon has started. We may have had some of the events since `unsaved` already."""
 
     def on_connect(self) -> None:
         """We are subscribed, and about to send each wearer's state."""

@@ -90,6 +90,23 @@ class EpisodeEvent(Struct):
     """Counts this topic's messages, as in a diagnosis."""
 
 
+class Review(Struct):
+    """What someone said of an episode on the page, or a stretch of signal that they marked."""
+
+    id: str
+    """That of the episode's start, or of the mark."""
+    gateway: str
+    stream: str
+    device: str
+    time: float
+    since: float
+    duration_s: float
+    verdict: Literal["acknowledged", "true", "false", "marked", "withdrawn"]
+    label: str | None
+    """What it truly was."""
+    note: str
+
+
 class Rejected(Struct):
     """Why input was refused or shed, and how often since this was last said."""
 

@@ -35,6 +35,23 @@ def add_parsers(subparsers: Subparsers) -> None:
     discharge.add_argument("device", metavar="DEVICE", help="the `device` in its diagnoses")
     discharge.set_defaults(run=_discharge)
 
+    history = subparsers.add_parser("history", help="print the stored episodes, as CSV")
+    dataset = subparsers.add_parser("dataset", help="write the stored signal as data to train on")
+    for parser in (history, dataset):
+        parser.add_argument("config", type=Path, metavar="CONFIG")
+        parser.add_argument("--device", metavar="ID", help="only this wearer's")
+        parser.add_argument("--stream", help="only this stream's")
+    history.add_argument("--stay", type=int, metavar="N", help="with --device: an earlier stay")
+    history.add_argument("--json", action="store_true", help="print a list of objects")
+    history.set_defaults(run=_history)
+    dataset.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
+    dataset.set_defaults(run=_dataset)
+
+    erase = subparsers.add_parser("erase", help="discharge a wearer, and delete all its history")
+    erase.add_argument("config", type=Path, metavar="CONFIG")
+    erase.add_argument("device", metavar="DEVICE")
+    erase.set_defaults(run=_erase)
+
     inspect = subparsers.add_parser("inspect", help="show a model's card, or how data is read")
     inspect.add_argument("model", type=Path, metavar="MODEL.onnx|DATA")
     inspect.add_argument("--json", action="store_true", help="print all of it as JSON")
@@ -103,6 +120,24 @@ def _discharge(options: argparse.Namespace) -> None:
     from vitalgate_edge.cli.asking import discharge
 
     discharge(options.config, options.device)
+
+
+def _history(options: argparse.Namespace) -> None:
+    from vitalgate_edge.cli.history import print_history
+
+    print_history(options.config, options.device, options.stream, options.stay, options.json)
+
+
+def _dataset(options: argparse.Namespace) -> None:
+    from vitalgate_edge.cli.history import make_dataset
+
+    make_dataset(options.config, options.output, options.device, options.stream)
+
+
+def _erase(options: argparse.Namespace) -> None:
+    from vitalgate_edge.cli.history import erase
+
+    erase(options.config, options.device)
 
 
 def _inspect(options: argparse.Namespace) -> None:

@@ -7,7 +7,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
-from vitalgate_edge.config.addons import HomeAssistantConfig, UpdatesConfig, WebConfig
+from vitalgate_edge.config.addons import (
+    HistoryConfig,
+    HomeAssistantConfig,
+    UpdatesConfig,
+    WebConfig,
+)
 from vitalgate_edge.config.mapping import Mapping, Section
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Count, EpisodeRule, Positive
@@ -69,6 +74,7 @@ class Config(Section, frozen=True):
     broker: BrokerConfig
     streams: Annotated[dict[str, StreamConfig], Meta(min_length=1)]
     limits: Limits = field(default_factory=Limits)
+    history: HistoryConfig | None = None
     web: WebConfig | None = None
     home_assistant: HomeAssistantConfig | None = None
     updates: UpdatesConfig | None = None

@@ -23,6 +23,12 @@ class WebConfig(Section, frozen=True):
     allow_plaintext: bool = False
 
 
+class HistoryConfig(Section, frozen=True):
+    days: Annotated[float, Meta(gt=0, le=36_500)] = 30
+    clip_days: Annotated[float, Meta(gt=0, le=36_500)] = 10
+    max_mb: Annotated[float, Meta(ge=1, le=1e9)] = 2000
+
+
 class HomeAssistantConfig(Section, frozen=True):
     prefix: str = "homeassistant"
     refresh_s: Annotated[int, Meta(ge=1, le=3600)] = 10

@@ -3,11 +3,13 @@
 import importlib
 import time
 from collections.abc import Callable
+from operator import methodcaller
 from typing import Any
 
 from paho.mqtt.client import topic_matches_sub
 
 from vitalgate_edge.addon import Addon, Host
+from vitalgate_edge.core.events import Event
 from vitalgate_edge.errors import UserError, internal_error
 from vitalgate_edge.messages import Incoming
 from vitalgate_edge.storage.requests import Request
@@ -15,6 +17,7 @@ from vitalgate_edge.storage.requests import Request
 RETRY_S = 2.0
 # For each table of the config, the module and class of its add-on.
 _CLASSES = {
+    "history": ("vitalgate_edge.history.recorder", "History"),
     "web": ("vitalgate_edge.dashboards.web", "LivePage"),
     "home_assistant": ("vitalgate_edge.dashboards.home_assistant", "HomeAssistant"),
     "updates": ("vitalgate_edge.fleet.receiver", "Receiver"),
@@ -40,6 +43,19 @@ class Addons:
     def tell(self, news: Callable[[Addon], None]) -> None:
         for table in self._running:
             self._tell_one(table, news)
+
+    def find(self, table: str) -> Addon | None:
+        return self._running.get(table)
+
+    def unsaved(self) -> dict[str, bytes]:
+        tables = {addon: table for table, addon in self._running.items()}
+        found: dict[str, bytes] = {}
+        self.tell(lambda addon: found.update({tables[addon]: addon.unsaved()}))
+        return found
+
+    def resume(self, unsaved: dict[str, bytes], events: list[Event]) -> None:
+        for table in self._running:
+            self._tell_one(table, methodcaller("on_resume", unsaved.get(table, b""), events))
 
     def ask(self, request: Request) -> tuple[list[str], list[str]]:
         """What the add-ons say that they did, and the tables of those that could not."""

@@ -1,6 +1,6 @@
 """Drives the core, and records each step so that neither a crash nor a power cut undoes it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config
@@ -28,23 +28,33 @@ class Engine:
         self.roster = Roster(self.folders.state, problems)
         self._journal = Journal(self.folders.runtime, problems)
         self._repair_at_s = self._refresh_at_s = 0.0
-        self._recover()
+        self._addons_unsaved: Callable[[], dict[str, bytes]] = dict
+        self._recovered = self._recover()
+
+    def share_journal(
+        self, unsaved: Callable[[], dict[str, bytes]]
+    ) -> tuple[dict[str, bytes], list[Event]]:
+        """Keep what add-ons have not saved. Gives what was last kept, and the events since."""
+        self._addons_unsaved, recovered, self._recovered = unsaved, self._recovered, ({}, [])
+        return recovered
 
     def receive(self, messages: list[Incoming], now: Now) -> list[Event]:
         """Once this returns the messages may be acknowledged. It gives the events they caused."""
+        self._checkpoint_if_due()
         return self._record(self.gateway.receive(messages, now), now, messages)
 
     def tick(self, now: Now, listening: bool) -> list[Event]:
         """While we cannot hear the devices, their silence means nothing."""
-        events = self._record(self.gateway.tick(now) if listening else [], now, [], listening)
-        self.publisher.tend()
         if now.steady_s >= self._refresh_at_s:
             self._refresh(now)
-        if self.roster.is_changed and self.roster.may_save(now.steady_s):
-            self.roster.save(self.gateway, now)
         if self._journal.is_broken and now.steady_s >= self._repair_at_s:
             self._repair_at_s = now.steady_s + _REPAIR_EVERY_S
             self._checkpoint()
+        self._checkpoint_if_due()
+        events = self._record(self.gateway.tick(now) if listening else [], now, [], listening)
+        self.publisher.tend()
+        if self.roster.is_changed and self.roster.may_save(now.steady_s):
+            self.roster.save(self.gateway, now)
         return events
 
     def replace_gateway(
@@ -80,13 +90,16 @@ class Engine:
     ) -> list[Event]:
         self._post(events)
         self._journal.append(Step(now, messages, ticked, self.publisher.news()))
-        if self._journal.wants_checkpoint:
-            self._checkpoint()
         return events
 
     def _post(self, events: list[Event]) -> None:
         self.publisher.post([addressed(event) for event in events if isinstance(event, Result)])
         self.roster.is_changed |= not _CHANGE_ROSTER.isdisjoint(map(type, events))
+
+    def _checkpoint_if_due(self) -> None:
+        """Before a step, since by then the add-ons have had the events of all the others."""
+        if self._journal.wants_checkpoint:
+            self._checkpoint()
 
     def _refresh(self, now: Now) -> None:
         """Keep old messages out of the journal, and when each wearer was heard in the roster."""
@@ -98,10 +111,12 @@ class Engine:
     def _checkpoint(self) -> None:
         streams = stored_streams(self.gateway)
         self._journal.checkpoint(
-            Checkpoint(streams, self.publisher.snapshot(), self.gateway.listened_s)
+            Checkpoint(
+                streams, self.publisher.snapshot(), self.gateway.listened_s, self._addons_unsaved()
+            )
         )
 
-    def _recover(self) -> None:
+    def _recover(self) -> tuple[dict[str, bytes], list[Event]]:
         checkpoint, steps = self._journal.read()
         gateway = self.gateway
         if checkpoint:
@@ -109,7 +124,8 @@ class Engine:
             gateway.listened_s = checkpoint.listened_s
         else:
             self.roster.restore(gateway, read_clocks())
-        # The steps are taken again only for their effect on the wearers: their results are here.
+        # The steps are taken again for the wearers and the history. Their results are here.
+        gateway.output.with_samples = gateway.config.history is not None
         events = gateway.output.take_events()
         for step in steps:
             events += gateway.receive(step.messages, step.now)
@@ -117,4 +133,4 @@ class Engine:
         gateway.output.start_over([event for event in events if type(event) is Forgotten])
         self.roster.is_changed = bool(steps)
         self.publisher.resume([entry.outboxes for entry in (checkpoint, *steps) if entry])
-        self._checkpoint()
+        return checkpoint.addons if checkpoint else {}, events

@@ -40,6 +40,8 @@ class Requests:
         said = self._discharge(request) if is_new else []
         theirs, owing = self._addons.ask(request)
         said += theirs
+        if theirs:
+            self._engine.save()  # or the journal would bring back what they have erased
         if is_new:
             owed = [f"[{table}] has not done its part, and will when it can" for table in owing]
             # A full disk takes no answer, but still lets the request go.

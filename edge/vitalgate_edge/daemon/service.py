@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from vitalgate_edge.addon import StreamView
+from vitalgate_edge.addon import Addon, StreamView
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config, load_config
 from vitalgate_edge.core.gateway import Gateway
@@ -91,6 +91,7 @@ class Daemon:
         self._idle_tick_s = min(_IDLE_TICK_S, systemd.watchdog_period_s())
         self._connect_at_s = self._ticked_s = self._watch_at_s = self._watchdog_at_s = 0.0
         self._follow_addon_tables()
+        self._addons.resume(*self.engine.share_journal(self._addons.unsaved))
         self._requests = Requests(self.engine, self.reporter, self._addons, self.problems)
         self._requests.serve()  # before any input, which may be a device's next wearer's
 
@@ -105,6 +106,16 @@ class Daemon:
     @property
     def models(self) -> dict[str, Model]:
         return {name: stream.model for name, stream in self.streams.items()}
+
+    @property
+    def broker_quiet_s(self) -> float:
+        return self._loop.link.quiet_s if self._loop else 0.0
+
+    def addon(self, table: str) -> Addon | None:
+        return self._addons.find(table)
+
+    def publish(self, topic: str, body: bytes) -> None:
+        self.publisher.post([(topic.encode(), body)])
 
     def health(self) -> Health:
         return self.reporter.health()

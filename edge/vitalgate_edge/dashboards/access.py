@@ -1,9 +1,10 @@
-"""Who may read the live page."""
+"""Who may read and write the live page."""
 
 import hmac
 import os
 import ssl
 from base64 import b64decode
+from email.message import Message
 from urllib.parse import urlsplit
 
 from vitalgate_edge.config.addons import WebConfig
@@ -48,6 +49,18 @@ class Access:
             except ValueError:
                 return False
         return hmac.compare_digest(given, self._token)
+
+
+def is_from_our_page(headers: Message) -> bool:
+    """Browsers say where a request comes from, and no other site can make them say otherwise.
+
+    Nor can one send JSON here without first asking leave, which we never give.
+    """
+    if headers.get_content_type() != "application/json":
+        return False
+    if site := headers.get("Sec-Fetch-Site"):
+        return site == "same-origin"
+    return headers.get("Origin") in (None, *(f"{s}://{headers['Host']}" for s in ("http", "https")))
 
 
 def _token(settings: WebConfig) -> bytes | None:

@@ -7,14 +7,17 @@ from vitalgate_edge.model.decision import Status
 OUTDATED = "outdated"
 CURRENT_STATUSES = (*map(str, Status), OUTDATED)
 # Room for a device's clock to be a little behind ours.
-_CLOCK_SLACK_S = 30.0
+CLOCK_SLACK_S = 30.0
+
+
+def hop_s(stream: StreamView) -> float:
+    window = stream.model.card.window
+    return window.hop / window.rate_hz if window else 0
 
 
 def shelf_life_s(stream: StreamView) -> float:
     """By this age a diagnosis should have given way to the next, or to `no_data`."""
-    window = stream.model.card.window
-    hop_s = window.hop / window.rate_hz if window else 0
-    return max(stream.silence_s, 1.5 * hop_s) + _CLOCK_SLACK_S
+    return max(stream.silence_s, 1.5 * hop_s(stream)) + CLOCK_SLACK_S
 
 
 def age_s(time_s: float, heard_s: float, now: Now) -> float:

@@ -19,6 +19,7 @@ from vitalgate_edge.messages import (
     Health,
     Instance,
     Rejected,
+    Review,
     State,
     UpdateOutcome,
 )
@@ -28,6 +29,7 @@ MESSAGES: dict[str, type[Struct]] = {
     "diagnosis": Diagnosis,
     "state": State,
     "episode": EpisodeEvent,
+    "review": Review,
     "rejected": Rejected,
     "health": Health,
     "instance": Instance,

@@ -1,4 +1,4 @@
-"""The HTTP server. Its threads see only the newest snapshot, never the daemon."""
+"""The HTTP server. Its threads see only the newest snapshot and the history, never the daemon."""
 
 import io
 import logging
@@ -8,29 +8,17 @@ import sys
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from importlib.resources import files
 from typing import Any
-from urllib.parse import parse_qsl
 
-from vitalgate_edge.clock import read_clocks
-from vitalgate_edge.dashboards import views
-from vitalgate_edge.dashboards.access import Access
-from vitalgate_edge.dashboards.snapshots import Snapshot
+from vitalgate_edge.dashboards import routes
+from vitalgate_edge.dashboards.access import Access, is_from_our_page
+from vitalgate_edge.dashboards.routes import Response, Site, plain
 
 log = logging.getLogger("vitalgate")
 
 MAX_CONNECTIONS = 32
 MAX_REQUEST_BYTES = 32 * 1024
-_TEXT = "text/plain; charset=utf-8"
-_ASSETS = {
-    path: (content_type, (files(__package__) / "page" / name).read_bytes())
-    for path, name, content_type in [
-        ("/", "index.html", "text/html; charset=utf-8"),
-        ("/page.css", "page.css", "text/css; charset=utf-8"),
-        ("/page.js", "page.js", "text/javascript; charset=utf-8"),
-        ("/icon.svg", "icon.svg", "image/svg+xml"),
-    ]
-}
+MAX_BODY_BYTES = 256 * 1024
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -48,8 +36,8 @@ class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = MAX_CONNECTIONS
 
-    def __init__(self, host: str, port: int, access: Access, snapshot: Snapshot) -> None:
-        self.access, self.snapshot = access, snapshot
+    def __init__(self, host: str, port: int, access: Access, site: Site) -> None:
+        self.access, self.site = access, site
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._connections: list[socket.socket] = []
         super().__init__((host, port), _Handler)
@@ -104,43 +92,32 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.wfile.write(body)
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_GET
 
-    def _answer(self) -> tuple[HTTPStatus, str, bytes]:
-        access, snapshot, now = self.server.access, self.server.snapshot, read_clocks()
+    def _answer(self) -> Response:
+        access, site = self.server.access, self.server.site
         path, _, query = self.path.partition("?")
         if not self._reader.bytes_left:
-            return _plain(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "the request is too large")
+            return plain(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "the request is too large")
+        length = self.headers.get("Content-Length", "0")
+        if not (length.isdecimal() and len(length) < 10 and int(length) <= MAX_BODY_BYTES):
+            return plain(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "the request is too large")
+        body = self._reader.read(int(length))  # left unread, it could cost the client our answer
         if not access.admits_host(self.headers.get("Host", "")):
-            return _plain(HTTPStatus.FORBIDDEN, "use localhost, or set a token in [web]")
-        if path == "/healthz":
-            trouble = views.trouble(snapshot, now)
-            return _plain(HTTPStatus(503 if trouble else 200), trouble or "ok")
-        if not access.admits_login(self.headers.get("Authorization", "")):
-            return _plain(HTTPStatus.UNAUTHORIZED, "give the token as the password, with any name")
-        if path in _ASSETS:
-            return HTTPStatus.OK, *_ASSETS[path]
-        if path == "/metrics":
-            return HTTPStatus.OK, f"{_TEXT}; version=0.0.4", views.metrics_text(snapshot, now)
-        if path != "/board.json":
-            return _plain(HTTPStatus.NOT_FOUND, "there is no such page")
-        asked = {"search": "", "only": "", "limit": "48"} | dict(parse_qsl(query))
-        try:
-            limit = min(int(asked["limit"]), views.MAX_WEARERS_SHOWN)
-        except ValueError:
-            return _plain(HTTPStatus.BAD_REQUEST, "`limit` must be a whole number")
-        board = views.board_json(snapshot, now, asked["search"], asked["only"], limit)
-        return HTTPStatus.OK, "application/json", board
+            return plain(HTTPStatus.FORBIDDEN, "use localhost, or set a token in [web]")
+        if path != "/healthz" and not access.admits_login(self.headers.get("Authorization", "")):
+            return plain(HTTPStatus.UNAUTHORIZED, "give the token as the password, with any name")
+        if self.command != "POST":
+            return routes.get(site, path, query)
+        if not is_from_our_page(self.headers):
+            return plain(HTTPStatus.FORBIDDEN, "send application/json, and not from another site")
+        return routes.post(site, path, body)
 
     def version_string(self) -> str:
         return "vitalgate"
 
     def log_message(self, *_: Any) -> None:
         """A request may hold a patient's id."""
-
-
-def _plain(status: HTTPStatus, text: str) -> tuple[HTTPStatus, str, bytes]:
-    return status, _TEXT, f"{text}\n".encode()

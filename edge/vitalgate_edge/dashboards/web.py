@@ -3,18 +3,22 @@
 import logging
 import socket
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import cast
 
 from vitalgate_edge.addon import Addon, Host
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config.addons import WebConfig
 from vitalgate_edge.core.events import Event
 from vitalgate_edge.dashboards.access import Access
+from vitalgate_edge.dashboards.routes import Site
 from vitalgate_edge.dashboards.server import Server
-from vitalgate_edge.dashboards.snapshots import Snapshot, Snapshots
+from vitalgate_edge.dashboards.snapshots import Snapshots
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.messages import EpisodeEvent, Rejected
+from vitalgate_edge.history.recorder import History
+from vitalgate_edge.messages import Rejected
 
 log = logging.getLogger("vitalgate")
 
@@ -50,7 +54,7 @@ class LivePage(Addon):
         self.on_tick()
 
     def on_events(self, events: Sequence[Event]) -> None:
-        self._snapshots.episodes.extendleft([e for e in events if type(e) is EpisodeEvent])
+        self._snapshots.note(events, self._host.streams, time.monotonic())
 
     def on_rejected(self, rejected: Rejected) -> None:
         self._snapshots.rejections.appendleft(rejected)
@@ -66,14 +70,14 @@ class LivePage(Addon):
             self._host.problems.report("web", text)
 
     def on_tick(self) -> None:
-        self._server.snapshot = self._snapshot()
+        self._server.site = self._site()
 
     def close(self) -> None:
         _stop(self._server)
 
     def _serve(self, settings: WebConfig, access: Access) -> None:
         try:
-            self._server = Server(settings.host, settings.port, access, self._snapshot())
+            self._server = Server(settings.host, settings.port, access, self._site())
         except (OSError, TypeError) as error:  # TypeError: a host that cannot be encoded
             raise UserError(
                 f"cannot serve the live page on {settings.host} port {settings.port}: {error}; "
@@ -88,8 +92,12 @@ class LivePage(Addon):
         name = f"[{host}]" if ":" in host else host
         log.info("live page at %s://%s:%d/", scheme, name, self._server.server_address[1])
 
-    def _snapshot(self) -> Snapshot:
-        return self._snapshots.take(self._host.streams, self._host.health(), read_clocks())
+    def _site(self) -> Site:
+        host = self._host
+        snapshot = self._snapshots.take(
+            host.streams, host.health(), host.broker_quiet_s, read_clocks()
+        )
+        return Site(snapshot, cast(History | None, host.addon("history")))
 
 
 def _is_ours(host: str) -> bool:

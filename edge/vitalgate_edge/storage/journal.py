@@ -40,6 +40,8 @@ class Checkpoint(msgspec.Struct, array_like=True, tag=2):
     streams: dict[str, StoredStream]
     outboxes: list[OutboxChange]
     listened_s: float
+    addons: dict[str, bytes] = {}
+    """What each has not yet saved for itself."""
 
 
 class _Checkpoint1(msgspec.Struct, array_like=True, tag=1):

@@ -47,12 +47,12 @@ def page_url(gateway):
     return re.findall(r"live page at (\S+)", gateway.log)[-1]
 
 
-def fetch(gateway, path, method="GET", **headers):
+def fetch(gateway, path, method="GET", body=None, **headers):
     """The response, with its body as `text`."""
     with closing(
         http.client.HTTPConnection(urlsplit(page_url(gateway)).netloc, timeout=30)
     ) as link:
-        link.request(method, path, headers=headers)
+        link.request(method, path, body, headers=headers)
         response = link.getresponse()
         response.text = response.read().decode()
         return response
@@ -60,3 +60,8 @@ def fetch(gateway, path, method="GET", **headers):
 
 def board(gateway, query=""):
     return json.loads(fetch(gateway, f"/board.json?{query}").text)
+
+
+def review(gateway, *asked, **headers):
+    headers = {"Content-Type": "application/json"} | headers
+    return fetch(gateway, "/reviews", "POST", json.dumps(asked), **headers)

@@ -1,30 +1,23 @@
 """The live page in Chromium."""
 
-import os
 import signal
 
-import pytest
 from playwright.sync_api import expect
 
-from tests.edge.dashboards.support import ILL, UNREADABLE, WEB, WELL, chromium, page_url, send
+from tests.edge.dashboards.support import ILL, UNREADABLE, WEB, WELL, page_url, send
 from tests.support.models import toy_model
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;\"'"
 PHONE = {"width": 360, "height": 740}
+IS_WHOLE = "name => name.scrollWidth <= name.clientWidth"
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 def test_markup_stays_text_and_fits_a_phone(browser, broker, gateway_with):
     model = toy_model(classes=(f"<b>{'ill' * 40}</b>", "well"))
     gateway, client = gateway_with(WEB, model, name="<i>" + "ward" * 15).start(), broker.client()
-    send(client, MARKUP, ILL, ILL, b"junk")
-    send(client, "W" * 128, WELL, b"junk")
+    send(client, MARKUP, b"junk", ILL, ILL)
+    send(client, "W" * 128, b"junk", WELL)
     send(client, "loose", UNREADABLE)
     with browser.new_page(viewport=PHONE) as page:
         complaints, requests = [], []
@@ -37,6 +30,9 @@ def test_markup_stays_text_and_fits_a_phone(browser, broker, gateway_with):
         expect(page.locator(".probability")).to_have_text(["95%", "", "95%"])
         expect(page.locator("#episodes .who")).to_have_text([MARKUP])
         expect(page.locator("#rejections .who")).to_have_text(["W" * 128, MARKUP])
+        expect(page.locator(".hint").nth(1)).to_contain_text("too many values are missing")
+        assert page.locator("aside").bounding_box()["y"] < PHONE["height"]
+        assert page.evaluate(f"[...document.querySelectorAll('h3')].every({IS_WHOLE})")
         assert page.locator(".newest").first.get_attribute("d") == "M100,5h0"
         assert page.locator("main img, .wearer b, h1 i").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
@@ -44,9 +40,12 @@ def test_markup_stays_text_and_fits_a_phone(browser, broker, gateway_with):
         assert all(url.startswith(page_url(gateway)) for url in requests)
 
 
-def test_an_alarm_among_a_thousand_wearers_comes_first(browser, broker, gateway_with):
+def test_an_alarm_among_a_thousand_comes_first_and_a_lock_clears_all(
+    browser, broker, gateway_with, tmp_path
+):
     token = "a-token-for-the-browser"
-    gateway = gateway_with(f'{WEB}token_env = "TOKEN"').start(env=os.environ | {"TOKEN": token})
+    (tmp_path / "token").write_text(token)
+    gateway = gateway_with(f'{WEB}token_file = "token"').start()
     client = broker.client()
     for number in range(999):
         send(client, f"p{number:03}", WELL)
@@ -62,6 +61,12 @@ def test_an_alarm_among_a_thousand_wearers_comes_first(browser, broker, gateway_
         expect(page.locator(".device")).to_have_text(["p512"])
         page.click("nav [data-group=alarm]")
         expect(page.locator("#nobody")).to_have_text("No wearer matches.")
+        page.fill("#search", "")
+        expect(page.locator(".device")).to_have_text(["p999"])
+        (tmp_path / "token").write_text(token[::-1])
+        gateway.reload()
+        expect(page.locator("#link")).to_have_text("Locked")
+        assert "p999" not in page.content()
 
 
 def test_it_says_when_nothing_is_current_and_recovers(browser, broker, gateway_with):
@@ -75,6 +80,9 @@ def test_it_says_when_nothing_is_current_and_recovers(browser, broker, gateway_w
         expect(page).to_have_title("Offline · vitalgate")
         gateway.process.send_signal(signal.SIGCONT)
         expect(banner).to_be_hidden()
+        broker.process.send_signal(signal.SIGSTOP)
+        expect(banner).to_contain_text("broker has stopped answering")
+        broker.process.send_signal(signal.SIGCONT)
         broker.stop()
         expect(banner).to_contain_text("no connection to its broker")
         gateway.kill()

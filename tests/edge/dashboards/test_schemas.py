@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from tests.edge.dashboards.support import ILL, UNREADABLE, WELL, send
+from tests.edge.dashboards.support import ILL, UNREADABLE, WEB, WELL, review, send
 from tests.support.broker import wait_until
 from tests.support.core import Core
 from tests.support.models import toy_model
@@ -33,14 +33,19 @@ def test_the_committed_schemas_are_current(tmp_path):
 
 def test_all_that_a_daemon_publishes_is_valid(broker, gateway_with):
     client = broker.client("vitalgate/#")
-    gateway = gateway_with(f'[home_assistant]\n[updates]\nkeys = ["ed25519:{"58" + "66" * 31}"]')
+    gateway = gateway_with(
+        f'{WEB}[history]\n[home_assistant]\n[updates]\nkeys = ["ed25519:{"58" + "66" * 31}"]'
+    )
     gateway.start()
     send(client, "p1", ILL, ILL, WELL, WELL, WELL, b"junk", UNREADABLE)
 
     def kinds():
         return {message.topic.split("/")[2] for message in client.messages[:]}
 
-    wait_until(lambda: kinds() >= set(MESSAGES))
+    wait_until(lambda: kinds() >= set(MESSAGES) - {"review"})
+    seen = {"type": "acknowledgement", "wearer": 1, "newest": 1}
+    assert review(gateway, seen).status == 200
+    wait_until(lambda: "review" in kinds())
     gateway.stop()
     assert kinds() == {*MESSAGES, "status"}
     for kind in MESSAGES:

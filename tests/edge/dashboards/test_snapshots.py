@@ -3,15 +3,16 @@
 import json
 from base64 import b64decode
 
+import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.edge.dashboards.support import ILL, UNREADABLE, WELL
 from tests.support.core import T0, Core, frames, noise
 from tests.support.models import RATE_HZ, toy_model
 from vitalgate_edge.core.events import Now
-from vitalgate_edge.dashboards import views
+from vitalgate_edge.dashboards import board, metrics
 from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, TRACE_POINTS, Snapshots
-from vitalgate_edge.messages import EpisodeEvent, Health
+from vitalgate_edge.messages import Health
 from vitalgate_edge.model.card import Window
 
 HEALTH = dict.fromkeys(Health.__struct_fields__, 0) | {"connected": True, "problems": []}
@@ -22,17 +23,21 @@ class Ward(Core):
         super().__init__(toy_model(window=window), f'topic = "in/{{device}}"\n{stream}')
         self.snapshots = Snapshots()
 
-    def snapshot(self, **health):
-        self.snapshots.episodes += [event for event in self.events if type(event) is EpisodeEvent]
-        self.events = []
+    def snapshot(self, quiet_s=0, **health):
         health = Health(**HEALTH | {"models": {}} | health)
-        return self.snapshots.take(self.gateway.streams, health, self.now)
+        return self.snapshots.take(self.gateway.streams, health, quiet_s, self.now)
 
-    def shown(self, search="", only="", limit=48):
-        return json.loads(views.board_json(self.snapshot(), self.now, search, only, limit))
+    def receive(self, messages):
+        self.events = self.gateway.receive(messages, self.now)
+        self.snapshots.note(self.events, self.gateway.streams, self.now.steady_s)
+        return self
+
+    def shown(self, **asked):
+        found = board.board(self.snapshot(), None, self.now, board.BoardQuery(**asked))
+        return json.loads(msgspec.json.encode(found))
 
     def column(self, key, **asked):
-        return [wearer[key] for wearer in self.shown(**asked)["wearers"]]
+        return [wearer.get(key) for wearer in self.shown(**asked)["wearers"]]
 
 
 def mixed_ward():
@@ -46,7 +51,49 @@ def test_the_most_urgent_come_first_and_all_are_counted():
     assert ward.column("device", limit=1) == ["unwell"]
     assert ward.column("device", search="cALM") == ["Calm"]
     assert ward.column("device", only="no_answer") == ["loose"]
-    assert ward.shown(limit=1, only="silent")["counts"] == dict.fromkeys(views.GROUPS, 1)
+    assert ward.shown(limit=1, only="silent")["counts"] == dict.fromkeys(board.GROUPS, 1)
+
+
+def test_no_alarm_hides_behind_the_limit_and_the_newest_is_first():
+    ward = Ward().send(WELL, "in/calm")
+    for number in range(5):
+        ward.send_all([ILL, ILL], 1, f"in/p{number}")
+    assert ward.column("device", limit=2) == ["p4", "p3", "p2", "p1", "p0"]
+
+
+def test_a_search_puts_the_exact_id_first_and_filters_the_lists():
+    ward = Ward().send(WELL, "in/p1")
+    for device in ("p10", "p11", "q"):
+        ward.send_all([ILL, ILL], 1, f"in/{device}")
+    assert ward.column("device", search="P1") == ["p1", "p11", "p10"]
+    assert [episode["device"] for episode in ward.shown(search="p1")["episodes"]] == ["p11", "p10"]
+
+
+def test_an_alarm_keeps_its_name_and_start_and_is_listed_after_a_restart():
+    ward = Ward().send_all([ILL, ILL, WELL], 1)
+    for _ in range(2):
+        (card,), (episode,) = ward.shown()["wearers"], ward.shown()["episodes"]
+        assert (card["alarm_label"], card["label"], card["episode_since"]) == (
+            "ill",
+            "well",
+            T0 + 1,
+        )
+        assert (episode["label"], episode["since"]) == ("ill", T0 + 1)
+        ward.snapshots = Snapshots()
+
+
+def test_a_wearer_whose_messages_are_refused_says_so():
+    ward = Ward().send({"a": 1}, "in/new").send(WELL).wait(1).send(b"junk")
+    assert ward.column("status") == ["refused", "ok"]
+    assert ward.column("refusal") == ["the message has no `b`", "the message is not valid JSON"]
+    assert ward.wait(1).send(b"junk").column("label") == [None, None]
+    assert ward.wait(400).send(b"junk").column("status") == ["refused"]
+    assert ward.wait(1).send(WELL).column("refusal") == [None]
+
+
+def test_a_missing_answer_has_its_reason():
+    (reason,) = Ward().send(UNREADABLE).column("reason")
+    assert reason.startswith("too many values are missing")
 
 
 def test_the_trace_follows_the_alarming_class_and_marks_episodes_and_gaps():
@@ -65,7 +112,7 @@ def test_other_classes_start_a_new_trace():
 
 def test_memory_is_bounded():
     ward = Ward("forget_after_s = 400")
-    for record in [ILL, ILL, WELL, WELL, WELL] * 40:
+    for record in [ILL, ILL, WELL, WELL, WELL] * 60:
         snapshot = ward.wait(1).send(record).snapshot()
     assert (len(snapshot.wearers[0].trace), len(snapshot.episodes)) == (TRACE_POINTS, EVENTS_KEPT)
     assert ward.wait(301).wait(301).snapshot().wearers == ()
@@ -75,6 +122,7 @@ def test_an_old_diagnosis_is_not_current():
     ward = Ward().send(WELL | {"time": T0 - 3600}, "in/backlog")
     ward.send(WELL | {"time": T0 + 3600}, "in/fast-clock")
     assert ward.column("status") == ["outdated", "ok"]
+    assert ward.column("behind_s") == [3600, -3600]
     ward.now = Now(ward.now.steady_s + 400, T0 + 400)  # with no tick, as when input is held up
     assert ward.column("status") == ["outdated", "outdated"]
 
@@ -82,7 +130,7 @@ def test_an_old_diagnosis_is_not_current():
 def test_a_diagnosis_stays_current_until_the_next_window_is_due():
     minutes = Window(samples=120 * RATE_HZ, hop=120 * RATE_HZ, rate_hz=RATE_HZ)
     ward = Ward("silence_s = 5", minutes).send_all(frames(noise(230 * RATE_HZ), RATE_HZ), 1)
-    assert (ward.statuses, ward.column("status")) == (["ok"], ["ok"])
+    assert (ward.output.diagnoses, ward.column("status")) == (1, ["ok"])
 
 
 def test_a_repeated_record_does_not_replace_a_newer_one():
@@ -93,15 +141,16 @@ def test_a_repeated_record_does_not_replace_a_newer_one():
 def test_a_snapshot_that_has_stopped_coming_is_trouble():
     ward = Ward()
     snapshot = ward.snapshot()
-    assert views.trouble(snapshot, ward.now) is None
-    assert views.trouble(snapshot, ward.wait(6).now) == "stalled"
-    assert views.trouble(ward.snapshot(connected=False), ward.now) == "disconnected"
+    assert metrics.trouble(snapshot, ward.now) is None
+    assert metrics.trouble(ward.snapshot(quiet_s=4.5), ward.now) == "unanswered"
+    assert metrics.trouble(snapshot, ward.wait(6).now) == "stalled"
+    assert metrics.trouble(ward.snapshot(connected=False), ward.now) == "disconnected"
 
 
 def test_prometheus_reads_the_metrics_and_they_name_no_wearer():
     ward, odd = mixed_ward(), 'a"b\\n'
     snapshot = ward.snapshot(received=12_345_678_901, models={odd: "3fa85f64"})
-    text = views.metrics_text(snapshot, ward.now).decode()
+    text = metrics.metrics_text(snapshot, ward.now).decode()
     samples = {
         (sample.name, *sample.labels.values()): sample.value
         for family in text_string_to_metric_families(text)

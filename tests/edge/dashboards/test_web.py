@@ -32,7 +32,7 @@ def locked(tmp_path_factory):
     return Access(WebConfig(host="0.0.0.0", token_file=path, allow_plaintext=True))
 
 
-def test_the_page_reads_only_and_only_under_a_loopback_name(broker, gateway_with):
+def test_the_page_answers_only_under_a_loopback_name(broker, gateway_with):
     gateway = gateway_with(WEB).start()
     assert urlsplit(page_url(gateway)).hostname == "127.0.0.1"
     send(broker.client(), "patient-17", WELL)
@@ -43,7 +43,7 @@ def test_the_page_reads_only_and_only_under_a_loopback_name(broker, gateway_with
         assert fetch(gateway, "/board.json", Host=host).status == 200
     for host in ("site.example", "localhost.site.example", "127.0.0.1.site.example", "[", ""):
         assert fetch(gateway, "/board.json", Host=host).status == 403
-    assert fetch(gateway, "/board.json", "POST").status == 501
+    assert fetch(gateway, "/board.json", "POST").status == 403
     assert fetch(gateway, "/../web.py").status == 404
     assert fetch(gateway, "/board.json?limit=many").status == 400
     assert fetch(gateway, "/", Cookie="x" * MAX_REQUEST_BYTES).status == 431

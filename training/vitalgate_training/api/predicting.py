@@ -1,7 +1,6 @@
 """A model's answer to each record or window of a file, as CSV."""
 
 import csv
-import re
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
@@ -13,12 +12,11 @@ from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import NO_LABEL
 from vitalgate_edge.model.decision import STATUSES
 from vitalgate_edge.model.episodes import Alarm
+from vitalgate_edge.spreadsheets import as_text_cell
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.loading import DataOptions, stream_for_model
 
 _ROWS_PER_WRITE = 10_000
-# A spreadsheet runs a cell that starts so, unless it is a number, a bare sign or a grade like ++.
-_FORMULA = re.compile(r"(?![+-]+$|[+-]\d+(?:\.\d+)?$)(?:\s*[=+\-@]|[\t\r])")
 
 
 def write_predictions(model: Model, path: Path, options: DataOptions, output: TextIO) -> None:
@@ -74,5 +72,5 @@ def _columns(model: Model, part: Dataset, rows: slice, alarm: Alarm | None) -> d
 
 def as_text(cells: Array) -> list[str]:
     texts = cells.tolist()
-    guarded = {text: f"'{text}" if _FORMULA.match(text) else text for text in set(texts)}
+    guarded = {text: as_text_cell(text) for text in set(texts)}
     return [guarded[text] for text in texts]

@@ -1,21 +1,16 @@
-"""A snapshot as the live page's JSON, as Prometheus metrics, and as a verdict on health."""
+"""A snapshot as Prometheus metrics, and as a verdict on health."""
 
-import heapq
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-import msgspec
-
 from vitalgate_edge.core.events import Now
-from vitalgate_edge.dashboards.freshness import CURRENT_STATUSES, OUTDATED, age_s, current_status
-from vitalgate_edge.dashboards.snapshots import TRACE_POINTS, Snapshot, WearerFacts
-from vitalgate_edge.model.decision import Status
+from vitalgate_edge.dashboards.freshness import CURRENT_STATUSES
+from vitalgate_edge.dashboards.snapshots import Snapshot
 
-# The page's groups, most urgent first.
-GROUPS = ("alarm", "no_answer", "silent", "answering")
-MAX_WEARERS_SHOWN = 1000
 # The daemon makes a snapshot at least once a second, unless it is connecting or stuck.
 _STALLED_AFTER_S = 5.0
+# A quiet broker is pinged within three seconds.
+_UNANSWERED_AFTER_S = 4.0
 
 _COUNTERS = {
     "received": "Messages in.",
@@ -32,61 +27,9 @@ def trouble(snapshot: Snapshot, now: Now) -> str | None:
     """Why no diagnosis can be current, if that is so."""
     if not snapshot.health.connected:
         return "disconnected"
-    return "stalled" if now.steady_s - snapshot.taken_s > _STALLED_AFTER_S else None
-
-
-def board_json(snapshot: Snapshot, now: Now, search: str, only: str, limit: int) -> bytes:
-    """The `limit` most urgent wearers that match, and the counts of them all."""
-    groups = [_group(snapshot, wearer, now) for wearer in snapshot.wearers]
-    search = search.casefold()
-    matches = [
-        (GROUPS.index(group), wearer.latest.stream, wearer.latest.device, wearer)
-        for group, wearer in zip(groups, snapshot.wearers, strict=True)
-        if only in ("", group)
-        and search in f"{wearer.latest.device} {wearer.latest.stream}".casefold()
-    ]
-    shown = [
-        {
-            "stream": stream,
-            "device": device,
-            "group": GROUPS[urgency],
-            "status": _status(snapshot, wearer, now),
-            "label": wearer.latest.label,
-            "probability": wearer.latest.probability,
-            "age_s": round(age_s(wearer.latest.time, wearer.heard_s, now), 1),
-            "episode_since": wearer.episode_since_s,
-            "time": wearer.latest.time,
-            "trace": wearer.trace,
-        }
-        for urgency, stream, device, wearer in heapq.nsmallest(limit, matches)
-    ]
-    return msgspec.json.encode(
-        {
-            "trouble": trouble(snapshot, now),
-            "health": snapshot.health,
-            "streams": snapshot.streams,
-            "counts": dict.fromkeys(GROUPS, 0) | Counter(groups),
-            "matches": len(matches),
-            "max_shown": MAX_WEARERS_SHOWN,
-            "trace_points": TRACE_POINTS,
-            "wearers": shown,
-            "episodes": snapshot.episodes,
-            "rejections": snapshot.rejections,
-        }
-    )
-
-
-def _status(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> str:
-    limit_s = snapshot.streams[wearer.latest.stream].shelf_life_s
-    return current_status(wearer.latest.status, wearer.latest.time, wearer.heard_s, limit_s, now)
-
-
-def _group(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> str:
-    if wearer.episode_since_s is not None:
-        return "alarm"
-    if _status(snapshot, wearer, now) in (Status.NO_DATA, OUTDATED):
-        return "silent"
-    return "no_answer" if wearer.latest.probability is None else "answering"
+    if now.steady_s - snapshot.taken_s > _STALLED_AFTER_S:
+        return "stalled"
+    return "unanswered" if snapshot.broker_quiet_s > _UNANSWERED_AFTER_S else None
 
 
 def metrics_text(snapshot: Snapshot, now: Now) -> bytes:
@@ -105,8 +48,8 @@ def metrics_text(snapshot: Snapshot, now: Now) -> bytes:
         ("uptime_seconds", "Time since the process started.", health.uptime_s),
     ]:
         lines += _family(name, "gauge", meaning, {"": value})
-    statuses = Counter((w.latest.stream, _status(snapshot, w, now)) for w in snapshot.wearers)
-    alarms = Counter(w.latest.stream for w in snapshot.wearers if w.episode_since_s is not None)
+    statuses = Counter((w.stream, snapshot.status_of(w, now)) for w in snapshot.wearers)
+    alarms = Counter(w.stream for w in snapshot.wearers if w.episode_since_s is not None)
     by_status = {
         _labels(stream=stream, status=status): statuses[stream, status]
         for stream in snapshot.streams

@@ -1,0 +1,54 @@
+// A wearer's present, as the ward's page and the wearer's own both word it.
+
+import { clock, duration, fill, percent } from "./common.js";
+
+const STATUSES = {
+  ok: "Answering",
+  uncertain: "Uncertain",
+  unfamiliar: "Unfamiliar input",
+  poor_signal: "Poor signal",
+  no_data: "No data",
+  outdated: "Outdated",
+  refused: "Messages refused",
+  waiting: "Gathering samples",
+  recording: "Recording",
+};
+
+function hints({ status, reason, refusal, behind_s }) {
+  const refused = status === "refused" ? refusal : `its last message was refused: ${refusal}`;
+  const late = `its clock is ${duration(behind_s)} behind, or it is sending a backlog`;
+  const offset = behind_s > 0 ? late : `its clock is ${duration(-behind_s)} ahead`;
+  return [status !== "recording" && reason, refusal && refused, behind_s && offset].filter(Boolean).join("\n");
+}
+
+function age({ age_s, status }) {
+  if (age_s === null) return status === "refused" ? "" : "not heard since the restart";
+  return age_s < 2 ? "now" : `${duration(age_s)} ago`;
+}
+
+export function showCard(card, wearer) {
+  const { status, group, heart_rate_bpm, rmssd_ms } = wearer;
+  const answered = ["ok", "uncertain"].includes(status);
+  const inAlarm = wearer.episode_since !== null;
+  const share = answered && wearer.probability !== null ? percent(wearer.probability) : "";
+  const answer = answered ? wearer.label : STATUSES[status];
+  const differs = inAlarm && (status !== "ok" || answer !== wearer.alarm_label);
+  const now = `now ${answered ? `${answer} ${share}` : answer.toLowerCase()}`;
+  const doubt = status === "uncertain" ? ", uncertain" : "";
+  const calm = group === "answering" ? STATUSES[status] : group === "silent" ? "Silent" : "No answer";
+  const heart = [
+    heart_rate_bpm != null && `${Math.round(heart_rate_bpm)} bpm`,
+    rmssd_ms != null && `RMSSD ${Math.round(rmssd_ms)} ms`,
+  ];
+  Object.assign(card.dataset, { group, status });
+  card.classList.toggle("unanswered", !answered && !inAlarm);
+  fill(card, {
+    ".pill": inAlarm ? "Alarm" : calm,
+    ".label": inAlarm ? wearer.alarm_label : answer,
+    ".probability": differs ? "" : share,
+    ".since": inAlarm ? `since ${clock(wearer.episode_since)}${differs ? ` · ${now}${doubt}` : ""}` : "",
+    ".heart": heart.filter(Boolean).join(" · "),
+    ".hint": hints(wearer),
+    ".age": age(wearer),
+  });
+}

@@ -1,0 +1,177 @@
+"""What a wearer's page shows: the present, the report, stored signal, and why an alarm came."""
+
+import math
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.core.events import Now
+from vitalgate_edge.dashboards.board import card
+from vitalgate_edge.dashboards.metrics import trouble
+from vitalgate_edge.dashboards.snapshots import Snapshot
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.history import queries, report
+from vitalgate_edge.history.explaining import explain
+from vitalgate_edge.history.packing import as_written
+from vitalgate_edge.history.queries import Signal
+from vitalgate_edge.history.recorder import COMMIT_EVERY_S, History
+from vitalgate_edge.history.reviews import Number, Time
+
+_LIVE_S, _LIVE_SAMPLES = 10.0, 60
+_MOST_VALUES_READ = 5_000_000
+_MOST_POINTS = 8000
+_MOST_CHANNELS = 200
+_MOST_DAYS = 32
+_CATCH_UP_S = 2.0
+
+
+class WearerQuery(Struct):
+    stream: str
+    device: str
+    stay: Number | None = None
+    """By default, the present one."""
+    catch_up: bool = False
+
+
+class SpanQuery(Struct):
+    wearer: Number
+    from_s: Time
+    to_s: Time
+
+    def __post_init__(self) -> None:
+        if not 0 < self.to_s - self.from_s <= _MOST_DAYS * 86_400:
+            raise UserError(f"a span must last from a moment to {_MOST_DAYS} days")
+
+
+class ReportQuery(SpanQuery):
+    midnights_s: Annotated[str, Meta(pattern=rf"^\d{{1,11}}(,\d{{1,11}}){{1,{_MOST_DAYS + 1}}}$")]
+
+
+class EpisodeQuery(Struct):
+    wearer: Number
+    id: str
+
+
+def present(snapshot: Snapshot, history: History, now: Now, asked: WearerQuery) -> dict[str, Any]:
+    """What changes from second to second."""
+    key = asked.stream, asked.device
+    wearer = next((w for w in snapshot.wearers if (w.stream, w.device) == key), None)
+    gatherer = history.gatherers.get(asked.stream)
+    live = [Signal(*parts) for parts in gatherer.live(asked.device)] if gatherer else []
+    return {
+        "trouble": trouble(snapshot, now),
+        "time": now.wall_s,
+        "gateway": snapshot.health.gateway,
+        "stream": snapshot.streams.get(asked.stream),
+        "card": wearer and card(snapshot, wearer, now),
+        "live": [_drawn(_newest(signal)) for signal in live],
+    }
+
+
+def stay(history: History, asked: WearerQuery) -> dict[str, Any]:
+    """Which stay the page is about, and which others there are."""
+    if asked.catch_up:
+        history.catch_up(_CATCH_UP_S)
+    with history.reading() as db:
+        stays = [dict(row) for row in queries.stays(db, asked.stream, asked.device)]
+        wanted = [
+            s for s in stays if s["stay"] == asked.stay or not (asked.stay or s["discharged"])
+        ]
+        chosen = wanted and wanted[0] | {"last_s": report.last_known_s(db, wanted[0]["id"])}
+    return {"chosen": chosen or None, "stays": stays}
+
+
+def summary(history: History, asked: ReportQuery) -> dict[str, Any]:
+    midnights_s = sorted(map(float, asked.midnights_s.split(",")))
+    with history.reading() as db:
+        return report.report(db, asked.wearer, asked.from_s, asked.to_s, midnights_s)
+
+
+def signal(history: History, now: Now, asked: SpanQuery) -> dict[str, Any]:
+    """With the nearest stored times on each side, for a reader to go on to."""
+    span = asked.wearer, asked.from_s, asked.to_s
+    if asked.to_s > now.wall_s - COMMIT_EVERY_S:
+        history.catch_up(_CATCH_UP_S)
+    with history.reading() as db:
+        if queries.signal_size(db, *span) > _MOST_VALUES_READ:
+            raise UserError("that is too much signal to draw at once: choose a shorter span")
+        found = queries.signals(db, *span)
+        before_s, after_s = queries.neighbours_s(db, *span)
+        marked = [dict(row) for row in queries.episodes(db, *span)]
+    return {
+        "signals": [_drawn(signal) for signal in found],
+        "episodes": marked,
+        "before_s": before_s,
+        "after_s": after_s,
+    }
+
+
+def explanation(history: History, asked: EpisodeQuery) -> dict[str, Any]:
+    """The stream's present model looks at the stored input that raised the alarm."""
+    with history.reading() as db:
+        query = f"{queries.EPISODES} WHERE wearer = ? AND episodes.id = ? AND event != 'marked'"
+        if not (episode := db.execute(query, [asked.wearer, asked.id]).fetchone()):
+            raise UserError("that alarm is no longer stored")
+        gatherer = history.gatherers.get(episode["stream"])
+        if not gatherer or episode["label"] not in gatherer.model.card.classes:
+            raise UserError("the model that raised this alarm is no longer in use")
+        model, raised_s = gatherer.model, episode["raised"]
+        window, names = model.card.window, [column.name for column in model.card.inputs]
+        samples, lasts_s = (window.samples, window.samples / window.rate_hz) if window else (1, 0)
+        span_s = raised_s - 4 * lasts_s - queries.SAME_S, raised_s + queries.SAME_S
+        clips = queries.signals(db, asked.wearer, *span_s, clips_only=True)
+    for layout, times_s, values in clips:
+        if [column.name for column in layout.inputs] == names and len(times_s) >= samples:
+            x = values[-samples:].T.reshape(model.card.shape)
+            found = explain(model, x, episode["label"], None)
+            return found | {"is_same_model": model.digest == episode["model"], "beats_s": []}
+    raise UserError("the signal that raised this alarm is not stored")
+
+
+def _newest(signal: Signal) -> Signal:
+    layout, times_s, values = signal
+    first = min(int(np.searchsorted(times_s, times_s[-1] - _LIVE_S)), len(times_s) - _LIVE_SAMPLES)
+    first = len(times_s) - 1 if layout.is_table else max(0, first)
+    return Signal(layout, times_s[first:], as_written(values[first:, :_MOST_CHANNELS]))
+
+
+def _drawn(signal: Signal) -> dict[str, Any]:
+    layout, times_s, values = signal
+    values = values[:, :_MOST_CHANNELS]
+    if layout.is_table:
+        times_s, values = times_s[-_MOST_CHANNELS:], values[-_MOST_CHANNELS:]
+    else:
+        times_s, values = _with_gaps(*_thinned(times_s, values), times_s)
+    channels = [
+        {
+            "name": column.name,
+            "unit": column.unit,
+            "signal": column.signal,
+            "values": (queries.as_categories(column, v) if column.categories else v).tolist(),
+        }
+        for column, v in zip(layout.inputs, values.T, strict=False)
+    ]
+    left_out = len(layout.inputs) - len(channels)
+    drawn = {"times_s": times_s.tolist(), "channels": channels, "channels_left_out": left_out}
+    return drawn | {"is_table": layout.is_table}
+
+
+def _thinned(times_s: Array, values: Array) -> tuple[Array, Array]:
+    """The lowest and highest of each stretch, so that no spike goes missing."""
+    if len(times_s) <= _MOST_POINTS:
+        return times_s, values
+    firsts = np.arange(0, len(times_s), math.ceil(2 * len(times_s) / _MOST_POINTS))
+    ends_s = [times_s[firsts], times_s[np.append(firsts[1:], len(times_s)) - 1]]
+    extremes = [np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)]
+    return np.stack(ends_s, 1).ravel(), np.stack(extremes, 1).reshape(-1, values.shape[1])
+
+
+def _with_gaps(times_s: Array, values: Array, all_times_s: Array) -> tuple[Array, Array]:
+    """An empty sample in each gap, so that no line is drawn across it."""
+    if len(steps_s := np.diff(all_times_s)) == 0:
+        return times_s, values
+    gaps_s = all_times_s[:-1][steps_s > max(0.25, 5 * float(np.median(steps_s)))]
+    at = np.searchsorted(times_s, gaps_s, "right")
+    return np.insert(times_s, at, gaps_s + 1e-4), np.insert(values, at, math.nan, 0)

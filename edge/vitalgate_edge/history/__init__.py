@@ -1,0 +1,1 @@
+"""What the gateway remembers: episodes, each wearer's minutes, signal and reviews, in SQLite."""

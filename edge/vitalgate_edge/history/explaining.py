@@ -1,0 +1,78 @@
+"""What moved an answer: take one thing at a time out of its input, and run the model file again."""
+
+import heapq
+import math
+import time
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.model import Model
+from vitalgate_edge.model.card import Card, Window
+
+_SHOWN = 5
+_GIVE_UP_S = 3.0
+# Drift, gait, tremor and freezing, the QRS complex, and muscle
+_BAND_EDGES_HZ = (0.0, 0.5, 3.0, 8.0, 20.0, math.inf)
+_USUAL_OF = 9
+# Of the log of the odds: a smaller move is not worth a line.
+_LEAST_MOVE = 0.1
+
+
+def explain(model: Model, x: Array, label: str, beats_s: Array | None) -> dict[str, Any]:
+    """`x` is one record, or one window of [channels, samples]."""
+    index, deadline_s = model.card.classes.index(label), time.monotonic() + _GIVE_UP_S
+
+    def probability(changed: Array) -> float:
+        return float(model.run(changed[None].astype(np.float32))[0][0, index])
+
+    whole, found, is_complete = probability(x), list[dict[str, Any]](), True
+    for name, changed in _variants(model.card, x, beats_s):
+        without = probability(changed)
+        if abs(move := _log_odds(whole) - _log_odds(without)) >= _LEAST_MOVE:
+            found.append({"name": name, "without": without, "move": move})
+        if not (is_complete := time.monotonic() < deadline_s):
+            break
+    most = heapq.nlargest(_SHOWN, found, key=lambda feature: abs(feature["move"]))
+    return {"probability": whole, "features": most, "is_complete": is_complete}
+
+
+def _log_odds(share: float) -> float:
+    return math.log((max(share, 0) + 1e-4) / (max(1 - share, 0) + 1e-4))
+
+
+def _variants(card: Card, x: Array, beats_s: Array | None) -> Iterator[tuple[str, Array]]:
+    for at, column in enumerate(card.inputs):
+        if np.isnan(x[at]).all():
+            continue
+        parts: Iterator[tuple[str, Any]] = iter([("", math.nan)])
+        if card.window:
+            parts = _parts(card.window, x[at], beats_s if column.signal else None)
+        for part, rest in parts:
+            changed = x.copy()
+            changed[at] = np.where(np.isnan(x[at]), math.nan, rest)
+            yield column.name + part, changed
+
+
+def _parts(window: Window, values: Array, beats_s: Array | None) -> Iterator[tuple[str, Array]]:
+    """A part of one channel, and what is left of the channel without it."""
+    places, is_known = np.arange(len(values)), ~np.isnan(values)
+    values = np.interp(places, places[is_known], values[is_known])
+    if window.events:
+        around = np.pad(values, _USUAL_OF // 2, "edge")
+        usual = np.median(np.lib.stride_tricks.sliding_window_view(around, _USUAL_OF), 1)
+        yield ": changes from one to the next", usual
+        yield ": slow changes", values - usual + np.median(values)
+        return
+    if beats_s is not None and len(beats_s) > 2:
+        beats = np.concatenate([[0], beats_s * window.rate_hz, places[-1:]])
+        even = np.concatenate([[0], np.linspace(beats[1], beats[-2], len(beats_s)), places[-1:]])
+        yield ": uneven spacing of beats", np.interp(np.interp(places, even, beats), places, values)
+    spectrum, hertz = np.fft.rfft(values), np.fft.rfftfreq(len(values), 1 / window.rate_hz)
+    for low, high in pairwise(_BAND_EDGES_HZ):
+        if (band := (low < hertz) & (hertz <= high)).any():
+            name = f"above {low:g}" if high >= hertz[-1] else f"from {low:g} to {high:g}"
+            yield f": waves {name} Hz", np.fft.irfft(spectrum * ~band, len(values))
