@@ -12,6 +12,7 @@ import time
 from contextlib import ExitStack, closing
 
 import pytest
+from paho.mqtt.publish import single
 
 from tests.support.broker import Client, free_port, wait_until
 from tests.support.core import T0, loaded
@@ -82,6 +83,9 @@ def port(tmp_path_factory):
 
 @pytest.fixture
 def client(port):
+    # RabbitMQ would hold the subscriptions of the test before against this one's user.
+    login = {"username": "all", "password": PASSWORD}
+    single("end", hostname="127.0.0.1", port=port, client_id="vitalgate-g", auth=login)
     with closing(Client(port, ["vitalgate/#"], "all", PASSWORD)) as listening:
         yield listening
 

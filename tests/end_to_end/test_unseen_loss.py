@@ -116,6 +116,19 @@ def test_a_discovery_that_is_too_large_costs_no_diagnosis(tmp_path, limit, proto
         assert "has the name" not in gateway.log
 
 
+def test_a_subscription_that_ends_the_connection_costs_no_diagnosis(tmp_path):
+    too_long = "/".join(["x" * 60] * 20)
+    options = {"tables": f'[home_assistant]\nprefix = "{too_long}"', "broker": 'protocol = "3.1.1"'}
+    with (
+        Mosquitto(f"{ANYONE}max_packet_size 1200") as broker,
+        gateway_for(tmp_path, broker, **options).start() as gateway,
+    ):
+        client = broker.client(DIAGNOSES)
+        send(client, "p1", [WELL])
+        client.wait_for(DIAGNOSES)
+        wait_until(lambda: f"subscription to {too_long}/status (it closes" in gateway.log)
+
+
 def test_a_slow_subscriber_sees_its_hole_and_gets_the_state_again(tmp_path):
     broker = Mosquitto(ANYONE + "max_queued_messages 100")
     with broker, gateway_for(tmp_path, broker).start(), (tmp_path / "heard").open("w") as file:

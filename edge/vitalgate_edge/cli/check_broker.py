@@ -154,8 +154,8 @@ def _probes(gateway: Gateway) -> Iterator[Notice]:
 def _of_being_offline(gateway: Gateway) -> list[Notice]:
     settings = gateway.config.gateway
     models = {name: stream.model.digest for name, stream in gateway.streams.items()}
-    # Each field's type makes its own empty value: no counts, no problems, not connected.
-    empty: dict[str, Any] = {f.name: f.type() for f in fields(Health) if f.required}
+    # Each field gets its type's empty value, or null: no counts, no problems, not connected.
+    empty: dict[str, Any] = {f.name: f.type() if callable(f.type) else None for f in fields(Health)}
     empty |= {"gateway": settings.name, "time": round(time.time(), 3), "models": models}
     bodies = {"status": b"offline", "health": encode(Health(**empty))}
     bodies["instance"] = encode(namesakes.our_instance(settings))

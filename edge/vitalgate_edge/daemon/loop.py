@@ -139,16 +139,21 @@ class MessageLoop:
 
     def _take_input(self) -> list[Incoming]:
         waited_s, batch, now = self.link.inbox.waited_s, self.link.inbox.take(), read_clocks()
-        messages = [message for message in batch if not message.topic.startswith(_OURS)]
-        if len(messages) < len(batch):
-            for message in batch:
-                if message.topic.startswith(_OURS):
-                    self._reporter.hear(message)
+        messages = self._without_ours(batch)
         self._reporter.report(self._engine.receive(self._addons.take_theirs(messages), now), now)
         self._load_per_s = len(batch) / max(now.steady_s - self._batch_at_s, _LEAST_SPAN_S)
         self._batch_at_s = now.steady_s
         self._reporter.note_batch(len(messages), waited_s + time.monotonic() - now.steady_s)
         return batch
+
+    def _without_ours(self, batch: list[Incoming]) -> list[Incoming]:
+        """What gateways publish is no input."""
+        if _OURS not in b"".join([message.topic for message in batch]):  # the fast way to tell
+            return batch
+        for message in batch:
+            if message.topic.startswith(_OURS):
+                self._reporter.hear(message)
+        return [message for message in batch if not message.topic.startswith(_OURS)]
 
 
 def identity_of(gateway: str) -> Identity:
