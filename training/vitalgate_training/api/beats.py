@@ -1,0 +1,91 @@
+"""The heartbeats in recordings, as CSV."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
+from vitalgate_training.api.predicting import as_text
+from vitalgate_training.console import tell
+from vitalgate_training.datasets.timing import mean_rate_hz
+from vitalgate_training.features.beats.channels import kinds_of, why_too_slow
+from vitalgate_training.features.beats.finding import OVERLAP_S, find_beats
+from vitalgate_training.features.beats.kinds import Kind
+from vitalgate_training.readers.clock import usual_steps
+from vitalgate_training.readers.names import Names, listed
+from vitalgate_training.readers.options import DataOptions
+from vitalgate_training.readers.recording import ChannelGroup, Recording, Request
+from vitalgate_training.readers.recordings import read_recordings
+
+# Stamps jitter, so a beat is timed between stamps this far apart, and not by its nearest two.
+_STAMP_EVERY_S = 30
+
+
+def write_beats(path: Path, options: DataOptions, output: TextIO) -> None:
+    """A folder is read a recording at a time, and one channel of each is searched."""
+    writer, told = csv.writer(output, lineterminator="\n"), set()
+    for number, recording in enumerate(read_recordings(path, Request(options))):
+        (group, column, kind), *others = _heart_channels(recording, options)
+        if others and (name := group.names[column]) not in told:
+            told.add(name)
+            tell(f"{recording.name}: finding beats in {name!r}; pick another with --channels")
+        if obstacle := why_too_slow(kind, rate_hz := _rate_hz(group, recording)):
+            raise UserError(f"{recording.name}: {obstacle}; if that is wrong, give --clock-unit")
+        if not number:
+            writer.writerow(["recording", "time", "confidence", "rr_ms"])
+        (cell,) = as_text(np.array([recording.name]))
+        for time_s, confidence, rr_ms in _beats(group, column, rate_hz, kind):
+            interval = "" if np.isnan(rr_ms) else f"{rr_ms:.1f}"
+            writer.writerow([cell, f"{time_s:.4f}", f"{confidence:.3f}", interval])
+
+
+def _heart_channels(
+    recording: Recording, options: DataOptions
+) -> list[tuple[ChannelGroup, int, Kind]]:
+    """Those that `--signal` means or, without it, that their names give away."""
+    places = [(group, at) for group in recording.groups for at in range(len(group.names))]
+    names = Names(recording.channels, recording.name, "channel")
+    kinds = kinds_of(names, [group.units[at] for group, at in places], options.signal)
+    found = [
+        (*places[at], kind) for at, (kind, asked) in kinds.items() if asked or not options.signal
+    ]
+    if not found:
+        raise UserError(
+            f"no channel of {recording.name} is known to be an ECG or a PPG (it has "
+            f"{listed(recording.channels)}); give --signal ecg, ppg or CHANNEL=KIND"
+        )
+    return found
+
+
+def _rate_hz(group: ChannelGroup, recording: Recording) -> float:
+    if not group.rate_hz and group.times_s[-1] <= group.times_s[0]:
+        raise UserError(f"the clock of {recording.name} stands still; check --clock")
+    return mean_rate_hz(group)
+
+
+def _beats(group: ChannelGroup, column: int, rate_hz: float, kind: Kind) -> Iterator[list[float]]:
+    """Each beat's time, confidence and interval."""
+    samples, stamped, places = _evenly_spaced(group, column, rate_hz)
+    found = find_beats(samples, rate_hz, kind)
+    times_s = np.interp(found.places, places, group.times_s[stamped])
+    rr_ms = np.where(found.unbroken, 1000 * np.diff(times_s, prepend=np.nan), np.nan)
+    return map(np.ndarray.tolist, np.column_stack([times_s, found.confidences, rr_ms]))
+
+
+def _evenly_spaced(group: ChannelGroup, column: int, rate_hz: float) -> tuple[Array, Array, Array]:
+    """The samples with NaN in each gap; the rows whose stamps time them, and their places."""
+    samples, times_s, last = group.values[:, column], group.times_s, len(group.times_s) - 1
+    stamped = np.append(np.arange(0, last, round(_STAMP_EVERY_S * rate_hz)), last)
+    if group.rate_hz and abs((times_s[-1] - times_s[0]) * rate_hz - last) < 1:
+        return samples, stamped, stamped
+    before_gap = np.flatnonzero(~usual_steps(times_s)[1])
+    # The detector does not see across a long gap, so that need not be filled in full.
+    gaps_s = np.minimum(times_s[before_gap + 1] - times_s[before_gap], OVERLAP_S)
+    lost = np.round(gaps_s * rate_hz).astype(int) - 1
+    stamped = np.unique(np.concatenate([stamped, before_gap, before_gap + 1]))
+    places = stamped + np.append(0, np.cumsum(lost))[np.searchsorted(before_gap, stamped)]
+    return np.insert(samples, np.repeat(before_gap + 1, lost), np.nan), stamped, places

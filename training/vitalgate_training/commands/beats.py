@@ -1,0 +1,26 @@
+"""`vitalgate beats`."""
+
+import argparse
+import io
+import sys
+from pathlib import Path
+
+from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_training.commands._data_options import add_data_options, data_options
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    summary = "print the heartbeats in an ECG or a PPG, as CSV"
+    parser = subparsers.add_parser("beats", help=summary, description=summary)
+    parser.add_argument("data", type=Path, metavar="DATA", help="a recording or folder")
+    add_data_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    from vitalgate_training.api.beats import write_beats
+    from vitalgate_training.readers.options import DataOptions
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    write_beats(options.data, DataOptions(**data_options(options)), sys.stdout)

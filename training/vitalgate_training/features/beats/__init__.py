@@ -1,0 +1,1 @@
+"""Heartbeats in ECG and PPG, found and described by pieces of graph."""

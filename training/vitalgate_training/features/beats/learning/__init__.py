@@ -1,0 +1,1 @@
+"""Rebuild the detectors' weights: `python -m vitalgate_training.features.beats.learning`."""
