@@ -190,9 +190,10 @@ class Diagnoser:
             return [_no_answer(Status.UNFAMILIAR, reason)]
         probabilities = answers.probabilities.astype(float).round(_DECIMALS).tolist()
         statuses = [STATUSES[index] for index in answers.status_index.tolist()]
-        labels, unknown = answers.label_index.tolist(), [None] * len(x)
+        labels = answers.label_index.tolist()
+        rates, rmssds = (_figures(v, len(x)) for v in (answers.heart_rate_bpm, answers.rmssd_ms))
         return list(
-            zip(statuses, labels, probabilities, answers.reasons, unknown, unknown, strict=True)
+            zip(statuses, labels, probabilities, answers.reasons, rates, rmssds, strict=True)
         )
 
     def _diagnosis(self, case: Case, answer: _Answer, episode: Episode | None) -> Diagnosis:
@@ -220,6 +221,12 @@ class Diagnoser:
             if label >= 0
             else self._no_probabilities,
         )
+
+
+def _figures(values: Array | None, rows: int) -> list[float | None]:
+    if values is None:
+        return [None] * rows
+    return [None if math.isnan(value) else round(value, 1) for value in values.tolist()]
 
 
 def _no_answer(status: Status, reason: str | None) -> _Answer:

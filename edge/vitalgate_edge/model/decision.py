@@ -21,6 +21,8 @@ class Status(StrEnum):
 
 STATUSES = tuple(Status)
 _OK, _UNCERTAIN, _UNFAMILIAR, _POOR_SIGNAL, *_ = range(len(STATUSES))
+VITALS = ("heart_rate_bpm", "rmssd_ms")
+"""Outputs of a graph that reads heartbeats, and fields of its answers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,10 @@ class Answers:
     """[rows, classes], whatever the status."""
     reasons: list[str | None]
     """For each row, why there is no answer, or None."""
+    heart_rate_bpm: Array | None = None
+    """[rows], with NaN where the beats cannot be trusted; None if the model reads no beats."""
+    rmssd_ms: Array | None = None
+    """Likewise: the root mean square of the changes from one interval to the next."""
 
 
 def choose_labels(rule: Decision, probabilities: Array) -> Array:
@@ -88,8 +94,9 @@ def decide(
     card: Card,
     x: Array,
     probabilities: Array,
-    novelty: Array | None,
+    novelty: Array | None = None,
     departures: Array | None = None,
+    **vitals: Array,
 ) -> Answers:
     """Apply the card's rule. A `novelty` above 1 means unlike the training data."""
     labels = choose_labels(card.decision, probabilities)
@@ -108,7 +115,11 @@ def decide(
             novelty is not None and not novelty[row] <= 1,
             None if departures is None else departures[row],
         )
-    return Answers(status, labels, probabilities, why)
+    trusted = {
+        name: np.where((status != _POOR_SIGNAL) & np.isfinite(values), values, np.nan)
+        for name, values in vitals.items()
+    }
+    return Answers(status, labels, probabilities, why, **trusted)
 
 
 def _refusal(card: Card, x: Array, is_novel: bool, departures: Array | None) -> tuple[int, str]:

@@ -13,7 +13,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.audit import audit
 from vitalgate_edge.model.card import METADATA_KEY, read_card
-from vitalgate_edge.model.decision import Answers, decide
+from vitalgate_edge.model.decision import VITALS, Answers, decide
 
 MAX_MODEL_BYTES = 256 * 2**20
 MAX_WORKING_BYTES = 2**30
@@ -75,7 +75,8 @@ class Model:
         if METADATA_KEY not in metadata:
             raise UserError("it has no vitalgate card; wrap it with `vitalgate export`")
         self.card = read_card(metadata[METADATA_KEY])
-        self._outputs = ["probabilities", *({"novelty", "departures"} & outputs)]
+        self._outputs = ["probabilities", *({"novelty", "departures", *VITALS} & outputs)]
+        self._marks_beats = "beats" in outputs
         self._check_test_vectors()
 
     @classmethod
@@ -91,22 +92,28 @@ class Model:
 
     def run(self, x: Array) -> tuple[Array, Array | None]:
         """Probabilities [rows, classes] and novelty [rows], for float32 `x` of at least one row."""
-        return self._run(x)[:2]
+        found = self._run(x)
+        return found["probabilities"], found.get("novelty")
 
     def diagnose(self, x: Array) -> Answers:
         """Run the graph on [rows, columns] or [windows, channels, samples] and decide."""
         x = np.asarray(x, np.float32)
-        return decide(self.card, x, *self._run(x))
+        return decide(self.card, x, **self._run(x))
 
-    def _run(self, x: Array) -> tuple[Array, Array | None, Array | None]:
+    def beats(self, x: Array) -> Array | None:
+        """[windows, slots]: each beat's seconds from its window's first sample, and then NaN.
+
+        They are those of the first ECG or PPG channel; None if the model has none.
+        """
+        return run_in_batches(self._session, ["beats"], x)[0] if self._marks_beats else None
+
+    def _run(self, x: Array) -> dict[str, Array]:
         results = run_in_batches(self._session, self._outputs, x)
-        found = dict(zip(self._outputs, results, strict=True))
-        novelty, departures = found.get("novelty"), found.get("departures")
-        return (
-            found["probabilities"],
-            None if novelty is None else novelty.reshape(len(x)),
-            None if departures is None else departures.reshape(len(x), -1),
-        )
+        shapes = {"probabilities": results[0].shape, "departures": (len(x), -1)}
+        return {
+            name: values.reshape(shapes.get(name, len(x)))
+            for name, values in zip(self._outputs, results, strict=True)
+        }
 
     def _check_test_vectors(self) -> None:
         vectors = self.card.test_vectors

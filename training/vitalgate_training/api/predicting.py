@@ -10,7 +10,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import NO_LABEL
-from vitalgate_edge.model.decision import STATUSES
+from vitalgate_edge.model.decision import STATUSES, VITALS
 from vitalgate_edge.model.episodes import Alarm
 from vitalgate_edge.spreadsheets import as_text_cell
 from vitalgate_training.datasets.dataset import Dataset
@@ -67,6 +67,9 @@ def _columns(model: Model, part: Dataset, rows: slice, alarm: Alarm | None) -> d
         alarming = np.array([*(name == model.card.decision.detect for name in classes), None])
         answered = columns["recording"], alarming[answers.label_index], columns["time"]
         columns["alarm"] = list(map(int, map(alarm.after, *answered)))
+    for name in VITALS:
+        if (values := getattr(answers, name)) is not None:
+            columns[name] = ["" if np.isnan(value) else f"{value:.1f}" for value in values.tolist()]
     return columns
 
 

@@ -9,6 +9,10 @@ from sklearn.utils import Tags
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_export.graph import Graph, Tensor, concat
+from vitalgate_training.features.beats.quality import Quality
+from vitalgate_training.features.beats.rhythm import Rhythm
+from vitalgate_training.features.beats.shapes import shape_features
+from vitalgate_training.features.beats.split import plain_channels, split_channels
 from vitalgate_training.features.intervals import interval_features
 from vitalgate_training.features.moments import Features, moments
 from vitalgate_training.features.running import run_graph
@@ -22,7 +26,14 @@ class Feature(NamedTuple):
     name: str
     family: str
     channel: int | None
-    """None for the mean over all channels."""
+    """None for the mean over the channels without heartbeats."""
+
+
+class _Block(NamedTuple):
+    """Channels that get the same features."""
+
+    channels: list[int]
+    families: dict[str, Features]
 
 
 class SignalFeatures(TransformerMixin, BaseEstimator):
@@ -45,17 +56,19 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
 
     def describe(self) -> list[Feature]:
         """What each column is."""
-        families = self._families(Graph((len(self.inputs), self.window.samples)).x)
-        sources: list[tuple[int | None, str]] = list(enumerate(c.name for c in self.inputs))
-        if len(sources) > 1:
-            sources.append((None, "all channels"))
-        return [
-            Feature(f"{source}: {name}", family, channel)
-            for channel, source in sources
-            for family, features in families.items()
-            for names, _ in features
-            for name in names
-        ]
+        described = []
+        for block in self._blocks(Graph((len(self.inputs), self.window.samples)).x):
+            sources: dict[int | None, str] = {at: self.inputs[at].name for at in block.channels}
+            if len(sources) > 1:
+                sources[None] = "all channels"
+            described += [
+                Feature(f"{source}: {name}", family, channel)
+                for channel, source in sources.items()
+                for family, features in block.families.items()
+                for names, _ in features
+                for name in names
+            ]
+        return described
 
     def get_feature_names_out(self, input_features: None = None) -> Array:
         return np.array([feature.name for feature in self.describe()], object)
@@ -63,20 +76,17 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
     def to_graph(self, x: Tensor, support: Array | None = None) -> Tensor:
         """A family with no feature in `support`, a mask, is not computed and comes out as zeros."""
         used = {f.family for i, f in enumerate(self.describe()) if support is None or support[i]}
-        families = self._families(x)
-        _, any_column = families["level"][0]
-        parts = []
-        for family, features in families.items():
-            if family in used:
-                parts += [values for _, values in features]
-            else:
-                parts.append(any_column @ np.zeros((1, sum(len(names) for names, _ in features))))
-        table = concat(parts, 2)
-        if len(self.inputs) > 1:
-            table = concat([table, table.reduce("Mean", 1)])
-        return table.reshape(0, -1)
+        return concat([_table(block, used) for block in self._blocks(x)])
 
-    def _families(self, x: Tensor) -> dict[str, Features]:
+    def _blocks(self, x: Tensor) -> list[_Block]:
+        """A heart channel is described by its beats alone, which any gain and rate show alike."""
+        hearts, plain = split_channels(x, self.window, self.inputs)
+        blocks = [_Block([at], _beat_families(heart)) for at, heart in hearts.items()]
+        if others := plain_channels(self.inputs):
+            blocks.append(_Block(others, self._families(plain, [self.inputs[i] for i in others])))
+        return blocks
+
+    def _families(self, x: Tensor, inputs: list[Input]) -> dict[str, Features]:
         signal = moments(x, self.window.samples)
         mean_square = signal.mean_square
         level = [
@@ -88,8 +98,28 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
                 signal.mean / mean_square.reduce("Mean", 1).op("Sqrt"),
             ),
         ]
-        families = waveform_features(self.window, self.inputs, signal)
+        families = waveform_features(self.window, inputs, signal)
         if self.window.events:
             kept = {name: families[name] for name in ("spectrum", "rhythm", "shape", "texture")}
-            families = interval_features(self.window.samples, len(self.inputs), signal) | kept
+            families = interval_features(self.window.samples, len(inputs), signal) | kept
         return {"level": level} | families
+
+
+def _beat_families(quality: Quality) -> dict[str, Features]:
+    rhythm = Rhythm(quality)
+    return rhythm.families() | shape_features(rhythm) | {"quality": quality.features()}
+
+
+def _table(block: _Block, used: set[str]) -> Tensor:
+    _, any_values = next(iter(block.families.values()))[0]
+    parts = []
+    for family, features in block.families.items():
+        if family in used:
+            parts += [values for _, values in features]
+        else:
+            width = sum(len(names) for names, _ in features)
+            parts.append(any_values.slice(0, 1) @ np.zeros((1, width)))
+    table = concat(parts, 2)
+    if len(block.channels) > 1:
+        table = concat([table, table.reduce("Mean", 1)])
+    return table.reshape(0, -1)

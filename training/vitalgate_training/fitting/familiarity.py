@@ -17,9 +17,11 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Check, Input, Window
 from vitalgate_export.graph import Graph, Tensor, concat
 from vitalgate_training.datasets.folds import split
+from vitalgate_training.features.beats.split import plain_channels, split_channels
 from vitalgate_training.features.moments import TINY, Moments, fill, log, moments
 from vitalgate_training.features.running import run_graph
 from vitalgate_training.features.waveforms import sensor_axes
+from vitalgate_training.fitting.readability import Readability
 
 _FOLDS = 5
 # Fences move out until no class has more than this share of its held-out rows near them.
@@ -97,6 +99,14 @@ class Familiarity:
 
     def fit(self, x: Array, y: Array, groups: Array) -> Self:
         window, inputs = self.window, self.inputs
+        self._hearts = None
+        if window and any(channel.signal for channel in inputs):
+            # Beats are found at any gain and offset, so their channels need no fences.
+            self._hearts, plain = Readability.fit(x, window, inputs), plain_channels(inputs)
+            x, inputs = x[:, plain], tuple(inputs[at] for at in plain)
+        self.checks_ = self._hearts.checks if self._hearts else ()
+        if not inputs:
+            return self
         kind = _Windows(x, window, inputs, self.either_way) if window else _Records(x, inputs)
         self._measures = kind.measures
         folds = split(y, groups, _FOLDS, 0) if len(np.unique(groups)) > 1 else []
@@ -116,7 +126,7 @@ class Familiarity:
         self.reach_ = np.nan_to_num(np.ceil((high - low) / 2 / unit) * unit, nan=np.inf)
         decades = np.nan_to_num(self.reach_ / np.log(10), posinf=0).round(2)
         parts = np.split(decades, np.cumsum([len(m.check.names) for m in measures])[:-1])
-        self.checks_ = tuple(
+        self.checks_ += tuple(
             msgspec.structs.replace(m.check, decades=tuple(part.tolist() * m.is_log_size))
             for m, part in zip(measures, parts, strict=True)
         )
@@ -135,8 +145,14 @@ class Familiarity:
 
     def outputs(self, x: Tensor) -> dict[str, Tensor]:
         """A model file's `novelty` and `departures`."""
-        values = concat([measure.values for measure in self._measures(x)])
-        departures = fill((values - self.middle_) * (1 / self.reach_), 0)
+        parts = []
+        if self._hearts:
+            parts.append(self._hearts.departures(x))
+            x = split_channels(x, self._hearts.window, self.inputs).plain
+        if plain_channels(self.inputs):
+            values = concat([measure.values for measure in self._measures(x)])
+            parts.append(fill((values - self.middle_) * (1 / self.reach_), 0))
+        departures = concat(parts)
         novelty = departures.op("Abs").reduce("Max", keepdims=False)
         return {"novelty": novelty, "departures": departures}
 

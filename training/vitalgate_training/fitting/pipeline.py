@@ -20,6 +20,7 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs
 from vitalgate_training.features import SignalFeatures
+from vitalgate_training.features.beats.vitals import vital_outputs
 from vitalgate_training.features.encoding import TableEncoding
 from vitalgate_training.features.moments import moments
 from vitalgate_training.fitting.decision_rule import Aims, fit_rule, max_missing
@@ -99,7 +100,9 @@ class FittedPipeline:
         if self.caution:
             probabilities = self.caution.to_graph(probabilities, moments(graph.x, graph.shape[1]))
         outputs = {"probabilities": probabilities, **self.familiarity.outputs(graph.x)}
-        model = graph.to_model(outputs, ranks=[2, 1, 2])
+        if self.card.window:
+            outputs |= vital_outputs(graph.x, self.card.window, self.card.inputs)
+        model = graph.to_model(outputs, ranks=[1 if name == "novelty" else 2 for name in outputs])
         return model, graph.holds_training_rows
 
     def _features(self, x: Tensor, dataset: Dataset) -> Tensor:

@@ -23,6 +23,7 @@ from vitalgate_training.datasets.loading import (
     load_for_training,
 )
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs, with_rows
+from vitalgate_training.features.beats.channels import with_signals
 from vitalgate_training.fitting.decision_rule import Aims
 from vitalgate_training.fitting.pipeline import Recipe
 from vitalgate_training.methods import apply_settings, make_method
@@ -64,7 +65,7 @@ def training_data(data: Data, options: DataOptions) -> Dataset:
         raise UserError(f"the class name {NO_LABEL!r} is reserved; rename that class")
     if not len(varying := varying_inputs(dataset)):
         raise UserError("there is nothing to learn from: every input is constant")
-    dataset = with_inputs(dataset, varying)
+    dataset = with_signals(with_inputs(dataset, varying), options.signal)
     if dataset.grouped_by == "row" and (groups := of_copies(dataset.x)) is not None:
         n_copies = len(groups) - groups.max() - 1
         tell(f"{n_copies:,} rows are copies of others; each stays in the fold of its original")

@@ -2,6 +2,7 @@
 
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features import SignalFeatures
+from vitalgate_training.methods.auto.beats import AutoBeatClassifier
 from vitalgate_training.methods.auto.committee import Committee
 from vitalgate_training.methods.auto.tables import AutoClassifier
 from vitalgate_training.methods.auto.windows import AutoWindowClassifier, gain_is_calibrated
@@ -13,7 +14,8 @@ def auto_for(dataset: Dataset) -> Committee:
     """The unfitted classifier for this kind of data. Nothing here looks at values or labels."""
     if dataset.window is None:
         return AutoClassifier()
-    return AutoWindowClassifier(
+    has_beats = any(channel.signal for channel in dataset.inputs)
+    return (AutoBeatClassifier if has_beats else AutoWindowClassifier)(
         SignalFeatures(dataset.window, dataset.inputs).describe(),
         use_gain=gain_is_calibrated(dataset.window, dataset.inputs) or None,
     )

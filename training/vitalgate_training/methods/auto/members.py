@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_export.convert import convert
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_export.trees import average_forests
+from vitalgate_training.methods.auto.boosting import SoftTrees
 
 # A forest's probability of 0 means "rare", not "impossible".
 _FLOOR = 0.002
@@ -121,7 +122,7 @@ class Trees:
         return (convert(self.ensemble, filled).cast(np.float32) + _FLOOR).op("Log") * self.vote
 
 
-Member = Linear | Trees
+Member = Linear | Trees | SoftTrees
 
 
 def merged(members: Sequence[Member], votes: Sequence[float]) -> list[Member]:
@@ -130,6 +131,9 @@ def merged(members: Sequence[Member], votes: Sequence[float]) -> list[Member]:
     for member, vote in zip(members, votes, strict=True):
         if isinstance(member, Trees):
             parts[id(member)] = Trees(member.ensemble, vote)
+            continue
+        if isinstance(member, SoftTrees):
+            parts[id(member)] = replace(member, leaves=member.leaves * vote)
             continue
         weights, bias = member.weights * vote, member.bias * vote
         if isinstance(earlier := parts.get(id(member.basis)), Linear):

@@ -68,7 +68,8 @@ class AutoWindowClassifier(Committee):
         suspect = self.use_gain is None and groups is not None and _one_label_each(y, groups)
         self.uses_gain_ = self.use_gain is not False and not suspect
         super().fit(X, y, groups)
-        if suspect and self._skill(y) < _LITTLE_SKILL:
+        has_gain = any(feature.family in GAIN_FAMILIES for feature in self.features)
+        if suspect and has_gain and self._skill(y) < _LITTLE_SKILL:
             with_gain = clone(self).set_params(use_gain=True).fit(X, y, groups)
             if with_gain._skill(y) >= _DECISIVE_SKILL:
                 self.uses_gain_ = True
@@ -109,7 +110,7 @@ class AutoWindowClassifier(Committee):
             x[rows],
             y[rows],
             groups[rows],
-            _balanced(y[rows], groups[rows]),
+            balanced(y[rows], groups[rows]),
             allowed=np.array(self._allowed()),
             most_columns=_MOST_COLUMNS,
             least_spread=_LEAST_SPREAD,
@@ -121,8 +122,8 @@ class AutoWindowClassifier(Committee):
         """Members that read every feature, and simple ones for each family's channel means."""
         everything = np.ones(len(self.features), bool)
         learners: Learners = {
-            "linear": partial(_linear, everything, 1000),
-            "loose linear": partial(_linear, everything, 30_000),
+            "linear": partial(linear, everything, 1000),
+            "loose linear": partial(linear, everything, 30_000),
             "additive": partial(_additive, 50_000),
         }
         if len(self.features) <= _MOST_KERNEL_COLUMNS:
@@ -130,14 +131,14 @@ class AutoWindowClassifier(Committee):
         pooled = np.array([f.channel == self.features[-1].channel for f in self.features])
         for family in dict.fromkeys(self.features[column].family for column in self._allowed()):
             own = pooled & [feature.family == family for feature in self.features]
-            learners[family] = partial(_linear, own, 100)
+            learners[family] = partial(linear, own, 100)
         return learners
 
     def _votes(self, evidence: Array, offset: Array, y: Array, groups: Array) -> Array:
         subjects = min(len(np.unique(groups)), _MOST_SUBJECTS)
         # A handful of subjects cannot tell members apart, and the first is the safest guess.
         log_prior = _FIRST_MEMBER_LOG_PRIOR / max(subjects, 1) * (np.arange(len(evidence)) == 0)
-        return weigh_by_loss(evidence, offset, y, _balanced(y, groups), 4 * subjects, log_prior)
+        return weigh_by_loss(evidence, offset, y, balanced(y, groups), 4 * subjects, log_prior)
 
 
 def _one_label_each(y: Array, groups: Array) -> bool:
@@ -160,7 +161,7 @@ def _cells(y: Array, groups: Array) -> Array:
     return np.unique(groups * (y.max(initial=0) + 1) + y, return_inverse=True)[1]
 
 
-def _balanced(y: Array, groups: Array) -> Array:
+def balanced(y: Array, groups: Array) -> Array:
     """Weights that add up to 1, equal for the classes overall and within each subject.
 
     Knowing the subject then says nothing of the class, so it does not pay to learn the person. A
@@ -197,7 +198,7 @@ def _regress(x: Array, data: TrainingSet, inverse_penalty: float) -> tuple[Array
     return shrink(weights.T).T, bias
 
 
-def _linear(wanted: Array, inverse_penalty: float, data: TrainingSet) -> Linear:
+def linear(wanted: Array, inverse_penalty: float, data: TrainingSet) -> Linear:
     columns, classes = wanted[data.preprocessing.columns], data.y.max() + 1
     weights, bias = np.zeros((len(columns), classes)), np.zeros(classes)
     if columns.any():

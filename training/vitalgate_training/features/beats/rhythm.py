@@ -1,0 +1,94 @@
+"""The intervals between detected beats, and the beats that come early or late."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from vitalgate_export.graph import Tensor
+from vitalgate_training.features.beats.detection import earlier, later
+from vitalgate_training.features.beats.quality import Quality
+from vitalgate_training.features.beats.summaries import Measure, correlation, summarised
+from vitalgate_training.features.intervals import interval_features
+from vitalgate_training.features.moments import Features, Moments, Presence
+
+# A change in an interval by less than this share is mostly the detector's own jitter.
+_JITTER = 0.01
+
+
+def soft_log(change: Tensor, floor: float) -> Tensor:
+    """Logarithmic in a change's size beyond `floor`, and with its sign."""
+    return (change * (1 / floor)).op("Asinh")
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    quality: Quality
+
+    @cached_property
+    def log_interval(self) -> Measure:
+        return Measure(self.quality.beats.interval_s.op("Log"), self.quality.interval_weights)
+
+    @cached_property
+    def lateness(self) -> Measure:
+        """The log of each interval over the median one."""
+        values, weights = self.log_interval
+        return Measure(values - self.log_interval.median(self.quality.beats.slots), weights)
+
+    @cached_property
+    def prematurity(self) -> Measure:
+        """The log of the shorter of an interval's two neighbours, over that interval."""
+        values, weights = self.log_interval
+        shorter = earlier(values).op("Min", later(values))
+        return Measure(shorter - values, earlier(weights) * weights * later(weights))
+
+    def families(self) -> dict[str, Features]:
+        slots = self.quality.beats.slots
+        return {
+            "rate": summarised({"log interval, s": self.log_interval}, slots),
+            **interval_features(slots, 1, self._moments()),
+            "premature beats": self._premature(),
+        }
+
+    def _moments(self) -> Moments:
+        """The intervals as a window of a chest strap's would be summed up."""
+        beats, weights = self.quality.beats, self.quality.interval_weights
+        mean = Measure(beats.interval_s, weights).mean()
+        centred = beats.interval_s - mean
+        variance = Measure(centred * centred, weights).mean() + 1e-8
+        return Moments(beats.slots, Presence(weights), mean, mean, variance, centred)
+
+    def _premature(self) -> Features:
+        own, weights = self.lateness
+        before, after = earlier(own), later(own)
+        pairs, triples = weights * earlier(weights), self.prematurity.weights
+        # Noise fakes an early beat far more often than it hides one.
+        quiet = 1 - self.quality.beat_noise
+        quiet = triples * quiet * quiet * earlier(quiet) * later(quiet)
+        early = (self.prematurity.values * 30 - 3).op("Sigmoid")
+        both = ((own.op("Exp") + after.op("Exp")) * 0.5).op("Log")
+        changes = {
+            "lateness": self.lateness,
+            "step": Measure(own - before, pairs),
+            "size of step": Measure((own - before).op("Abs"), pairs),
+            "size of step over two": Measure((after - before).op("Abs"), triples),
+            "bend": Measure((before + after - own * 2).op("Abs"), triples),
+            "prematurity": self.prematurity,
+            "prematurity in quiet": Measure(self.prematurity.values, quiet),
+            "pause after a beat in quiet": Measure(after - own, quiet),
+            "lateness of two intervals": Measure(both, weights * later(weights)),
+        }
+        measures = {
+            name: Measure(soft_log(values, 3 * _JITTER), known)
+            for name, (values, known) in changes.items()
+        }
+        # A ventricular beat leaves the sinus node's time alone, so its pause makes up for it.
+        after_early = {"pair": both, "pause": after, "interval before": before, "interval": own}
+        features = [
+            ([f"lateness of an early beat's {name}"], Measure(values, early * triples).mean())
+            for name, values in after_early.items()
+        ]
+        features.append((["share of early beats"], Measure(early, triples).mean()))
+        past = self.lateness
+        for lag in (1, 2, 3):
+            past = Measure(*map(earlier, past))
+            features += correlation(f"intervals {lag} apart", self.lateness, past, _JITTER**2)
+        return [*features, *summarised(measures, self.quality.beats.slots)]
