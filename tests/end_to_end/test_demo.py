@@ -19,7 +19,8 @@ def test_the_demo_shows_diagnoses_on_its_own_broker_and_ends():
     assert re.search(
         r"^simulated-rhythm +simulated-\d +(ok|uncertain) +(ir)?regular", shown, re.MULTILINE
     )
-    assert "live page at http://127.0.0.1:" in log
+    (address,) = re.findall(r"live page at (http://127\.0\.0\.1:\S+)", log)
+    assert address in "".join(shown.splitlines()[-24:])
 
 
 def test_the_demo_plays_your_data_on_your_broker(data, broker):

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 GATEWAY = "demo"
 _START_TIMEOUT_S = 60
 _LAST_WORDS_S = 1
+# So that the page's address is always on the screen
+_LINES_PER_REMINDER = 20
 
 
 def run_demo(
@@ -43,12 +46,18 @@ def run_demo(
         broker = broker or stack.enter_context(embedded_broker())
         Client(broker).close()  # so that a wrong address shows before the training
         acts = make_acts(folder)
-        screen = stack.enter_context(closing(_Screen(broker)))
+        page_port = page_port or _free_port()
+        screen = stack.enter_context(closing(_Screen(broker, f"http://127.0.0.1:{page_port}/")))
         (config := folder / "gateway.toml").write_text(_config(acts, broker, page_port))
         stack.enter_context(_daemon(config, screen))
         print(f"Playing. Diagnoses are on {broker.url}, under {output_topic(GATEWAY)}/", flush=True)
         _play(acts, broker, screen, duration_s)
     print(f"{screen.diagnoses} diagnoses arrived.")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def _input_topic(act: "Act") -> str:
@@ -59,6 +68,7 @@ def _config(acts: list["Act"], broker: BrokerConfig, page_port: int) -> str:
     tables: dict[str, dict[str, Any]] = {
         "gateway": {"name": GATEWAY, "runtime_dir": "runtime"},
         "broker": msgspec.structs.asdict(broker),
+        "history": {},
         "web": {"port": page_port},
         **{f"streams.{a.stream}": {"topic": _input_topic(a), "model": a.model} for a in acts},
     }
@@ -75,8 +85,9 @@ def _config(acts: list["Act"], broker: BrokerConfig, page_port: int) -> str:
 class _Screen:
     """Prints what the gateway publishes."""
 
-    def __init__(self, broker: BrokerConfig) -> None:
+    def __init__(self, broker: BrokerConfig, page_url: str) -> None:
         self.is_online, self.diagnoses = False, 0
+        self._page_url, self._lines = page_url, 0
         self._retained_topics: set[str] = set()
         self._client = Client(broker, self._show, reconnects=True)
         self._client.subscribe([f"{output_topic(GATEWAY)}/#"])
@@ -101,6 +112,9 @@ class _Screen:
         elif kind in ("diagnosis", "episode"):
             self.diagnoses += kind == "diagnosis"
             with suppress(BrokenPipeError):
+                if self._lines % _LINES_PER_REMINDER == 0:
+                    print(f"-- The ward's page: {self._page_url} --")
+                self._lines += 1
                 print(_line(json.loads(message.payload)), flush=True)
 
 
@@ -132,7 +146,14 @@ def _play(acts: list["Act"], broker: BrokerConfig, screen: _Screen, duration_s: 
     with ThreadPoolExecutor() as pool:
         players = [
             pool.submit(
-                replay, a.data, broker, _input_topic(a), speed=a.speed, options=a.options, stop=stop
+                replay,
+                a.data,
+                broker,
+                _input_topic(a),
+                speed=a.speed,
+                options=a.options,
+                stop=stop,
+                head_start_s=a.head_start_s,
             )
             for a in acts
         ]

@@ -15,7 +15,8 @@ from vitalgate_training.replay.messages import ROWS_PER_S
 
 _HELD_OUT_ROWS = 169
 _BIOPSIES_PER_S = 0.5
-_RHYTHM_SPEED = 10
+# So that there are alarms to look at from the start
+_RHYTHM_HEAD_START_S = 600
 # Tried in turn on data that comes with no --window: a table, a signal, events.
 _USUAL_WINDOWS: list[dict[str, Any]] = [
     {},
@@ -30,6 +31,7 @@ class Act(NamedTuple):
     data: Path
     options: DataOptions
     speed: float
+    head_start_s: float = 0
 
 
 def built_in_acts(folder: Path) -> list[Act]:
@@ -69,9 +71,9 @@ def _biopsies(folder: Path) -> Act:
 def _rhythm(folder: Path) -> Act:
     print("Training `simulated-rhythm` on simulated heartbeats, which come from no person.")
     known = _simulate(folder / "known", range(100, 130), beats=1200)
-    model = _trained(folder / "rhythm.onnx", known, window=32, hop=16, detect=IRREGULAR)
+    model = _trained(folder / "rhythm.onnx", known, window=32, hop=8, detect=IRREGULAR)
     played = _simulate(folder / "played", range(1, 5), beats=20_000)
-    return Act("simulated-rhythm", model, played, DataOptions(), _RHYTHM_SPEED)
+    return Act("simulated-rhythm", model, played, DataOptions(), 1, _RHYTHM_HEAD_START_S)
 
 
 def _simulate(folder: Path, seeds: range, beats: int) -> Path:

@@ -36,10 +36,12 @@ def replay(
     kind: str | None = None,
     options: DataOptions | None = None,
     stop: threading.Event | None = None,
+    head_start_s: float = 0.0,
 ) -> int:
     """Send native payloads at QoS 1, and return their number once all are acknowledged.
 
-    The arguments are the options of `vitalgate replay`. Setting `stop` ends it early.
+    The arguments are the options of `vitalgate replay`. Setting `stop` ends it early. Recordings
+    begin `head_start_s` ago, and that much of them goes at once.
     """
     speed, options, stop = speed or math.inf, options or DataOptions(), stop or threading.Event()
     if not topic or re.search("[+#{}\0]", _DEVICE.sub("", topic)):
@@ -53,10 +55,10 @@ def replay(
             "and give no --device"
         )
     else:
-        stream = messages.of_recordings(source, time_key or "time", speed)
+        stream = messages.of_recordings(source, time_key or "time", speed, head_start_s)
 
     with closing(Client(broker, reconnects=True)) as client:
-        began_s = time.monotonic()
+        began_s = time.monotonic() - head_start_s / speed
         for due_s, name, payload in stream:
             while not stop.is_set() and (wait_s := began_s + due_s / speed - time.monotonic()) > 0:
                 client.listen(wait_s)

@@ -72,10 +72,10 @@ def of_table(
 
 
 def of_recordings(
-    recordings: Sequence[Recording], time_key: str, speed: float
+    recordings: Sequence[Recording], time_key: str, speed: float, head_start_s: float = 0.0
 ) -> Iterator[Message]:
     """Frames of all the recordings at once, each a device of its own."""
-    now_s, streams = time.time(), []
+    now_s, streams = time.time() - head_start_s, []
     for recording in recordings:
         _check_time_key(time_key, recording.channels)
         start_s = min(float(group.times_s[0]) for group in recording.groups)
