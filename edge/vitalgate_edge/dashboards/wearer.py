@@ -13,7 +13,7 @@ from vitalgate_edge.dashboards.metrics import trouble
 from vitalgate_edge.dashboards.snapshots import Snapshot
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history import queries, report
-from vitalgate_edge.history.explaining import explain
+from vitalgate_edge.history.explaining import beats_in, explain
 from vitalgate_edge.history.packing import as_written
 from vitalgate_edge.history.queries import Signal
 from vitalgate_edge.history.recorder import COMMIT_EVERY_S, History
@@ -24,6 +24,7 @@ _MOST_VALUES_READ = 5_000_000
 _MOST_POINTS = 8000
 _MOST_CHANNELS = 200
 _MOST_DAYS = 32
+_LONGEST_WITH_BEATS_S = 130
 _CATCH_UP_S = 2.0
 
 
@@ -100,9 +101,15 @@ def signal(history: History, now: Now, asked: SpanQuery) -> dict[str, Any]:
         found = queries.signals(db, *span)
         before_s, after_s = queries.neighbours_s(db, *span)
         marked = [dict(row) for row in queries.episodes(db, *span)]
+        stream = db.execute("SELECT stream FROM wearers WHERE id = ?", [asked.wearer]).fetchone()
+    beats_s = []
+    if found and (gatherer := history.gatherers.get(stream[0])):
+        short = (s for s in found if s.times_s[-1] - s.times_s[0] <= _LONGEST_WITH_BEATS_S)
+        beats_s = [beat_s for signal in short for beat_s in beats_in(gatherer.model, signal)]
     return {
         "signals": [_drawn(signal) for signal in found],
         "episodes": marked,
+        "beats_s": beats_s,
         "before_s": before_s,
         "after_s": after_s,
     }
@@ -125,8 +132,8 @@ def explanation(history: History, asked: EpisodeQuery) -> dict[str, Any]:
     for layout, times_s, values in clips:
         if [column.name for column in layout.inputs] == names and len(times_s) >= samples:
             x = values[-samples:].T.reshape(model.card.shape)
-            found = explain(model, x, episode["label"], None)
-            return found | {"is_same_model": model.digest == episode["model"], "beats_s": []}
+            found = explain(model, x, episode["label"])
+            return found | {"is_same_model": model.digest == episode["model"]}
     raise UserError("the signal that raised this alarm is not stored")
 
 

@@ -47,12 +47,13 @@ def write_dataset(db: sqlite3.Connection, stays: Sequence[sqlite3.Row], folder: 
             if signals[0].layout.is_table:
                 if (key := (stay["stream"], *columns)) not in tables:
                     tables[key] = folder / _file_name(len(tables), "records", stay["stream"])
-                    _append(tables[key], [["subject", *columns, "label"]])
+                    _append(tables[key], _header(["subject", *columns], signals))
                 cells = zip(*map(_cells, columns.values()), labels, strict=True)
                 _append(tables[key], ([subject, *row] for row in cells))
             else:
                 name = _file_name(len(index), stay["stream"], subject)
-                _write_recording(folder / name, {"time": times_s, **columns}, labels)
+                _append(folder / name, _header(["time", *columns], signals))
+                _append_samples(folder / name, np.stack([times_s, *columns.values()], 1), labels)
                 index.append([name, subject, stay["stream"]])
     if index:
         _append(folder / "index.csv", [["file", "subject", "stream"], *index])
@@ -117,9 +118,13 @@ def _side_by_side(signals: list[Signal]) -> tuple[Array, dict[str, Array]]:
     return times_s, columns
 
 
-def _write_recording(path: Path, columns: dict[str, Array], labels: Array) -> None:
-    _append(path, [[*columns, "label"]])
-    numbers = np.stack(list(columns.values()), 1)
+def _header(names: list[str], signals: list[Signal]) -> list[list[str]]:
+    """With a row of units, if any: a gateway refuses a new model that states other ones."""
+    units = {c.name: f"[{c.unit}]" for signal in signals for c in signal.layout.inputs if c.unit}
+    return [[*names, "label"]] + [[*(units.get(name, "") for name in names), ""]] * bool(units)
+
+
+def _append_samples(path: Path, numbers: Array, labels: Array) -> None:
     changes = np.flatnonzero(labels[1:] != labels[:-1]) + 1
     edges = sorted({*changes.tolist(), *range(0, len(labels), _ROWS_PER_WRITE), len(labels)})
     with path.open("ab") as file:

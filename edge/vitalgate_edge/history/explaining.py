@@ -1,4 +1,4 @@
-"""What moved an answer: take one thing at a time out of its input, and run the model file again."""
+"""Run a model file again on stored signal: to find its beats, and what moved an answer."""
 
 import heapq
 import math
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from vitalgate_edge.arrays import Array
+from vitalgate_edge.history.queries import Signal
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import Card, Window
 
@@ -22,14 +23,37 @@ _USUAL_OF = 9
 _LEAST_MOVE = 0.1
 
 
-def explain(model: Model, x: Array, label: str, beats_s: Array | None) -> dict[str, Any]:
-    """`x` is one record, or one window of [channels, samples]."""
+def beats_in(model: Model, signal: Signal) -> list[float]:
+    """The times of the beats that the model finds in its first ECG or PPG channel."""
+    window, names = model.card.window, [column.name for column in signal.layout.inputs]
+    if not window or not any(c.signal and c.name in names for c in model.card.inputs):
+        return []
+    times_s, steps_s = signal.times_s, np.arange(window.samples) / window.rate_hz
+    room_s = max(0, times_s[-1] - times_s[0] - steps_s[-1])
+    starts_s = times_s[0] + np.linspace(0, room_s, 1 + math.ceil(2 * room_s / steps_s[-1]))
+    x = np.zeros((len(starts_s), *model.card.shape), np.float32)
+    for at, column in enumerate(model.card.inputs):
+        if column.name in names:
+            values = signal.values[:, names.index(column.name)]
+            x[:, at] = np.interp(starts_s[:, None] + steps_s, times_s, values)
+    if (beats_s := model.beats(x)) is None:
+        return []
+    # The windows overlap, and each speaks for its middle.
+    beats_s, turns_s = beats_s + starts_s[:, None], (starts_s[1:] + starts_s[:-1] + steps_s[-1]) / 2
+    is_ours = np.searchsorted(turns_s, beats_s) == np.arange(len(x))[:, None]
+    return sorted(beats_s[is_ours & (beats_s <= times_s[-1])].tolist())
+
+
+def explain(model: Model, x: Array, label: str) -> dict[str, Any]:
+    """Take one thing at a time out of a record, or out of a window of [channels, samples]."""
     index, deadline_s = model.card.classes.index(label), time.monotonic() + _GIVE_UP_S
 
     def probability(changed: Array) -> float:
         return float(model.run(changed[None].astype(np.float32))[0][0, index])
 
     whole, found, is_complete = probability(x), list[dict[str, Any]](), True
+    beats_s = model.beats(x[None].astype(np.float32))
+    beats_s = None if beats_s is None else np.sort(beats_s[np.isfinite(beats_s)])
     for name, changed in _variants(model.card, x, beats_s):
         without = probability(changed)
         if abs(move := _log_odds(whole) - _log_odds(without)) >= _LEAST_MOVE:

@@ -17,13 +17,13 @@ from vitalgate_edge.history.recorder import History
 from vitalgate_edge.problems import Problems
 
 HISTORY = "[history]\n"
+WINDOW_MODEL = toy_model(window=WINDOW)
 
 
 class Ward(Core):
     """It is its history's host."""
 
-    def __init__(self, folder, model=None, stream="", settings=""):
-        model = model or toy_model(window=WINDOW)
+    def __init__(self, folder, model=WINDOW_MODEL, stream="", settings=""):
         super().__init__(model, f'topic = "in/{{device}}"\n{stream}', HISTORY + settings)
         config = self.gateway.config
         gateway = msgspec.structs.replace(config.gateway, state_dir=Path(folder))

@@ -27,7 +27,7 @@ function timeLabels(chart, ticks, _axis, _space, step_s) {
 }
 
 /** Each band is [from, to, colour, strength, share of the height]; each beat is a time. */
-function paintBehind({ ctx, bbox, valToPos }, { bands = [], beats_s = [] }) {
+function paintBehind({ ctx, bbox, valToPos }, { bands = [], beats_s = [], kind }) {
   const at = (time_s) => valToPos(time_s, "x", true);
   const colours = {};
   ctx.save();
@@ -42,7 +42,7 @@ function paintBehind({ ctx, bbox, valToPos }, { bands = [], beats_s = [] }) {
   }
   Object.assign(ctx, { fillStyle: colour("ink"), globalAlpha: 1 });
   const size = 4 * devicePixelRatio;
-  for (const beat_s of beats_s) {
+  for (const beat_s of kind ? beats_s : []) {
     ctx.fill(new Path2D(`M${at(beat_s) - size} ${bbox.top}h${2 * size}l${-size} ${1.5 * size}z`));
   }
   ctx.restore();

@@ -12,7 +12,7 @@ const MOST_LINES = 12;
 
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const [verdictForm, markForm] = [find("#verdict"), find("#mark")];
-let context, from_s, to_s, episode, found, beats_s = [], turn = 0;
+let context, from_s, to_s, episode, found, turn = 0;
 
 /** `wearer` is the stay's number, `stream` gives the stream's facts, and `changed` follows a review. */
 export function setUpStrip(given) {
@@ -57,7 +57,7 @@ function otherClass() {
 }
 
 async function open(chosen, ...span) {
-  [episode, beats_s] = [chosen, []];
+  episode = chosen;
   find("#why").hidden = true;
   for (const outcome of document.querySelectorAll(".outcome")) outcome.textContent = "";
   find("#strip").hidden = false;
@@ -122,7 +122,7 @@ function inLines(specs) {
 }
 
 function show() {
-  const { signals, episodes } = found;
+  const { signals, episodes, beats_s } = found;
   const endOf = (e) => (e.event === "start" ? to_s : e.to_s);
   const bands = episodes.map((e) => [e.from_s, endOf(e), e.event === "marked" ? "mark" : "alarm", episode && e.id !== episode.id ? 0.05 : 0.14]);
   const [since_s, until_s] = chosenSpan();
@@ -135,7 +135,7 @@ function show() {
   const about = [
     `${duration(to_s - from_s)} from ${clock(from_s)}.`,
     signals.length && episodes.some((e) => e.event !== "marked") && "What the model alarmed on is red.",
-    beats_s.length && "Triangles mark the beats that it found in the window that raised the alarm.",
+    beats_s.length && "Triangles mark the beats that the model finds.",
     leftOut && `${count(leftOut)} more inputs are not shown.`,
   ];
   fill(document, {
@@ -157,14 +157,13 @@ async function explain() {
   try {
     const answer = await get("explanation.json", { wearer: context.wearer, id });
     if (episode?.id !== id) return;
-    ({ features, beats_s } = answer);
+    features = answer.features;
     about = [
       `Run again on the stored input, the model gives ${label} ${percent(answer.probability)}.`,
       features.length ? "Each line takes one thing out of that input." : "Taking out no one part changes that.",
       !answer.is_same_model && "This is the present model, and another raised the alarm.",
       !answer.is_complete && "There were too many parts to try them all.",
     ].filter(Boolean).join(" ");
-    show();
   } catch (error) {
     if (error.status === 401 || episode?.id !== id) return;
     about = `Not known: ${error.message}.`;
