@@ -17,16 +17,16 @@ BROKER_FOLDER=/etc/mosquitto/vitalgate
 
 usage() {
     cat <<END
-Usage: install.sh [--model FILE] [--name NAME] [--mosquitto]
+Usage: install.sh [--model MODEL] [--name NAME] [--mosquitto]
        install.sh --uninstall | --purge
 
 Run it again to upgrade; the config, models, logins and state are kept.
 
-  --model FILE  run this model
-  --name NAME   the gateway's name in topics, for a new config (default: the host name)
-  --mosquitto   also set up a broker here, with logins, rights and TLS
-  --uninstall   remove the program and the service
-  --purge       also delete the config, models, state, and the broker's logins and queue
+  --model MODEL  run this file, or a ready-made model such as builtin:af-ecg
+  --name NAME    the gateway's name in topics, for a new config (default: the host name)
+  --mosquitto    also set up a broker here, with logins, rights and TLS
+  --uninstall    remove the program and the service
+  --purge        also delete the config, models, state, and the broker's logins and queue
 END
 }
 
@@ -58,7 +58,7 @@ read_options() {
         esac
         shift
     done
-    [[ ! $model || -f $model ]] || fail "there is no model file $model"
+    [[ ! $model || $model == builtin:* || -f $model ]] || fail "there is no model file $model"
 }
 
 check_machine() {
@@ -145,6 +145,9 @@ copy_model() {
     grep -q "^[^#]*${MODEL#/etc/vitalgate/}" $CONFIG ||
         fail "$CONFIG does not use $MODEL: copy the model over the file that it names"
     "$release/bin/vitalgate" inspect -- "$model" >/dev/null
+    # A ready-made model is copied too, so that no upgrade changes the answers unasked.
+    model=$("$release/bin/python" -c 'import sys; from vitalgate_edge.builtin import model_path
+print(model_path(sys.argv[1]))' "$model")
     install -m 640 -g vitalgate -- "$model" $MODEL.new
     sync $MODEL.new
     mv $MODEL.new $MODEL
@@ -233,6 +236,7 @@ install_gateway() {
         say "Installed, but not started: ${problem#vitalgate: }"
         if [[ ! -e $MODEL && $problem == *$MODEL* ]]; then
             say "Next, train a model, then: sudo install -m 644 MODEL.onnx $MODEL"
+            say "Or run this again with --model builtin:NAME; \`vitalgate models\` lists them."
         fi
         say "Then start it: sudo systemctl restart vitalgate"
     elif has_systemd; then

@@ -57,6 +57,9 @@ def add_parsers(subparsers: Subparsers) -> None:
     inspect.add_argument("--json", action="store_true", help="print all of it as JSON")
     inspect.set_defaults(run=_inspect)
 
+    models = subparsers.add_parser("models", help="list the ready-made models")
+    models.set_defaults(run=_models)
+
 
 def add_broker_options(parser: argparse.ArgumentParser, required: bool = True) -> None:
     """For commands that talk to a broker without a config file."""
@@ -144,3 +147,9 @@ def _inspect(options: argparse.Namespace) -> None:
     from vitalgate_edge.cli.inspection import describe_file
 
     print(describe_file(options.model, options.json))
+
+
+def _models(_: argparse.Namespace) -> None:
+    from vitalgate_edge.cli.inspection import describe_builtins
+
+    print(describe_builtins())

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from vitalgate_edge.builtin import builtin_names
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import Card, Input
+from vitalgate_edge.model.card import About, Card, Input
 
 _EXAMPLE_TIME_S = 1_767_225_600.25
 _EXAMPLE_SAMPLES = 2
@@ -25,7 +26,7 @@ def describe_file(path: Path, as_json: bool) -> str:
     rows = {
         "model": f"{model.digest}, {card.method}",
         "classes": ", ".join(card.classes),
-        "detects": card.decision.detect or "no class; it alarms only if its stream sets `alarm`",
+        "detects": _describe_alarm(card),
         "takes": describe_window(card),
         "inputs": ", ".join(listed),
         "patients' rows": {
@@ -37,12 +38,53 @@ def describe_file(path: Path, as_json: bool) -> str:
         "made with": ", ".join(f"{name} {version}" for name, version in card.versions.items()),
     }
     lines = [titled(title, text) for title, text in rows.items()]
+    lines += _describe_about(card.about) if card.about else []
     example = msgspec.json.encode(example_message(card)).decode()
     return "\n".join([*lines, "", "An example message, with made-up values:", example])
 
 
-def titled(title: str, text: str) -> str:
-    indents = f"{title:<16}", " " * 16
+def describe_builtins() -> str:
+    lines = []
+    for name in builtin_names():
+        card = Model.load(name).card
+        assert card.about
+        inputs = ", ".join(map(_describe_input, card.inputs))
+        lines.append(titled(name, card.about.purpose, 18))
+        lines.append(titled("", f"Takes {inputs}: {describe_window(card)}.", 18))
+    return "\n".join([*lines, "", "`vitalgate inspect builtin:NAME` gives scores and limits."])
+
+
+def _describe_alarm(card: Card) -> str:
+    if card.decision.detect is None:
+        return "no class; it alarms only if its stream sets `alarm`"
+    rule = card.episode
+    near = f", each within {rule.within_s:g} s of the last" if rule.within_s else ""
+    return (
+        f"{card.decision.detect}; an alarm starts after {rule.start_after} such answers in a row "
+        f"and ends after {rule.end_after} others{near}"
+    )
+
+
+def _describe_about(about: About) -> list[str]:
+    tests = [
+        f"{test}: " + ", ".join(f"{name} {value:g}" for name, value in scores.items())
+        for test, scores in about.tests.items()
+    ]
+    sections = {
+        "purpose": [about.purpose],
+        "limits": about.limits,
+        "learnt from": about.data,
+        "tested on": tests,
+    }
+    return [
+        titled("" if number else title, text)
+        for title, texts in sections.items()
+        for number, text in enumerate(texts)
+    ]
+
+
+def titled(title: str, text: str, indent: int = 16) -> str:
+    indents = title.ljust(indent), " " * indent
     return textwrap.TextWrapper(100, *indents, break_on_hyphens=False).fill(text)
 
 

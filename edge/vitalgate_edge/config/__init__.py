@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
+from vitalgate_edge.builtin import model_path
 from vitalgate_edge.config.addons import (
     HistoryConfig,
     HomeAssistantConfig,
@@ -85,7 +86,7 @@ def load_config(path: Path) -> Config:
     folder = path.absolute().parent
 
     def to_path(_: type, value: Any) -> Path:
-        return folder / Path(value).expanduser()
+        return folder / model_path(value).expanduser()
 
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))

@@ -15,6 +15,9 @@ class Channel(Section, frozen=True):
     """Where one input's values are, and how to bring them to the model's unit."""
 
     path: str | None = None
+    otherwise: tuple[str, ...] = ()
+    """Paths whose sum stands in where a message has nothing at `path`. The first gives the times,
+    and any other that is absent counts as zero."""
     name: str | None = None
     """What the topic's `{channel}` level says when a message holds this channel."""
     scale: float = 1

@@ -107,6 +107,18 @@ class Check(Struct, frozen=True, omit_defaults=True):
             raise UserError("a check needs as many decades as names")
 
 
+class About(Struct, frozen=True):
+    """What someone who did not train a model must know of it."""
+
+    purpose: str
+    limits: tuple[str, ...]
+    """What it must not be used for."""
+    data: tuple[str, ...]
+    """What it learnt from, with citations."""
+    tests: dict[str, dict[str, float]] = {}
+    """By each test's description, its scores."""
+
+
 class TestVector(Struct, frozen=True):
     """A synthetic input, flattened, and the answer that the file gave when it was written."""
 
@@ -132,6 +144,7 @@ class Card(Struct, frozen=True, kw_only=True):
     holds_training_rows: bool | None = None
     """Whether patients' rows can be read from the file; null where that is not known."""
     performance: dict[str, Any] = {}
+    about: About | None = None
     versions: dict[str, str] = {}
     test_vectors: tuple[TestVector, ...] = ()
 

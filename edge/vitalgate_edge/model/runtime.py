@@ -10,6 +10,7 @@ import numpy as np
 import onnxruntime
 
 from vitalgate_edge.arrays import Array
+from vitalgate_edge.builtin import model_path
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.audit import audit
 from vitalgate_edge.model.card import METADATA_KEY, read_card
@@ -81,10 +82,11 @@ class Model:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Read a model file, or raise a `UserError` that names it and the cause."""
+        """Read a file or `builtin:NAME`, or raise a `UserError` that names it and the cause."""
+        source = model_path(path)
         try:
-            with Path(path).open("rb") as file:
-                return cls(file.read(min(Path(path).stat().st_size, MAX_MODEL_BYTES + 1)))
+            with source.open("rb") as file:
+                return cls(file.read(min(source.stat().st_size, MAX_MODEL_BYTES + 1)))
         except OSError as error:
             raise UserError(f"cannot read the model {path}: {error.strerror}") from None
         except UserError as error:

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.config.mapping import Channel, Contact, Mapping, Stamp
@@ -86,6 +87,12 @@ class _Time:
         return np.array([self._reader.one(stamps[0] if stamps else None)])
 
 
+class _Samples(NamedTuple):
+    values: Array
+    times_s: Array | None
+    """One time, or one for each value."""
+
+
 class _ChannelReader:
     def __init__(self, track: int, column: Input, given: str | Channel, mapping: Mapping) -> None:
         bare = mapping.format == "text"
@@ -109,13 +116,40 @@ class _ChannelReader:
         )
         supported = contact and contact.supported
         self._senses_contact = KeyPath.parse(supported).beside(self.path) if supported else None
+        self._terms = [
+            _ChannelReader(track, column, _term(given, place), mapping)
+            for place in range(len(given.otherwise))
+        ]
 
     def read(self, document: Any, times: dict[KeyPath, Array | None]) -> Run | None:
         """`times` holds those already read from this document, which channels often share."""
+        if (samples := self._samples(document, times) or self._sum(document, times)) is None:
+            return None
+        values, times_s = samples
+        if self._time is None or times_s is None:
+            return Run(self.track, len(values), values.tobytes(), None)
+        if len(times_s) == 1:
+            time_s = float(times_s[0])
+            return Run(
+                self.track, len(values), values.tobytes(), time_s, None, self._time.marks_last
+            )
+        return Run.stamped(self.track, values, times_s)
+
+    def _sum(self, document: Any, times: dict[KeyPath, Array | None]) -> _Samples | None:
+        terms = [term._samples(document, times) for term in self._terms]
+        if not terms or terms[0] is None:
+            return None
+        total, times_s = terms[0]
+        for term in filter(None, terms[1:]):
+            with np.errstate(all="ignore"):
+                total = total + _beside(terms[0], term)
+        return _Samples(self._as_float32(total), times_s)
+
+    def _samples(self, document: Any, times: dict[KeyPath, Array | None]) -> _Samples | None:
         try:
             found = self.path.find(document)
         except LookupError:
-            if self.optional:
+            if self.optional or self._terms:
                 return None
             raise Refusal(f"`{self.path.text}` is absent") from None
         if not found:
@@ -126,19 +160,12 @@ class _ChannelReader:
         if self._time_path not in times:
             times[self._time_path] = self._times(document)
         times_s = times[self._time_path]
-        if self._time is None or times_s is None:
-            return Run(self.track, len(values), values.tobytes(), None)
-        if len(times_s) == 1:
-            time_s = float(times_s[0])
-            return Run(
-                self.track, len(values), values.tobytes(), time_s, None, self._time.marks_last
-            )
-        if len(times_s) != len(values):
+        if times_s is not None and len(times_s) not in (1, len(values)):
             raise Refusal(
                 f"`{self._time_path.text}` has {len(times_s)} times "
                 f"for {len(values)} samples of `{self.path.text}`"
             )
-        return Run.stamped(self.track, values, times_s)
+        return _Samples(values, times_s)
 
     def _times(self, document: Any) -> Array | None:
         if self._time is None or (
@@ -160,7 +187,9 @@ class _ChannelReader:
         except (ValueError, OverflowError):
             raise Refusal(f"`{self.path.text}` is not a number") from None
         with np.errstate(all="ignore"):
-            values = values * self._channel.scale + self._channel.offset
+            return self._as_float32(values * self._channel.scale + self._channel.offset)
+
+    def _as_float32(self, values: Array) -> Array:
         if (np.abs(values) > _FLOAT32_MAX).any():
             raise Refusal(f"`{self.path.text}` is too large for float32")
         return values.astype(np.float32)
@@ -183,6 +212,21 @@ class _ChannelReader:
             raise Refusal(f"`{path.text}` is neither a flag nor a number")
         touching = np.array([(math.inf if flag is None else flag) >= at_least for flag in flags])
         return touching if len(touching) == count else np.array([touching.all()])
+
+
+def _term(channel: Channel, place: int) -> Channel:
+    first = replace(channel, path=channel.otherwise[place], otherwise=())
+    return replace(first, offset=0, optional=True) if place else first
+
+
+def _beside(first: _Samples, other: _Samples) -> Array:
+    """The other's values at the first's times. Where either lacks them, both span the message."""
+    wanted, given = first.times_s, other.times_s
+    counts = len(first.values), len(other.values)
+    if wanted is None or given is None or (len(wanted), len(given)) != counts:
+        wanted, given = (np.linspace(0, 1, len(part.values)) for part in (first, other))
+    order = given.argsort()
+    return np.asarray(np.interp(wanted, given[order], other.values[order]))
 
 
 def _channel_path(column: Input, channel: Channel, template: str | None) -> KeyPath:

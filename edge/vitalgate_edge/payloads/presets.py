@@ -1,6 +1,6 @@
 """The mappings of senders that are in wide use, by the name that a config gives as `preset`."""
 
-from vitalgate_edge.config.mapping import Contact, Mapping, Stamp
+from vitalgate_edge.config.mapping import Channel, Contact, Mapping, Stamp
 
 _SENML = Mapping(
     device="device", paths="records[n={0}].v", time=Stamp("records[].t"), format="senml"
@@ -29,4 +29,22 @@ PRESETS = {
     "theengs": Mapping(topic="home/+/BTtoMQTT/+", device="id", optional=True, time=False),
     "senml": _SENML,
     "senml-cbor": Mapping(format="senml-cbor").over(_SENML),
+}
+
+_STANDARD_GRAVITY = 9.80665
+# For each preset: where an input of this name and unit is, unless the config says.
+USUAL_CHANNELS: dict[str, dict[tuple[str, str | None], Channel]] = {
+    "polar-ecg": {
+        ("ecg", "mV"): Channel("voltage", scale=0.001),
+        ("ecg", "uV"): Channel("voltage"),
+    },
+    "polar-hr": {("rr_ms", unit): Channel("rrsMs") for unit in ("ms", None)},
+    # Only Android sends the total. Its `accelerometer`, like that of iOS, has gravity taken out.
+    "sensor-logger": {
+        (f"acc_{axis}", unit): Channel(
+            f"totalacceleration.{axis}", (f"accelerometer.{axis}", f"gravity.{axis}"), scale=scale
+        )
+        for axis in "xyz"
+        for unit, scale in {"g": 1 / _STANDARD_GRAVITY, "m/s^2": 1}.items()
+    },
 }

@@ -13,7 +13,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input
 from vitalgate_edge.payloads.mapped import MappedDecoder
 from vitalgate_edge.payloads.native import NativeDecoder
-from vitalgate_edge.payloads.presets import PRESETS
+from vitalgate_edge.payloads.presets import PRESETS, USUAL_CHANNELS
 from vitalgate_edge.payloads.stamps import time_zone
 from vitalgate_edge.signal.runs import Decoder
 from vitalgate_edge.topics import TopicPattern
@@ -98,13 +98,14 @@ def _mixed_rates(inputs: Sequence[Input]) -> bool:
 
 
 def _with_channels(mapping: Mapping, inputs: Sequence[Input], only_source: bool) -> Mapping:
-    """A lone source supplies every input, under its own name unless it is mapped.
+    """A lone source supplies every input, under its own name unless it or a preset maps it.
 
     A mapped channel that the model does not read is left out: a retrained model may need fewer.
     """
     given = mapping.channels or {}
+    usual = USUAL_CHANNELS.get(mapping.preset or "", {})
     channels = {
-        column.name: given.get(column.name, Channel())
+        column.name: given.get(column.name, usual.get((column.name, column.unit), Channel()))
         for column in inputs
         if only_source or column.name in given
     }

@@ -270,6 +270,13 @@ SEEDS = [
 ] + [
     (FRAME, "in/p1", BINARY, ["a", "b"]),
     (
+        (EXAMPLES / "sensor_logger.json").read_bytes(),
+        "sensor-logger",
+        """preset = "sensor-logger"
+        channels.a = { path = "none.x", otherwise = ["accelerometer.x", "gyroscope.x"] }""",
+        ["a"],
+    ),
+    (
         cbor2.dumps({"a": [1, 2.5], "time": T0}),
         "in/p1",
         'topic = "in/{device}"\nformat = "cbor"',

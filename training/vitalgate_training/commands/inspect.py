@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from vitalgate_edge.builtin import PREFIX
 from vitalgate_edge.cli.commands import Subparsers
 from vitalgate_training.commands._data_options import add_data_options, data_options
 
@@ -32,7 +33,7 @@ def run(inspect_model: Any, options: argparse.Namespace) -> None:
 
 
 def _is_model(path: Path) -> bool:
-    if path.suffix.lower() == ".onnx" or str(path).startswith("builtin:"):
+    if path.suffix.lower() == ".onnx" or str(path).startswith(PREFIX):
         return True
     if not path.is_file() or path.with_suffix(".hea").exists():
         return False

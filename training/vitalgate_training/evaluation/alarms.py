@@ -12,9 +12,12 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.evaluation.outcomes import Outcomes
 
 _SECONDS_IN_HOUR = 3600
+_USUAL_RULE = EpisodeRule()
 
 
-def score_alarms(dataset: Dataset, outcomes: Outcomes, positive: int | None) -> dict[str, float]:
+def score_alarms(
+    dataset: Dataset, outcomes: Outcomes, positive: int | None, rule: EpisodeRule = _USUAL_RULE
+) -> dict[str, float]:
     """Empty unless the data is a stream with one alarming class.
 
     A true episode is a run of windows of that class. It is found if an alarm is open during it,
@@ -32,7 +35,7 @@ def score_alarms(dataset: Dataset, outcomes: Outcomes, positive: int | None) -> 
     n_episodes, n_false, delays_s = 0, 0, []
     for rows in streams:
         ill, answers = outcomes.truth[rows] == positive, alarming[rows].tolist()
-        follow = partial(Alarm(EpisodeRule(), window).after, None)
+        follow = partial(Alarm(rule, window).after, None)
         alarm = np.array([*map(follow, answers, time_s[rows].tolist())])
         n_false += sum(not ill[run].any() for run in _runs(alarm))
         for run in _runs(ill):

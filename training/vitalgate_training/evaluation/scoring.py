@@ -52,7 +52,7 @@ class Evaluation:
             **with_intervals(estimates),
             **by_class(outcomes, self.classes),
             **stability(trial.supports, trial.rankings),
-            "alarms": score_alarms(self.dataset, outcomes, self.positive) or None,
+            "alarms": score_alarms(self.dataset, outcomes, self.positive, trial.episode) or None,
             "baseline": majority_baseline(outcomes, self.classes, self.positive),
         }
 

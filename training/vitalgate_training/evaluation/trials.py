@@ -8,7 +8,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import UNSEEN_CATEGORY
+from vitalgate_edge.model.card import UNSEEN_CATEGORY, EpisodeRule
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import Fold
 from vitalgate_training.datasets.subsets import with_rows
@@ -31,6 +31,7 @@ class Trial:
     """Empty unless it was asked for."""
     supports: list[Array] = field(default_factory=list)
     rankings: list[Array] = field(default_factory=list)
+    episode: EpisodeRule = field(default_factory=EpisodeRule)
 
 
 def cross_validate(
@@ -147,4 +148,4 @@ def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> tu
         columns = {column.name: np.array([i]) for i, column in enumerate(card.inputs)}
         columns = likeliest(dataset.x, y, columns)
         importance = shuffling_losses(lambda x: model.run(x)[0], dataset.x, y, columns, seed)
-    return dataset, Trial(card.method, outcomes, mean_losses([importance]))
+    return dataset, Trial(card.method, outcomes, mean_losses([importance]), episode=card.episode)

@@ -9,6 +9,7 @@ from typing import Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from vitalgate_edge.builtin import model_path
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import Refusal, UserError
 from vitalgate_edge.fleet.protocol import (
@@ -38,7 +39,7 @@ _MAX_SWEEPS = 20
 
 def read_model(path: Path, may_hold_rows: bool) -> bytes:
     """A file that passes its test vectors, and that is fit to be left on a broker."""
-    model, content = Model.load(path), path.read_bytes()
+    model, content = Model.load(path), model_path(path).read_bytes()
     if not hashlib.sha256(content).hexdigest().startswith(model.digest):
         raise UserError(f"{path} changed while it was being read: push again")
     holds_rows = model.card.holds_training_rows
