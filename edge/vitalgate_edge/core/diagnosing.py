@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-from operator import attrgetter
 from typing import Literal, NamedTuple
 from zlib import crc32
 
@@ -80,33 +79,41 @@ class Diagnoser:
         inputs, shape = [case.x for case in cases if type(case.x) is bytes], self._model.card.shape
         x = np.frombuffer(b"".join(inputs), np.float32).reshape(-1, *shape)
         answers, output = iter(self._run(x) if inputs else ()), self._output
+        events, has_model, answered = output.events, bool(self._class_keys), 0
         for case in cases:
-            answer = next(answers) if type(case.x) is bytes else _no_answer(*case.x)
-            wearer, episode = case.wearer, self._episode_for(case)
+            wearer, time_s, has_input = case.wearer, case.time_s, type(case.x) is bytes
+            answer = _no_answer(*case.x) if type(case.x) is NoInput else next(answers)
+            status, label = answer[:2]
+            episode: Episode | None = wearer.episode
+            if case.is_late or wearer.episode.since_s:
+                episode = self._episode_for(case)
             since_s, event = episode and episode.since_s, None
             if episode and not case.is_repeat:
-                alarming = self._alarming[answer[1]]
+                covers_s = case.covers_s
                 event = episode.observe(
-                    self._rule, self.cadence, alarming, case.time_s, case.covers_s
+                    self._rule, self.cadence, self._alarming[label], time_s, covers_s
                 )
-                if type(case.x) is bytes:
-                    near_s = 1.5 * case.covers_s or _SPAN_STEPS * episode.step_s
-                    wearer.diagnosed.add(case.time_s, near_s)
+                if has_input:
+                    wearer.diagnosed.add(time_s, 1.5 * covers_s or _SPAN_STEPS * episode.step_s)
             wearer.diagnoses += 1
             diagnosis = self._diagnosis(case, answer, episode)
-            if self._class_keys:  # without a model there is only a state
-                output.events.append(diagnosis)
-                output.diagnoses += 1
-                output.answered += answer[1] >= 0
-                output.silences += answer[0] is Status.NO_DATA
+            if has_model:  # without one there is only a state
+                events.append(diagnosis)
+                if label >= 0:
+                    answered += 1
+                elif status is Status.NO_DATA:
+                    output.silences += 1
                 if output.with_samples and type(case.x) is bytes:
-                    output.events.append(Samples(diagnosis, case.x))
-            if episode and event:
+                    events.append(Samples(diagnosis, case.x))
+            if event and episode:
                 self._announce(wearer, episode, event, diagnosis, since_s or episode.streak_from_s)
             if not (case.is_repeat or case.is_late):
-                before, wearer.latest = wearer.latest, diagnosis
-                if event or not before or _shown(before) != _shown(diagnosis):
-                    output.events.append(StateChanged(self._stream, wearer.name))
+                last, wearer.latest = wearer.latest, diagnosis
+                is_same = last and last.status is status and last.label_index == label
+                if event or not (last and is_same and last.reason == diagnosis.reason):
+                    events.append(StateChanged(self._stream, wearer.name))
+        output.diagnoses += len(cases) * has_model
+        output.answered += answered
 
     def show_no_data(self, wearer: Wearer, time_s: float, reason: str) -> None:
         """Set the state of a wearer of whom nothing current is known, with no diagnosis."""
@@ -231,9 +238,6 @@ def _figures(values: Array | None, rows: int) -> list[float | None]:
 
 def _no_answer(status: Status, reason: str | None) -> _Answer:
     return status, -1, [], reason, None, None
-
-
-_shown = attrgetter("status", "label_index", "reason")
 
 
 def _digest(text: str) -> str:

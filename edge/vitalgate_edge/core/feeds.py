@@ -37,12 +37,6 @@ class WindowFeed:
     def is_behind(self, run: Run) -> bool:
         return self.timelines[run.track].is_behind(self.windower.tracks[run.track], run)
 
-    def add(self, run: Run, arrival_s: float, sender: int) -> bool:
-        """Take a run that has a time. True means that `cuts` may now have something."""
-        track, timeline = self.windower.tracks[run.track], self.timelines[run.track]
-        is_added = timeline.add(track, run, arrival_s, sender)
-        return not is_added or track.times[-1] >= self.windower.wake_s
-
     def cuts(
         self,
         window: Window,

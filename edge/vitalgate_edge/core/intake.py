@@ -41,6 +41,8 @@ class Intake:
         self._records_per_s = config.limits.records_per_s
         self._input_of_track = [channels[0] for channels, _ in tracks]
         self.is_recording = config.streams[stream].record
+        self.waiting: dict[Wearer, None] = {}
+        """Wearers that hold messages for which time must pass."""
         self.specs: list[TrackSpec] = []
         self._id_step_s = 1e-6
         if window := card.window:
@@ -66,10 +68,15 @@ class Intake:
                 self._take_late_samples(wearer, past, runs, sender, now)
                 return False
             feed = wearer.windows or feed
-        is_worth_cutting = False
+        windower, is_due = feed.windower, False
         for run in runs:
-            is_worth_cutting |= feed.add(run, arrival_s, sender)
-        if is_worth_cutting:
+            track, timeline = windower.tracks[run.track], feed.timelines[run.track]
+            is_due |= timeline.add(track, run, arrival_s, sender)
+            if timeline.held or timeline.ahead or self.is_recording:
+                self.waiting[wearer] = None
+            if not timeline.held and track.times and track.times[-1] >= windower.wake_s:
+                is_due = True
+        if is_due:
             self._cut(wearer, feed, now)
         return True
 
@@ -83,7 +90,7 @@ class Intake:
             feed = wearer.records
             if is_stamped and runs[0].end_s(0) < wearer.newest_record_s - JOIN_WITHIN_S:
                 wearer.past = wearer.past or Past(None, heard_s=arrival_s)
-                feed, is_present = wearer.past.records, False
+                feed, is_present, self.waiting[wearer] = wearer.past.records, False, None
             records = list(feed.join(runs, self._input_of_track, arrival_s))
         else:
             records = split_records(runs[0], arrival_s)
@@ -98,7 +105,7 @@ class Intake:
                     is_late = bool(self._past_for(wearer, time_s, wearer.newest_record_s, now))
                 if is_present := not is_late:
                     wearer.newest_record_s = time_s
-            place *= time_s == records[0][0]
+            place = place if place and time_s == records[0][0] else 0
             self.diagnose(wearer, time_s, x, now, 0, is_late, is_repeat, place)
             if self.is_recording and not is_repeat:
                 values = np.frombuffer(x, np.float32)[None]
@@ -168,6 +175,7 @@ class Intake:
         """Where data goes that is behind the newest. None means that it is the present now."""
         arrival_s = now.steady_s + wearer.clock_offset_s
         past = wearer.past = wearer.past or Past(wearer.windows and wearer.windows.sibling())
+        self.waiting[wearer] = None
         is_first = not past.in_step and wearer.recent.new_in_a_row > 1
         wait_s = min(self._diagnoser.cadence.silence_s / 2, _LONGEST_WAIT_FOR_CLOCK_S)
         if not past.keeps_pace(time_s, arrival_s, wait_s):
@@ -194,7 +202,8 @@ class Intake:
             past.windows = wearer.windows.sibling()
         past.unused += past.unused >= 0
         for run in runs:
-            past.windows.add(run, past.heard_s, sender)
+            track = past.windows.windower.tracks[run.track]
+            past.windows.timelines[run.track].add(track, run, past.heard_s, sender)
         self._cut(wearer, past.windows, now)
 
     def _cut(self, wearer: Wearer, feed: WindowFeed, now: Now) -> None:

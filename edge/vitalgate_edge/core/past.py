@@ -49,6 +49,9 @@ class Spans:
     def add(self, time_s: float, near_s: float) -> None:
         """A time no further than `near_s` after a span lengthens it."""
         edges_s = self.edges_s
+        if edges_s and 0 <= time_s - edges_s[-1] <= near_s:  # as for nearly all
+            edges_s[-1] = time_s
+            return
         index = bisect_left(edges_s, time_s)
         if index % 2 == 0 and index and time_s - edges_s[index - 1] <= near_s:
             edges_s[index - 1] = time_s

@@ -40,8 +40,7 @@ class Stream:
         self.wearers: dict[str, Wearer] = {}
         self.is_catching_up = False
         """Messages that the broker kept for us may be of any age."""
-        self._waiting: dict[Wearer, None] = {}
-        """Wearers that hold messages for which time must pass."""
+        self._waiting = self.intake.waiting
         self._quiet_until_s = -math.inf
         """No wearer can fall silent before this."""
         window, self.silence_s = self._window, self.diagnoser.cadence.silence_s
@@ -136,7 +135,6 @@ class Stream:
             wearer.heard_s[source.index] = now.steady_s
             if wearer.past:
                 wearer.past.in_step = 0
-        self._waiting[wearer] = None
 
     def settle(self, now: Now) -> None:
         """Stop waiting for messages that are overdue."""
@@ -209,6 +207,7 @@ class Stream:
             clock = wearer.boot_clocks[source.index] = BootClock.starting(uptime_s, seen_s)
         if clock.take(runs, uptime_s, seen_s, may_hold=anchor_s is None):
             return True
+        self._waiting[wearer] = None
         self._release_backlog(wearer, now)
         return False
 

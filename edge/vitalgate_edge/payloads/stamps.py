@@ -1,5 +1,6 @@
 """Check the times that a message holds, and turn them into seconds."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import Any
@@ -15,6 +16,7 @@ from vitalgate_edge.signal.runs import Run
 EARLIEST_S, LATEST_S = 946_684_800.0, 4_102_444_800.0  # the years 2000 and 2100
 _LONGEST_UPTIME_S = LATEST_S
 _SAME_MOMENT_S = 600.0
+_NUMBER = re.compile(r"\d{1,20}(\.\d*)?", re.ASCII)
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -28,6 +30,8 @@ class StampReader:
         self._zone = time_zone(stamp.zone)
 
     def one(self, value: object) -> float:
+        if isinstance(value, str) and _NUMBER.fullmatch(value):  # many sketches quote theirs
+            value = float(value)
         if isinstance(value, str):
             time_s = self._from_text(value)
         elif type(value) is float or (type(value) is int and abs(value) < 2**64):

@@ -90,6 +90,8 @@ class Clock:
     span_s: float = 0.0
     """How far times have been steered since the period was set, and the time it counts for."""
     holes_in_a_row: int = 0
+    placed_s: float = 0.0
+    """The last time that it gave."""
     lost_s: float = 0.0
     """How much more has been lost lately than a link should lose."""
 
@@ -103,6 +105,12 @@ class Clock:
         self.late_s, self.holes_in_a_row, self.is_inherited = [], 0, False
         self.slip_s = self.span_s = self.lost_s = 0.0
         return float(late_s.min())
+
+    def resume(self, head_s: float) -> None:
+        """Go on from a sample whose stamp was exact."""
+        self.late_s = []
+        if head_s != self.placed_s:  # samples have come in their turn since the last hole
+            self.holes_in_a_row = 0
 
     def rescale(self, ratio: float) -> None:
         self.period_s *= ratio
@@ -173,6 +181,7 @@ class Clock:
             times_s = (
                 stamps_s if np.abs(stamps_s - times_s).max() < tolerance.exact_s / 2 else times_s
             )
+        self.placed_s = float(times_s[-1])
         return Placed(times_s, trouble)
 
     def _is_slower(self, holes_s: Array, mark_s: float, is_exact: bool) -> bool:

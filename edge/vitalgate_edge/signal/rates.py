@@ -45,19 +45,19 @@ class RateFit(NamedTuple):
 def fit_rate(stamps_s: Array, due_s: Array) -> RateFit:
     """`due_s` is when each stamp was expected, from any origin. There are at least two."""
     steps_s, dues_s = np.diff(stamps_s), np.diff(due_s)
-    typical_s = float(np.median(steps_s))
+    typical_s = quantile(steps_s)
     is_instant = abs(typical_s) < _FASTEST_PERIOD_S
     unbroken = steps_s <= max(_LONGEST_BURST_PAUSE_S * is_instant, _BURST_PAUSE_S, 10 * typical_s)
     overall = float(steps_s[unbroken].sum() / dues_s[unbroken].sum())
     ends_burst = steps_s > dues_s * overall / 2
     if overall <= 0:
         return RateFit(0, math.inf, False)
-    if ends_burst.mean() > 0.6 or abs(np.median(steps_s / dues_s) - 1) < 0.01:
+    if ends_burst.mean() > 0.6 or abs(quantile(steps_s / dues_s) - 1) < 0.01:
         return _fit_steps(steps_s, dues_s, ROUNDING_S)
     # A burst's last sample has waited least, so its stamp stands for them all.
     if len(ends := np.flatnonzero(ends_burst)) < 3:
         return RateFit(overall, math.inf, False)
-    one_sample_s = 1.5 * overall * float(np.median(dues_s))
+    one_sample_s = 1.5 * overall * quantile(dues_s)
     fit = _fit_steps(np.diff(stamps_s[ends]), np.diff(due_s[ends]), one_sample_s)
     return fit._replace(is_even=False, is_exact=False)
 
@@ -68,14 +68,21 @@ def measure_rate_hz(stamps_s: Array) -> tuple[float, float]:
     return 1 / fit.ratio if fit.ratio > 0 else math.inf, fit.error
 
 
+def quantile(values: Array, share: float = 0.5) -> float:
+    """As numpy's, which is many times slower on a few values and imports its masked arrays."""
+    ordered, (below, part) = np.sort(values), divmod(share * (len(values) - 1), 1)
+    low, high = ordered[int(below)], ordered[int(below) + (part > 0)]
+    return float(low + part * (high - low))
+
+
 def _fit_steps(steps_s: Array, dues_s: Array, rounding_s: float) -> RateFit:
-    typical = float(np.median(steps_s / dues_s))
+    typical = quantile(steps_s / dues_s)
     off_s = steps_s - typical * dues_s
     # Up to a quarter of the steps may hold a loss, or half where the rest are just as expected.
     as_expected = np.mean(np.abs(steps_s - dues_s) <= ROUNDING_S) > 0.5
-    wobble_s = float(np.quantile(np.abs(off_s), 0.5 if as_expected else 0.75)) / 2
+    wobble_s = quantile(np.abs(off_s), 0.5 if as_expected else 0.75) / 2
     # Loss only lengthens a step, so a short one always shows jitter.
-    wobble_s = max(wobble_s, -float(np.quantile(off_s, 0.02)) / 4)
+    wobble_s = max(wobble_s, -quantile(off_s, 0.02) / 4)
     # Where jitter hides single losses, leaving out the longer steps would only bias the rest.
     limit_s = np.where(dues_s > 12 * wobble_s, np.minimum(dues_s / 2, 12 * wobble_s), 25 * wobble_s)
     whole = np.abs(off_s) <= np.maximum(limit_s, rounding_s)
@@ -90,7 +97,7 @@ def _fit_steps(steps_s: Array, dues_s: Array, rounding_s: float) -> RateFit:
         return RateFit(0, math.inf, False)
     noise_s = max(2 * wobble_s / math.sqrt(third), ROUNDING_S / 4)
     error = noise_s * math.sqrt(1 + np.count_nonzero(~whole)) / span_s
-    is_even = wobble_s <= max(0.02 * float(np.median(steps_s)), ROUNDING_S / 2)
+    is_even = wobble_s <= max(0.02 * quantile(steps_s), ROUNDING_S / 2)
     return RateFit(
         span_s / float(due_s[last] - due_s[first]),
         error,

@@ -34,7 +34,7 @@ from vitalgate_edge.signal.held import (
     values_of,
     without_repeats,
 )
-from vitalgate_edge.signal.rates import RateFit, fit_rate
+from vitalgate_edge.signal.rates import ROUNDING_S, RateFit, fit_rate
 from vitalgate_edge.signal.runs import Run
 from vitalgate_edge.signal.tracks import USUAL_EVENTS, Track
 
@@ -47,6 +47,8 @@ _SHORTEST_UNEVEN_S, _LONGEST_LEARNING_S = 7.5, 30.0
 # Held runs are looked at this seldom, in seconds of samples, and at least that often.
 _LOOK_EVERY_S, _LOOK_AT_LEAST_EVERY_S = 0.25, 5.0
 _FAR_FUTURE_S = 3600.0
+# A message may be overtaken by this many.
+_MOST_DISORDER = 3
 
 
 class State(StrEnum):
@@ -118,24 +120,37 @@ class Timeline:
         return behind_s > self._reach_s(track, run.count * track.period_s)
 
     def add(self, track: Track, run: Run, now_s: float, sender: int) -> bool:
-        """Take a run that has a stamp, and is not behind. False means that it is held."""
+        """Take a run that has a stamp, and is not behind. True means that `settle` is due."""
         stamp_s, period_s = run.time_s, track.clock.period_s
         assert stamp_s is not None
         if self.state is _EXACT:
-            if run.count == 1 and not track.spec.window.events:  # the commonest case, in brief
-                if 0.5 < (stamp_s - track.times[-1]) / period_s < 1.5:
-                    track.times.append(stamp_s)
-                    track.values += run.values
+            if run.times is not None or track.spec.window.events:
+                if continues(track, run, times_s := times_of(track, run)):
+                    self._append(track, run, times_s)
+                    return False
+            else:  # the same for the commonest runs, in brief
+                first_s = stamp_s - (run.count - 1) * period_s if run.marks_last else stamp_s
+                if 0.5 < (first_s - track.times[-1]) / period_s < 1.5:
+                    if run.count == 1:
+                        track.times.append(stamp_s)
+                        track.values += run.values
+                    else:
+                        track.append(track.offsets_s(run.values, run.count) + first_s, run.values)
                     self.newest_s = stamp_s
-                    return True
-            elif continues(track, run, times_s := times_of(track, run)):
-                self._append(track, run, times_s)
-                return True
-        lasts_s = run.count * period_s
+                    return False
+        lasts_s, newest_s = run.count * period_s, self.newest_s
         if track.spec.interval:
             lasts_s = float(np.sum(track.steps_s(run.values)))
         self._take(track, Held(run, stamp_s, lasts_s, now_s, sender))
-        return False
+        is_next = self.held_s > lasts_s and 0 <= stamp_s - newest_s < _LOOK_EVERY_S
+        return (
+            not is_next
+            or self.held_s - self.looked_at_s >= _LOOK_EVERY_S
+            or (
+                self.state in _UNTIMED
+                and self.held_s > 0.999 * track.spec.window_s > self.looked_at_s
+            )
+        )
 
     def settle(self, track: Track, now_s: float, wake_s: float) -> Restart | None:
         """Place what can be placed. No window ends before `wake_s`, so that much may wait.
@@ -170,11 +185,12 @@ class Timeline:
     def _append(self, track: Track, run: Run, times_s: Array) -> None:
         track.append(times_s, run.values)
         self.newest_s = max(self.newest_s, float(times_s[-1]))
-        track.clock.holes_in_a_row = 0
 
     def _reach_s(self, track: Track, lasts_s: float) -> float:
         """How far from the newest stamp another may be, and still be of the same stretch."""
-        return max(HORIZON_S, 3 * max(lasts_s, self.frame_s), 10 * track.clock.jitter_s)
+        return max(
+            HORIZON_S, _MOST_DISORDER * max(lasts_s, self.frame_s), 10 * track.clock.jitter_s
+        )
 
     @staticmethod
     def _wait_s(lasts_s: float) -> float:
@@ -218,7 +234,7 @@ class Timeline:
         newest_s = held.stamp_s if held.run.times is None else held.run.end_s(0)
         self.newest_s, self.frame_s = max(self.newest_s, newest_s), held.lasts_s
         if self.state is _EXACT:
-            track.clock.late_s = []
+            track.clock.resume(track.times[-1])
             self._find(Finding.OUT_OF_PLACE)
 
     def _keep(self, held: list[Held]) -> None:
@@ -293,10 +309,12 @@ class Timeline:
             is_enough = samples >= spec.window.samples or len(held) >= USUAL_EVENTS
         else:
             is_enough = fills_window or max(self.held_s, span_s) >= HORIZON_S
-        is_new = self.held_s >= min(self.looked_at_s + _LOOK_EVERY_S, 1.1 * self.looked_at_s)
-        if not (is_enough and is_new) and not (is_final and self.looked_at_s < math.inf):
-            return None
+        is_new = self.looked_at_s < (math.inf if is_final else self.held_s)
         self.looked_at_s = math.inf if is_final else self.held_s
+        if is_new and len(held) > _MOST_DISORDER and self._begin_as_expected(track):
+            return None
+        if not (is_new and (is_enough or is_final)):
+            return None
         marks = marks_of(track, sorted(held, key=_by_stamp))
         fit = _fit_of(marks)
         if not fit.is_even:
@@ -319,6 +337,18 @@ class Timeline:
             is_missed = is_stale or (is_final and fills_window)
             return Restart(self.newest_s, reasons.unknown_rate(spec)) if is_missed else None
         return self._begin(track, ratio, is_final)
+
+    def _begin_as_expected(self, track: Track) -> bool:
+        """Most devices stamp their samples exactly when we expect, which needs no fit."""
+        marks = marks_of(track, self.held)
+        if np.ptp(marks.stamps_s - marks.due_s) > ROUNDING_S or self.held_s < _LOOK_EVERY_S:
+            return False
+        track.clock.start(marks)
+        times_s = np.concatenate([times_of(track, held.run) for held in self.held])
+        track.extend(times_s, values_of(self.held))
+        self._keep([])
+        self._find(Finding.EXACT_STAMPS)
+        return True
 
     def _believed_ratio(
         self, track: Track, fit: RateFit, marks: Marks, is_final: bool

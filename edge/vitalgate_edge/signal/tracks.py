@@ -12,7 +12,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.signal.clock import JITTER_S, Clock, Tolerance
-from vitalgate_edge.signal.rates import ROUNDING_S
+from vitalgate_edge.signal.rates import ROUNDING_S, quantile
 
 # For a model that takes no lost samples, a sample may be this late, or `JITTER_S`, with no gap.
 JITTER_PERIODS = 2.5
@@ -158,7 +158,7 @@ class Track:
         if self.spec.interval is None:
             return self.clock.period_s
         newest = bytes(self.values[-4 * len(self.spec.channels) * USUAL_EVENTS :])
-        return float(np.median(self.steps_s(newest)))
+        return quantile(np.asarray(self.steps_s(newest)))
 
     def read(self, first: int, last: int) -> Array:
         """A copy of samples `first` to `last`, both included, as [channels, samples]."""

@@ -41,6 +41,7 @@ class StoredClock(Struct):
     slip_s: float = 0.0
     span_s: float = 0.0
     holes_in_a_row: int = 0
+    placed_s: float = 0.0
     lost_s: float = 0.0
 
 

@@ -245,3 +245,7 @@ def test_other_classes_are_refused_unless_the_stream_allows_them():
 
 def test_every_message_that_no_stream_takes_is_counted():
     assert Core(RECORDS).send_all(records(1, 1, 1), topic="out/p1").output.unrouted == 3
+
+
+def test_a_time_may_be_a_quoted_number():
+    assert Core(RECORDS).send({"time": f"{T0}.5", "a": 1, "b": 1}).said()[0]["time"] == T0 + 0.5

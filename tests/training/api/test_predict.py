@@ -52,7 +52,7 @@ def test_a_gap_gives_one_poor_signal(predict, write, card_for, recording_csv, tm
         ["two", "0.9", "well"],
     ]
     assert rows[2][:4] == ["poor_signal", "unknown", "", ""]
-    assert "gap" in rows[2][-1]
+    assert "gap" in rows[2][-2]
 
 
 def test_the_alarm_is_the_gateways_and_starts_anew_in_each_recording(predict, write, card_for):
