@@ -58,7 +58,10 @@ def usable(dataset: Dataset) -> Dataset:
     group, grouped_by = groups.of_windows(dataset.subjects, dataset.recordings, *times_s)
     dataset = replace(dataset, groups=group, grouped_by=grouped_by)
     if grouped_by == "time block":
-        return _keeping(dataset, groups.clear_of_previous_block(group, *times_s))
+        clear = groups.clear_of_previous_block(group, *times_s)
+        if not clear.all():
+            tell(f"left out {(~clear).sum():,} windows that overlap the time block before them")
+        return _keeping(dataset, clear)
     return dataset
 
 
