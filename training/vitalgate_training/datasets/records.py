@@ -55,8 +55,9 @@ def for_training(table: Table, options: DataOptions, features: list[int] | None 
         raise UserError(f"{table.source} has no feature with a value; check --ignore and --columns")
     if empty:
         tell(f"left out the columns that have no value: {listed(empty)}")
-    if notes := [table.names[at] for at in roles.others() if at in table.notes - {*features}]:
-        tell(f"left out {listed(notes)}, which describe the rows; --columns can pick them")
+    if notes := sorted(table.notes.intersection(roles.others()).difference(features)):
+        names = listed([table.names[at] for at in notes])
+        tell(f"left out {names}, which describe the rows; --columns can pick them")
     x = np.ascontiguousarray(x[:, : len(inputs)])
     return as_dataset(x, tuple(inputs), classes, roles)
 

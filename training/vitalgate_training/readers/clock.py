@@ -226,7 +226,7 @@ def _has_seconds(table: Table, column: int) -> bool:
 
 def date_beside(table: Table, column: int, options: DataOptions) -> int | None:
     """The column of dates that goes with a column of times of day."""
-    if not re.fullmatch(r"\d\d?[:.][\d:.,]+\W*(?:[ap]\.?m\.?)?", table.cell(0, column), re.I):
+    if not re.fullmatch(r"\d\d?(?::|\.\d\d\.)[\d:.,]+\W*(?:[ap]\.?m\.?)?", table.cell(0, column), re.I):
         return None
     ignored = _ignored(table, options)
     days = [at for at in time_columns(table) if _is_date_alone(table, at) and at not in ignored]
