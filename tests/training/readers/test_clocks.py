@@ -118,3 +118,10 @@ def test_a_channel_named_for_time_is_no_clock_unless_it_rises(write, read_group)
     path = write(rows("stride_time;x", 1 + np.arange(40) % 3 / 10))
     assert read_group(path, rate=1).names == ("stride_time", "x")
     assert read_group(write(rows("accel_time_list;x", STEPS_S))).names == ("x",)
+
+
+def test_excels_count_of_days(write, read_group):
+    path = write(rows("time;x", 25_569 + (START.timestamp() + STEPS_S) / 86_400))
+    with pytest.raises(UserError, match="--clock-unit d"):
+        read_group(path)
+    assert (read_group(path, clock_unit="d").times_s == START.timestamp() + STEPS_S).all()

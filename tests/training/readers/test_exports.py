@@ -87,6 +87,16 @@ def test_two_columns_of_whole_numbers_stay_two(write, read_group):
     assert read_group(path, rate=1, decimal=",").values[0].tolist() == [np.float32(500.6)]
 
 
+def test_a_channel_of_spoilt_numbers_is_not_dropped(write, read_group):
+    with pytest.raises(UserError, match="line 2, column 'y'"):
+        read_group(write("time,x,y\n" + lines("{t},1,{x} g")))
+
+
+def test_empatica_with_dates(write, read_group):
+    group = read_group(write("2024-03-14 10:00:00\n64.0\n" + lines("{x}"), "S1/BVP.csv").parent)
+    assert (group.names, group.rate_hz, group.times_s[0]) == (("bvp",), 64, 1_710_410_400)
+
+
 def test_json_records(write, read_group):
     records = [{"dateTime": f"03/14/24 10:00:0{n}", "value": {"bpm": 70 + n}} for n in range(9)]
     for text in (json.dumps(records), "\n".join(map(json.dumps, records))):

@@ -31,6 +31,7 @@ def spelled(dataset):
     [
         "walk/S1_a,x\nwalk/S2_a,y\nsit/S2_b,y\nsit/S9_b,z\n",
         "Diagnosis;File name\nx;S1_a_acc.csv\ny;walk\\S2_a_acc.csv\ny;S2_b_acc.CSV\n",
+        "x,S1_a\ny,S2_a\ny,S2_b\n",
         "participant_id\tgroup\nS1\tx\nS2\ty\n",
     ],
 )
@@ -114,6 +115,17 @@ def test_an_index_labels_only_its_spans(write, load, folder):
     write("file,label,start_time,end_time\n" + rows, "set/index.csv")
     assert spelled(load(folder, window="2s")) == {"S1_a_acc": "xxy", "S2_b_acc": "yyyyy"}
     assert spelled(load(folder, window="2s", detect="x"))["S1_a_acc"] == "xxnnn"
+
+
+def test_an_index_may_say_when_each_recording_was_made(write, load, recording_csv, tmp_path):
+    rows = ["file,label,start_time,duration"]
+    for number in range(10):
+        write(recording_csv(TIMES_S), f"{number}.csv")
+        rows.append(f"{number}.csv,{'Aa'[number % 2]},2024-03-14 1{number}:00:00,10")
+    write("\n".join(rows), "index.csv")
+    assert load(tmp_path, window="10s").labels.tolist() == ["A", "a"] * 5
+    write("\n".join(row.rsplit(",", 2)[0] for row in rows), "index.csv")
+    assert load(tmp_path, window="10s").labels.tolist() == ["A", "a"] * 5
 
 
 def test_empty_cells_stay_unlabelled_with_detect(write, load, recording_csv, tmp_path):

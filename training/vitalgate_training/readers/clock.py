@@ -38,6 +38,8 @@ _SPANS = (32, 512)
 _MAX_RATE_ERROR = 0.3
 _ABSURD_RATE_ERROR = 100
 _FASTEST_SENSOR_HZ = 20_000
+# What Excel holds for the years 1995 to 2064 and for 1970, and a little over a minute in its unit.
+_EXCEL_DAYS, _EXCEL_1970_DAYS, _MINUTE_DAYS = (35_000, 60_000), 25_569, 7e-4
 
 
 def split_unit(name: str) -> tuple[str, str | None]:
@@ -141,6 +143,12 @@ def read_clock(
     if (absent := np.isnan(stamps)).any():
         raise _no_time(table, int(absent.argmax()), column)
     stated_s = unit_s(table, column, options)
+    if _EXCEL_DAYS[0] < stamps[0] < _EXCEL_DAYS[1]:
+        if stated_s == dates.DAY_S:
+            return np.asarray(((stamps - _EXCEL_1970_DAYS) * dates.DAY_S).round(3))
+        if stated_s is None and 0 < max(_mean_steps_s(stamps), default=0) < _MINUTE_DAYS:
+            problem = "may be Excel's count of days; give --clock-unit d, or s if it is not"
+            raise table.fault(0, column, problem)
     times_s = stamps * (stated_s or 1.0)
     if rate_hz and len(rows) > 1:
         times_s = times_s * _unit_that_fits(table, column, times_s[rows], rate_hz, stated_s)
@@ -226,7 +234,9 @@ def _has_seconds(table: Table, column: int) -> bool:
 
 def date_beside(table: Table, column: int, options: DataOptions) -> int | None:
     """The column of dates that goes with a column of times of day."""
-    if not re.fullmatch(r"\d\d?(?::|\.\d\d\.)[\d:.,]+\W*(?:[ap]\.?m\.?)?", table.cell(0, column), re.I):
+    if not re.fullmatch(
+        r"\d\d?(?::|\.\d\d\.)[\d:.,]+\W*(?:[ap]\.?m\.?)?", table.cell(0, column), re.I
+    ):
         return None
     ignored = _ignored(table, options)
     days = [at for at in time_columns(table) if _is_date_alone(table, at) and at not in ignored]

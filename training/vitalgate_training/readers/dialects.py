@@ -23,12 +23,12 @@ _ONLY_AS_FRACTION = re.compile(r"^(?:-0,\d|-?\d+,0\d)", re.MULTILINE)
 def plain_rows(text: str, source: str, decimal: str | None) -> tuple[str, str]:
     """The text with nothing but one separator between its cells, and that separator."""
     lines = list(islice(filter(str.strip, lines_of(text)), SAMPLE_ROWS))
+    lower = [line.strip() for line in lines[len(lines) // 2 :]]
+    if _most(lower, r"[^;,\t]*+[,\t][^;,\t]*+[,\t][^;]*+;[;,]*+"):
+        # A semicolon ends each record, and at times two records share a line.
+        return plain_rows(re.sub(r",?;[;, \t]*\n?", "\n", text), source, decimal)
     if lines and (stated := re.fullmatch(r'"?sep=(.)"?\n', lines[0])):  # Excel's own hint
         return text, stated[1]
-    lower = [line.strip() for line in lines[len(lines) // 2 :]]
-    if _most(lower, r"[^;,]*+,[^;,]*+,[^;]*+;+"):
-        # A semicolon ends each record, and at times two records share a line.
-        return plain_rows(re.sub(r",?;[; \t]*\n?", "\n", text), source, decimal)
     if _most(lower, rf"{_MONITOR_STAMP.pattern}.*"):
         separator = _find_separator([_MONITOR_STAMP.sub("", line) for line in lines])
         remark = rf"(?m){_MONITOR_STAMP.pattern}(?!nan)[^\W\d][^\d\n,;\t]*$"

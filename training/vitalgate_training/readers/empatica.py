@@ -1,12 +1,12 @@
 """An Empatica E4 export: a file for each sensor, which starts with its time and its rate."""
 
-import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from vitalgate_edge.errors import UserError
-from vitalgate_training.readers.dates import read_times
+from vitalgate_training.readers.dates import AmbiguousDates, looks_like_time, read_times
 from vitalgate_training.readers.delimited import parse_delimited
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.numbers import parse_number
@@ -41,11 +41,12 @@ def _start_s(file: Path) -> float | None:
     if not file.is_file():
         return None
     with file.open(encoding="utf-8-sig", errors="replace") as lines:
-        first, *others = (cell.strip() for cell in lines.readline(200).split(","))
-    if not set(others) <= {first, "IBI"}:
+        first, *others = (cell.strip('" \n') for cell in lines.readline(200).split(","))
+    if not set(others) <= {first, "IBI", ""}:
         return None
-    is_date = re.match(r"\d{4}-\d\d-\d\d[ T]", first)
-    start_s = float(read_times(strings([first]))[0]) if is_date else parse_number(first, ".")
+    start_s = parse_number(first, ".")
+    with suppress(AmbiguousDates):
+        start_s = float(read_times(strings([first]))[0]) if looks_like_time(first) else start_s
     return start_s if start_s and start_s > 1e9 else None
 
 

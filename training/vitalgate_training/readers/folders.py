@@ -14,6 +14,7 @@ from vitalgate_training.readers.mark_tables import MarkTable, WrittenMarks
 from vitalgate_training.readers.names import Names, listed, name_key, names_a_person
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.paths import PathPattern, files_under, stem_of
+from vitalgate_training.readers.recording import Episodes
 from vitalgate_training.readers.table import Table, strings, table_of
 from vitalgate_training.readers.tables import JSON, PARQUET, WORKBOOKS, Roles, read_table
 from vitalgate_training.readers.text import format_of
@@ -32,8 +33,8 @@ class Entry:
     relative: str
     """Its path from the folder."""
     subject: str | None = None
-    label: str | None = None
-    """Empty where the index has labels, but none for this recording."""
+    episodes: Episodes | None = None
+    """The index's label for all of it, which may be empty."""
     marks: WrittenMarks | None = None
     rate_hz: float | None = None
     fields: Mapping[str, str] = field(default_factory=dict)
@@ -169,11 +170,13 @@ def _entries(
     index: Table, folder: Path, options: DataOptions, pattern: PathPattern | None
 ) -> list[Entry]:
     roles = Roles(index, options, optional=True)
+    classes = roles.labels()
+    alike = classes.alike() if classes else []
     subjects, labels = (
         texts.spelled().tolist() if texts else [""] * len(index)
-        for texts in (roles.subjects(), roles.labels())
+        for texts in (roles.subjects(), classes)
     )
-    timed = MarkTable.of_index(index, labels if roles.target is not None else None, options)
+    timed = MarkTable.of_index(index, labels if classes else None, options)
     rate_column = index.names.find("rate_hz")
     rates_hz = np.full(len(index), np.nan) if rate_column is None else index.numbers(rate_column)
     if rate_column is not None and (rates_hz <= 0).any():
@@ -197,7 +200,7 @@ def _entries(
             stem_of(folder / relative),
             relative,
             subjects[row],
-            None if timed or roles.target is None else labels[row],
+            None if timed or classes is None else Episodes.whole(labels[row], alike),
             timed.taking([row, *more]) if timed else None,
             None if np.isnan(rates_hz[row]) else float(rates_hz[row]),
             {key: index.cell(row, column) for key, column in fields.items()},

@@ -24,6 +24,8 @@ from vitalgate_training.readers.text import format_of, read_text
 
 _FILE_NAMES = ("file", "filename", "file name", "path", "record", "recording", "record name")
 _LABEL_NAMES = ("label", "class", "annotation", "event", "stage", "description", "trial type")
+# Names of recordings are sought in this many of the first columns.
+_KEY_COLUMNS = 3
 _TIME_NAMES = ("start", "start time", "onset", "time")
 
 
@@ -44,6 +46,7 @@ class LabelTable:
             None if column is None else relabel(read_labels(table, column), request.options)
         )
         self._marks = None if times.start is None else self._written(times)
+        self._alike = self._labels.alike() if self._labels else []
         self._used = np.zeros(len(table), bool)
 
     @property
@@ -67,7 +70,9 @@ class LabelTable:
         assert self._labels is not None
         labels = self._labels._replace(codes=self._labels.codes[rows])
         if len(set(labels.codes.tolist())) == 1:
-            return replace(recording, episodes=Episodes.whole(str(labels.spelled()[0])))
+            return replace(
+                recording, episodes=Episodes.whole(str(labels.spelled()[0]), self._alike)
+            )
         return replace(recording, episodes=None, listed_labels=labels) if rows else recording
 
     def tell_unused(self) -> None:
@@ -104,12 +109,14 @@ class LabelTable:
             return list(columns.values()), ByFields({k: cells(at) for k, at in columns.items()})
         if self._person is not None:
             return [self._person], ByPath(cells(self._person), entries, table.source)
-        is_free = 0 not in MarkTable.by_names(table, or_moment=True).columns
-        if len(table.names) > 1 and is_free and _named(table, _LABEL_NAMES) != 0:
-            keys = ByPath(cells(0), entries, table.source)
-            if _names_recordings(table, keys, entries):
-                return [0], keys
-        return [], None
+        taken = {*MarkTable.by_names(table, or_moment=True).columns, _named(table, _LABEL_NAMES)}
+        free = [at for at in range(min(len(table.names), _KEY_COLUMNS)) if at not in taken]
+        keys = {at: ByPath(cells(at), entries, table.source) for at in free}
+        found = [at for at in free if _names_recordings(table, at, keys[at], entries)]
+        # Names of which none fits are names still: the file is about other recordings.
+        if not found and 0 in free and _holds_words(table, 0):
+            found = [0]
+        return (found[:1], keys[found[0]]) if found and len(table.names) > 1 else ([], None)
 
     def _label_column(self, free: list[int], times: MarkTable) -> int | None:
         table, options = self._table, self._request.options
@@ -154,7 +161,8 @@ class LabelTable:
 def with_marks(recording: Recording, written: WrittenMarks, detect: str | None) -> Recording:
     if detect and not written.marks.labels:
         tally(recording.name, f"there are no marks, so all the time counts as not_{detect}")
-    return replace(recording, episodes=written.placed(recording, detect).episodes(detect))
+    episodes = written.placed(recording, detect).episodes(detect, written.alike)
+    return replace(recording, episodes=episodes)
 
 
 def _read(path: Path, request: Request, entries: Sequence[Entry]) -> Table:
@@ -162,12 +170,20 @@ def _read(path: Path, request: Request, entries: Sequence[Entry]) -> Table:
     known = [*_FILE_NAMES, *_LABEL_NAMES, *_TIME_NAMES, str(request.options.target or "label")]
     table = read_table(path, options, known)
     # In a list of names and classes, nothing but the names shows that the first row is no header.
-    first = ByPath(table.names.all[:1], entries, table.source)
     is_text = format_of(path) in (".csv", ".tsv", ".txt") and _named(table, known) is None
-    if is_text and _has_header(table) and any(map(first.rows_for, entries)):
+    if is_text and _has_header(table) and _header_names_a_recording(table, entries):
         text = read_text(path, options.encoding)
         return parse_delimited(text, str(path), decimal=options.decimal, headed=False)
     return table
+
+
+def _header_names_a_recording(table: Table, entries: Sequence[Entry]) -> bool:
+    """A true name of a column, such as `sample`, is a word of every path or of none."""
+    tops = [ByPath([name], entries, table.source) for name in table.names.all[:_KEY_COLUMNS]]
+    fitting = [sum(bool(top.rows_for(entry)) for entry in entries) for top in tops]
+    return any(0 < count < len(entries) for count in fitting) or (
+        len(entries) == 1 and fitting[0] == 1 and any(map(str.isdigit, table.names[0]))
+    )
 
 
 def _has_header(table: Table) -> bool:
@@ -179,11 +195,18 @@ def _named(table: Table, names: Sequence[str]) -> int | None:
     return next((words.index(name) for name in names if name in words), None)
 
 
-def _names_recordings(table: Table, keys: ByPath, entries: Sequence[Entry]) -> bool:
-    """Whether a first column of no known name does. Seconds may match a file's number by chance."""
-    if table.parse(0)[1] is not None:
-        return not clock.holds_text_times(table, 0)
-    return len(entries) > 1 and 2 * sum(bool(keys.rows_for(e)) for e in entries) > len(entries)
+def _holds_words(table: Table, column: int) -> bool:
+    return table.parse(column)[1] is not None and not clock.holds_text_times(table, column)
+
+
+def _names_recordings(table: Table, column: int, keys: ByPath, entries: Sequence[Entry]) -> bool:
+    """Whether a column of no known name does. A time or a class may fit one file by chance."""
+    if not _holds_words(table, column) and column > 0:
+        return False
+    fitting = sum(bool(keys.rows_for(entry)) for entry in entries)
+    if len(entries) == 1:
+        return bool(fitting) and column == 0 and _holds_words(table, 0)
+    return 2 * fitting > len(entries)
 
 
 def _time_columns(table: Table, free: list[int]) -> MarkTable:

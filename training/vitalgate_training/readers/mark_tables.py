@@ -1,5 +1,6 @@
 """Marks in a table, and where on a recording's clock they fall."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from vitalgate_training.readers.dates import DATED_FROM_S, DAY_S
 from vitalgate_training.readers.names import name_words
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions
 from vitalgate_training.readers.recording import Marks, Recording
-from vitalgate_training.readers.table import Table
+from vitalgate_training.readers.table import Table, differing_by_case
 
 _COUNTED = r"samples?|index|idx|frames?|rows?"
 _AROUND = rf"(?:.* )?(?:{{}})(?: ?(?:time|timestamp|datetime|at|{_COUNTED}))?"
@@ -41,6 +42,8 @@ class WrittenMarks:
     """Written as hh:mm:ss, and so perhaps times of day."""
     is_unnamed: bool = False
     """Spans without labels, which mark the class to detect."""
+    alike: Sequence[str] = ()
+    """The labels that differ only by case."""
 
     def taking(self, rows: Sequence[int]) -> Self:
         starts, ends, labels = self.marks
@@ -60,6 +63,8 @@ class WrittenMarks:
         if not (timed := np.isfinite(marks.starts_s)).any():
             return marks
         first_s, last_s = recording.span_s
+        if self._describes(recording):
+            return Marks(np.array([-np.inf]), np.array([np.inf]), marks.labels)
         readings = self._readings(marks, recording)
         within = [
             np.count_nonzero((r.starts_s >= first_s - _EARLY_S) & (r.starts_s <= last_s))
@@ -80,6 +85,15 @@ class WrittenMarks:
         if outside := np.count_nonzero((best.starts_s > last_s) | (best.ends_s < first_s)):
             tally(recording.name, "{count} marks lie outside the signal", int(outside))
         return best
+
+    def _describes(self, recording: Recording) -> bool:
+        """Whether a lone span only says where the recording lay, on a clock that it lacks."""
+        (first_s, last_s), (starts, ends, _) = recording.span_s, self.marks
+        if len(starts) > 1 or not self.units_s or recording.zero_s is not None:
+            return False
+        start_s, end_s = starts[0] * self.units_s[0], ends[0] * self.units_s[0]
+        is_as_long = math.isclose(end_s - start_s, last_s - first_s, rel_tol=0.02, abs_tol=1)
+        return bool(is_as_long and start_s > last_s and first_s < DATED_FROM_S)
 
     def _is_dated(self, marks: Marks) -> bool:
         return bool(self.units_s and np.max(marks.starts_s) * min(self.units_s) > DATED_FROM_S)
@@ -198,4 +212,5 @@ class MarkTable:
             () if counts else (stated_s,) if stated_s else units_s,
             is_text=is_text,
             is_unnamed=labels is None,
+            alike=differing_by_case(sorted(set(labels or ()))),
         )

@@ -37,8 +37,17 @@ class Episodes(NamedTuple):
     labels: Texts
 
     @classmethod
-    def whole(cls, label: str) -> "Episodes":
-        return cls(np.array([-np.inf]), merge_spellings([label], np.zeros(1, int)))
+    def of(
+        cls, starts_s: Sequence[float], labels: Sequence[str], alike: Sequence[str]
+    ) -> "Episodes":
+        """`alike` are labels of the same source that differ only by case, and stay apart."""
+        names, codes = np.unique([*labels, *alike], return_inverse=True)
+        texts = merge_spellings(names.tolist(), codes, "apart" if alike else "codes")
+        return cls(np.array(starts_s), texts._replace(codes=texts.codes[: len(labels)]))
+
+    @classmethod
+    def whole(cls, label: str, alike: Sequence[str]) -> "Episodes":
+        return cls.of([-np.inf], [label], alike)
 
 
 class Marks(NamedTuple):
@@ -49,7 +58,7 @@ class Marks(NamedTuple):
     """NaN where a mark has no end of its own."""
     labels: Sequence[str]
 
-    def episodes(self, detect: str | None) -> Episodes:
+    def episodes(self, detect: str | None, alike: Sequence[str] = ()) -> Episodes:
         """With a class to detect, unmarked time is the other class. Else it has no label."""
         unmarked = f"not_{detect}" if detect else ""
         order = np.argsort(self.starts_s, kind="stable")
@@ -69,8 +78,7 @@ class Marks(NamedTuple):
             changes.append((start_s, label))
             running.append((end_s, label))
         times_s, labels = zip(*changes, strict=True)
-        names, codes = np.unique(labels, return_inverse=True)
-        return Episodes(np.array(times_s), merge_spellings(names.tolist(), codes, "codes"))
+        return Episodes.of(times_s, labels, alike)
 
 
 @dataclass(frozen=True)

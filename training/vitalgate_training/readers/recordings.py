@@ -17,7 +17,7 @@ from vitalgate_training.readers.mark_tables import WrittenMarks
 from vitalgate_training.readers.names import listed
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.paths import stem_of
-from vitalgate_training.readers.recording import Episodes, LacksChannel, Marks, Recording, Request
+from vitalgate_training.readers.recording import LacksChannel, Marks, Recording, Request
 from vitalgate_training.readers.table import Table
 from vitalgate_training.readers.tables import person_in, read_table, relabel
 from vitalgate_training.readers.tabular_recording import split_recordings
@@ -111,12 +111,12 @@ def _read_file(entry: Entry, request: Request, table: Table | None) -> Iterator[
 def _described(recording: Recording, entry: Entry, request: Request) -> Recording:
     """What the index says comes before what the file says."""
     recording = replace(recording, subject=entry.subject or recording.subject)
-    if entry.label:
-        return replace(recording, episodes=Episodes.whole(entry.label))
+    if entry.episodes and entry.episodes.labels.codes[0] >= 0:
+        return replace(recording, episodes=entry.episodes)
     if entry.marks is None:
         options = request.options
         # Among EDF files with marked events, one without any is free of them.
-        is_own = entry.label is None and not options.labels and format_of(entry.path) in EDF
+        is_own = entry.episodes is None and not options.labels and format_of(entry.path) in EDF
         if is_own and options.detect and recording.episodes is None:
             none = WrittenMarks(entry.name, Marks(np.empty(0), np.empty(0), []))
             return with_marks(recording, none, options.detect)

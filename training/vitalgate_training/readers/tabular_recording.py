@@ -15,7 +15,6 @@ from vitalgate_training.console import tally
 from vitalgate_training.readers import clock
 from vitalgate_training.readers.dates import AmbiguousDates, read_times
 from vitalgate_training.readers.names import Names, listed, name_words
-from vitalgate_training.readers.numbers import reads_either_way
 from vitalgate_training.readers.recording import (
     UNNAMED_CHANNEL,
     ChannelGroup,
@@ -27,6 +26,7 @@ from vitalgate_training.readers.table import Table, Texts, strings
 from vitalgate_training.readers.tables import Roles
 
 _COUNTER_NAME = re.compile(r"\b(?:index|idx|sample|counter|packet|seq|row|frame)\b|^column 1$")
+_MEASURED = re.compile(r"[+-]?\d+(?:[.,]\d+\D{0,8}|;)")
 # A step this much longer than the usual one has room for a lost sample.
 _HOLE_STEPS = 1.5
 _STEPS_AVERAGED = 32
@@ -134,8 +134,9 @@ def _channels(table: Table, request: Request, free: list[int]) -> tuple[dict[int
 def _why_no_signal(table: Table, column: int, values: Array, words: Array | None) -> str | None:
     """What a column holds instead, if it is no channel."""
     if np.isnan(values).all():
-        doubtful = words is not None and reads_either_way(table.cell(int(words.argmax()), column))
-        return None if doubtful else "no number"
+        # Such as `1,234` or `0.7 g`: a channel all the same, and reading it says what is wrong.
+        word = "" if words is None else table.cell(int(words.argmax()), column)
+        return None if _MEASURED.fullmatch(word) else "no number"
     if _COUNTER_NAME.search(name_words(table.names[column])) and len(values) > 10:
         return "a count of the rows" if np.mean(np.diff(values) == 1) > 0.9 else None
     return None
