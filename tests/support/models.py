@@ -2,6 +2,7 @@
 
 import msgspec
 import numpy as np
+import onnx.parser
 
 from vitalgate_edge.model.card import METADATA_KEY, Card, Decision, Input, TestVector, Window
 from vitalgate_edge.model.runtime import open_session
@@ -31,3 +32,36 @@ def toy_onnx(inputs=("a", "b"), window=None, classes=("ill", "well"), gain=1.0, 
 def toy_model(*arguments, **options):
     """The bytes of a model file."""
     return toy_onnx(*arguments, **options).SerializeToString()
+
+
+def remembering_model(memory, window=WINDOW):
+    """The first class is as likely as the sigmoid of the sum of this and earlier windows' means."""
+    card = Card(
+        inputs=(Input("a"),),
+        classes=("ill", "well"),
+        window=window,
+        memory=memory,
+        decision=Decision((1.0, 1.0), detect="ill"),
+        method="toy",
+        test_vectors=(TestVector([0.0] * window.samples, [0.5, 0.5]),),
+    )
+    zeros = ", ".join("0" * memory.windows)
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 9, opset_import: ["" : 18]>
+        toy (float[n, 1, s] x, float[m, 1] remembered, int64[r, h] earlier)
+            => (float[n, 2] probabilities, float[n, 1] summary)
+            <float[1, 1] remembered = {{nan}}, int64[1, {memory.windows}] earlier = {{{zeros}}},
+             int64[1] one = {{1}}, int64[1] two = {{2}}, float zero = {{0}}> {{
+            summary = ReduceMean <keepdims = 0> (x, two)
+            table = Concat <axis = 0> (remembered, summary)
+            past = Gather (table, earlier)
+            absent = IsNaN (past)
+            known = Where (absent, zero, past)
+            before = ReduceSum <keepdims = 0> (known, one)
+            score = Add (summary, before)
+            against = Neg (score)
+            scores = Concat <axis = 1> (score, against)
+            probabilities = Sigmoid (scores)
+        }}""")
+    model.metadata_props.add(key=METADATA_KEY, value=msgspec.json.encode(card).decode())
+    return model.SerializeToString()

@@ -91,6 +91,9 @@ def titled(title: str, text: str, indent: int = 16) -> str:
 def describe_window(card: Card) -> str:
     if (window := card.window) is None:
         return "one record at a time"
+    if window.timed:
+        window_s, hop_s = window.samples / window.rate_hz, window.hop / window.rate_hz
+        return f"the events of {window_s:g} s, every {hop_s:g} s"
     what = "events" if window.events else f"samples at {window.rate_hz:g} Hz"
     return f"windows of {window.samples} {what}, one every {window.hop}"
 

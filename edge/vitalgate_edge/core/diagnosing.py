@@ -18,6 +18,7 @@ from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import NO_LABEL
 from vitalgate_edge.model.decision import STATUSES, Status
 from vitalgate_edge.model.episodes import Cadence, Episode
+from vitalgate_edge.model.memory import Recall
 
 _MAX_WAITING_BYTES = 2**20
 _DECIMALS = 6
@@ -78,7 +79,8 @@ class Diagnoser:
             return
         inputs, shape = [case.x for case in cases if type(case.x) is bytes], self._model.card.shape
         x = np.frombuffer(b"".join(inputs), np.float32).reshape(-1, *shape)
-        answers, output = iter(self._run(x) if inputs else ()), self._output
+        recall = _recall(cases) if self._model.card.memory else None
+        answers, output = iter(self._run(x, recall) if inputs else ()), self._output
         events, has_model, answered = output.events, bool(self._class_keys), 0
         for case in cases:
             wearer, time_s, has_input = case.wearer, case.time_s, type(case.x) is bytes
@@ -186,12 +188,13 @@ class Diagnoser:
         self._output.events.append(message)
         return message
 
-    def _run(self, x: Array) -> list[_Answer]:
+    def _run(self, x: Array, recall: Recall | None) -> list[_Answer]:
         try:
-            answers = self._model.diagnose(x)
+            answers = self._model.diagnose(x, recall)
         except Exception as error:  # a user's own graph may fail on some values
             if len(x) > 1:
-                return [answer for row in x for answer in self._run(row[None])]
+                each = [slice(row, row + 1) for row in range(len(x))]
+                return [self._run(x[row], recall and recall.part(row))[0] for row in each]
             reason = f"the model failed on this input ({type(error).__name__})"
             self._output.events.append(Rejection(self._stream, None, reason))
             return [_no_answer(Status.UNFAMILIAR, reason)]
@@ -234,6 +237,13 @@ def _figures(values: Array | None, rows: int) -> list[float | None]:
     if values is None:
         return [None] * rows
     return [None if math.isnan(value) else round(value, 1) for value in values.tolist()]
+
+
+def _recall(cases: list[Case]) -> Recall:
+    """Late windows have a memory of their own, so that no answer rests on a later sample."""
+    cases = [case for case in cases if type(case.x) is bytes]
+    memories = [c.wearer.past_memories if c.is_late else c.wearer.memories for c in cases]
+    return Recall(memories, [case.time_s for case in cases])
 
 
 def _no_answer(status: Status, reason: str | None) -> _Answer:

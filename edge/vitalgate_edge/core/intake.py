@@ -15,6 +15,7 @@ from vitalgate_edge.core.past import Past
 from vitalgate_edge.core.wearer import Wearer
 from vitalgate_edge.model.card import Card
 from vitalgate_edge.model.decision import Status
+from vitalgate_edge.model.memory import Memories
 from vitalgate_edge.signal.held import BY_ARRIVAL
 from vitalgate_edge.signal.runs import Run
 from vitalgate_edge.signal.tracks import TrackSpec
@@ -139,7 +140,7 @@ class Intake:
             self._diagnoser.flush()
             self._diagnoser.abandon(wearer, wearer.past_episode)
             self._refuse_strays(wearer, max(0, past.unused))
-            wearer.past = None
+            wearer.past, wearer.past_memories = None, Memories()
 
     def drop_samples(self, wearer: Wearer, now: Now) -> None:
         self.record_new(wearer, wearer.windows, now)

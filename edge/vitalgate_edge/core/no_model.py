@@ -8,6 +8,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import Card, Decision, Input, Window
 from vitalgate_edge.model.decision import STATUSES, Answers, Status
+from vitalgate_edge.model.memory import Recall
 
 _WINDOW_S = 2
 
@@ -31,7 +32,7 @@ class NoModel(Model):
         self.digest = ""
         self.card = Card(inputs=inputs, classes=(), window=window, decision=Decision(()), method="")
 
-    def diagnose(self, x: Array) -> Answers:
+    def diagnose(self, x: Array, recall: Recall | None = None) -> Answers:
         statuses = np.full(len(x), STATUSES.index(Status.RECORDING))
         reasons: list[str | None] = ["this stream records, and has no model"] * len(x)
         return Answers(statuses, np.full(len(x), -1), np.empty((len(x), 0)), reasons)

@@ -8,6 +8,7 @@ from vitalgate_edge.core.past import Past, Spans
 from vitalgate_edge.core.repeats import Recent
 from vitalgate_edge.messages import Diagnosis
 from vitalgate_edge.model.episodes import Episode
+from vitalgate_edge.model.memory import Memories
 from vitalgate_edge.signal.uptime import BootClock
 
 
@@ -38,6 +39,8 @@ class Wearer:
     """Its newest status is `no_data`."""
     episode: Episode = field(default_factory=Episode)
     past_episode: Episode = field(default_factory=Episode)
+    memories: Memories = field(default_factory=Memories)
+    past_memories: Memories = field(default_factory=Memories)
     diagnosed: Spans = field(default_factory=Spans)
     latest: Diagnosis | None = None
     diagnoses: int = 0

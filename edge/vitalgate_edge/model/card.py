@@ -13,6 +13,8 @@ NO_LABEL = "unknown"
 UNSEEN_CATEGORY = -1.0
 # Half an hour of two-lead ECG at 500 Hz; a larger window is a mistake or an attack on memory.
 MAX_INPUT_VALUES = 2_000_000
+# 64 KB for each wearer.
+MAX_MEMORY_VALUES = 16_384
 # The largest share of a window's samples whose loss training simulates.
 MAX_LOST = 0.25
 
@@ -60,6 +62,23 @@ class Window(Struct, frozen=True):
     shortest: Annotated[int, Meta(ge=1)] | None = None
     """Set where training had recordings shorter than a window: the fewest samples. NaN past this
     many, in all channels to the window's end, is padding and no loss."""
+    timed: bool = False
+    """For events: a window holds those of `samples / rate_hz` seconds, and then padding. So
+    `rate_hz` is the most that it has room for."""
+
+
+class Memory(Struct, frozen=True):
+    """What an answer may use of the wearer's earlier windows: the graph's summary of each."""
+
+    windows: Count
+    size: Count
+    """The numbers in one summary."""
+    within_s: Positive
+    """After a longer gap, nothing is remembered."""
+
+    def __post_init__(self) -> None:
+        if self.windows * self.size > MAX_MEMORY_VALUES:
+            raise UserError(f"a model may remember at most {MAX_MEMORY_VALUES:,} values")
 
 
 class Decision(Struct, frozen=True):
@@ -135,6 +154,7 @@ class Card(Struct, frozen=True, kw_only=True):
     inputs: Annotated[tuple[Input, ...], Meta(min_length=1)]
     classes: Annotated[tuple[Name, ...], Meta(min_length=2, max_length=1000)]
     window: Window | None = None
+    memory: Memory | None = None
     decision: Decision
     episode: EpisodeRule = EpisodeRule()
     """When labels raise an alarm, unless the stream says otherwise."""

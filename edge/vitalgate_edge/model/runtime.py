@@ -14,7 +14,8 @@ from vitalgate_edge.builtin import model_path
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.audit import audit
 from vitalgate_edge.model.card import METADATA_KEY, read_card
-from vitalgate_edge.model.decision import VITALS, Answers, decide
+from vitalgate_edge.model.decision import VITALS, Answers, decide, poor_signals
+from vitalgate_edge.model.memory import Lookup, Memories, Recall
 
 MAX_MODEL_BYTES = 256 * 2**20
 MAX_WORKING_BYTES = 2**30
@@ -54,8 +55,15 @@ def run_in_batches(
     session: Any, outputs: list[str], x: Array, feed: Callable[[Array], dict[str, Array]] = _as_x
 ) -> list[Array]:
     """Each output for all the rows of `x`, of which there is at least one."""
+    return _joined([session.run(outputs, feed(x[rows])) for rows in _batches(x)])
+
+
+def _batches(x: Array) -> list[slice]:
     rows = max(1, min(_ROWS_PER_RUN, _VALUES_PER_RUN // x[0].size))
-    batches = [session.run(outputs, feed(x[at : at + rows])) for at in range(0, len(x), rows)]
+    return [slice(at, at + rows) for at in range(0, len(x), rows)]
+
+
+def _joined(batches: list[list[Array]]) -> list[Array]:
     return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
 
@@ -97,10 +105,13 @@ class Model:
         found = self._run(x)
         return found["probabilities"], found.get("novelty")
 
-    def diagnose(self, x: Array) -> Answers:
-        """Run the graph on [rows, columns] or [windows, channels, samples] and decide."""
+    def diagnose(self, x: Array, recall: Recall | None = None) -> Answers:
+        """Run the graph on [rows, columns] or [windows, channels, samples] and decide.
+
+        Without `recall`, a model with memory answers each row as a wearer's first.
+        """
         x = np.asarray(x, np.float32)
-        return decide(self.card, x, **self._run(x))
+        return decide(self.card, x, **self._run(x, recall))
 
     def beats(self, x: Array) -> Array | None:
         """[windows, slots]: each beat's seconds from its window's first sample, and then NaN.
@@ -109,13 +120,24 @@ class Model:
         """
         return run_in_batches(self._session, ["beats"], x)[0] if self._marks_beats else None
 
-    def _run(self, x: Array) -> dict[str, Array]:
-        results = run_in_batches(self._session, self._outputs, x)
+    def _run(self, x: Array, recall: Recall | None = None) -> dict[str, Array]:
+        if recall and self.card.memory:
+            results = _joined([self._recalling(x[rows], recall.part(rows)) for rows in _batches(x)])
+        else:
+            results = run_in_batches(self._session, self._outputs, x)
         shapes = {"probabilities": results[0].shape, "departures": (len(x), -1)}
         return {
             name: values.reshape(shapes.get(name, len(x)))
             for name, values in zip(self._outputs, results, strict=True)
         }
+
+    def _recalling(self, x: Array, recall: Recall) -> list[Array]:
+        assert self.card.memory
+        lookup = Lookup(self.card.memory, self.digest, recall, ~poor_signals(self.card, x))
+        feed = _as_x(x) | {"remembered": lookup.remembered, "earlier": lookup.earlier}
+        *results, summaries = self._session.run([*self._outputs, "summary"], feed)
+        lookup.remember(summaries)
+        return list(results)
 
     def _check_test_vectors(self) -> None:
         vectors = self.card.test_vectors
@@ -124,7 +146,8 @@ class Model:
         try:
             x = np.array([vector.x for vector in vectors], np.float32)
             expected = np.array([vector.probabilities for vector in vectors])
-            found = self.diagnose(x.reshape(len(x), *self.card.shape)).probabilities
+            firsts = Recall([Memories() for _ in x], [0] * len(x))
+            found = self.diagnose(x.reshape(len(x), *self.card.shape), firsts).probabilities
             error = np.abs(found - expected.reshape(len(x), len(self.card.classes))).max()
         except Exception as cause:  # as above
             raise UserError(f"its test vectors do not fit its graph: {cause}") from None

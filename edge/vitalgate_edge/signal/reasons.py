@@ -7,6 +7,11 @@ def gap(spec: TrackSpec) -> str:
     return f"{spec.name} has a gap, and the model needs {spec.window_s:.3g} s without one"
 
 
+def too_few_events(spec: TrackSpec) -> str:
+    needed = 1 - spec.window.max_lost
+    return f"{spec.name} is missing too many events; the model needs {needed:.0%} of them"
+
+
 def other_clock(spec: TrackSpec) -> str:
     return f"the clock of {spec.name} went back or changed its rate, so windows start afresh"
 

@@ -49,6 +49,8 @@ class Windower:
     gap_s: float | None = None
     """When the last gap was announced, unless a window has been cut since."""
     started: bool = False
+    next_s: float | None = None
+    """Where the next window starts, for events that are cut by time."""
 
     @classmethod
     def of(cls, tracks: list[Track]) -> "Windower":
@@ -56,6 +58,9 @@ class Windower:
 
     def cut(self, window: Window, inputs: Sequence[Input]) -> Iterator[Cut]:
         """All the windows that are complete."""
+        if window.timed:
+            yield from self._cut_by_time(window, inputs)
+            return
         lead = self.tracks[self.lead]
         while True:
             first = round(self.position)
@@ -75,7 +80,7 @@ class Windower:
         """Empty every track, because what comes next cannot continue it."""
         for track in self.tracks:
             track.drop(len(track.times))
-        self.position, self.wake_s = 0.0, -math.inf
+        self.position, self.wake_s, self.next_s = 0.0, -math.inf, None
         return self._gap(window, time_s, reason)
 
     def _gap(self, window: Window, time_s: float, reason: str) -> list[Cut]:
@@ -84,6 +89,44 @@ class Windower:
             return []
         self.gap_s, self.started = time_s, True
         return [Cut(time_s, time_s, None, reason)]
+
+    def _cut_by_time(self, window: Window, inputs: Sequence[Input]) -> Iterator[Cut]:
+        while all(track.times for track in self.tracks):
+            if self.next_s is None:
+                self.next_s = max(track.times[0] for track in self.tracks)
+            start_s, end_s = self.next_s, self.next_s + window.samples / window.rate_hz
+            for track in self.tracks:
+                track.drop(max(0, bisect_left(track.times, start_s) - USUAL_EVENTS))
+                track.breaks = [index for index in track.breaks if track.times[index] > start_s]
+            if min(track.times[-1] for track in self.tracks) < end_s:
+                self.wake_s = end_s
+                return
+            broken = [t for t in self.tracks if t.breaks and t.times[t.breaks[0] - 1] < end_s]
+            if broken:
+                self.next_s = broken[0].times[broken[0].breaks[0]]
+                yield from self._gap(window, self.next_s, reasons.gap(broken[0].spec))
+            else:
+                self.next_s, self.gap_s, self.started = (
+                    start_s + window.hop / window.rate_hz,
+                    None,
+                    True,
+                )
+                yield self._events_between(window, inputs, start_s, end_s)
+
+    def _events_between(
+        self, window: Window, inputs: Sequence[Input], start_s: float, end_s: float
+    ) -> Cut:
+        x = np.full((len(inputs), window.samples), np.nan, np.float32)
+        for track in self.tracks:
+            stop = bisect_left(track.times, end_s)
+            events = track.read(
+                max(bisect_left(track.times, start_s), stop - window.samples), stop - 1
+            )
+            # Events that were lost at the end would pass for padding.
+            if not events.size or np.isnan(events).all(0).mean() > window.max_lost:
+                return Cut(start_s, end_s, None, reasons.too_few_events(track.spec))
+            x[track.spec.channels, : events.shape[1]] = events
+        return Cut(start_s, end_s, x)
 
     def _cut_one(
         self, window: Window, inputs: Sequence[Input], first: int, last: int

@@ -16,6 +16,7 @@ from vitalgate_edge.core.repeats import Recent
 from vitalgate_edge.core.wearer import Wearer
 from vitalgate_edge.messages import Diagnosis
 from vitalgate_edge.model.episodes import Episode
+from vitalgate_edge.model.memory import Memories
 from vitalgate_edge.signal.clock import Clock
 from vitalgate_edge.signal.held import Held
 from vitalgate_edge.signal.runs import Run
@@ -31,6 +32,9 @@ StoredRun = tuple[int, int, bytes, float | None, bytes | None, bool, str | None,
 # A run, its stamp, how long it lasts, when it came and its sender
 StoredHeld = tuple[StoredRun, float, float, float, int]
 StoredParts = dict[int, tuple[float, bytes]]
+# Summaries, the time of the newest, and their model's digest
+StoredMemories = tuple[bytes, float, str]
+_NO_MEMORIES = (b"", -math.inf, "")
 
 
 class StoredClock(Struct):
@@ -70,6 +74,7 @@ class StoredFeed(Struct):
     gap_s: float | None
     started: bool
     wake_s: float = -math.inf
+    next_s: float | None = None
 
 
 class StoredPast(Struct):
@@ -128,6 +133,8 @@ class StoredWearer(Struct):
     newest_record_s: float = -math.inf
     past: StoredPast | None = None
     past_episode: StoredEpisode = msgspec.field(default_factory=StoredEpisode)
+    memories: StoredMemories = _NO_MEMORIES
+    past_memories: StoredMemories = _NO_MEMORIES
     diagnosed_s: list[float] = []
     diagnoses: int = 0
     episode_events: int = 0
@@ -179,6 +186,8 @@ def _stored(wearer: Wearer) -> StoredWearer:
         latest=wearer.latest and msgspec.structs.asdict(wearer.latest),
         past=past
         and copied(StoredPast, past, windows=_stored_feed(past.windows), parts=past.records.parts),
+        memories=_stored_memories(wearer.memories),
+        past_memories=_stored_memories(wearer.past_memories),
         diagnosed_s=wearer.diagnosed.edges_s,
     )
 
@@ -203,6 +212,8 @@ def _live(stored: StoredWearer, specs: Sequence[TrackSpec]) -> Wearer:
         and copied(
             Past, past, windows=_live_feed(past.windows, specs), records=RecordFeed(past.parts)
         ),
+        memories=Memories(*stored.memories),
+        past_memories=Memories(*stored.past_memories),
         diagnosed=Spans(stored.diagnosed_s),
     )
 
@@ -251,6 +262,10 @@ def _live_feed(stored: StoredFeed | None, specs: Sequence[TrackSpec]) -> WindowF
         for track in stored.tracks
     ]
     return WindowFeed(copied(Windower, stored, tracks=tracks), timelines)
+
+
+def _stored_memories(memories: Memories) -> StoredMemories:
+    return memories.summaries, memories.last_s, memories.model
 
 
 def _stored_held(held: Held) -> StoredHeld:

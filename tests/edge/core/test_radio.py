@@ -223,3 +223,22 @@ def test_a_boot_clock_backlog_is_dated_back_from_its_end():
     times_s = [diagnosis["time"] for diagnosis in core.said()]
     assert np.diff(times_s) == pytest.approx(np.ones(1796), abs=0.002)
     assert times_s[-1] == pytest.approx(T0 + 1.8, abs=0.1)
+
+
+@pytest.mark.parametrize("link", [Link(), Link(lost=0.05), Link(dropout=(200, 600))])
+def test_beats_cut_by_time_are_those_of_each_minute_live_and_in_a_file(link):
+    minutes = Window(240, 120, 4, events=True, max_lost=0.25, shortest=27, timed=True)
+    inputs = [Input("rr", rate_hz=1.25, interval_s=0.001)]
+    heard = list(link.carry(beats(1500)))
+    times_s, rr = np.array([(message["time"], message["rr"]) for message in heard]).T
+    cuts = [
+        c
+        for c in cut_recording(minutes, inputs, [Signal((0,), times_s, rr[:, None])])
+        if c.x is not None
+    ]
+    live = answered(watched(toy_model(inputs, minutes, gain=1e-3)).send_live(heard).wait(5))
+    assert np.array_equal(live, [cut.x[0] for cut in cuts], equal_nan=True)
+    assert len(cuts) >= (23 if link.dropout[0] else 38)
+    for cut in cuts:
+        within = (times_s >= cut.start_s) & (times_s < cut.start_s + 60)
+        assert cut.x[~np.isnan(cut.x)].tolist() == rr[within].tolist()

@@ -105,8 +105,9 @@ def test_intervals_are_events_with_or_without_a_clock(write, load):
     timed = load(path := write(frame.to_csv(index=False)), window=32)
     assert timed.window.events
     assert timed.inputs == (Input("beat", interval_s=1.0),)
-    with pytest.raises(UserError, match="--window 64"):
-        load(path, window="30s")
+    by_time = load(path, window="30s")
+    assert set((~np.isnan(by_time.x)).sum((1, 2))) <= {37, 38}
+    assert by_time.time_s - by_time.start_s == pytest.approx(30)
     path = write(frame.drop(columns="time").to_csv(index=False))
     bare = load(path, window=32, intervals="beat", clock_unit="s")
     assert (bare.window, bare.inputs) == (timed.window, timed.inputs)

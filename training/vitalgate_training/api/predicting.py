@@ -1,6 +1,7 @@
 """A model's answer to each record or window of a file, as CSV."""
 
 import csv
+from collections.abc import Hashable
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,6 +13,7 @@ from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import NO_LABEL
 from vitalgate_edge.model.decision import STATUSES, VITALS
 from vitalgate_edge.model.episodes import Alarm
+from vitalgate_edge.model.memory import Memories, Recall
 from vitalgate_edge.spreadsheets import as_text_cell
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.loading import DataOptions, stream_for_model
@@ -23,8 +25,9 @@ def write_predictions(model: Model, path: Path, options: DataOptions, output: Te
     """A folder is read and answered a recording at a time."""
     card = model.card
     alarm = Alarm(card.episode, card.window) if card.window else None
+    memories: dict[Hashable, Memories] = {}
     blocks = (
-        _columns(model, part, slice(start, start + _ROWS_PER_WRITE), alarm)
+        _columns(model, part, slice(start, start + _ROWS_PER_WRITE), alarm, memories)
         for part in stream_for_model(path, model.card, options)
         for start in range(0, len(part.x), _ROWS_PER_WRITE)
     )
@@ -41,9 +44,18 @@ def write_predictions(model: Model, path: Path, options: DataOptions, output: Te
         writer.writerows(zip(*(block.get(name, blank) for name in header), strict=True))
 
 
-def _columns(model: Model, part: Dataset, rows: slice, alarm: Alarm | None) -> dict[str, list[Any]]:
+def _columns(
+    model: Model,
+    part: Dataset,
+    rows: slice,
+    alarm: Alarm | None,
+    memories: dict[Hashable, Memories],
+) -> dict[str, list[Any]]:
     x, classes = part.x[rows], model.card.classes
-    answers = model.diagnose(x)
+    recall = None
+    if model.card.memory and part.recordings is not None and part.time_s is not None:
+        recall = Recall.of_recordings(part.recordings[rows], part.time_s[rows], memories)
+    answers = model.diagnose(x, recall)
     unanswered: Array = np.asarray(~np.isfinite(answers.probabilities).all(1))
     if part.window is not None:
         unanswered |= np.isnan(x).all((1, 2))

@@ -77,11 +77,13 @@ def _padded(window: Window, inputs: Sequence[Input], signals: list[Signal]) -> C
     times_s = [signal.times_s for signal in signals]
     shared_s = min(t[-1] for t in times_s) - max(t[0] for t in times_s)
     fills = max(map(len, times_s)) if window.events else round(shared_s * window.rate_hz) + 1
-    if fills > window.samples * (1 + _SPARE_SHARES[-1]):
+    if fills > window.samples * (1 + _SPARE_SHARES[-1]) or (
+        window.timed and shared_s > window.samples / window.rate_hz
+    ):
         return None
     for spare in _SPARE_SHARES:
         if (samples := min(math.floor(fills * (1 - spare)), window.samples - 1)) >= 2:
-            short = replace(window, samples=samples, hop=samples)
+            short = replace(window, samples=samples, hop=samples, timed=False)
             for cut in cut_recording(short, inputs, signals):
                 if cut.x is not None:
                     padding = ((0, 0), (0, window.samples - samples))

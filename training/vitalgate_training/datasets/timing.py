@@ -20,6 +20,8 @@ _INTERVAL_NAME = re.compile(r"(?:.* )?(?:rri?|ibi|nni?|ppi?|interval|stride)s?(?
 _SPAN = 32
 _EVEN_WITHIN = 0.2
 _FASTEST_EVENTS_HZ = 10
+# Events that are cut by time may come this many times faster or slower than is typical.
+_ROOM_FOR_EVENTS = 3
 # A rate is rounded within its error, which is at least what clocks drift, and counts up to this.
 _STANDARD_ERRORS, _CRYSTAL_ERROR, _MOST_ROUNDING = 4, 1e-4, 0.004
 
@@ -33,13 +35,15 @@ def plan_windows(recording: Recording, options: DataOptions) -> tuple[Window, tu
     lead = int(np.argmax(rates_hz))
     by_count = _size(options.window, "--window")[1] is None
     events = any(map(any, intervals)) or (by_count and not _is_even(recording.groups[lead]))
-    if events and (not by_count or options.rate is not None):
-        raise UserError(
-            f"{recording.name} holds events, such as heartbeats, which are counted and not timed; "
-            "give a count, as in `--window 64`, and no --rate"
-        )
-    rate_hz = float(options.rate or rates_hz[lead])
-    if events:
+    if events and options.rate is not None:
+        raise UserError(f"{recording.name} holds events, such as heartbeats; leave out --rate")
+    rate_hz, timed = float(options.rate or rates_hz[lead]), events and not by_count
+    if timed:
+        rates_hz = [float(f"{own_hz:.3g}") for own_hz in rates_hz]
+        rate_hz = math.ceil(_ROOM_FOR_EVENTS * rate_hz)
+        if options.hop is not None and _size(options.hop, "--hop")[1] is None:
+            raise UserError("give --window and --hop both as durations, or both as counts")
+    elif events:
         rate_hz = float(f"{rate_hz:.3g}")
     samples = _samples(options.window, "--window", rate_hz)
     hop = samples if options.hop is None else _samples(options.hop, "--hop", rate_hz)
@@ -58,7 +62,8 @@ def plan_windows(recording: Recording, options: DataOptions) -> tuple[Window, tu
             f"a window may hold {MAX_INPUT_VALUES:,} values, not {samples * len(inputs):,}; "
             "shorten it, lower --rate, or pick --channels"
         )
-    return Window(samples, hop, rate_hz, events), inputs
+    shortest = math.ceil(samples / _ROOM_FOR_EVENTS**2) if timed else None
+    return Window(samples, hop, rate_hz, events, shortest=shortest, timed=timed), inputs
 
 
 def check_window(window: Window, options: DataOptions) -> None:

@@ -41,7 +41,8 @@ def usable(dataset: Dataset) -> Dataset:
         )
     )
     assert dataset.window is not None
-    window = msgspec.structs.replace(dataset.window, shortest=math.ceil(_SHORTEST * x.shape[2]))
+    shortest = dataset.window.shortest or math.ceil(_SHORTEST * x.shape[2])
+    window = msgspec.structs.replace(dataset.window, shortest=shortest)
     rule = Decision((1.0, 1.0))
     card = Card(inputs=inputs, classes=("a", "b"), window=window, decision=rule, method="")
     poor = labelled & np.concatenate([poor_signals(card, part) for part in steps])

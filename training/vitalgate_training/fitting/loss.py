@@ -107,5 +107,5 @@ def bearing_loss(window: Window, x: Array) -> Window:
     return msgspec.structs.replace(
         window,
         max_lost=round(float(max_lost), 2),
-        shortest=int(real.min()) if is_often_short else None,
+        shortest=window.shortest if window.timed else int(real.min()) if is_often_short else None,
     )

@@ -1,0 +1,95 @@
+"""What a model remembers of each wearer: a summary of each of their latest windows.
+
+The graph takes `remembered`, a table of summaries whose first row is NaN, and puts the summaries of
+its own rows below it. `earlier` gives each row's earlier windows in that table, newest first. So a
+batch may hold many windows of a wearer, and how they are batched changes no answer.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.model.card import Memory
+
+
+@dataclass(slots=True, eq=False)
+class Memories:
+    """One wearer's."""
+
+    summaries: bytes = b""
+    """float32 [windows, size], newest first."""
+    last_s: float = -math.inf
+    model: str = ""
+    """The digest of the model that made them: no other could read them."""
+
+
+class Recall(NamedTuple):
+    """For each row of a batch, whose window it is and when it ended. They are in time order."""
+
+    wearers: Sequence[Memories]
+    times_s: Sequence[float]
+
+    @classmethod
+    def of_recordings(
+        cls, recordings: Array, times_s: Array, known: dict[Hashable, Memories] | None = None
+    ) -> Self:
+        """Each recording is a wearer. `known` carries them from one batch to the next."""
+        known = {} if known is None else known
+        names = recordings.tolist()
+        known |= {name: Memories() for name in set(names).difference(known)}
+        return cls([known[name] for name in names], times_s.tolist())
+
+    def part(self, rows: slice) -> "Recall":
+        return Recall(self.wearers[rows], self.times_s[rows])
+
+
+class Lookup:
+    """The memory inputs for one run of the graph, and the way to take in its summaries."""
+
+    def __init__(self, memory: Memory, digest: str, recall: Recall, is_usable: Array) -> None:
+        self._digest, stored = digest, [np.full((1, memory.size), np.nan, np.float32)]
+        # For each wearer, the rows of the table that it would remember next, and the last time.
+        self._next: dict[Memories, tuple[Array, float]] = {}
+        count = 1
+        for wearer in dict.fromkeys(recall.wearers):
+            own = wearer.summaries if wearer.model == digest else b""
+            stored.append(np.frombuffer(own, np.float32).reshape(-1, memory.size))
+            self._next[wearer] = np.arange(count, count := count + len(stored[-1])), wearer.last_s
+        self.remembered = np.concatenate(stored)
+        self.earlier = np.zeros((len(recall.wearers), memory.windows), np.int64)
+        for row, (wearer, time_s) in enumerate(zip(*recall, strict=True)):
+            rows, last_s = self._next[wearer]
+            rows = rows if follows(memory, time_s - last_s) else rows[:0]
+            self.earlier[row, : len(rows)] = rows
+            if is_usable[row]:
+                self._next[wearer] = np.append(count + row, rows[: memory.windows - 1]), time_s
+
+    def remember(self, summaries: Array) -> None:
+        table = np.concatenate([self.remembered, summaries])
+        for wearer, (rows, last_s) in self._next.items():
+            wearer.summaries, wearer.last_s, wearer.model = (
+                table[rows].tobytes(),
+                last_s,
+                self._digest,
+            )
+
+
+def follows(memory: Memory, step_s: Array | float) -> Array | bool:
+    """Whether a window is near enough to the one before to use what is remembered."""
+    return (step_s >= 0) & (step_s <= memory.within_s)
+
+
+def earlier_rows(memory: Memory, recordings: Array, times_s: Array) -> Array:
+    """[rows, windows]: the earlier rows that each would remember, newest first, and then -1."""
+    codes = np.unique(recordings, return_inverse=True)[1]
+    order, places = np.lexsort((times_s, codes)), np.arange(len(codes))
+    goes_on = (np.diff(codes[order]) == 0) & follows(memory, np.diff(times_s[order]))
+    firsts = np.maximum.accumulate(np.where(np.append(False, goes_on), 0, places))
+    before = places[:, None] - np.arange(1, memory.windows + 1)
+    earlier = np.empty_like(before)
+    earlier[order] = np.where(before >= firsts[:, None], order[before.clip(0)], -1)
+    return earlier
