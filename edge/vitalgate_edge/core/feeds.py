@@ -65,9 +65,10 @@ class WindowFeed:
 
     def respecify(self, specs: Sequence[TrackSpec]) -> None:
         """Go on for another model or config, whose tracks have the same channels."""
-        self.windower.wake_s = -math.inf
         for track, spec in zip(self.windower.tracks, specs, strict=True):
-            track.respecify(spec)
+            if spec != track.spec:
+                track.respecify(spec)
+                self.windower.wake_s = -math.inf
 
     def take_strays(self) -> int:
         strays = 0

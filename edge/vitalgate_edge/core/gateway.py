@@ -134,7 +134,11 @@ class Gateway:
         """Let time pass. Call it at least once a second, but only while messages could arrive."""
         self.listened_s = now.steady_s
         for stream in self.streams.values():
-            stream.settle(now)
+            for wearer in list(stream.intake.waiting):
+                try:
+                    stream.settle(wearer, now)
+                except Exception as error:
+                    self._survive(stream, wearer.name, error, now)
             stream.notice_silence(now)
         if not self._expendable and self.wearer_count >= self.config.limits.devices:
             self._expendable.update((d, s) for s, d in self.wearers() if s.can_spare(d, now))

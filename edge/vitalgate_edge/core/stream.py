@@ -136,13 +136,11 @@ class Stream:
             if wearer.past:
                 wearer.past.in_step = 0
 
-    def settle(self, now: Now) -> None:
-        """Stop waiting for messages that are overdue."""
-        for wearer in list(self._waiting):
-            is_waiting = bool(wearer.boot_clocks) and self._release_backlog(wearer, now)
-            is_waiting |= self.intake.settle(wearer, now)
-            if not is_waiting:
-                del self._waiting[wearer]
+    def settle(self, wearer: Wearer, now: Now) -> None:
+        """Stop waiting for a wearer's messages that are overdue."""
+        is_waiting = bool(wearer.boot_clocks) and self._release_backlog(wearer, now)
+        if not (self.intake.settle(wearer, now) or is_waiting):
+            del self._waiting[wearer]
 
     def notice_silence(self, now: Now) -> None:
         """A wearer that is heard, but never gives enough for an answer, has no data either."""

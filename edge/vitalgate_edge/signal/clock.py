@@ -113,7 +113,7 @@ class Clock:
             self.holes_in_a_row = 0
 
     def rescale(self, ratio: float) -> None:
-        self.period_s *= ratio
+        self.period_s = min(max(self.period_s * ratio, 1e-6), 1e6)
 
     def place(self, marks: Marks, head_s: float, tolerance: Tolerance, is_final: bool) -> Placed:
         """Time the samples that follow one at `head_s`, as far as later stamps could not change

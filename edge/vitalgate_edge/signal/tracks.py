@@ -19,6 +19,8 @@ JITTER_PERIODS = 2.5
 # How many events were lost is judged by the intervals of this many before them.
 USUAL_EVENTS = 8
 _EXACT_EVENT_S = 0.02
+_POSSIBLE_INTERVALS_S = (1e-5, 1e5)
+_MOST_OVERSAMPLING = 64
 
 
 if TYPE_CHECKING:
@@ -116,8 +118,9 @@ class Track:
             return period_s
         column, unit_s = spec.interval
         intervals = np.frombuffer(values, np.float32)[column :: len(spec.channels)].astype(float)
+        low_s, high_s = _POSSIBLE_INTERVALS_S
         steps_s = intervals * (unit_s * period_s / spec.period_s)
-        return np.where(np.isfinite(steps_s) & (steps_s > 0), steps_s, spec.period_s)
+        return np.where((steps_s > low_s) & (steps_s < high_s), steps_s, spec.period_s)
 
     def offsets_s(self, values: bytes, count: int) -> Array:
         """The time from the first of these samples to each, where no stamp tells."""
@@ -141,7 +144,7 @@ class Track:
         if not self.times:
             holes_s[0] = 0
         # Filling may not make a message much larger than it came.
-        spare = 4 * len(times_s) + spec.window_s / self.clock.period_s
+        spare = 4 * len(times_s) + _MOST_OVERSAMPLING * spec.window.samples
         for index in np.flatnonzero(holes_s > self.tolerance.hole_s).tolist():
             self.append(times_s[done:index], values[done * size : index * size])
             done, hole_s = index, float(holes_s[index])

@@ -74,6 +74,8 @@ class StoredFeed(Struct):
     gap_s: float | None
     started: bool
     wake_s: float = -math.inf
+    window: str = ""
+    """The windows that `wake_s` is for."""
     next_s: float | None = None
 
 
@@ -234,7 +236,9 @@ def _stored_feed(feed: WindowFeed | None) -> StoredFeed | None:
         )
         for track, timeline in zip(feed.windower.tracks, feed.timelines, strict=True)
     ]
-    return copied(StoredFeed, feed.windower, tracks=tracks)
+    return copied(
+        StoredFeed, feed.windower, tracks=tracks, window=repr(feed.windower.tracks[0].spec.window)
+    )
 
 
 def _live_feed(stored: StoredFeed | None, specs: Sequence[TrackSpec]) -> WindowFeed | None:
@@ -261,7 +265,8 @@ def _live_feed(stored: StoredFeed | None, specs: Sequence[TrackSpec]) -> WindowF
         )
         for track in stored.tracks
     ]
-    return WindowFeed(copied(Windower, stored, tracks=tracks), timelines)
+    wake_s = stored.wake_s if stored.window == repr(specs[0].window) else -math.inf
+    return WindowFeed(copied(Windower, stored, tracks=tracks, wake_s=wake_s), timelines)
 
 
 def _stored_memories(memories: Memories) -> StoredMemories:

@@ -1,0 +1,67 @@
+"""Seeded fuzzing of the timeline: whatever the stamps, it neither fails nor forgets in a crash."""
+
+import random
+
+import msgspec
+import pytest
+
+from tests.support.core import T0, Core, loaded
+from tests.support.models import toy_model
+from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.storage.checkpoint import StoredStream, restore_streams, stored_streams
+
+BEATS = [Input("a", rate_hz=2, interval_s=0.5), "b"]
+MODELS = [
+    toy_model(window=Window(32, 8, 16)),
+    toy_model(window=Window(32, 8, 16, max_lost=0.25)),
+    toy_model(window=Window(8, 4, 2, events=True)),
+    toy_model(BEATS, Window(8, 4, 2, events=True, max_lost=0.25)),
+    toy_model(BEATS, Window(24, 12, 6, events=True, max_lost=0.25, shortest=2, timed=True)),
+    toy_model(),
+]
+STREAMS = ["", "optional = true", 'time = { path = "time", epoch = "boot" }', "record = true"]
+
+
+def erratic(chance, period_s, is_boot):
+    """Waits and messages from a device whose habits keep changing."""
+    time_s = T0
+    for _ in range(6):
+        size, form = chance.choice([1, 1, 2, 7, 40]), chance.choice(["one", "one", "each", "none"])
+        step_s = period_s * chance.choice([1, 1, 1, 1, 0, 1e-5, 0.25, 0.9, 2, 30])
+        jitter_s, pace = chance.choice([0, 0, 0.01, 0.3, 3]), chance.choice([0, 1, 1])
+        time_s += chance.choice([0, 0, 0.3, -0.3, 5, -5, -600, 1e5])
+        for _ in range(chance.randrange(1, 30)):
+            stamps_s = [time_s + i * step_s + chance.random() * jitter_s for i in range(size)]
+            time_s += size * step_s * chance.choice([1] * 9 + [2])
+            values = [chance.choice([1, 1, 1.2, 0.8] * 9 + [0, -1, None, 1e30]) for _ in stamps_s]
+            body = {"a": values, "b": [chance.random() for _ in values]}
+            if form != "none" or is_boot:
+                body["time"] = stamps_s if form == "each" else stamps_s[0]
+            yield size * step_s * pace, body
+
+
+def restarted(core):
+    stored = msgspec.msgpack.encode(stored_streams(old := core.gateway))
+    core.gateway = Gateway(old.config, {"s": old.streams["s"].model}, core.output)
+    core.gateway.listened_s = old.listened_s
+    restore_streams(core.gateway, msgspec.msgpack.decode(stored, type=dict[str, StoredStream]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(48))
+def test_no_stamps_break_it_and_a_checkpoint_holds_all_that_matters(seed):
+    chance, model, keys = random.Random(seed), MODELS[seed % 6], STREAMS[seed // 6 % 4]
+    window = loaded(model).card.window
+    calm, crashing = (Core(model, f'topic = "in/{{device}}"\n{keys}') for _ in range(2))
+    for wait_s, body in erratic(
+        chance, 1 / 16 if window and not window.events else 0.5, "boot" in keys
+    ):
+        calm.wait(wait_s).send(body)
+        crashing.wait(wait_s).send(body)
+        if chance.random() < 0.2:
+            restarted(crashing)
+    assert [reason for reason in calm.wait(1000).reasons if "internal" in reason] == []
+    assert crashing.wait(1000).published == calm.published
+    assert all(bool(d["reason"]) == (d["label_index"] < 0) for d in calm.said())
+    assert all(0 <= e["no_data_s"] <= e["duration_s"] for e in calm.said("episode"))
