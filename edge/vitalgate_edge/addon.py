@@ -7,6 +7,7 @@ from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Event
 from vitalgate_edge.messages import Diagnosis, Health, Incoming, Notice, Rejected
 from vitalgate_edge.model import Model
+from vitalgate_edge.model.card import Quantity
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage.requests import Request
 
@@ -27,6 +28,10 @@ class StreamView(Protocol):
     def model(self) -> Model: ...
     @property
     def alarm_classes(self) -> tuple[str, ...]: ...
+    @property
+    def quantity(self) -> Quantity | None:
+        """The number that its model gives, with the stream's own limits."""
+
     @property
     def silence_s(self) -> float: ...
     @property

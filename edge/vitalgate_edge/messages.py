@@ -59,7 +59,8 @@ class Diagnosis(Struct, gc=False):
     seq: int
     """Counts this topic's messages, so that a consumer can see a hole. It may start again at 1."""
     by_class: dict[str, float | None]
-    """Each class's probability, as `p_<class>`. In JSON these are keys of the message itself."""
+    """Each class's probability, as `p_<class>`. In JSON these are keys of the message itself.
+    For a number they are `value`, `low` and `high`, and the label and probability are not sent."""
 
 
 class State(Diagnosis):
@@ -82,6 +83,7 @@ class EpisodeEvent(Struct):
     no_data_s: float
     """How much of that duration had no answer."""
     label: str
+    """For a number, its side of the limits: `below`, `within` or `above`."""
     alarm: Literal[0, 1]
     model: str
     late: Literal[0, 1]
@@ -197,12 +199,18 @@ Result = Diagnosis | EpisodeEvent
 """What must reach the broker, in order, whatever happens."""
 
 _encode = msgspec.json.Encoder().encode
+# The first key in `by_class` is `value` for a number, and starts with `p_` for a class.
+_NUMBER_MARK = ord("v")
 
 
 def encode_flat(message: Result) -> bytes:
     # A quote inside a text is escaped, so only the key itself can match.
     before, found, after = _encode(message).partition(b'"by_class":{')
-    return before + after[:-1] if found else before
+    if not found:
+        return before
+    if after[1] == _NUMBER_MARK:
+        before = before[: before.index(b'"label":')] + before[before.index(b'"alarm":') :]
+    return before + after[:-1]
 
 
 def encode_state(latest: Diagnosis, episode_since_s: float | None) -> bytes:

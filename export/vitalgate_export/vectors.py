@@ -7,7 +7,7 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model.card import Input, TestVector
+from vitalgate_edge.model.card import Input, Quantity, TestVector
 
 _MOST_VECTORS = 4
 _VALUES_IN_CARD = 3_000
@@ -22,7 +22,10 @@ _JUMP = 1e-5
 
 
 def make_test_vectors(
-    run: Callable[[Array], Array], x: Array, inputs: Sequence[Input]
+    run: Callable[[Array], Array],
+    x: Array,
+    inputs: Sequence[Input],
+    quantity: Quantity | None = None,
 ) -> tuple[TestVector, ...]:
     """A few rounded inputs drawn from the spread of `x`, with what `run` answers to them."""
     random, size = np.random.default_rng(0), math.prod(x.shape[1:])
@@ -38,17 +41,20 @@ def make_test_vectors(
     # A smooth graph moves equally far both ways; one near a tree's threshold or a vote does not.
     nudge = _NUDGE * spread * continuous * random.choice([-1, 1], candidates.shape)
     up, down = (run((candidates + way * nudge).astype(np.float32)) for way in (1, -1))
-    jump = np.maximum(np.abs(up + down - 2 * answers).max(1), _JUMP)
+    least_jump = _JUMP * (quantity.spread if quantity else 1)
+    jump = np.maximum(np.abs(up + down - 2 * answers).max(1), least_jump)
     distance = np.array([_distance_to_nearest(x, row, spread) for row in candidates])
     # An answer far from 0 and 1 is the likeliest to show a damaged weight.
     order = np.lexsort((answers.max(1), jump, distance < _NEAR_COPY, distance == 0))
     usable = order[np.isfinite(answers[order]).all(1)]
     if not len(usable):
-        raise UserError("the model gives no probabilities for made-up inputs like the data")
+        answer = "value" if quantity else "probabilities"
+        raise UserError(f"the model gives no {answer} for made-up inputs like the data")
     return tuple(
         TestVector(
             [None if math.isnan(value) else value for value in candidates[i].ravel().tolist()],
-            answers[i].astype(float).round(6).tolist(),
+            [] if quantity else answers[i].astype(float).round(6).tolist(),
+            float(answers[i, 0]) if quantity else None,
         )
         for i in usable[: np.clip(_VALUES_IN_CARD // size, 1, _MOST_VECTORS)]
     )

@@ -17,7 +17,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import write_atomically
 from vitalgate_edge.model.audit import audit
 from vitalgate_edge.model.card import METADATA_KEY, Card
-from vitalgate_edge.model.runtime import PROBABILITY_TOLERANCE, Model, open_session
+from vitalgate_edge.model.runtime import Model, open_session, tolerance
 from vitalgate_export.graph import Tensor
 from vitalgate_export.vectors import make_test_vectors
 
@@ -39,10 +39,10 @@ def check_writable(path: Path, sources: Iterable[object]) -> None:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
 
 
-def finish(probabilities: Tensor, novelty: Tensor) -> onnx.ModelProto:
+def finish(answer: Tensor, novelty: Tensor, output: str = "probabilities") -> onnx.ModelProto:
     """The graph with the outputs that a gateway reads."""
-    outputs = {"probabilities": probabilities, "novelty": novelty}
-    return probabilities.graph.to_model(
+    outputs = {output: answer, "novelty": novelty}
+    return answer.graph.to_model(
         {name: tensor.cast(np.float32) for name, tensor in outputs.items()}, ranks=[2, 1]
     )
 
@@ -56,20 +56,22 @@ def write_model(
 
     def run(rows: Array) -> Array:
         try:
-            return np.asarray(session.run(["probabilities"], {"x": rows})[0])
+            return np.asarray(session.run([card.output], {"x": rows})[0])
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise UserError(
                 f"nothing was written: the graph must take any number of rows, and fails: {error}"
             ) from error
 
     card = msgspec.structs.replace(
-        card, versions=_versions(), test_vectors=make_test_vectors(run, x, card.inputs)
+        card,
+        versions=_versions(),
+        test_vectors=make_test_vectors(run, x, card.inputs, card.quantity or None),
     )
     onnx.helper.set_model_props(graph, {METADATA_KEY: msgspec.json.encode(card).decode()})
     content = graph.SerializeToString(deterministic=True)
     model = Model(content)
     found, found_novelty = model.run(x)
-    _compare(found, probabilities)
+    _compare(found, probabilities, *tolerance(card))
     assert found_novelty is not None
     if not np.allclose(found_novelty, novelty, _NOVELTY_TOLERANCE, _NOVELTY_TOLERANCE, True):
         raise UserError("nothing was written: the file's novelty differs from the fitted model's")
@@ -87,18 +89,17 @@ def _open(graph: onnx.ModelProto) -> Any:
         raise UserError(f"nothing was written: the graph does not load: {error}") from error
 
 
-def _compare(found: Array, expected: Array) -> None:
+def _compare(found: Array, expected: Array, what: str, allowed: float) -> None:
     if found.shape != expected.shape:
         raise UserError(
             f"nothing was written: the file's answers have the shape {found.shape}, "
             f"and the fitted model's {expected.shape}"
         )
     errors = np.nan_to_num(np.abs(found - expected), nan=np.inf).max(1)
-    if n_wrong := np.count_nonzero(errors > PROBABILITY_TOLERANCE):
+    if n_wrong := np.count_nonzero(errors > allowed):
         raise UserError(
             f"nothing was written: on {n_wrong:,} of {len(errors):,} rows the file differs from "
-            f"the fitted model, by up to {errors.max():.2g} in a probability "
-            f"({PROBABILITY_TOLERANCE:g} is allowed)"
+            f"the fitted model, by up to {errors.max():.2g} in {what} ({allowed:g} is allowed)"
         )
 
 

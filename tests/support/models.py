@@ -4,7 +4,15 @@ import msgspec
 import numpy as np
 import onnx.parser
 
-from vitalgate_edge.model.card import METADATA_KEY, Card, Decision, Input, TestVector, Window
+from vitalgate_edge.model.card import (
+    METADATA_KEY,
+    Card,
+    Decision,
+    Input,
+    Quantity,
+    TestVector,
+    Window,
+)
 from vitalgate_edge.model.runtime import open_session
 from vitalgate_export.graph import Graph, concat
 
@@ -32,6 +40,23 @@ def toy_onnx(inputs=("a", "b"), window=None, classes=("ill", "well"), gain=1.0, 
 def toy_model(*arguments, **options):
     """The bytes of a model file."""
     return toy_onnx(*arguments, **options).SerializeToString()
+
+
+def number_model(window=None, name="pulse", gain=1.0, **quantity_fields):
+    """Its value is the mean of `a`, give or take 5."""
+    card = Card(
+        inputs=(Input("a"),),
+        classes=(),
+        quantity=Quantity(name, **{"unit": "bpm", "spread": 20, "margin": 5} | quantity_fields),
+        window=window,
+        decision=Decision((), coverage=0.9),
+        method="toy",
+        test_vectors=(TestVector([3.0] * (window.samples if window else 1), value=3),),
+    )
+    graph = Graph(card.shape)
+    model = graph.to_model({"value": graph.x.reshape(0, -1).reduce("Mean") * gain})
+    model.metadata_props.add(key=METADATA_KEY, value=msgspec.json.encode(card).decode())
+    return model.SerializeToString()
 
 
 def remembering_model(memory, window=WINDOW):

@@ -16,7 +16,7 @@ from vitalgate_edge.config import load_config
 from vitalgate_edge.config.addons import WebConfig
 from vitalgate_edge.core.gateway import ONLY_WEARER, Gateway
 from vitalgate_edge.core.stream import Stream
-from vitalgate_edge.daemon.model_files import cannot_alarm, load_models
+from vitalgate_edge.daemon.model_files import load_models, stream_warnings
 from vitalgate_edge.dashboards.access import Access
 from vitalgate_edge.errors import Refusal, UserError
 from vitalgate_edge.mqtt.session import Endpoint
@@ -47,9 +47,9 @@ def _findings(config_path: Path, offline: bool) -> Iterator[Finding]:
     for name, stream in gateway.streams.items():
         card = stream.model.card
         takes = f"model {stream.model.digest} takes {describe_window(card)}"
-        yield tried(f"{name}: {takes if card.classes else 'records, with no model'}")
+        yield tried(f"{name}: {takes if card.labels else 'records, with no model'}")
     yield from (Finding("FAIL", text) for text in problems.texts)
-    yield from (Finding("note", text) for text in cannot_alarm(gateway))
+    yield from (Finding("note", text) for text in stream_warnings(gateway))
     yield _check_folder("store state in", config.gateway.state_dir)
     if config.gateway.runtime_dir:
         yield _check_folder("keep the journal in", config.gateway.runtime_dir)

@@ -123,14 +123,11 @@ def _probes(gateway: Gateway) -> Iterator[Notice]:
         yield Notice(state, encode_state(cause, None))
         yield Notice(state, b"", retain=True)
         if settings := config.home_assistant:
-            labels = discovery.shown_labels(stream.model.card.classes)
+            shown = discovery.Shown.of(stream.model.card)
             where = name, stream.name, PROBE
             config_topic = f"{settings.prefix}/device/{discovery.identifier(*where)}/config"
-            heart = any(column.signal or column.interval_s for column in stream.model.card.inputs)
-            yield Notice(
-                config_topic, discovery.describe(*where, labels, settings.refresh_s, heart)
-            )
-            current = discovery.current(cause, cause.status, labels)
+            yield Notice(config_topic, discovery.describe(*where, shown, settings.refresh_s))
+            current = discovery.current(cause, cause.status, shown)
             yield Notice(discovery.current_topic(*where), encode(current))
             yield Notice(config_topic, b"", retain=True)
     rejected = Rejected(name, None, PROBE, time_s, "a trial by `vitalgate check`", 0)

@@ -8,7 +8,7 @@ import msgspec
 
 from vitalgate_edge.builtin import builtin_names
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import About, Card, Input
+from vitalgate_edge.model.card import NO_SKILL, About, Card, Input, Quantity
 
 _EXAMPLE_TIME_S = 1_767_225_600.25
 _EXAMPLE_SAMPLES = 2
@@ -25,8 +25,11 @@ def describe_file(path: Path, as_json: bool) -> str:
         listed.append(f"and {unlisted} more")
     rows = {
         "model": f"{model.digest}, {card.method}",
-        "classes": ", ".join(card.classes),
-        "detects": _describe_alarm(card),
+        **(
+            {"estimates": _describe_quantity(card, card.quantity), "alarms": _describe_alarm(card)}
+            if card.quantity
+            else {"classes": ", ".join(card.classes), "detects": _describe_alarm(card)}
+        ),
         "takes": describe_window(card),
         "inputs": ", ".join(listed),
         "patients' rows": {
@@ -54,13 +57,25 @@ def describe_builtins() -> str:
     return "\n".join([*lines, "", "`vitalgate inspect builtin:NAME` gives scores and limits."])
 
 
+def _describe_quantity(card: Card, quantity: Quantity) -> str:
+    interval = "with no interval"
+    if quantity.margin is not None:
+        coverage = card.decision.coverage or 0
+        interval = f"give or take {quantity.margin:.3g} in {coverage:.0%} of cases"
+    skill = f". It has {NO_SKILL}" if quantity.has_skill is False else ""
+    return f"{quantity.title}, {interval}{skill}"
+
+
 def _describe_alarm(card: Card) -> str:
-    if card.decision.detect is None:
+    cause = card.quantity.alarm_text if card.quantity else card.decision.detect
+    if card.quantity and not cause:
+        return "only if its stream sets `alarm_above` or `alarm_below`"
+    if cause is None:
         return "no class; it alarms only if its stream sets `alarm`"
     rule = card.episode
     near = f", each within {rule.within_s:g} s of the last" if rule.within_s else ""
     return (
-        f"{card.decision.detect}; an alarm starts after {rule.start_after} such answers in a row "
+        f"{cause}; an alarm starts after {rule.start_after} such answers in a row "
         f"and ends after {rule.end_after} others{near}"
     )
 

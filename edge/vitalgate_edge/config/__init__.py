@@ -58,6 +58,8 @@ class StreamConfig(Mapping, frozen=True, kw_only=True):
     model: Path = NO_MODEL
     sources: tuple[Mapping, ...] = ()
     alarm: tuple[str, ...] | None = None
+    alarm_below: float | None = None
+    alarm_above: float | None = None
     episode: EpisodeRule | None = None
     max_jitter_s: Positive | None = None
     silence_s: Positive | None = None

@@ -15,8 +15,8 @@ from vitalgate_edge.core.wearer import Wearer
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import NO_LABEL
-from vitalgate_edge.model.decision import STATUSES, Status
+from vitalgate_edge.model.card import NO_LABEL, Card, Quantity
+from vitalgate_edge.model.decision import ESTIMATE, STATUSES, Status, against_limits
 from vitalgate_edge.model.episodes import Cadence, Episode
 from vitalgate_edge.model.memory import Recall
 
@@ -54,15 +54,18 @@ class Diagnoser:
         self._gateway, self._stream, self._model, self._output = gateway, stream, model, output
         self._rule = config.episode or model.card.episode
         self.cadence = Cadence.of(model.card.window, self._rule, config.silence_s)
-        classes, detect = model.card.classes, model.card.decision.detect
-        alarming = config.alarm if config.alarm is not None else (detect,) if detect else ()
+        classes, detect = model.card.labels, model.card.decision.detect
+        self.quantity = quantity = _with_limits(model.card, config)
+        usual = quantity.alarm_sides if quantity else (detect,) if detect else ()
+        alarming = usual if config.alarm is None else config.alarm
         if unknown := set(alarming).difference(classes):
             raise UserError(f"`alarm` names {min(unknown)!r}; the classes are {', '.join(classes)}")
         self.alarm_classes = tuple(name for name in classes if name in alarming)
         # Label -1, for no answer, takes the last entry of each.
         self._labels = [*classes, NO_LABEL]
         self._alarming = [*(name in alarming for name in classes), None]
-        self._class_keys = [f"p_{name}" for name in classes]
+        self._class_keys = ESTIMATE if quantity else [f"p_{name}" for name in classes]
+        self._decimals = max(_DECIMALS, quantity.decimals + 4) if quantity else _DECIMALS
         self._no_probabilities = dict.fromkeys(self._class_keys)
         self._cases: list[Case] = []
         self._batch_size = max(1, _MAX_WAITING_BYTES // (4 * math.prod(model.card.shape)))
@@ -198,7 +201,11 @@ class Diagnoser:
             reason = f"the model failed on this input ({type(error).__name__})"
             self._output.events.append(Rejection(self._stream, None, reason))
             return [_no_answer(Status.UNFAMILIAR, reason)]
-        probabilities = answers.probabilities.astype(float).round(_DECIMALS).tolist()
+        if self.quantity:
+            answers = against_limits(self.quantity, answers)
+        probabilities = answers.probabilities.astype(float).round(self._decimals).tolist()
+        if self.quantity and self.quantity.margin is None:
+            probabilities = [[value, None, None] for value, *_ in probabilities]
         statuses = [STATUSES[index] for index in answers.status_index.tolist()]
         labels = answers.label_index.tolist()
         rates, rmssds = (_figures(v, len(x)) for v in (answers.heart_rate_bpm, answers.rmssd_ms))
@@ -219,7 +226,7 @@ class Diagnoser:
             status,
             self._labels[label],
             label,
-            shares[label] if label >= 0 else None,
+            shares[label] if label >= 0 and self.quantity is None else None,
             0 if episode is None or episode.since_s is None else 1,
             self._model.digest,
             reason,
@@ -231,6 +238,19 @@ class Diagnoser:
             if label >= 0
             else self._no_probabilities,
         )
+
+
+def _with_limits(card: Card, config: StreamConfig) -> Quantity | None:
+    """The model's number, with each limit that the stream sets in place of the card's."""
+    limits = {"alarm_below": config.alarm_below, "alarm_above": config.alarm_above}
+    limits = {key: limit for key, limit in limits.items() if limit is not None}
+    if not card.quantity:
+        if limits:
+            raise UserError(f"`{min(limits)}` needs a model that was trained with --regress")
+        return None
+    if config.alarm:
+        raise UserError("for a number, set `alarm_above` or `alarm_below`, and not `alarm`")
+    return msgspec.structs.replace(card.quantity, **limits)
 
 
 def _figures(values: Array | None, rows: int) -> list[float | None]:

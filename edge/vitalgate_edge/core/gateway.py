@@ -82,17 +82,12 @@ class Gateway:
     def check_can_replace(self, old: "Gateway", forced: bool = False) -> None:
         """Dashboards are built on a stream's classes, so these do not change by accident."""
         for name, stream in self.streams.items():
-            before = old.streams.get(name, stream).model.card.classes
-            after = stream.model.card.classes
-            if (
-                before
-                and after
-                and after != before
-                and not (forced or stream.config.allow_new_classes)
-            ):
+            before, after = old.streams.get(name, stream).model.card, stream.model.card
+            change = before.labels and after.labels and after.change_from(before)
+            if change and not (forced or stream.config.allow_new_classes):
                 raise UserError(
-                    f"the new model of `{name}` has the classes {', '.join(after)}, not "
-                    f"{', '.join(before)}; set allow_new_classes in the stream to accept that"
+                    f"the new model of `{name}` {change}; "
+                    "set allow_new_classes in the stream to accept that"
                 )
 
     def receive(self, messages: Sequence[Incoming], now: Now) -> list[Event]:

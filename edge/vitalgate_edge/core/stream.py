@@ -13,6 +13,7 @@ from vitalgate_edge.core.wearer import Wearer
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import Incoming
 from vitalgate_edge.model import Model
+from vitalgate_edge.model.card import Quantity
 from vitalgate_edge.model.decision import Status
 from vitalgate_edge.payloads.sources import Source, sources_for
 from vitalgate_edge.payloads.stamps import resolve_repeated_hour
@@ -56,6 +57,10 @@ class Stream:
     @property
     def alarm_classes(self) -> tuple[str, ...]:
         return self.diagnoser.alarm_classes
+
+    @property
+    def quantity(self) -> Quantity | None:
+        return self.diagnoser.quantity
 
     def adopt(self, layout: str, wearers: Iterable[Wearer]) -> None:
         """Carry on with another stream's wearers, and with their samples if those still fit."""

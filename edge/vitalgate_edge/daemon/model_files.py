@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.core.no_model import NoModel
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
+from vitalgate_edge.model.card import NO_SKILL
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage.last_good import LastGood
 from vitalgate_edge.storage.models import Store, stored_model_problem
@@ -48,14 +49,16 @@ def load_models(
     return models
 
 
-def cannot_alarm(gateway: Gateway) -> list[str]:
-    """A warning for each stream that raises no alarm, unless its config says that it should not."""
-    return [
-        f"`{name}` can never raise an alarm: set `alarm` in [streams.{name}], "
-        "or train its model with --detect"
-        for name, stream in gateway.streams.items()
-        if stream.model.card.classes and not stream.alarm_classes and stream.config.alarm is None
-    ]
+def stream_warnings(gateway: Gateway) -> Iterator[str]:
+    """Of a model with no skill, and of a stream with no alarm unless its config asks for none."""
+    for name, stream in gateway.streams.items():
+        if stream.model.card.labels and not stream.alarm_classes and stream.config.alarm is None:
+            cure = f"`alarm` in [streams.{name}], or train its model with --detect"
+            if stream.quantity:
+                cure = f"`alarm_above` or `alarm_below` in [streams.{name}]"
+            yield f"`{name}` can never raise an alarm: set {cure}"
+        if stream.quantity and stream.quantity.has_skill is False:
+            yield f"the model of `{name}` has {NO_SKILL}"
 
 
 def refused_file_problem(path: Path) -> str:
@@ -103,11 +106,12 @@ class _Chooser:
 
     def _check(self, stream: str, model: Model) -> None:
         successor = Gateway(self._config, {stream: model})
-        if (earlier := self._earlier(stream, model)) and earlier.card.classes != model.card.classes:
+        if (earlier := self._earlier(stream, model)) and model.card.change_from(earlier.card):
             if before := self._gateway(stream, earlier):
                 successor.check_can_replace(before)
             elif stream not in self._running:
-                self.reclassed[stream] = model.card.classes
+                quantity = model.card.quantity
+                self.reclassed[stream] = (quantity.title,) if quantity else model.card.classes
 
     def _earlier(self, stream: str, new: Model | None = None) -> Model | None:
         if stream in self._running:

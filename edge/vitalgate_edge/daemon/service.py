@@ -21,10 +21,10 @@ from vitalgate_edge.daemon.engine import Engine
 from vitalgate_edge.daemon.loop import MessageLoop
 from vitalgate_edge.daemon.model_files import (
     ModelWatcher,
-    cannot_alarm,
     load_models,
     refused_file_problem,
     remember_models,
+    stream_warnings,
 )
 from vitalgate_edge.daemon.reporter import Reporter
 from vitalgate_edge.daemon.requests import Requests
@@ -193,7 +193,7 @@ class Daemon:
         log.info("stopped; %d messages are waiting", self.publisher.waiting)
 
     def _warn_of_quiet_streams(self) -> None:
-        for warning in cannot_alarm(self.engine.gateway):
+        for warning in stream_warnings(self.engine.gateway):
             log.warning("%s", warning)
 
     def _follow_addon_tables(self) -> None:

@@ -2,14 +2,15 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from vitalgate_edge.dashboards.freshness import CURRENT_STATUSES, OUTDATED
 from vitalgate_edge.messages import Diagnosis
-from vitalgate_edge.model.decision import Status
+from vitalgate_edge.model.card import Card, Quantity
+from vitalgate_edge.model.decision import ESTIMATE, Status
 from vitalgate_edge.topics import output_topic
 
 _ANSWERS = (Status.OK, Status.UNCERTAIN)
@@ -35,6 +36,23 @@ class Current(Struct):
     """Why there is no answer."""
     heart_rate_bpm: float | None
     rmssd_ms: float | None
+    value: float | UnsetType | None = UNSET
+    """With `low` and `high`, only for a model of a number. Its label is its side of the limits."""
+    low: float | UnsetType | None = UNSET
+    high: float | UnsetType | None = UNSET
+
+
+class Shown(NamedTuple):
+    """What a model's answers hold, and so which entities its wearers have."""
+
+    labels: dict[str, str]
+    reads_heartbeats: bool = False
+    quantity: Quantity | None = None
+
+    @classmethod
+    def of(cls, card: Card) -> Self:
+        heart = any(column.signal or column.interval_s for column in card.inputs)
+        return cls(shown_labels(card.labels), heart, card.quantity or None)
 
 
 def shown_labels(classes: Sequence[str]) -> dict[str, str]:
@@ -45,7 +63,14 @@ def shown_labels(classes: Sequence[str]) -> dict[str, str]:
     return dict(zip(classes, shown, strict=True))
 
 
-def current(latest: Diagnosis, status: str, labels: dict[str, str]) -> Current:
+def current(latest: Diagnosis, status: str, shown: Shown) -> Current:
+    found = _current(latest, status, shown.labels)
+    for key in ESTIMATE if shown.quantity else ():
+        setattr(found, key, latest.by_class.get(key) if found.status in _ANSWERS else None)
+    return found
+
+
+def _current(latest: Diagnosis, status: str, labels: dict[str, str]) -> Current:
     if status in _ANSWERS and latest.label not in labels:
         status = OUTDATED  # the answer of an earlier model, with other classes
     if status == OUTDATED:
@@ -67,16 +92,28 @@ def identifier(gateway: str, stream: str, device: str) -> str:
     return f"vitalgate_{digest.hexdigest()[:32]}"
 
 
-def describe(
-    gateway: str, stream: str, device: str, labels: dict[str, str], refresh_s: int, heart: bool
-) -> bytes:
-    """One wearer's discovery message. `heart` says that its model reads heartbeats."""
+def _measurement(
+    key: str, name: str, unit: str | None, decimals: int, icon: str
+) -> dict[str, object]:
+    return {
+        "platform": "sensor",
+        "name": name,
+        **({"unit_of_measurement": unit} if unit else {}),
+        "state_class": "measurement",
+        "suggested_display_precision": decimals,
+        "icon": icon,
+        "value_template": f"{{{{ value_json.{key} }}}}",
+    }
+
+
+def describe(gateway: str, stream: str, device: str, shown: Shown, refresh_s: int) -> bytes:
+    """One wearer's discovery message."""
     entities: dict[str, dict[str, object]] = {
         # A value missing from `options` would leave the one before it on show, as if fresh.
         "diagnosis": {
             "platform": "sensor",
             "device_class": "enum",
-            "options": [*labels.values(), *_NO_ANSWERS],
+            "options": [*shown.labels.values(), *_NO_ANSWERS],
             "icon": "mdi:stethoscope",
             "value_template": "{{ value_json.diagnosis }}",
         },
@@ -110,16 +147,14 @@ def describe(
             "value_template": "{{ value_json.reason }}",
         },
     }
-    for key, (name, unit) in _HEART.items() if heart else ():
-        entities[key] = {
-            "platform": "sensor",
-            "name": name,
-            "unit_of_measurement": unit,
-            "state_class": "measurement",
-            "suggested_display_precision": 0,
-            "icon": "mdi:heart-pulse",
-            "value_template": f"{{{{ value_json.{key} }}}}",
-        }
+    for key, (name, unit) in _HEART.items() if shown.reads_heartbeats else ():
+        entities[key] = _measurement(key, name, unit, 0, "mdi:heart-pulse")
+    if quantity := shown.quantity:
+        del entities["diagnosis"], entities["probability"]
+        for key in ESTIMATE:
+            entities[key] = _measurement(
+                key, key.title(), quantity.unit, quantity.decimals, "mdi:gauge"
+            )
     wearer = identifier(gateway, stream, device)
     expiry = {"expire_after": 3 * refresh_s}
     return msgspec.json.encode(

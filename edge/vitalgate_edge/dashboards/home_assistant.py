@@ -35,8 +35,7 @@ class HomeAssistant(Addon):
         self._gateway = host.config.gateway.name
         self._turns: dict[tuple[str, str], _Turn] = {}
         """For each stream and wearer, the longest unserved first."""
-        self._labels: dict[str, dict[str, str]] = {}
-        self._heart_streams: set[str] = set()
+        self._shown: dict[str, discovery.Shown] = {}
         self.subscriptions = [f"{settings.prefix}/status"]
         self.on_models()
 
@@ -49,14 +48,9 @@ class HomeAssistant(Addon):
 
     def on_models(self) -> None:
         streams = self._host.streams.items()
-        labels = {name: discovery.shown_labels(s.model.card.classes) for name, s in streams}
-        heart_streams = {
-            name
-            for name, stream in streams
-            if any(column.signal or column.interval_s for column in stream.model.card.inputs)
-        }
-        if (labels, heart_streams) != (self._labels, self._heart_streams):
-            self._labels, self._heart_streams = labels, heart_streams
+        shown = {name: discovery.Shown.of(stream.model.card) for name, stream in streams}
+        if shown != self._shown:
+            self._shown = shown
             self._announce_again()
 
     def on_state(self, stream: str, wearer: str) -> None:
@@ -74,9 +68,8 @@ class HomeAssistant(Addon):
         due = (key for key, turn in self._turns.items() if turn.due_s <= now_s)
         for stream, wearer in list(islice(due, _WEARERS_PER_TICK)):
             was_announced = self._turns.pop((stream, wearer)).is_announced
-            if not was_announced and (labels := self._labels.get(stream)):
-                heart = stream in self._heart_streams
-                body = discovery.describe(self._gateway, stream, wearer, labels, refresh_s, heart)
+            if not was_announced and (shown := self._shown.get(stream)) and shown.labels:
+                body = discovery.describe(self._gateway, stream, wearer, shown, refresh_s)
                 self._send_discovery(stream, wearer, body)
             self._send_current(stream, wearer)
             wait_s = refresh_s if was_announced else min(refresh_s, _SETTLE_S)
@@ -102,6 +95,6 @@ class HomeAssistant(Addon):
             return
         limit_s, now = shelf_life_s(self._host.streams[stream]), read_clocks()
         status = current_status(latest.status, latest.time, wearer.last_heard_s, limit_s, now)
-        current = discovery.current(latest, status, self._labels[stream])
+        current = discovery.current(latest, status, self._shown[stream])
         topic = discovery.current_topic(self._gateway, stream, name)
         self._host.notify(Notice(topic, msgspec.json.encode(current)))

@@ -42,6 +42,15 @@ _CLASS_PROBABILITY = {
     "minimum": 0,
     "maximum": 1,
 }
+_CLASS_KEYS = ["label", "label_index", "probability"]
+_ESTIMATE = {
+    key: {"description": f"{what}; null with no answer.", "type": ["number", "null"]}
+    for key, what in {
+        "value": "For a model of a number, its estimate, in place of the label and probabilities",
+        "low": "The low end of the estimate's interval",
+        "high": "The high end of the estimate's interval",
+    }.items()
+}
 
 
 def schema_of(message: type[Struct]) -> dict[str, Any]:
@@ -53,6 +62,9 @@ def schema_of(message: type[Struct]) -> dict[str, Any]:
         del schema["properties"]["by_class"]
         schema["required"].remove("by_class")
         schema["patternProperties"] = {"^p_": _CLASS_PROBABILITY}
+        schema["properties"] |= _ESTIMATE
+        schema["required"] = [key for key in schema["required"] if key not in _CLASS_KEYS]
+        schema["oneOf"] = [{"required": _CLASS_KEYS}, {"required": list(_ESTIMATE)}]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **schema,

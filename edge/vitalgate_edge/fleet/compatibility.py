@@ -35,11 +35,18 @@ def mismatches(new: Card, old: Card, sent: Sequence[Input], config: StreamConfig
         names = ", ".join(f"`{name}`" for name in unknown[:_NAMES_SHOWN])
         more = f" and {len(unknown) - _NAMES_SHOWN} more" if unknown[_NAMES_SHOWN:] else ""
         found.append(f"needs inputs that the devices are not known to send: {names}{more}")
-    if new.classes != old.classes:
+    if change := new.change_from(old):
         if not config.allow_new_classes:
-            found.append(f"has the classes {', '.join(new.classes)}, not {', '.join(old.classes)}")
+            found.append(change)
     elif config.alarm is None and old.decision.detect not in (None, new.decision.detect):
         found.append(f"would stop the alarms for {old.decision.detect}")
+    elif config.alarm is None and old.quantity and new.quantity:
+        lost = [side for side in old.quantity.alarm_sides if side not in new.quantity.alarm_sides]
+        found += [
+            f"would stop the alarms {side} a limit"
+            for side in lost
+            if getattr(config, f"alarm_{side}") is None
+        ]
     return found
 
 

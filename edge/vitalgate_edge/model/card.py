@@ -1,16 +1,20 @@
 """The model card: the JSON in a model file that says how to feed it and read its answers."""
 
+import math
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from vitalgate_edge.errors import UserError
 
 METADATA_KEY = "vitalgate"
 FORMAT = 2
 NO_LABEL = "unknown"
+NO_SKILL = "no skill: on unseen data it is not clearly better than a constant"
 UNSEEN_CATEGORY = -1.0
+# Where a number lies against its alarm limits. These stand in for classes, in episodes.
+SIDES = ("below", "within", "above")
 # Half an hour of two-lead ECG at 500 Hz; a larger window is a mistake or an attack on memory.
 MAX_INPUT_VALUES = 2_000_000
 # 64 KB for each wearer.
@@ -97,6 +101,54 @@ class Decision(Struct, frozen=True):
     A window's `max_lost`, where it has one, takes its place."""
 
 
+class Quantity(Struct, frozen=True):
+    """The number that a model estimates in place of classes."""
+
+    name: Name
+    unit: str | None = None
+    spread: Annotated[float, Meta(ge=1e-30, le=1e30)] = 1
+    """About its standard deviation, by which it is rounded and a test vector is judged."""
+    margin: Annotated[float, Meta(ge=0)] | None = None
+    """The conformal interval reaches this far to each side of the value. Null if it is unknown."""
+    never_negative: bool = False
+    """Neither the value nor its interval goes below 0."""
+    alarm_below: float | None = None
+    alarm_above: float | None = None
+    has_skill: bool | None = None
+    """Whether it beat a constant on unseen subjects. If it did not, every answer is uncertain."""
+
+    def __post_init__(self) -> None:
+        below, above = self.limits
+        if not below < above:
+            raise UserError(f"the alarm's low limit, {below:g}, must be under its high, {above:g}")
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        below, above = self.alarm_below, self.alarm_above
+        return -math.inf if below is None else below, math.inf if above is None else above
+
+    @property
+    def alarm_sides(self) -> tuple[str, ...]:
+        pairs = zip(SIDES[::2], self.limits, strict=True)
+        return tuple(side for side, limit in pairs if math.isfinite(limit))
+
+    @property
+    def alarm_text(self) -> str:
+        """Such as "below 40 or above 150"; empty where there is no limit."""
+        limits = dict(zip(SIDES[::2], self.limits, strict=True))
+        return " or ".join(f"{side} {limits[side]:g}" for side in self.alarm_sides)
+
+    @property
+    def decimals(self) -> int:
+        """As many as a reader needs."""
+        return max(0, 1 - math.floor(math.log10(self.spread)))
+
+    @property
+    def title(self) -> str:
+        is_said = not self.unit or self.name.rstrip(")]").endswith(self.unit)
+        return self.name if is_said else f"{self.name} ({self.unit})"
+
+
 class EpisodeRule(Struct, frozen=True, forbid_unknown_fields=True):
     """It takes more evidence to end an episode than to start one, so an alarm does not flicker."""
 
@@ -138,13 +190,14 @@ class About(Struct, frozen=True):
     """By each test's description, its scores."""
 
 
-class TestVector(Struct, frozen=True):
+class TestVector(Struct, frozen=True, omit_defaults=True):
     """A synthetic input, flattened, and the answer that the file gave when it was written."""
 
     __test__ = False
 
     x: list[float | None]
-    probabilities: list[float]
+    probabilities: list[float] = []
+    value: float | None = None
 
 
 class Card(Struct, frozen=True, kw_only=True):
@@ -152,7 +205,9 @@ class Card(Struct, frozen=True, kw_only=True):
 
     format: int = FORMAT
     inputs: Annotated[tuple[Input, ...], Meta(min_length=1)]
-    classes: Annotated[tuple[Name, ...], Meta(min_length=2, max_length=1000)]
+    classes: Annotated[tuple[Name, ...], Meta(max_length=1000)]
+    quantity: Quantity | UnsetType = UNSET
+    """Set, with no classes, where the model answers with a number."""
     window: Window | None = None
     memory: Memory | None = None
     decision: Decision
@@ -183,6 +238,28 @@ class Card(Struct, frozen=True, kw_only=True):
             raise UserError(f"one input may hold at most {MAX_INPUT_VALUES:,} values")
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        """What an answer's label is one of. Empty for a stream that only records."""
+        return SIDES if self.quantity else self.classes
+
+    @property
+    def output(self) -> str:
+        """The name of the graph's answer."""
+        return "value" if self.quantity else "probabilities"
+
+    def change_from(self, old: "Card") -> str | None:
+        """How its answers differ in kind from another model's, to follow "the new model"."""
+        if self.quantity or old.quantity:
+            now, before = (
+                f"the number {card.quantity.title}" if card.quantity else "classes"
+                for card in (self, old)
+            )
+            return f"gives {now}, not {before}" if now != before else None
+        if self.classes != old.classes:
+            return f"has the classes {', '.join(self.classes)}, not {', '.join(old.classes)}"
+        return None
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """One row of the input `x`: (columns,) or (channels, samples)."""
         return (len(self.inputs), self.window.samples) if self.window else (len(self.inputs),)
@@ -206,6 +283,8 @@ def read_card(text: str | bytes) -> Card:
                 f"it has format {version}, and this vitalgate reads 1 to {FORMAT}: upgrade"
             )
         card = msgspec.json.decode(text, type=Card)
+        if bool(card.classes) if card.quantity else len(card.classes) < 2:
+            raise UserError("its card is not valid: it needs two classes or more, or a quantity")
         if version == 1 and card.method.startswith("scikit-learn") and not card.holds_training_rows:
             # Format 1 says false even of a part that skl2onnx converted, which may hold rows.
             return msgspec.structs.replace(card, holds_training_rows=None)

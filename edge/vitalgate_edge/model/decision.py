@@ -1,13 +1,13 @@
 """From a model's outputs to a label, a status and a reason, for training and the daemon alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model import reasons
-from vitalgate_edge.model.card import UNSEEN_CATEGORY, Card, Decision
+from vitalgate_edge.model.card import UNSEEN_CATEGORY, Card, Decision, Quantity
 
 
 class Status(StrEnum):
@@ -23,6 +23,8 @@ STATUSES = tuple(Status)
 _OK, _UNCERTAIN, _UNFAMILIAR, _POOR_SIGNAL, *_ = range(len(STATUSES))
 VITALS = ("heart_rate_bpm", "rmssd_ms")
 """Outputs of a graph that reads heartbeats, and fields of its answers."""
+ESTIMATE = ("value", "low", "high")
+"""What a model of a number answers with."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +34,9 @@ class Answers:
     status_index: Array
     """[rows], into `STATUSES`."""
     label_index: Array
-    """[rows], into the card's classes; -1 where there is no answer."""
+    """[rows], into the card's labels; -1 where there is no answer."""
     probabilities: Array
-    """[rows, classes], whatever the status."""
+    """[rows, classes], whatever the status; for a number, the columns of `ESTIMATE`."""
     reasons: list[str | None]
     """For each row, why there is no answer, or None."""
     heart_rate_bpm: Array | None = None
@@ -55,6 +57,32 @@ def plausible_classes(rule: Decision, probabilities: Array) -> Array:
     if rule.plausible_from is not None:
         chosen |= probabilities >= rule.plausible_from
     return chosen
+
+
+def estimates(quantity: Quantity, values: Array) -> Array:
+    """[rows, 1] to the columns of `ESTIMATE`. An unknown interval is NaN."""
+    margin = np.nan if quantity.margin is None else quantity.margin
+    found: Array = values.astype(float) + np.array([0, -margin, margin])
+    return np.maximum(found, 0) if quantity.never_negative else found
+
+
+def _sides(quantity: Quantity, found: Array) -> tuple[Array, Array]:
+    """Each value's index into `SIDES`, and its status: uncertain if its interval spans a limit."""
+    below, above = quantity.limits
+    side, of_low, of_high = (1 + (found > above) - (found < below)).T
+    is_in_doubt = (of_low != of_high) | (quantity.has_skill is False)
+    return side, np.where(is_in_doubt, _UNCERTAIN, _OK)
+
+
+def against_limits(quantity: Quantity, answers: Answers) -> Answers:
+    """The same estimates, judged by other limits than their card's."""
+    sides, statuses = _sides(quantity, answers.probabilities)
+    answered = answers.label_index >= 0
+    return replace(
+        answers,
+        status_index=np.where(answered, statuses, answers.status_index),
+        label_index=np.where(answered, sides, -1),
+    )
 
 
 def poor_signals(card: Card, x: Array) -> Array:
@@ -98,10 +126,18 @@ def decide(
     departures: Array | None = None,
     **vitals: Array,
 ) -> Answers:
-    """Apply the card's rule. A `novelty` above 1 means unlike the training data."""
-    labels = choose_labels(card.decision, probabilities)
-    status = np.where(plausible_classes(card.decision, probabilities).sum(1) > 1, _UNCERTAIN, _OK)
+    """Apply the card's rule to the graph's answer, which for a number is a column of values.
+
+    A `novelty` above 1 means unlike the training data.
+    """
     refused = ~np.isfinite(probabilities).all(1) | poor_signals(card, x)
+    if card.quantity:
+        probabilities = estimates(card.quantity, probabilities)
+        labels, status = _sides(card.quantity, probabilities)
+    else:
+        labels = choose_labels(card.decision, probabilities)
+        is_in_doubt = plausible_classes(card.decision, probabilities).sum(1) > 1
+        status = np.where(is_in_doubt, _UNCERTAIN, _OK)
     if novelty is not None:
         refused |= ~(novelty <= 1)
     if text_columns := [i for i, column in enumerate(card.inputs) if column.categories]:

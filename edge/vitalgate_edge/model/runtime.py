@@ -13,13 +13,15 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.builtin import model_path
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.audit import audit
-from vitalgate_edge.model.card import METADATA_KEY, read_card
-from vitalgate_edge.model.decision import VITALS, Answers, decide, poor_signals
+from vitalgate_edge.model.card import METADATA_KEY, Card, read_card
+from vitalgate_edge.model.decision import VITALS, Answers, decide, estimates, poor_signals
 from vitalgate_edge.model.memory import Lookup, Memories, Recall
 
 MAX_MODEL_BYTES = 256 * 2**20
 MAX_WORKING_BYTES = 2**30
 PROBABILITY_TOLERANCE = 1e-4
+# In standard deviations of the number.
+_VALUE_TOLERANCE = 1e-3
 # A run's scratch memory grows with its batch, and past the CPU's cache a batch gains nothing.
 _VALUES_PER_RUN = 40_000
 _ROWS_PER_RUN = 256
@@ -45,6 +47,13 @@ def open_session(content: bytes) -> Any:
     return onnxruntime.InferenceSession(
         content, options, providers=["CPUExecutionProvider"], enable_fallback=False
     )
+
+
+def tolerance(card: Card) -> tuple[str, float]:
+    """What the graph answers with, and how far rounding may move it."""
+    if card.quantity:
+        return "a value", _VALUE_TOLERANCE * card.quantity.spread
+    return "a probability", PROBABILITY_TOLERANCE
 
 
 def _as_x(rows: Array) -> dict[str, Array]:
@@ -84,7 +93,7 @@ class Model:
         if METADATA_KEY not in metadata:
             raise UserError("it has no vitalgate card; wrap it with `vitalgate export`")
         self.card = read_card(metadata[METADATA_KEY])
-        self._outputs = ["probabilities", *({"novelty", "departures", *VITALS} & outputs)]
+        self._outputs = [self.card.output, *({"novelty", "departures", *VITALS} & outputs)]
         self._marks_beats = "beats" in outputs
         self._check_test_vectors()
 
@@ -101,7 +110,7 @@ class Model:
             raise UserError(f"cannot use the model {path}: {error}") from None
 
     def run(self, x: Array) -> tuple[Array, Array | None]:
-        """Probabilities [rows, classes] and novelty [rows], for float32 `x` of at least one row."""
+        """Probabilities [rows, classes] or values [rows, 1], and novelty [rows]."""
         found = self._run(x)
         return found["probabilities"], found.get("novelty")
 
@@ -128,7 +137,7 @@ class Model:
         shapes = {"probabilities": results[0].shape, "departures": (len(x), -1)}
         return {
             name: values.reshape(shapes.get(name, len(x)))
-            for name, values in zip(self._outputs, results, strict=True)
+            for name, values in zip(["probabilities", *self._outputs[1:]], results, strict=True)
         }
 
     def _recalling(self, x: Array, recall: Recall) -> list[Array]:
@@ -140,16 +149,20 @@ class Model:
         return list(results)
 
     def _check_test_vectors(self) -> None:
-        vectors = self.card.test_vectors
+        vectors, quantity = self.card.test_vectors, self.card.quantity
         if not vectors:
             raise UserError("its card has no test vectors")
         try:
             x = np.array([vector.x for vector in vectors], np.float32)
-            expected = np.array([vector.probabilities for vector in vectors])
+            expected = np.array([vector.probabilities or vector.value for vector in vectors], float)
             firsts = Recall([Memories() for _ in x], [0] * len(x))
             found = self.diagnose(x.reshape(len(x), *self.card.shape), firsts).probabilities
-            error = np.abs(found - expected.reshape(len(x), len(self.card.classes))).max()
+            if quantity:
+                error = np.abs(found - estimates(quantity, expected[:, None]))[:, 0].max()
+            else:
+                error = np.abs(found - expected.reshape(len(x), len(self.card.classes))).max()
         except Exception as cause:  # as above
             raise UserError(f"its test vectors do not fit its graph: {cause}") from None
-        if not error <= PROBABILITY_TOLERANCE:
-            raise UserError(f"it fails its test vectors (a probability is off by {error:.2g})")
+        what, allowed = tolerance(self.card)
+        if not error <= allowed:
+            raise UserError(f"it fails its test vectors ({what} is off by {error:.2g})")

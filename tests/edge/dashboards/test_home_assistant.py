@@ -20,8 +20,8 @@ names = st.text("a_-/%:{A 2F", min_size=1, max_size=3)
 
 
 def described(gateway="g", stream="s", device="p1", classes=("ill", "well")):
-    labels = discovery.shown_labels(classes)
-    return json.loads(discovery.describe(gateway, stream, device, labels, refresh_s=10, heart=True))
+    shown = discovery.Shown(discovery.shown_labels(classes), reads_heartbeats=True)
+    return json.loads(discovery.describe(gateway, stream, device, shown, refresh_s=10))
 
 
 @given(st.sets(st.tuples(st.sampled_from(["a", "a_a"]), names, names), max_size=40))
@@ -57,8 +57,8 @@ def test_every_class_is_a_state_of_its_own(classes, shown):
 def test_heart_figures_are_shown_only_while_they_are_current():
     latest = Core(toy_model()).send(WELL).gateway.streams["s"].wearers["p1"].latest
     latest = msgspec.structs.replace(latest, heart_rate_bpm=61.0, rmssd_ms=40.0)
-    labels = discovery.shown_labels(["ill", "well"])
-    now, old = (discovery.current(latest, status, labels) for status in ("ok", "outdated"))
+    shown = discovery.Shown(discovery.shown_labels(["ill", "well"]), reads_heartbeats=True)
+    now, old = (discovery.current(latest, status, shown) for status in ("ok", "outdated"))
     assert (now.heart_rate_bpm, now.rmssd_ms, now.reason) == (61, 40, None)
     assert (old.heart_rate_bpm, old.rmssd_ms) == (None, None) and old.reason
     template = described()["components"]["heart_rate_bpm"]["value_template"]
