@@ -51,6 +51,8 @@ class Diagnosis(Struct, gc=False):
     model: str
     reason: str | None
     """Why there is no answer; null where there is one."""
+    plausible: str | None
+    """If `uncertain`, the classes that are not ruled out, joined by `|`; else null."""
     heart_rate_bpm: float | None
     rmssd_ms: float | None
     """Like the heart rate, null unless the model reads heartbeats and can trust them."""

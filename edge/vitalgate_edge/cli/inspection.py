@@ -74,9 +74,10 @@ def _describe_alarm(card: Card) -> str:
         return "no class; it alarms only if its stream sets `alarm`"
     rule = card.episode
     near = f", each within {rule.within_s:g} s of the last" if rule.within_s else ""
+    sure = f" with a probability of at least {rule.min_probability:g}" * bool(rule.min_probability)
     return (
-        f"{cause}; an alarm starts after {rule.start_after} such answers in a row "
-        f"and ends after {rule.end_after} others{near}"
+        f"{cause}; an alarm starts after {rule.start_after} such answers in a row"
+        f"{sure} and ends after {rule.end_after} others{near}"
     )
 
 

@@ -24,8 +24,8 @@ _MAX_WAITING_BYTES = 2**20
 _DECIMALS = 6
 _SPAN_STEPS = 3
 
-# A status, a label, a probability for each class, a reason, a heart rate and its variability
-_Answer = tuple[Status, int, list[float], str | None, float | None, float | None]
+# Status, label, each class's probability, reason, plausible classes, heart rate and RMSSD
+_Answer = tuple[Status, int, list[float], str | None, str | None, float | None, float | None]
 
 
 class NoInput(NamedTuple):
@@ -94,9 +94,10 @@ class Diagnoser:
                 episode = self._episode_for(case)
             since_s, event = episode and episode.since_s, None
             if episode and not case.is_repeat:
-                covers_s = case.covers_s
+                covers_s, alarming = case.covers_s, self._alarming[label]
+                probability = answer[2][label] if alarming and not self.quantity else 1.0
                 event = episode.observe(
-                    self._rule, self.cadence, self._alarming[label], time_s, covers_s
+                    self._rule, self.cadence, alarming, time_s, covers_s, probability
                 )
                 if has_input:
                     wearer.diagnosed.add(time_s, 1.5 * covers_s or _SPAN_STEPS * episode.step_s)
@@ -209,12 +210,11 @@ class Diagnoser:
         statuses = [STATUSES[index] for index in answers.status_index.tolist()]
         labels = answers.label_index.tolist()
         rates, rmssds = (_figures(v, len(x)) for v in (answers.heart_rate_bpm, answers.rmssd_ms))
-        return list(
-            zip(statuses, labels, probabilities, answers.reasons, rates, rmssds, strict=True)
-        )
+        words = answers.reasons, answers.plausible
+        return list(zip(statuses, labels, probabilities, *words, rates, rmssds, strict=True))
 
     def _diagnosis(self, case: Case, answer: _Answer, episode: Episode | None) -> Diagnosis:
-        status, label, shares, reason, heart_rate_bpm, rmssd_ms = answer
+        status, label, shares, reason, plausible, heart_rate_bpm, rmssd_ms = answer
         wearer, x = case.wearer, case.x
         content = crc32(x) if type(x) is bytes else status
         return Diagnosis(
@@ -230,6 +230,7 @@ class Diagnoser:
             0 if episode is None or episode.since_s is None else 1,
             self._model.digest,
             reason,
+            plausible,
             heart_rate_bpm,
             rmssd_ms,
             1 if case.is_late else 0,
@@ -267,7 +268,7 @@ def _recall(cases: list[Case]) -> Recall:
 
 
 def _no_answer(status: Status, reason: str | None) -> _Answer:
-    return status, -1, [], reason, None, None
+    return status, -1, [], reason, None, None, None
 
 
 def _digest(text: str) -> str:

@@ -35,4 +35,5 @@ class NoModel(Model):
     def diagnose(self, x: Array, recall: Recall | None = None) -> Answers:
         statuses = np.full(len(x), STATUSES.index(Status.RECORDING))
         reasons: list[str | None] = ["this stream records, and has no model"] * len(x)
-        return Answers(statuses, np.full(len(x), -1), np.empty((len(x), 0)), reasons)
+        labels, probabilities = np.full(len(x), -1), np.empty((len(x), 0))
+        return Answers(statuses, labels, probabilities, reasons, [None] * len(x))

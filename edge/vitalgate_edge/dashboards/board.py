@@ -93,7 +93,7 @@ def card(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> dict[str, Any]:
         "trace": wearer.trace,
     }
     if latest and status == latest.status:
-        keys = ("label", "probability", "reason", "heart_rate_bpm", "rmssd_ms")
+        keys = ("label", "probability", "reason", "plausible", "heart_rate_bpm", "rmssd_ms")
         shown |= {key: getattr(latest, key) for key in keys}
     if latest and heard_s is not None and latest.status != Status.NO_DATA:
         shown["age_s"] = round(age_s(latest.time, heard_s, now), 1)

@@ -158,6 +158,8 @@ class EpisodeRule(Struct, frozen=True, forbid_unknown_fields=True):
     """Other answers in a row."""
     within_s: Positive | None = None
     """Answers further apart than this are not in a row. By default it follows the stream."""
+    min_probability: Share = 0
+    """An alarming answer less likely than this keeps an episode open, but does not start one."""
 
 
 class Check(Struct, frozen=True, omit_defaults=True):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import compress
 
 import numpy as np
 
@@ -39,6 +40,8 @@ class Answers:
     """[rows, classes], whatever the status; for a number, the columns of `ESTIMATE`."""
     reasons: list[str | None]
     """For each row, why there is no answer, or None."""
+    plausible: list[str | None]
+    """For each `uncertain` row, the classes that remain, joined by `|`; else None."""
     heart_rate_bpm: Array | None = None
     """[rows], with NaN where the beats cannot be trusted; None if the model reads no beats."""
     rmssd_ms: Array | None = None
@@ -136,8 +139,8 @@ def decide(
         labels, status = _sides(card.quantity, probabilities)
     else:
         labels = choose_labels(card.decision, probabilities)
-        is_in_doubt = plausible_classes(card.decision, probabilities).sum(1) > 1
-        status = np.where(is_in_doubt, _UNCERTAIN, _OK)
+        sets = plausible_classes(card.decision, probabilities)
+        status = np.where(sets.sum(1) > 1, _UNCERTAIN, _OK)
     if novelty is not None:
         refused |= ~(novelty <= 1)
     if text_columns := [i for i, column in enumerate(card.inputs) if column.categories]:
@@ -155,7 +158,10 @@ def decide(
         name: np.where((status != _POOR_SIGNAL) & np.isfinite(values), values, np.nan)
         for name, values in vitals.items()
     }
-    return Answers(status, labels, probabilities, why, **trusted)
+    remaining: list[str | None] = [None] * len(x)
+    for row in () if card.quantity else (status == _UNCERTAIN).nonzero()[0].tolist():
+        remaining[row] = "|".join(compress(card.classes, sets[row].tolist()))
+    return Answers(status, labels, probabilities, why, remaining, **trusted)
 
 
 def _refusal(card: Card, x: Array, is_novel: bool, departures: Array | None) -> tuple[int, str]:

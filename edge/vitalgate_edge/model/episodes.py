@@ -56,6 +56,7 @@ class Episode:
         alarming: bool | None,
         time_s: float,
         covers_s: float = 0.0,
+        probability: float = 1.0,
     ) -> Literal["start", "end"] | None:
         """Take one answer, which speaks for the `covers_s` up to its time if it is a window's.
 
@@ -67,7 +68,7 @@ class Episode:
         if 0 < step_s < math.inf:
             self.step_s = step_s
         is_open = self.since_s is not None
-        if not (alarming or is_open):
+        if not (is_open or (alarming and probability >= rule.min_probability)):
             self.streak = 0
             return None
         if step_s > cadence.near_s and (cadence.is_fixed or step_s > _NEAR_STEPS * usual_s):
@@ -104,11 +105,13 @@ class Alarm:
         self._recording: object = None
         self._episode = Episode()
 
-    def after(self, recording: object, alarming: bool | None, time_s: float) -> bool:
+    def after(
+        self, recording: object, alarming: bool | None, time_s: float, probability: float = 1.0
+    ) -> bool:
         if recording != self._recording:
             self._recording, self._episode = recording, Episode()
         episode = self._episode
         if not episode.outlasts(self._cadence, time_s - episode.last_s):
             episode.abandon()
-        episode.observe(self._rule, self._cadence, alarming, time_s)
+        episode.observe(self._rule, self._cadence, alarming, time_s, probability=probability)
         return episode.since_s is not None

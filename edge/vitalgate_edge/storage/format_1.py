@@ -101,7 +101,8 @@ def _wearer(old: _Wearer) -> StoredWearer:
 def _diagnosis(body: bytes) -> dict[str, Any]:
     keys: dict[str, Any] = msgspec.json.decode(body)
     by_class = {key: value for key, value in keys.items() if key.startswith("p_")}
-    unsaid = {"reason": None, "heart_rate_bpm": None, "rmssd_ms": None, "late": 0, "seq": 0}
+    unsaid = dict.fromkeys(("reason", "plausible", "heart_rate_bpm", "rmssd_ms"))
+    unsaid |= {"late": 0, "seq": 0}
     return keys | unsaid | {"by_class": by_class}
 
 

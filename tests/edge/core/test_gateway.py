@@ -11,7 +11,7 @@ from vitalgate_edge.core.feeds import RateLimit
 from vitalgate_edge.daemon.rejections import PERIOD_S, Rejections
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import Incoming, encode_state
-from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.model.card import Decision, EpisodeRule, Input, Window
 
 RECORDS, WINDOWS = toy_model(), toy_model(window=WINDOW)
 
@@ -41,6 +41,7 @@ def test_a_diagnosis_is_flat_and_complete():
         "reason": None,
         "heart_rate_bpm": None,
         "rmssd_ms": None,
+        "plausible": None,
         "late": 0,
         "seq": 1,
     }
@@ -115,6 +116,18 @@ def test_an_episode_is_debounced_and_no_answer_never_ends_it():
     assert [d["alarm"] for d in core.said()] == [0, 0, 0] + [1] * 10 + [0]
     events = [(e["event"], e["time"] - T0, e["since"] - T0) for e in core.said("episode")]
     assert events == [("start", 3, 2), ("end", 502, 2)]
+
+
+def test_a_faint_answer_keeps_an_episode_open_but_starts_none_unless_the_stream_says_so():
+    model, sent = toy_model(episode=EpisodeRule(1, 1, None, 0.9)), records(1, 3, 1, -1, 1)
+    assert [d["alarm"] for d in Core(model).send_all(sent).said()] == [0, 1, 1, 0, 0]
+    own = Core(model, 'topic = "in/{device}"\nepisode = { start_after = 1, end_after = 1 }')
+    assert [d["alarm"] for d in own.send_all(sent).said()] == [1, 1, 1, 0, 1]
+
+
+def test_an_uncertain_diagnosis_names_the_classes_that_remain():
+    core = Core(toy_model(decision=Decision((1, 1), (0.3, 0.3)))).send_all(records(0.5, 3, None))
+    assert [d["plausible"] for d in core.said()] == ["ill|well", None, None]
 
 
 def test_a_stream_can_name_its_own_alarming_classes():

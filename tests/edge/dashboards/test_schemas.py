@@ -69,7 +69,7 @@ def test_the_telegraf_config_fits_real_messages():
         message = core.said(consumer["topics"][0].split("/")[2])[0]
         strings = {key for key, value in message.items() if isinstance(value, str)}
         assert strings > set(consumer["tag_keys"])
-        for key in {*strings, "reason"} - set(consumer["tag_keys"]):
+        for key in {*strings, "reason", "plausible"} - set(consumer["tag_keys"]):
             assert any(fnmatch(key, pattern) for pattern in consumer["json_string_fields"])
         assert message[consumer["json_time_key"]] > 1e9
         assert fnmatch(consumer["name_override"], *output["namepass"])

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from vitalgate_edge.cli.main import main
-from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.model.card import EpisodeRule, Input, Window
 
 
 @pytest.fixture
@@ -25,18 +25,24 @@ def test_a_row_for_each_record(predict, write, card_for):
     unseen = "sex is none of the categories in training (f, m)"
     missing = "too many values are missing; the model needs 1 of its 2 inputs"
     assert predict(card, write("sex,x,label\nM,0,ILL\nodd,0,well\n?,?,\n")) == [
-        ["status", "label", "p_ill", "p_well", "truth", "reason"],
-        ["ok", "ill", "0.7310586", "0.2689414", "ill", ""],
-        ["unfamiliar", "unknown", "0.5", "0.5", "well", unseen],
-        ["poor_signal", "unknown", "0.5", "0.5", "", missing],
+        ["status", "label", "p_ill", "p_well", "truth", "reason", "plausible"],
+        ["ok", "ill", "0.7310586", "0.2689414", "ill", "", ""],
+        ["unfamiliar", "unknown", "0.5", "0.5", "well", unseen, ""],
+        ["poor_signal", "unknown", "0.5", "0.5", "", missing, ""],
     ]
+
+
+def test_an_uncertain_answer_names_the_classes_that_remain(predict, write, card_for):
+    card = card_for([Input("x")])
+    card = replace(card, decision=replace(card.decision, plausible_from=(0.3, 0.3)))
+    assert [row[-1] for row in predict(card, write("x\n0.5\n3\n"))] == ["plausible", "ill|well", ""]
 
 
 def test_text_stays_text_in_a_spreadsheet(predict, write, card_for):
     card = card_for([Input("x")], classes=("+1", "-1"))
     rows = predict(card, write("x,label\n1,1\n-1,-1\n1,=A1\n1,-2+3\n1,@x\n1,++\n"))
     assert [row[1] for row in rows[1:3]] == ["+1", "-1"]
-    assert [row[-2] for row in rows[1:]] == ["+1", "-1", "'=A1", "'-2+3", "'@x", "++"]
+    assert [row[4] for row in rows[1:]] == ["+1", "-1", "'=A1", "'-2+3", "'@x", "++"]
 
 
 def test_a_gap_gives_one_poor_signal(predict, write, card_for, recording_csv, tmp_path):
@@ -44,15 +50,15 @@ def test_a_gap_gives_one_poor_signal(predict, write, card_for, recording_csv, tm
     write(recording_csv(times_s), "folder/one.csv")
     write(recording_csv(times_s[:10], ["well"] * 10), "folder/two.csv")
     rows = predict(card_for([Input("a")], Window(10, 10, 10)), tmp_path / "folder")
-    assert rows[0][:-2] == ["status", "label", "p_ill", "p_well", "recording", "time", "truth"]
-    assert [row[-5:-2] for row in rows[1:]] == [
+    assert rows[0][:7] == ["status", "label", "p_ill", "p_well", "recording", "time", "truth"]
+    assert [row[4:7] for row in rows[1:]] == [
         ["one", "0.9", ""],
         ["one", "10.0", ""],
         ["one", "10.9", ""],
         ["two", "0.9", "well"],
     ]
     assert rows[2][:4] == ["poor_signal", "unknown", "", ""]
-    assert "gap" in rows[2][-2]
+    assert "gap" in rows[2][7]
 
 
 def test_the_alarm_is_the_gateways_and_starts_anew_in_each_recording(predict, write, card_for):
@@ -63,12 +69,14 @@ def test_the_alarm_is_the_gateways_and_starts_anew_in_each_recording(predict, wr
     card = card_for([Input("a")], Window(10, 10, 10))
     card = replace(card, decision=replace(card.decision, detect="ill"))
     assert "".join(row[-1] for row in predict(card, path.parent)) == "alarm" + "00111001" + "0"
+    card = replace(card, episode=EpisodeRule(1, 1, min_probability=0.8))
+    assert "1" not in [row[-1] for row in predict(card, path.parent)]
 
 
 def test_rows_as_windows_need_no_option(predict, write, card_for):
     card = card_for([Input("signal")], Window(3, 3, 2))
     rows = predict(card, write("t0,t1,t2,label\n1,2,3,ill\n-1,-2,-3,well\n"))
-    assert [(row[1], row[-5]) for row in rows[1:]] == [("ill", "row-1"), ("well", "row-2")]
+    assert [(row[1], row[4]) for row in rows[1:]] == [("ill", "row-1"), ("well", "row-2")]
 
 
 def test_predict_imports_no_slow_library(write, card_for, model_file):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from vitalgate_edge.model.decision import choose_labels, plausible_classes
 from vitalgate_training.datasets.folds import split
@@ -93,3 +93,21 @@ def test_each_class_is_covered_on_new_rows(coverage):
     plausible = plausible_classes(rule, probabilities)
     for label in (0, 1):
         assert plausible[y == label, label].mean() == pytest.approx(coverage, abs=0.025)
+
+
+def test_one_hard_class_of_many_does_not_stay_in_every_set():
+    def planted_classes(seed):
+        random = np.random.default_rng(seed)
+        logits = random.normal(size=(8000, 4)) * [3, 3, 3, 1] - [0, 0, 0, 0.5]
+        return softmax(logits, 1), (logits + random.gumbel(size=logits.shape)).argmax(1)
+
+    (probabilities, y), (new, new_y) = planted_classes(0), planted_classes(1)
+    priors, shares = np.bincount(y) / len(y), []
+    for detect in (None, "d"):
+        rule = fit_rule(probabilities, y, np.arange(len(y)), priors, list("abcd"), Aims(detect))
+        plausible = plausible_classes(rule, new)
+        covered = plausible[np.arange(len(new)), new_y]
+        assert covered.mean() > 0.89
+        assert covered[new_y == 3].mean() == pytest.approx(0.9 if detect else 0.85, abs=0.03)
+        shares.append((plausible.sum(1) > 1).mean())
+    assert shares[0] < shares[1]

@@ -74,11 +74,13 @@ def _columns(
     gaps = [None] * len(x) if part.reasons is None else part.reasons[rows].tolist()
     reasons = [gap or own or "" for gap, own in zip(gaps, answers.reasons, strict=True)]
     columns["reason"] = as_text(np.array(reasons, object))
+    columns["plausible"] = as_text(np.array([names or "" for names in answers.plausible], object))
     if alarm:
         # Label -1, for no answer, takes the last entry.
         alarming = np.array([*(name == model.card.decision.detect for name in classes), None])
         answered = columns["recording"], alarming[answers.label_index], columns["time"]
-        columns["alarm"] = list(map(int, map(alarm.after, *answered)))
+        own = answers.probabilities[np.arange(len(x)), answers.label_index].tolist()
+        columns["alarm"] = list(map(int, map(alarm.after, *answered, own)))
     for name in VITALS:
         if (values := getattr(answers, name)) is not None:
             columns[name] = ["" if np.isnan(value) else f"{value:.1f}" for value in values.tolist()]

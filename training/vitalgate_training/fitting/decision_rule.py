@@ -13,6 +13,9 @@ from vitalgate_training.datasets.folds import effective_count
 DEFAULT_COVERAGE = 0.9
 # However accurate the model, a class that comes this close to winning is not ruled out.
 _NEAR_TIE = 0.5
+# Of many classes, one that is hard to tell would stay in most sets if it had to reach the coverage
+# by itself. It may be missed this many times as often as all rows together are.
+_HARD_CLASS_MISSES = 1.5
 _MISSING_MARGIN = 0.1
 _TINY = 1e-8
 
@@ -42,7 +45,14 @@ def fit_rule(
     if aims.min_sensitivity is not None:
         detected = classes.index(str(aims.detect))
         weights[detected] = _weight_for(probabilities, y, groups, weights, detected, aims)
-    thresholds = _conformal_thresholds(probabilities, y, weights, aims.coverage)
+    if len(classes) == 2:
+        thresholds = _for_each_class(probabilities, y, weights, np.full(2, 1 - aims.coverage))
+        thresholds = np.minimum(thresholds, _near_ties(weights))
+    else:
+        leeway = np.where(np.array(classes) == aims.detect, 1, _HARD_CLASS_MISSES)
+        thresholds = _for_each_class(probabilities, y, weights, leeway * (1 - aims.coverage))
+        shared = _for_all_rows(probabilities, y, weights, thresholds, 1 - aims.coverage)
+        thresholds = np.minimum(thresholds, min(shared, _NEAR_TIE / (1 + _NEAR_TIE)))
     return Decision(
         weights=tuple(weights.tolist()),
         plausible_from=tuple(thresholds.tolist()),
@@ -84,22 +94,34 @@ def _weight_for(
     return math.sqrt(ill[ill < next_false].max() * next_false)
 
 
-def _conformal_thresholds(probabilities: Array, y: Array, weights: Array, coverage: float) -> Array:
-    """For each class, the probability that its own rows reach with the stated coverage.
+def _for_each_class(probabilities: Array, y: Array, weights: Array, miss_rates: Array) -> Array:
+    """For each class, the probability that all but this share of its own rows reach.
 
     A class too small to have such a quantile takes that of all rows, by weighted probability.
     """
     own = probabilities[np.arange(len(y)), y]
-    pooled = (
-        np.sort(own * weights[y])[max(0, _allowed_misses(len(y), 1 - coverage))] if len(y) else 0
-    )
-    thresholds = pooled / weights
-    for label in np.unique(y):
-        scores = np.sort(own[y == label])
-        misses = _allowed_misses(len(scores), 1 - coverage)
-        thresholds[label] = scores[misses] if misses >= 0 else min(scores[0], thresholds[label])
-    # A hair lower, so that a row which ties with the quantile still does in the file's float32.
-    return np.asarray(np.minimum(thresholds * (1 - 1e-5), _near_ties(weights)))
+    thresholds = _quantile(own * weights[y], miss_rates.min()) / weights
+    for label in np.unique(y).tolist():
+        scores = own[y == label]
+        is_enough = _allowed_misses(len(scores), miss_rates[label]) >= 0
+        reached = _quantile(scores, miss_rates[label])
+        thresholds[label] = reached if is_enough else min(reached, thresholds[label])
+    return thresholds
+
+
+def _for_all_rows(
+    probabilities: Array, y: Array, weights: Array, thresholds: Array, miss_rate: float
+) -> float:
+    """One probability for every class, which makes up the coverage with the smallest sets."""
+    own = probabilities[np.arange(len(y)), y]
+    is_covered = (own >= thresholds[y]) | ((probabilities * weights).argmax(1) == y)
+    return _quantile(np.where(is_covered, 1, own), miss_rate)
+
+
+def _quantile(scores: Array, miss_rate: float) -> float:
+    """A hair lower, so that a row which ties with it still does in the file's float32."""
+    rank = np.clip(_allowed_misses(len(scores), miss_rate), 0, len(scores) - 1)
+    return float(np.sort(scores)[rank]) * (1 - 1e-5) if len(scores) else 0.0
 
 
 def _near_ties(weights: Array) -> Array:

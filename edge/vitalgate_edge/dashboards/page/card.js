@@ -14,11 +14,12 @@ const STATUSES = {
   recording: "Recording",
 };
 
-function hints({ status, reason, refusal, behind_s }) {
+function hints({ status, reason, plausible, refusal, behind_s }) {
   const refused = status === "refused" ? refusal : `its last message was refused: ${refusal}`;
   const late = `its clock is ${duration(behind_s)} behind, or it is sending a backlog`;
   const offset = behind_s > 0 ? late : `its clock is ${duration(-behind_s)} ahead`;
-  return [status !== "recording" && reason, refusal && refused, behind_s && offset].filter(Boolean).join("\n");
+  const remaining = plausible && `could be ${plausible.replaceAll("|", " or ")}`;
+  return [status !== "recording" && reason, remaining, refusal && refused, behind_s && offset].filter(Boolean).join("\n");
 }
 
 function age({ age_s, status }) {
