@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 NAMES = [
-    *("race", "gateway", "payloads", "commands", "reading", "fleet", "dashboards"),
+    *("race", "gateway", "payloads", "commands", "reading", "fleet", "dashboards", "history"),
     *("tables", "recordings", "familiarity", "radio", "papers"),
 ]
 

@@ -11,8 +11,9 @@ from vitalgate_edge.history.storing import file_minutes
 from vitalgate_edge.history.trails import MARGIN_S
 
 _DAY_S = 86_400
-_ROWS_PER_STEP = 500
-_PAGES_PER_STEP = 4096
+_ROWS_PER_STEP = 200
+# Giving a page back means searching all the free ones, so they must not pile up.
+_MOST_FREE_BYTES = 4 * 2**20
 _LARGEST_LOG_BYTES = 2**20
 # On a disk with less than this free, the history stops growing and leaves it to the outbox.
 _SPARE_BYTES = 64 * 2**20
@@ -79,6 +80,9 @@ def trim(db: sqlite3.Connection, path: Path, settings: HistoryConfig, now_s: flo
     limit_bytes = settings.max_mb * 1e6 - 2 * _log_bytes(settings)
     if shutil.disk_usage(path).free < _SPARE_BYTES:
         limit_bytes = min(limit_bytes, max(file_bytes, _LEAST_ROOM_BYTES))
+    if free_bytes > _MOST_FREE_BYTES or (free_bytes and file_bytes > limit_bytes):
+        db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)")
+        return True
     # New rows go into the room that this keeps, so the file itself need not grow.
     excess_bytes = file_bytes - free_bytes - (limit_bytes - _log_bytes(settings))
     if excess_bytes > 0:
@@ -94,18 +98,18 @@ def trim(db: sqlite3.Connection, path: Path, settings: HistoryConfig, now_s: flo
                     [_ROWS_PER_STEP, excess_bytes],
                 ).rowcount:
                     return True
-    pages = min(_PAGES_PER_STEP, int(min(file_bytes - limit_bytes, free_bytes) // PAGE_BYTES))
-    if pages > 0:
-        db.executescript(f"PRAGMA incremental_vacuum({pages}); PRAGMA wal_checkpoint(PASSIVE)")
-    return pages > 0
+    return False
 
 
 def erase(db: sqlite3.Connection, path: Path, device: str, now_s: float) -> int:
     """Remove every stay of a device, from the file's free pages and log too. Gives how many."""
     theirs = "(SELECT id FROM wearers WHERE device = ?)"
+    some = f"SELECT id FROM chunks WHERE wearer IN {theirs} LIMIT {_ROWS_PER_STEP}"
+    while db.execute(f"DELETE FROM chunks WHERE id IN ({some})", [device]).rowcount:
+        db.executescript("PRAGMA incremental_vacuum")
     with transaction(db):
         file_minutes(db, now_s)
-        for table in ("episodes", "hours", "chunks"):
+        for table in ("chunks", "hours", "episodes"):
             db.execute(f"DELETE FROM {table} WHERE wearer IN {theirs}", [device])
         stays = db.execute("DELETE FROM wearers WHERE device = ? RETURNING stay", [device])
         count = len({row[0] for row in stays})

@@ -115,11 +115,13 @@ class Writer:
             except UserError as error:
                 future.set_exception(error)
             self._jobs.popleft()
-        if time.monotonic() >= self._expire_at_s:
-            if purging.expire(db, self.path, self._settings, time.time()):
-                return True
+        if purging.trim(db, self.path, self._settings, time.time()):
+            return True
+        if time.monotonic() < self._expire_at_s:
+            return False
+        if not (has_more := purging.expire(db, self.path, self._settings, time.time())):
             self._expire_at_s = time.monotonic() + _EXPIRE_EVERY_S
-        return purging.trim(db, self.path, self._settings, time.time())
+        return has_more
 
     def _connect(self) -> sqlite3.Connection:
         if self._is_damaged or not self.path.exists():

@@ -14,10 +14,12 @@ const given = Object.fromEntries(new URLSearchParams(location.search));
 const who = { stream: given.stream ?? "", device: given.device ?? "" };
 // `end_s` is null while the span follows the newest data.
 const view = { span_s: 24 * HOUR_S, end_s: null };
+const firstPresent = {};
+firstPresent.promise = new Promise((resolve) => (firstPresent.resolve = resolve));
 let present, stay, turn = 0, isFirst = true;
 
 function showPresent(answer) {
-  const before = present && JSON.stringify(present.card?.episode_since);
+  const before = present && JSON.stringify(present.card?.episode_since ?? null);
   const { card, live, gateway } = (present = answer);
   fill(document, { "#device": who.device, "#where": `${who.stream} · ${gateway}` });
   document.title = `${card?.episode_since ? "Alarm · " : ""}${who.device} · vitalgate`;
@@ -26,7 +28,8 @@ function showPresent(answer) {
     showCard(find("#present"), card);
     if (find("#fit").open) showLive(card.group === "silent" || card.status === "no_data" ? [] : live);
   }
-  if (!turn || (!stay && card) || before !== JSON.stringify(card?.episode_since)) refresh();
+  if (before && ((stay === null && card) || before !== JSON.stringify(card?.episode_since ?? null))) refresh();
+  firstPresent.resolve();
 }
 
 function showLive(signals) {
@@ -54,10 +57,10 @@ function newest_s() {
 }
 
 async function refresh() {
-  if (!present) return;
   const mine = ++turn;
   try {
     const { chosen, stays } = await get("stay.json", { ...who, ...(given.stay && { stay: given.stay }) });
+    await firstPresent.promise;
     if (mine !== turn) return;
     // A discharge: nothing of the last patient may stay on the screen.
     if (stay && stay.id !== chosen?.id) return location.replace(wearerAddress(who));
@@ -122,5 +125,5 @@ find("#print").addEventListener("click", () => print());
 
 follow("present.json", who, showPresent);
 // The last minute is not stored yet. It is asked for once, since each commit wears the disk.
-get("stay.json", { ...who, catch_up: true }).then(refresh, () => {});
+refresh().then(() => get("stay.json", { ...who, catch_up: true })).then(refresh, () => {});
 setInterval(() => document.hidden || refresh(), REFRESH_MS);
