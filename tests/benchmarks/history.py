@@ -68,6 +68,8 @@ def cpu(options):
             return race.race("vitalgate", work)["cpu_us_per_message"]
 
     for work in race.workloads(model("wdbc", options), model("daphnet", options)):
+        if options.workload not in (None, work.name):
+            continue
         pairs = [(cpu_us(work, ""), cpu_us(work, HISTORY)) for _ in range(options.rounds)]
         without, with_history = map(statistics.median, zip(*pairs, strict=True))
         more = with_history / without - 1
@@ -222,6 +224,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--workload", help="only this one of the race's")
     parser.add_argument("--models", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -15,6 +15,7 @@ _UNANSWERED_AFTER_S = 4.0
 _COUNTERS = {
     "received": "Messages in.",
     "rejected": "Messages that could not be used.",
+    "unrouted": "Messages on a topic that no stream reads.",
     "repeats": "Messages dropped as repeats or retained copies.",
     "shed": "Records, buffers and waiting messages given up at a limit.",
     "diagnoses": "Diagnoses made.",

@@ -22,14 +22,12 @@ _LARGEST_WHOLE = 2.0**53
 
 
 class _Column(Struct, array_like=True):
-    width: int
-    """The bytes of each number."""
-    decimals: int | None = None
-    """None where the numbers are plain floats."""
-    step: int = 1
-    firsts: list[int] = []
+    decimals: int
+    firsts: list[int]
     """What each round of differences left out."""
-    has_holes: bool = False
+    step: int
+    width: int
+    """The bytes of each difference."""
 
 
 class _Packed(Struct, array_like=True):
@@ -49,12 +47,27 @@ def pack_rows(times_s: Sequence[float], values: bytes) -> bytes:
 
 def pack(times_s: Array, values: Array) -> bytes:
     """Takes float64 [samples] and float32 [samples, channels]."""
-    deflater, columns, body = zlib.compressobj(strategy=zlib.Z_RLE), [], []
-    for numbers in (times_s, *np.ascontiguousarray(values.T)):
-        column, planes = _pack_column(numbers)
-        columns.append(column)
-        # Each plane ends a block, so that it gets a code of its own.
-        body += [deflater.compress(plane) + deflater.flush(zlib.Z_BLOCK) for plane in planes]
+    channels = np.ascontiguousarray(values.T)
+    holes = np.isnan(channels)
+    if has_holes := holes.any():
+        # A hole repeats the value before it, which costs nothing.
+        known = np.where(holes, holes.argmin(1)[:, None], np.arange(len(times_s)))
+        channels = np.take_along_axis(channels, np.maximum.accumulate(known, 1), 1)
+        channels[holes.all(1)] = 0
+    whole, decimals = np.empty((1 + len(channels), len(times_s))), [_TIME_DECIMALS]
+    whole[0], whole[1:] = np.rint(times_s * 10**_TIME_DECIMALS), np.rint(channels)
+    for at, is_whole in enumerate((whole[1:] == channels).all(1).tolist()):
+        decimals.append(0 if is_whole else _decimals(channels[at]))
+        if not is_whole:
+            whole[1 + at] = np.rint(channels[at].astype(float) * 10 ** decimals[-1])
+    if len(times_s) < 3 or max(decimals) > _MOST_DECIMALS or np.abs(whole).max() > _LARGEST_WHOLE:
+        return pack_rows(times_s.tolist(), values.tobytes())
+    columns, planes = _differences(whole.astype(np.int64), decimals)
+    if has_holes:
+        planes.append(np.packbits(holes).tobytes())
+    # Each plane ends a block, so that it gets a code of its own.
+    deflater = zlib.compressobj(strategy=zlib.Z_RLE)
+    body = [deflater.compress(plane) + deflater.flush(zlib.Z_BLOCK) for plane in planes]
     return _encode(_Packed(len(times_s), columns, b"".join(body) + deflater.flush()))
 
 
@@ -62,19 +75,20 @@ def unpack(content: bytes) -> tuple[Array, Array]:
     """Times [samples] and values [samples, channels], as float64. Damage is a `ValueError`."""
     packed = _decode(content)
     count, columns = packed.count, []
-    if not packed.columns:
-        rows = np.frombuffer(packed.body, np.float32, offset=8 * count).reshape(count, -1)
-        return np.frombuffer(packed.body, float, count), as_written(rows)
     try:
+        if not packed.columns:
+            rows = np.frombuffer(packed.body, np.float32, offset=8 * count).reshape(count, -1)
+            return np.frombuffer(packed.body, float, count), as_written(rows)
         rest = np.frombuffer(zlib.decompress(packed.body), np.uint8)
         for column in packed.columns:
-            size = column.width * (count - len(column.firsts))
-            end = size + column.has_holes * math.ceil(count / 8)
-            columns.append(_unpack_column(column, rest[:size], rest[size:end]))
-            rest = rest[end:]
-    except (zlib.error, TypeError, IndexError, OverflowError) as error:
+            planes, rest = np.split(rest, [column.width * count])
+            columns.append(_summed(column, planes.reshape(column.width, count)))
+    except (zlib.error, OverflowError, IndexError) as error:
         raise ValueError(error) from None
-    return columns[0], np.stack(columns[1:], 1)
+    values = np.stack(columns[1:])
+    if len(rest):
+        values[np.unpackbits(rest, count=values.size).reshape(values.shape) > 0] = np.nan
+    return columns[0], values.T
 
 
 def as_written(values: Array) -> Array:
@@ -82,68 +96,49 @@ def as_written(values: Array) -> Array:
     return values.astype(str).astype(float)
 
 
-def _pack_column(numbers: Array) -> tuple[_Column, list[bytes]]:
-    holes = np.isnan(numbers)
-    if has_holes := bool(holes.any()):
-        # A hole repeats the value before it, which costs nothing.
-        before = np.maximum.accumulate(np.where(holes, holes.argmin(), np.arange(len(holes))))
-        numbers = np.zeros_like(numbers) if holes.all() else numbers[before]
-    if rounded := _as_whole(numbers):
-        decimals, whole = rounded
-        column = _Column(0, decimals)
-        numbers = _differences(whole, column)
-    else:
-        column = _Column(0)
-    column.width, column.has_holes = numbers.itemsize, has_holes
-    planes = [plane.tobytes() for plane in numbers.view(np.uint8).reshape(-1, column.width).T]
-    return column, planes + [np.packbits(holes).tobytes()] * has_holes
-
-
-def _as_whole(numbers: Array) -> tuple[int, Array] | None:
-    """The fewest decimals that serve, and the numbers in that unit; None if none do."""
-    wide, largest = numbers.astype(float), float(np.abs(numbers).max())
-    enough = _TIME_DECIMALS if numbers.dtype == float else None
+def _decimals(numbers: Array) -> int:
+    """The fewest that give the numbers back, or that are enough for their range."""
+    wide, extremes = numbers.astype(float), math.ceil(len(numbers) / 200)
+    # The range leaves out the extremes, so that one wild value blurs no others.
+    inner = np.sort(wide)[extremes:-extremes]
+    spread = float(inner[-1]) - float(inner[0]) if len(inner) else 0.0
     for decimals in range(_MOST_DECIMALS + 1):
-        if not largest * 10**decimals < _LARGEST_WHOLE:
-            break
-        whole = np.rint(wide * 10**decimals)
-        if ((whole / 10**decimals).astype(numbers.dtype) == numbers).all():
-            return decimals, whole.astype(np.int64)
-        if decimals >= (enough := _enough_decimals(wide) if enough is None else enough):
-            return decimals, whole.astype(np.int64)
-    return None
+        rounded = np.rint(wide * 10**decimals) / 10**decimals
+        if spread * 10**decimals >= LEVELS or (rounded.astype(np.float32) == numbers).all():
+            return decimals
+    return _MOST_DECIMALS + 1
 
 
-def _enough_decimals(numbers: Array) -> int:
-    """The range leaves out the extremes, so that one wild value blurs no others."""
-    ordered, extremes = np.sort(numbers), math.ceil(len(numbers) / 200)
-    spread = ordered[-1 - extremes] - ordered[extremes] if len(numbers) > 2 else 0
-    return math.ceil(math.log10(LEVELS / spread)) if spread > 0 else _MOST_DECIMALS + 1
+def _differences(whole: Array, decimals: list[int]) -> tuple[list[_Column], list[bytes]]:
+    """Each row's differences, or theirs if those are smaller, as a plane for each byte."""
+    steps, bends = np.zeros((2, *whole.shape), np.int64)
+    steps[:, 1:] = whole[:, 1:] - whole[:, :-1]
+    bends[:, 2:] = steps[:, 2:] - steps[:, 1:-1]
+    is_smooth = np.abs(bends).sum(1) < np.abs(steps).sum(1)
+    firsts = zip(whole[:, 0].tolist(), steps[:, 1].tolist(), is_smooth.tolist(), strict=True)
+    steps[is_smooth] = bends[is_smooth]
+    units = np.gcd.reduce(steps[:, :16], 1)
+    for at in np.flatnonzero(units != 1):
+        units[at] = np.gcd.reduce(steps[at]) or 1
+        steps[at] //= units[at]
+    folded = (steps << 1) ^ (steps >> 63)  # 0, -1, 1, -2 become 0, 1, 2, 3
+    widths = [max(1, math.ceil(most.bit_length() / 8)) for most in folded.max(1).tolist()]
+    columns = [
+        _Column(places, [first, second][: 1 + twice], unit, width)
+        for places, (first, second, twice), unit, width in zip(
+            decimals, firsts, units.tolist(), widths, strict=True
+        )
+    ]
+    digits = folded.view(np.uint8).reshape(*folded.shape, 8)
+    return columns, [
+        digits[at, :, byte].tobytes() for at, n in enumerate(widths) for byte in range(n)
+    ]
 
 
-def _differences(whole: Array, column: _Column) -> Array:
-    """Differences, and theirs if those are smaller, as the narrowest unsigned numbers."""
-    column.firsts, steps = [int(whole[0])], whole[1:] - whole[:-1]
-    bends = steps[1:] - steps[:-1]
-    if len(bends) and np.abs(bends).sum() < np.abs(steps[1:]).sum():
-        column.firsts.append(int(steps[0]))
-        steps = bends
-    if np.gcd.reduce(steps[:32]) != 1 and (step := int(np.gcd.reduce(steps))) > 1:
-        column.step, steps = step, steps // step
-    folded: Array = (steps << 1) ^ (steps >> 63)  # 0, -1, 1, -2 become 0, 1, 2, 3
-    return folded.astype(np.min_scalar_type(int(folded.max(initial=0))))
-
-
-def _unpack_column(column: _Column, planes: Array, holes: Array) -> Array:
-    content = planes.reshape(column.width, -1).T.tobytes()
-    if column.decimals is None:
-        numbers = as_written(np.frombuffer(content, f"f{column.width}"))
-    else:
-        folded = np.frombuffer(content, f"u{column.width}").astype(np.int64)
-        whole = ((folded >> 1) ^ -(folded & 1)) * column.step
-        for first in reversed(column.firsts):
-            whole = np.concatenate([[first], whole]).cumsum()
-        numbers = whole / 10**column.decimals
-    if column.has_holes:
-        numbers[np.unpackbits(holes, count=len(numbers)).astype(bool)] = np.nan
-    return numbers
+def _summed(column: _Column, planes: Array) -> Array:
+    folded = 256 ** np.arange(column.width) @ planes
+    whole: Array = ((folded >> 1) ^ -(folded & 1)) * column.step
+    for at, first in reversed(list(enumerate(column.firsts[:2]))):
+        whole[at] = first
+        whole = whole.cumsum()
+    return np.divide(whole, 10.0**column.decimals)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
+from operator import itemgetter
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _LEAST_HOPS = 3
 _RECORDS = 6
 
 # The time of a window's last sample, and those of its samples that are new: float32
-# [samples, channels]. Or the time of a record, and the record.
+# [channels, samples]. Or the time of a record, and the record.
 Piece = tuple[float, bytes]
 
 
@@ -33,28 +34,28 @@ class Cutter:
         self.window_s = self.hop_s = 0.0
         self.pieces_kept = _RECORDS
         if window := card.window:
-            self._hop = min(window.hop, window.samples)
+            self._hop, row_bytes = min(window.hop, window.samples), 4 * window.samples
+            ends = range(row_bytes, row_bytes * self.channels + 1, row_bytes)
+            self._last_hop = itemgetter(
+                slice(0), *(slice(end - 4 * self._hop, end) for end in ends)
+            )
             self.window_s, self.hop_s = window.samples / window.rate_hz, window.hop / window.rate_hz
             hops = max(_LEAST_HOPS, _LONGEST_LEAD_S / self.hop_s)
             self.pieces_kept = math.ceil(hops + window.samples / window.hop)
 
     def new_part(self, x: bytes, passed_s: float) -> bytes:
         """Of a window that ends `passed_s` after the one before."""
-        rows = np.frombuffer(x, np.float32).reshape(self.channels, -1).T
-        hop = rows[-self._hop :]
-        expected_s = self.hop_s if self._interval is None else self.steps_s(hop).sum()
+        expected_s = self.hop_s
+        if self._interval is not None:
+            expected_s = self.steps_s(self._rows(x)[-self._hop :]).sum()
         if abs(passed_s - expected_s) < expected_s / 2:
-            return hop.tobytes()
-        ages_s = self.steps_s(rows)[::-1].cumsum()
-        return rows[-max(1, int(ages_s.searchsorted(passed_s, "right"))) :].tobytes()
+            return b"".join(self._last_hop(x))
+        ages_s = self.steps_s(rows := self._rows(x))[::-1].cumsum()
+        return rows[-max(1, int(ages_s.searchsorted(passed_s, "right"))) :].T.tobytes()
 
     def lasts_s(self, x: bytes) -> float:
         """From a window's first sample to its last."""
-        if not self.window:
-            return 0.0
-        return float(
-            self.steps_s(np.frombuffer(x, np.float32).reshape(self.channels, -1).T)[1:].sum()
-        )
+        return float(self.steps_s(self._rows(x))[1:].sum())
 
     def steps_s(self, rows: Array) -> Array:
         """The time from each sample's predecessor."""
@@ -68,7 +69,7 @@ class Cutter:
     def join(self, pieces: Sequence[Piece]) -> tuple[Array, Array]:
         """Times [samples] and values [samples, channels]."""
         ends_s, parts = zip(*pieces, strict=True)
-        values = np.frombuffer(b"".join(parts), np.float32).reshape(-1, self.channels)
+        values = np.concatenate([self._rows(part) for part in parts])
         if not self.window:
             return np.array(ends_s), values
         counts = np.array([len(part) for part in parts]) // (4 * self.channels)
@@ -90,6 +91,11 @@ class Cutter:
         ends_s, rows = zip(*pieces, strict=True)
         content = pack_rows(ends_s, b"".join(rows))
         return ends_s[0], ends_s[-1], len(rows) * self.channels, content
+
+    def _rows(self, x: bytes) -> Array:
+        """[samples, channels]."""
+        samples = len(x) // (4 * self.channels)
+        return np.ndarray((samples, self.channels), np.float32, x, strides=(4, 4 * samples))
 
     @cached_property
     def _interval(self) -> tuple[int, float] | None:
