@@ -9,9 +9,10 @@ from sklearn.utils import Tags
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_export.graph import Graph, Tensor, concat
+from vitalgate_training.features.beats.network import hidden_features
 from vitalgate_training.features.beats.quality import Quality
 from vitalgate_training.features.beats.rhythm import Rhythm
-from vitalgate_training.features.beats.shapes import shape_features
+from vitalgate_training.features.beats.shapes import Shapes
 from vitalgate_training.features.beats.split import plain_channels, split_channels
 from vitalgate_training.features.intervals import interval_features
 from vitalgate_training.features.moments import Features, moments
@@ -20,6 +21,7 @@ from vitalgate_training.features.waveforms import waveform_features
 
 GAIN_FAMILIES = ("level", "power")
 ACTIVITY = "log spread"
+DETECTOR_FAMILY = "detector"
 
 
 class Feature(NamedTuple):
@@ -106,8 +108,13 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
 
 
 def _beat_families(quality: Quality) -> dict[str, Features]:
-    rhythm = Rhythm(quality)
-    return rhythm.families() | shape_features(rhythm) | {"quality": quality.features()}
+    rhythm, beats = Rhythm(quality), quality.beats
+    return {
+        **rhythm.families(),
+        **Shapes(rhythm).families(),
+        "quality": quality.features(),
+        DETECTOR_FAMILY: hidden_features(beats.frames, beats.seen, beats.grid.kind),
+    }
 
 
 def _table(block: _Block, used: set[str]) -> Tensor:

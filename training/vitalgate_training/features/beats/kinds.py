@@ -2,8 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from vitalgate_edge.model.card import SignalKind
+
+
+class Part(NamedTuple):
+    name: str
+    span_s: tuple[float, float]
+    """From and to so long after the beat's time."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +32,8 @@ class Kind:
     """The samples in a frame. The network answers once for each frame."""
     dilations: tuple[int, ...]
     """One for each of the network's residual layers."""
-    parts_s: tuple[tuple[str, float, float], ...]
-    """The named parts of a beat, from and to so long after its time. The first is its core."""
+    parts: tuple[Part, ...]
+    """Of a beat. The first is its core."""
 
     @property
     def frame_s(self) -> float:
@@ -47,11 +54,11 @@ ECG = Kind(
     least_confidence=0.45,
     stride=4,
     dilations=(2, 4, 8, 16, 32, 6, 1),
-    parts_s=(
-        ("QRS", -0.08, 0.1),
-        ("P wave", -0.24, -0.06),
-        ("early P wave", -0.38, -0.16),
-        ("T wave", 0.1, 0.38),
+    parts=(
+        Part("QRS", (-0.08, 0.1)),
+        Part("P wave", (-0.24, -0.06)),
+        Part("early P wave", (-0.38, -0.16)),
+        Part("T wave", (0.1, 0.38)),
     ),
 )
 PPG = Kind(
@@ -64,6 +71,6 @@ PPG = Kind(
     least_confidence=0.3,
     stride=2,
     dilations=(2, 4, 8, 16, 32, 21, 11, 5, 1),
-    parts_s=(("rise", -0.14, 0.22), ("foot", -0.36, -0.06), ("fall", 0.14, 0.56)),
+    parts=(Part("rise", (-0.14, 0.22)), Part("foot", (-0.36, -0.06)), Part("fall", (0.14, 0.56))),
 )
 KINDS: dict[str, Kind] = {kind.name: kind for kind in (ECG, PPG)}

@@ -6,8 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_export.graph import Tensor
+from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.beats.kinds import Kind
+from vitalgate_training.features.beats.summaries import Measure
+from vitalgate_training.features.moments import Features, Presence, log
+
+_STATES_KEPT = (0, 3, -1)
 
 
 class Frames(NamedTuple):
@@ -21,6 +25,8 @@ class Frames(NamedTuple):
     """The log odds that it came from the ventricles. It means nothing in a PPG."""
     noise: Tensor
     """The log of the noise's power over the heart's."""
+    hidden: Tensor
+    """[windows, units, frames]: the state after the first layers, midway, and at the end."""
 
 
 @cache
@@ -35,8 +41,26 @@ def read_frames(levelled: Tensor, kind: Kind) -> Frames:
         return x.op("Conv", *layer, dilations=[dilation], strides=[stride], pads=[reach] * 2)
 
     first, second, *residual, last = _layers(kind)
-    hidden = convolved(convolved(levelled, first, 1, kind.stride).op("Abs"), second, 1)
+    states = [convolved(convolved(levelled, first, 1, kind.stride).op("Abs"), second, 1)]
     for layer, dilation in zip(residual, kind.dilations, strict=True):
-        hidden += convolved(hidden, layer, dilation).op("Relu")
-    outputs = convolved(hidden, last, 1)
-    return Frames(*(outputs.slice(i, i + 1, axis=1) for i in range(len(Frames._fields))))
+        states.append(states[-1] + convolved(states[-1], layer, dilation).op("Relu"))
+    outputs = convolved(states[-1], last, 1)
+    beat, offset, ventricular, noise = (outputs.slice(i, i + 1, axis=1) for i in range(4))
+    return Frames(beat, offset, ventricular, noise, concat([states[i] for i in _STATES_KEPT]))
+
+
+def hidden_features(frames: Frames, seen: Tensor, kind: Kind) -> Features:
+    """What the network made of the window on its way to the beats: waves that they leave out."""
+    mean = Measure(frames.hidden, seen).mean()
+    centred = (frames.hidden - mean) * seen
+    summaries = {
+        "mean": mean,
+        "highest": centred.reduce("Max") + mean,
+        "lowest": centred.reduce("Min") + mean,
+        "log variance": log(Presence(seen).share(centred.reduce("SumSquare")), 1e-4),
+    }
+    units = range(len(_STATES_KEPT) * len(_layers(kind)[1][1]))
+    return [
+        ([f"{name} of the detector's unit {unit + 1}" for unit in units], values.reshape(0, 1, -1))
+        for name, values in summaries.items()
+    ]

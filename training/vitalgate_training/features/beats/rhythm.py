@@ -6,17 +6,12 @@ from functools import cached_property
 from vitalgate_export.graph import Tensor
 from vitalgate_training.features.beats.detection import earlier, later
 from vitalgate_training.features.beats.quality import Quality
-from vitalgate_training.features.beats.summaries import Measure, correlation, summarised
+from vitalgate_training.features.beats.summaries import Measure, correlation, soft_log, summarised
 from vitalgate_training.features.intervals import interval_features
 from vitalgate_training.features.moments import Features, Moments, Presence
 
 # A change in an interval by less than this share is mostly the detector's own jitter.
 _JITTER = 0.01
-
-
-def soft_log(change: Tensor, floor: float) -> Tensor:
-    """Logarithmic in a change's size beyond `floor`, and with its sign."""
-    return (change * (1 / floor)).op("Asinh")
 
 
 @dataclass(frozen=True)
@@ -39,6 +34,11 @@ class Rhythm:
         values, weights = self.log_interval
         shorter = earlier(values).op("Min", later(values))
         return Measure(shorter - values, earlier(weights) * weights * later(weights))
+
+    @cached_property
+    def is_early(self) -> Tensor:
+        """For each slot, near 1 where its interval is over a tenth shorter than both neighbours."""
+        return (self.prematurity.values * 30 - 3).op("Sigmoid") * self.prematurity.weights
 
     def families(self) -> dict[str, Features]:
         slots = self.quality.beats.slots
@@ -63,7 +63,6 @@ class Rhythm:
         # Noise fakes an early beat far more often than it hides one.
         quiet = 1 - self.quality.beat_noise
         quiet = triples * quiet * quiet * earlier(quiet) * later(quiet)
-        early = (self.prematurity.values * 30 - 3).op("Sigmoid")
         both = ((own.op("Exp") + after.op("Exp")) * 0.5).op("Log")
         changes = {
             "lateness": self.lateness,
@@ -83,10 +82,10 @@ class Rhythm:
         # A ventricular beat leaves the sinus node's time alone, so its pause makes up for it.
         after_early = {"pair": both, "pause": after, "interval before": before, "interval": own}
         features = [
-            ([f"lateness of an early beat's {name}"], Measure(values, early * triples).mean())
+            ([f"lateness of an early beat's {name}"], Measure(values, self.is_early).mean())
             for name, values in after_early.items()
         ]
-        features.append((["share of early beats"], Measure(early, triples).mean()))
+        features.append((["share of early beats"], Presence(triples).mean(self.is_early)))
         past = self.lateness
         for lag in (1, 2, 3):
             past = Measure(*map(earlier, past))

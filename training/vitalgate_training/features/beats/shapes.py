@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_export.graph import Tensor
-from vitalgate_training.features.beats.detection import Beats, earlier, later
+from vitalgate_export.graph import Tensor, concat
+from vitalgate_training.features.beats.detection import earlier, later
 from vitalgate_training.features.beats.kinds import ECG
-from vitalgate_training.features.beats.rhythm import Rhythm, soft_log
-from vitalgate_training.features.beats.summaries import Measure, correlation, summarised
+from vitalgate_training.features.beats.outline import beat_lags_s, cut_beats, outline
+from vitalgate_training.features.beats.rhythm import Rhythm
+from vitalgate_training.features.beats.summaries import Measure, correlation, soft_log, summarised
 from vitalgate_training.features.moments import Features, log
 
 # A part is described by this many of its slowest cosines; the core by twice as many.
 _COSINES = 6
-_OUTLINE_POINTS = 40
 
 
 @dataclass(frozen=True)
@@ -32,132 +32,127 @@ class _Part:
         return self.waves.reduce("SumSquare").reshape(0, 1, -1)
 
     @cached_property
-    def directions(self) -> Tensor:
+    def _directions(self) -> Tensor:
         return self.waves / (self.power + self.floor).op("Sqrt").reshape(0, -1, 1)
 
     def likeness(self, weights: Tensor) -> Tensor:
         """For each slot, its mean correlation with the other beats, which count by `weights`."""
-        total = (weights @ self.directions).reshape(0, -1, 1)
-        others = (self.directions @ total).reshape(0, 1, -1) - weights * self._own
+        total = (weights @ self._directions).reshape(0, -1, 1)
+        own = weights * self.power / (self.power + self.floor)
+        others = (self._directions @ total).reshape(0, 1, -1) - own
         return others / (weights.reduce("Sum") - weights + 0.05)
 
-    @cached_property
-    def _own(self) -> Tensor:
-        return self.power / (self.power + self.floor)
-
     def likeness_to_last(self) -> Tensor:
-        last = self.directions.op("Pad", self.waves.graph.ints([0, 1, 0, 0, -1, 0]))
-        return (self.directions * last).reduce("Sum").reshape(0, 1, -1)
+        last = self._directions.op("Pad", self.waves.graph.ints([0, 1, 0, 0, -1, 0]))
+        return (self._directions * last).reduce("Sum").reshape(0, 1, -1)
 
 
-def shape_features(rhythm: Rhythm) -> dict[str, Features]:
-    quality, beats = rhythm.quality, rhythm.quality.beats
-    kind, weights = beats.grid.kind, quality.beat_weights
-    lags_s, waves = _cut_beats(beats)
-    (core_name, *core_s), *others = kind.parts_s
-    core = _Part(waves @ _basis(lags_s, core_s, 2 * _COSINES), 1e-9)
-    alike = core.likeness(weights)
-    # The typical beat is the mean of the quiet beats of the commonest shape.
-    quiet = 1 - quality.beat_noise
-    usual = weights * quiet * quiet * ((alike + 1) * 0.5).op("Pow", 8)
-    usual = usual / (usual.reduce("Max") + 1e-6)
-    typical = usual @ waves / (usual.reduce("Sum") + 1e-6)
-    power = (typical @ _basis(lags_s, core_s, 2 * _COSINES)).reduce("SumSquare") + 1e-9
+class Shapes:
+    """Sizes are relative to the typical beat's, and nothing depends on the signal's polarity."""
 
-    unlike = _unlikeness(core.likeness(usual))
-    size = Measure(log(core.power / power, 1e-3) * 0.5, weights)
-    slopes = (core.waves * np.arange(2 * _COSINES)).reduce("SumSquare").reshape(0, 1, -1)
-    sharpness = log(slopes / (core.power + 1e-9), 0.1) * 0.5
-    sharpness -= Measure(sharpness, usual).mean()
-    pairs, clean = rhythm.lateness.weights, weights * quiet * quiet
-    early = rhythm.prematurity
-    measures = {
-        f"unlikeness of the {core_name}": Measure(unlike, weights),
-        f"unlikeness of the {core_name} in quiet": Measure(unlike, clean),
-        f"unlikeness to the last {core_name}": Measure(_unlikeness(core.likeness_to_last()), pairs),
-        "log size": Measure(soft_log(size.values, 0.1), weights),
-        "size of step in size": Measure(
-            log((size.values - earlier(size.values)).op("Abs"), 0.02), pairs
-        ),
-        "sharpness": Measure(soft_log(sharpness, 0.1), clean),
-        "prematurity of a usual beat": Measure(soft_log(early.values, 0.03), early.weights * usual),
-    }
-    if kind is ECG:
-        odds = beats.near(beats.frames.ventricular)
-        measures["log odds of a ventricular beat"] = Measure(odds, weights)
-        measures["log odds of a ventricular beat in quiet"] = Measure(odds, clean)
-    is_early = (early.values * 30 - 3).op("Sigmoid") * early.weights
-    variation: Features = [
-        *correlation("size and interval", size, rhythm.lateness, 1e-4),
-        *correlation("successive sizes", size, Measure(*map(earlier, size)), 1e-4),
-        (["log size of an early beat"], Measure(size.values, is_early).mean()),
-        (["log size after an early beat"], Measure(later(size.values), is_early).mean()),
-        (["unlikeness of an early beat"], Measure(unlike, is_early).mean()),
-    ]
-    outline = _outline(typical / power.op("Sqrt"), lags_s, beats)
-    for name, *span_s in others:
-        basis = _basis(lags_s, span_s, _COSINES)
-        part = _Part(waves @ basis, power * 1e-5)
-        common = (typical @ basis).reduce("SumSquare")
-        scatter = (part.waves - typical @ basis).reduce("SumSquare").reshape(0, 1, -1)
-        measures[f"unlikeness of the {name}"] = Measure(_unlikeness(part.likeness(usual)), clean)
-        measures[f"log scatter of the {name}"] = Measure(log(scatter / power, 1e-5), weights)
-        outline.append(([f"log power of the {name}"], log(common / power, 1e-5)))
-        variation.append(
-            ([f"likeness to the last {name}"], Measure(part.likeness_to_last(), pairs).mean())
-        )
-    return {
-        "typical beat": outline,
-        "beats' shapes": [*variation, *summarised(measures, beats.slots)],
-    }
+    def __init__(self, rhythm: Rhythm) -> None:
+        self._rhythm, quality = rhythm, rhythm.quality
+        self._beats, self._weights = quality.beats, quality.beat_weights
+        self._kind, self._lags_s = self._beats.grid.kind, beat_lags_s(self._beats.grid)
+        self._waves = cut_beats(self._beats)
+        basis = _basis(self._lags_s, self._kind.parts[0].span_s, 2 * _COSINES)
+        self._core = _Part(self._waves @ basis, 1e-9)
+        quiet = 1 - quality.beat_noise
+        self._quiet = self._weights * quiet * quiet
+        # The typical beat is the mean of the quiet beats of the commonest shape.
+        usual = self._quiet * ((self._core.likeness(self._weights) + 1) * 0.5).op("Pow", 8)
+        self._usual = usual / (usual.reduce("Max") + 1e-6)
+        self._typical = self._usual @ self._waves / (self._usual.reduce("Sum") + 1e-6)
+        self._power = (self._typical @ basis).reduce("SumSquare") + 1e-9
+        self._unlike = _unlikeness(self._core.likeness(self._usual))
+        self._size = Measure(log(self._core.power / self._power, 1e-3) * 0.5, self._weights)
+
+    def families(self) -> dict[str, Features]:
+        typical = outline(self._typical / self._power.op("Sqrt"), self._beats.grid)
+        measures, variation = self._core_measures(), self._sizes()
+        for name, span_s in self._kind.parts[1:]:
+            basis = _basis(self._lags_s, span_s, _COSINES)
+            part, common = _Part(self._waves @ basis, self._power * 1e-5), self._typical @ basis
+            scatter = _Part(part.waves - common, 0).power / self._power
+            unlike = _unlikeness(part.likeness(self._usual))
+            measures[f"unlikeness of the {name}"] = Measure(unlike, self._quiet)
+            measures[f"log scatter of the {name}"] = Measure(log(scatter, 1e-5), self._weights)
+            power = common.reduce("SumSquare") / self._power
+            typical.append(([f"log power of the {name}"], log(power, 1e-5)))
+            to_last = Measure(part.likeness_to_last(), self._rhythm.lateness.weights)
+            variation.append(([f"likeness to the last {name}"], to_last.mean()))
+        return {
+            "typical beat": typical,
+            "beats' shapes": [*variation, *summarised(measures, self._beats.slots)],
+            "oddest beats": self._oddest(),
+        }
+
+    def _core_measures(self) -> dict[str, Measure]:
+        core, name, size = self._core, self._kind.parts[0].name, self._size.values
+        pairs, early = self._rhythm.lateness.weights, self._rhythm.prematurity
+        slopes = _Part(core.waves * np.arange(2 * _COSINES), 0).power
+        sharpness = log(slopes / (core.power + 1e-9), 0.1) * 0.5
+        sharpness -= Measure(sharpness, self._usual).mean()
+        measures = {
+            f"unlikeness of the {name}": Measure(self._unlike, self._weights),
+            f"unlikeness of the {name} in quiet": Measure(self._unlike, self._quiet),
+            f"unlikeness to the last {name}": Measure(_unlikeness(core.likeness_to_last()), pairs),
+            "log size": Measure(soft_log(size, 0.1), self._weights),
+            "step in size": Measure(log((size - earlier(size)).op("Abs"), 0.02), pairs),
+            "sharpness": Measure(soft_log(sharpness, 0.1), self._quiet),
+            "prematurity of a usual beat": Measure(
+                soft_log(early.values, 0.03), early.weights * self._usual
+            ),
+        }
+        if self._kind is ECG:
+            odds = self._beats.near(self._beats.frames.ventricular)
+            measures["log odds of a ventricular beat"] = Measure(odds, self._weights)
+            measures["log odds of a ventricular beat in quiet"] = Measure(odds, self._quiet)
+        return measures
+
+    def _sizes(self) -> Features:
+        """A heart that has had less time to fill gives a smaller pulse."""
+        size, is_early = self._size, self._rhythm.is_early
+        return [
+            *correlation("size and interval", size, self._rhythm.lateness, 1e-4),
+            *correlation("successive sizes", size, Measure(*map(earlier, size)), 1e-4),
+            (["log size of an early beat"], Measure(size.values, is_early).mean()),
+            (["log size after an early beat"], Measure(later(size.values), is_early).mean()),
+            (["unlikeness of an early beat"], Measure(self._unlike, is_early).mean()),
+        ]
+
+    def _oddest(self) -> Features:
+        """What goes on around the beat that stands out most, since one such beat names a rhythm."""
+        lateness, pairs = self._rhythm.lateness
+        oddness = {
+            "earliest": Measure(lateness * -25, pairs),
+            "latest": Measure(lateness * 25, pairs),
+            "least usual": Measure(self._unlike * 4, self._weights),
+        }
+        traits = {
+            "lateness": soft_log(lateness, 0.03) * pairs,
+            "log size": soft_log(self._size.values, 0.1) * self._weights,
+            "unlikeness": self._unlike * self._weights,
+            "noise": self._rhythm.quality.beat_noise * self._weights,
+        }
+        own = concat(list(traits.values()))
+        around = {"two before": earlier(earlier(own)), "before": earlier(own), "at": own}
+        around |= {"after": later(own), "two after": later(later(own))}
+        odds, weights = (concat(parts) for parts in zip(*oddness.values(), strict=True))
+        chosen = odds.op("Clip", -30, 30).op("Exp") * weights * weights
+        chosen /= chosen.reduce("Sum") + 1e-3
+        values = chosen @ concat(list(around.values())).op("Transpose", perm=[0, 2, 1])
+        names = [f"{t} {at} the {beat} beat" for beat in oddness for at in around for t in traits]
+        return [(names, values.reshape(0, 1, -1))]
 
 
 def _unlikeness(likeness: Tensor) -> Tensor:
     return log((1 - likeness).op("Relu"), 0.02)
 
 
-def _cut_beats(beats: Beats) -> tuple[Array, Tensor]:
-    """Times from a beat, and the wave at those times from each beat: [windows, slots, times]."""
-    grid = beats.grid
-    spans_s = np.array([span_s for _, *span_s in grid.kind.parts_s])
-    lags = np.arange(*np.round(np.array([spans_s.min(), spans_s.max()]) * grid.rate_hz + [-3, 5]))
-    shift = (beats.shift * grid.kind.stride).reshape(0, -1, 1)
-    whole = shift.op("Floor")
-    start = beats.frame.reshape(0, -1, 1) * grid.kind.stride + whole.cast(np.int64)
-    places = (start + lags).op("Clip", 0, grid.samples - 1).reshape(0, 1, -1)
-    cut = beats.wave.op("GatherElements", places, axis=2).reshape(0, beats.slots, -1)
-    before, after = cut.slice(0, -1), cut.slice(1, len(lags))
-    return lags[:-1] / grid.rate_hz, before + (after - before) * (shift - whole)
-
-
-def _basis(lags_s: Array, span_s: list[float], count: int) -> Array:
+def _basis(lags_s: Array, span_s: tuple[float, float], count: int) -> Array:
     """[times, count]: orthonormal, slowest first, and blind to a level or a slope in the span."""
     place = (lags_s - span_s[0]) / np.ptp(span_s)
     curves = np.column_stack([place, np.cos(np.pi * np.outer(place, np.arange(count + 1)))])
     inside = (place >= 0) & (place <= 1)
     return np.asarray(np.linalg.qr(curves * inside[:, None])[0][:, 2:])
-
-
-def _outline(typical: Tensor, lags_s: Array, beats: Beats) -> Features:
-    """The height and the steepness of the typical beat, the same for either polarity."""
-    kind, step_s = beats.grid.kind, lags_s[1] - lags_s[0]
-    _, start_s, end_s = kind.parts_s[0]
-    # Points lie closest around the core, where the wave is fastest.
-    first, last = np.arcsinh(lags_s[[2, -3]] / end_s / 2)
-    points_s = np.sinh(np.linspace(first, last, min(_OUTLINE_POINTS, len(lags_s) // 2))) * end_s * 2
-    bells = np.exp(-2 * ((lags_s[:, None] - points_s) / np.gradient(points_s)) ** 2)
-    bells /= bells.sum(0)
-    onset = np.exp(-2 * ((lags_s - start_s) / step_s / 2) ** 2)
-    heights = typical @ (bells - (onset / onset.sum())[:, None])
-    slope = np.gradient(np.eye(len(lags_s)), axis=1)
-    # An R wave is the tallest wave in its beat, and a pulse rises faster than it falls.
-    telling = heights if kind is ECG else typical @ slope
-    squares = telling * telling
-    skew = (squares * telling).reduce("Sum") / (squares.reduce("Sum").op("Pow", 1.5) + 1e-9)
-    upright = heights * (skew * 15).op("Tanh")
-    steepness = (typical @ slope).op("Abs") @ bells
-    return [
-        ([f"height at {at_s * 1000:+.0f} ms" for at_s in points_s], soft_log(upright, 0.03)),
-        ([f"log steepness at {at_s * 1000:+.0f} ms" for at_s in points_s], log(steepness, 2e-3)),
-        (["lopsidedness of the beat"], skew.op("Abs")),
-    ]

@@ -34,6 +34,11 @@ class Measure(NamedTuple):
         return _span_means(self, slots, ["median"])
 
 
+def soft_log(change: Tensor, floor: float) -> Tensor:
+    """Logarithmic in a change's size beyond `floor`, and with its sign."""
+    return (change * (1 / floor)).op("Asinh")
+
+
 def summarised(measures: dict[str, Measure], slots: int) -> Features:
     """The extremes, the quartiles and the mean of each. None jumps as a beat's weight fades."""
     together = Measure(*(concat(parts) for parts in zip(*measures.values(), strict=True)))

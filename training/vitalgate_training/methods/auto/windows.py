@@ -122,8 +122,8 @@ class AutoWindowClassifier(Committee):
         """Members that read every feature, and simple ones for each family's channel means."""
         everything = np.ones(len(self.features), bool)
         learners: Learners = {
-            "linear": partial(linear, everything, 1000),
-            "loose linear": partial(linear, everything, 30_000),
+            "linear": partial(_linear, everything, 1000),
+            "loose linear": partial(_linear, everything, 30_000),
             "additive": partial(_additive, 50_000),
         }
         if len(self.features) <= _MOST_KERNEL_COLUMNS:
@@ -131,7 +131,7 @@ class AutoWindowClassifier(Committee):
         pooled = np.array([f.channel == self.features[-1].channel for f in self.features])
         for family in dict.fromkeys(self.features[column].family for column in self._allowed()):
             own = pooled & [feature.family == family for feature in self.features]
-            learners[family] = partial(linear, own, 100)
+            learners[family] = partial(_linear, own, 100)
         return learners
 
     def _votes(self, evidence: Array, offset: Array, y: Array, groups: Array) -> Array:
@@ -198,7 +198,7 @@ def _regress(x: Array, data: TrainingSet, inverse_penalty: float) -> tuple[Array
     return shrink(weights.T).T, bias
 
 
-def linear(wanted: Array, inverse_penalty: float, data: TrainingSet) -> Linear:
+def _linear(wanted: Array, inverse_penalty: float, data: TrainingSet) -> Linear:
     columns, classes = wanted[data.preprocessing.columns], data.y.max() + 1
     weights, bias = np.zeros((len(columns), classes)), np.zeros(classes)
     if columns.any():
