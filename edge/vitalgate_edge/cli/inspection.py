@@ -26,9 +26,9 @@ def describe_file(path: Path, as_json: bool) -> str:
     rows = {
         "model": f"{model.digest}, {card.method}",
         **(
-            {"estimates": _describe_quantity(card, card.quantity), "alarms": _describe_alarm(card)}
+            {"estimates": _describe_quantity(card, card.quantity), "alarms": describe_alarm(card)}
             if card.quantity
-            else {"classes": ", ".join(card.classes), "detects": _describe_alarm(card)}
+            else {"classes": ", ".join(card.classes), "detects": describe_alarm(card)}
         ),
         "takes": describe_window(card),
         "inputs": ", ".join(listed),
@@ -66,7 +66,7 @@ def _describe_quantity(card: Card, quantity: Quantity) -> str:
     return f"{quantity.title}, {interval}{skill}"
 
 
-def _describe_alarm(card: Card) -> str:
+def describe_alarm(card: Card) -> str:
     cause = card.quantity.alarm_text if card.quantity else card.decision.detect
     if card.quantity and not cause:
         return "only if its stream sets `alarm_above` or `alarm_below`"

@@ -6,9 +6,9 @@ from scipy.stats import spearmanr
 from sklearn import metrics
 
 from vitalgate_edge.model.card import Decision
-from vitalgate_training.evaluation.alarms import score_alarms
+from vitalgate_training.datasets.classes import positive_class
 from vitalgate_training.evaluation.measures import Measures, bootstrap
-from vitalgate_training.evaluation.outcomes import Outcomes, positive_class
+from vitalgate_training.evaluation.outcomes import Outcomes
 from vitalgate_training.evaluation.stability import stability
 
 
@@ -137,21 +137,3 @@ def test_stability_is_the_mean_over_pairs_of_folds():
     measured = stability(list(supports), rankings)
     assert measured["jaccard"] == pytest.approx((1 / 3 + 1 + 1 / 3) / 3)
     assert measured["spearman"] == pytest.approx(spearmanr(*rankings).statistic)
-
-
-def test_alarms_follow_the_gateways_rule(tremors):
-    truth = (tremors.labels == "tremor").astype(int)
-    labels = truth.copy()
-    labels[20:40] = 0  # an episode is missed
-    labels[[41, 61, 62]] = 1  # one odd window raises no alarm, and two do
-    outcomes = Outcomes.decided(truth, tremors.groups, np.eye(2)[labels], Decision((1, 1)))
-    assert score_alarms(tremors, outcomes, 1) == pytest.approx(
-        {
-            "episodes": 6,
-            "found": 5,
-            "median_delay_s": 2 + 63 / 32,
-            "false_alarms": 1,
-            "hours": 240 / 3600,
-            "false_alarms_per_hour": 15,
-        }
-    )

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from vitalgate_edge.cli.inspection import describe_alarm, describe_window
 from vitalgate_edge.model.card import Card
 from vitalgate_training.evaluation.tables import TITLES, number
 
@@ -18,6 +19,13 @@ def announce(card: Card, path: Path) -> None:
         shown = ("auroc", "balanced_accuracy", "log_loss")
         figures = (f"{TITLES[name]} {number(scores[name])}" for name in shown)
         print(f"{scores['validation'].capitalize()}: {', '.join(figures)}")
+    if alarms := card.performance.get("alarms"):
+        print(
+            f"Alarms: {alarms['found']:,} of {alarms['episodes']:,} episodes found, with "
+            f"{alarms['false_alarms']:,} false alarms in {alarms['hours']:,.1f} hours "
+            f"({alarms['false_alarms_per_day']:,.1f} a day)"
+        )
+        print(f"It takes {describe_window(card)}, and detects {describe_alarm(card)}")
     if card.holds_training_rows is not False:
         holds = "holds" if card.holds_training_rows else "has parts made elsewhere, and may hold"
         print(

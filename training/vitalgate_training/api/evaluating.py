@@ -12,10 +12,10 @@ from vitalgate_edge.files import write_atomically
 from vitalgate_edge.model import Model
 from vitalgate_export.writing import check_writable
 from vitalgate_training.console import tell
+from vitalgate_training.datasets.classes import positive_class
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.loading import DataOptions
-from vitalgate_training.evaluation.outcomes import positive_class
 from vitalgate_training.evaluation.report import render_report
 from vitalgate_training.evaluation.scoring import Evaluation
 from vitalgate_training.evaluation.trials import cross_validate, try_model
@@ -46,6 +46,7 @@ def evaluate(
     settings: Mapping[str, Any] | None = None,
     min_sensitivity: float | None = None,
     coverage: float = DEFAULT_COVERAGE,
+    max_false_alarms: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -59,17 +60,23 @@ def evaluate(
     if report is not None:
         check_writable(Path(report), sources=[*paths_of(data), options.labels, model])
     if model is None:
-        aims = Aims(options.detect, min_sensitivity, coverage)
+        aims = Aims(options.detect, min_sensitivity, coverage, max_false_alarms)
         with on_cluster(scheduler):
             named = [method] if isinstance(method, str) else method or [DEFAULT_METHOD]
             dataset = training_data(data, options)
             evaluation = _of_methods(
                 dataset, named, settings or {}, aims, folds, seed, jobs, explain
             )
-    elif method or settings or min_sensitivity or coverage != DEFAULT_COVERAGE:
+    elif (
+        method
+        or settings
+        or min_sensitivity
+        or coverage != DEFAULT_COVERAGE
+        or max_false_alarms is not None
+    ):
         raise UserError(
-            "--model scores a file as it is: leave out --method, --set, --min-sensitivity "
-            "and --coverage"
+            "--model scores a file as it is: leave out --method, --set, --min-sensitivity, "
+            "--coverage and --max-false-alarms"
         )
     else:
         evaluation = _of_model(Model.load(Path(model)), data, options, seed, explain)

@@ -16,7 +16,7 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.loading import DataOptions
 from vitalgate_training.evaluation.outcomes import Outcomes
-from vitalgate_training.evaluation.summary import card_performance
+from vitalgate_training.evaluation.summary import card_performance, plain
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
 from vitalgate_training.fitting.pipeline import FittedPipeline, HeldOut, Recipe, fit_pipeline
@@ -34,6 +34,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     min_sensitivity: float | None = None,
     coverage: float = DEFAULT_COVERAGE,
+    max_false_alarms: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
     **data_options: Any,
@@ -43,7 +44,7 @@ def train(
     The arguments are the options of `vitalgate train`; `data_options` are fields of `DataOptions`.
     """
     options = DataOptions(**data_options)
-    aims = Aims(options.detect, min_sensitivity, coverage)
+    aims = Aims(options.detect, min_sensitivity, coverage, max_false_alarms)
     check_writable(Path(output), sources=[*paths_of(data), options.labels])
     dataset = training_data(data, options)
     (recipe,) = make_recipes([method], dataset, settings or {}, aims, seed)
@@ -70,8 +71,10 @@ def _performance(fitted: FittedPipeline, recipe: Recipe, dataset: Dataset) -> An
     held_out, classes = fitted.held_out, list(fitted.card.classes)
     if held_out.tested(len(classes)).sum() < 2:
         lack = f"two classes must each occur in more than one {dataset.grouped_by}"
-        if recipe.aims.min_sensitivity is not None:
-            raise UserError(f"--min-sensitivity cannot be measured: {lack}; add data, or omit it")
+        for aim in ("min_sensitivity", "max_false_alarms"):
+            if getattr(recipe.aims, aim) is not None:
+                option = aim.replace("_", "-")
+                raise UserError(f"--{option} cannot be measured: {lack}; add data, or omit it")
         tell(f"the model is untested, and its card has no scores: {lack}")
         return {}
     raw, y, groups = held_out.probabilities, held_out.y, held_out.groups
@@ -82,4 +85,21 @@ def _performance(fitted: FittedPipeline, recipe: Recipe, dataset: Dataset) -> An
         parts.append(Outcomes.decided(y[rows], groups[rows], calibration.apply(raw[rows]), rule))
     outcomes = Outcomes.pooled(parts, [rows for _, rows in folds])
     validation = f"cross-validated by {dataset.grouped_by}"
-    return card_performance(outcomes, classes, recipe.aims.detect, validation, recipe.seed)
+    scores = card_performance(outcomes, classes, recipe.aims.detect, validation, recipe.seed)
+    if alarms := fitted.alarm_scores:
+        _check_limit(alarms, recipe.aims.max_false_alarms)
+        scores["alarms"] = plain(alarms, decimals=4)
+    return scores
+
+
+def _check_limit(alarms: dict[str, Any], limit: float | None) -> None:
+    if limit is None:
+        return
+    if not alarms["found"]:
+        raise UserError(f"no rule finds any episode with {limit:g} false alarms a day; allow more")
+    # With none in a time, the true rate may still be three in that time (95%).
+    if limit < (least := 3 * 24 / alarms["hours"]):
+        tell(
+            f"{alarms['hours']:,.1f} hours cannot confirm fewer than {least:.2g} false alarms a "
+            f"day, so the limit of {limit:g} may not hold for new wearers"
+        )

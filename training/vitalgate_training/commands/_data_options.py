@@ -35,7 +35,11 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     once("--files", "PATTERN", "a folder's recordings, as in '{label}/{subject}_*.csv'")
     once("--labels", "FILE", "labels kept apart; or one file for each, as in '*-Hypnogram.edf'")
     once("--window", "SIZE", "a duration (4s), a count of samples or events (64), or row")
-    once("--hop", "SIZE", "the step between windows (default: the window)")
+    once(
+        "--hop",
+        "SIZE",
+        "the step between windows (default: the window, or what training finds best)",
+    )
     once("--rate", "HZ", "the rate to work at (default: the recording's own)", type=float)
     once("--clock", "COLUMN", "the time of each sample (default: time)")
     once("--clock-unit", "UNIT", f"{', '.join(SECONDS_IN)} (default: s)", choices=SECONDS_IN)

@@ -32,12 +32,27 @@ def add_fit_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=int, help="the same seed gives the same model (default: 0)")
     parser.add_argument("--jobs", type=int, metavar="N", help="use at most N cores (default: all)")
+    parser.add_argument(
+        "--max-false-alarms",
+        type=float,
+        metavar="N",
+        help="find the most episodes of the --detect class with at most N false alarms a day",
+    )
     add_rule_options(parser)
 
 
 def fit_options(options: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as keyword arguments, so that each default has one home."""
-    names = ("min_sensitivity", "coverage", "seed", "jobs", "settings", "method", "folds")
+    names = (
+        "min_sensitivity",
+        "coverage",
+        "seed",
+        "jobs",
+        "settings",
+        "method",
+        "folds",
+        "max_false_alarms",
+    )
     given = {name: value for name in names if (value := getattr(options, name, None)) is not None}
     return {name: dict(value) if name == "settings" else value for name, value in given.items()}
 

@@ -14,6 +14,10 @@ from vitalgate_training.readers.table import differing_by_case
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 # A clinical scale has no more grades than this.
 _MOST_GRADES = 12
+_HEALTHY = re.compile(
+    r"no|false|negative|absent|absence|healthy|normal|benign|(healthy)?controls?|ctrl|sinus|nsr"
+    r"|alive|live|surviv(or|ed|al)|well|stable"
+)
 
 
 class Classes:
@@ -96,3 +100,20 @@ def _are_quantities(labels: Sequence[str]) -> bool:
     if len(numbers) <= _MOST_GRADES:
         return False
     return min(numbers) > 1 or not set(numbers) <= set(range(-1, 2 * len(numbers)))
+
+
+def positive_class(classes: Sequence[str], detect: str | None) -> int | None:
+    """The class that sensitivity refers to; None unless the user or two plain names settle it."""
+    if detect is not None:
+        return classes.index(detect)
+    if len(classes) > 2:
+        return None
+    first, second = (re.sub(r"(?<=\w)[-_ ]", "", text_key(name)) for name in classes)
+    negative = [_is_negative(first, second), _is_negative(second, first)]
+    return negative.index(False) if sum(negative) == 1 else None
+
+
+def _is_negative(name: str, other: str) -> bool:
+    """It names health, or denies the other class, as `nondiabetic` does but not `not_healthy`."""
+    denies = name in (f"no{other}", f"not{other}", f"non{other}") and not _HEALTHY.fullmatch(other)
+    return denies or bool(_HEALTHY.fullmatch(name)) or (name in ("0", "-1") and other == "1")

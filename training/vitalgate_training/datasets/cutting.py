@@ -16,6 +16,7 @@ from vitalgate_edge.signal.windows import Cut
 from vitalgate_training.console import tally
 from vitalgate_training.datasets.channels import scale_for
 from vitalgate_training.datasets.classes import Classes
+from vitalgate_training.datasets.dataset import Spans
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.recording import Episodes, Recording
 from vitalgate_training.readers.table import Texts
@@ -38,6 +39,8 @@ class Batch(NamedTuple):
     labels: Array | None
     reasons: Array
     """Why each gap is one; None for a window."""
+    spans: Spans | None
+    """Those of the whole recording."""
 
 
 def cut_batches(
@@ -46,6 +49,7 @@ def cut_batches(
     """With `pad`, a recording that is shorter than the window makes one, which ends in NaN."""
     cuts = _cuts(recording, window, inputs, pad)
     label = _labeller(recording, window, classes)
+    spans = label.spans if isinstance(label, _Majority) else None
     gap = np.full((len(inputs), window.samples), np.nan, np.float32)
     while batch := list(islice(cuts, max(1, _VALUES_PER_BATCH // gap.size))):
         is_gap = np.array([cut.x is None for cut in batch])
@@ -53,7 +57,9 @@ def cut_batches(
         x = np.stack([gap if cut.x is None else cut.x for cut in batch])
         labels = np.where(is_gap, "", label(start_s, end_s)) if label else None
         reasons = np.array([cut.reason for cut in batch], object)
-        yield Batch(recording.name, recording.subject, x, is_gap, start_s, end_s, labels, reasons)
+        yield Batch(
+            recording.name, recording.subject, x, is_gap, start_s, end_s, labels, reasons, spans
+        )
 
 
 def _cuts(
@@ -155,6 +161,8 @@ class _Majority:
         names = sorted(set(episodes), key=lambda name: (not name, name != classes.rest, name))
         self._names = np.array(names)
         lengths = np.diff(self._edges)
+        firsts, stops = self._edges[:-1][lengths > 0], self._edges[1:][lengths > 0]
+        self.spans = Spans.of(times_s[firsts], times_s[stops - 1], episodes[lengths > 0])
         self._counts = [np.append(0, np.cumsum(lengths * (episodes == name))) for name in names]
 
     def __call__(self, start_s: Array, end_s: Array) -> Array:

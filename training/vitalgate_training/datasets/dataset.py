@@ -1,9 +1,28 @@
 """Data in the form that a model takes, with what is needed to split and score it honestly."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
+
+
+class Spans(NamedTuple):
+    """A recording's stretches of one class: the times of the first and the last sample of each."""
+
+    start_s: Array
+    end_s: Array
+    labels: Array
+
+    @classmethod
+    def of(cls, start_s: Array, end_s: Array, labels: Array) -> Self:
+        """Neighbours of one class are joined."""
+        changes = np.flatnonzero(labels[1:] != labels[:-1])
+        firsts = np.append(0, changes + 1)
+        return cls(start_s[firsts], end_s[np.append(changes, -1)], labels[firsts])
 
 
 @dataclass(frozen=True)
@@ -31,3 +50,7 @@ class Dataset:
     """For windows: the time of the last sample."""
     reasons: Array | None = None
     """For windows with their gaps: why each gap is one, and None for the others."""
+    spans: Mapping[str, Spans] = field(default_factory=dict)
+    """By recording, the labels themselves, where they have times of their own."""
+    strides: tuple[int, ...] = (1,)
+    """The multiples of the window's hop from which training may choose the model's."""

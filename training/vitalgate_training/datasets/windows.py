@@ -271,6 +271,7 @@ def _as_dataset(x: Array, parts: list[Batch], window: Window, inputs: tuple[Inpu
     start_s = np.concatenate([part.start_s for part in parts])
     end_s = np.concatenate([part.end_s for part in parts])
     group, grouped_by = groups.of_windows(subjects, recordings, start_s, end_s)
-    return Dataset(
+    dataset = Dataset(
         x, inputs, window, labels, group, grouped_by, subjects, recordings, start_s, end_s
     )
+    return replace(dataset, spans={part.recording: part.spans for part in parts if part.spans})

@@ -1,60 +1,59 @@
-"""Play the answers to a stream through the gateway's episode rule, and score its alarms."""
+"""Play a trial's answers through the episode rule of the fit that gave them, and score them."""
 
-from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+import msgspec
 import numpy as np
 
-from vitalgate_edge.arrays import Array
-from vitalgate_edge.model.card import EpisodeRule
-from vitalgate_edge.model.episodes import Alarm
-from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.evaluation.outcomes import Outcomes
-
-_SECONDS_IN_HOUR = 3600
-_USUAL_RULE = EpisodeRule()
+from vitalgate_training.evaluation.trials import Trial
+from vitalgate_training.fitting.alarms import THRESHOLDS
+from vitalgate_training.fitting.timeline import Alarms, Playback, Timeline, evidence_for
 
 
-def score_alarms(
-    dataset: Dataset, outcomes: Outcomes, positive: int | None, rule: EpisodeRule = _USUAL_RULE
-) -> dict[str, float]:
-    """Empty unless the data is a stream with one alarming class.
+@dataclass(frozen=True)
+class AlarmTrial:
+    timeline: Timeline
+    trial: Trial
+    positive: int
 
-    A true episode is a run of windows of that class. It is found if an alarm is open during it,
-    and its delay runs from its first sample. An alarm that overlaps none is false.
-    """
-    window, start_s, time_s = dataset.window, dataset.start_s, dataset.time_s
-    if window is None or positive is None or start_s is None or time_s is None:
-        return {}
-    recordings = np.unique(np.asarray(dataset.recordings), return_inverse=True)[1]
-    order = np.lexsort((time_s, recordings))
-    streams = np.split(order, np.flatnonzero(np.diff(recordings[order])) + 1)
-    if len(streams) == len(order):  # each row of a table is a window of its own
-        return {}
-    alarming = np.where(outcomes.answered, outcomes.labels == positive, None)
-    n_episodes, n_false, delays_s = 0, 0, []
-    for rows in streams:
-        ill, answers = outcomes.truth[rows] == positive, alarming[rows].tolist()
-        follow = partial(Alarm(rule, window).after, None)
-        alarm = np.array([*map(follow, answers, time_s[rows].tolist())])
-        n_false += sum(not ill[run].any() for run in _runs(alarm))
-        for run in _runs(ill):
-            n_episodes += 1
-            if alarm[run].any():
-                delays_s.append(time_s[rows[run]][alarm[run].argmax()] - start_s[rows[run.start]])
-    # Each window adds a hop's worth of time, so gaps and unlabelled stretches add none.
-    hops = min(window.hop, window.samples) / (window.samples - 1)
-    hours = float((time_s - start_s).sum()) * hops / _SECONDS_IN_HOUR
-    return {
-        "episodes": n_episodes,
-        "found": len(delays_s),
-        "median_delay_s": float(np.median(delays_s)) if delays_s else np.nan,
-        "false_alarms": n_false,
-        "hours": hours,
-        "false_alarms_per_hour": n_false / hours,
-    }
+    @cached_property
+    def _playbacks(self) -> list[Playback]:
+        outcomes, playbacks = self.trial.outcomes, []
+        evidence = evidence_for(self.positive, outcomes.labels, outcomes.probabilities)
+        for rows, plan in self.trial.plans:
+            answered = rows[outcomes.answered[rows]]
+            playbacks.append(Playback(self.timeline, answered, evidence[answered], plan.stride))
+        return playbacks
 
+    def alarms(self, threshold: float | None = None) -> Alarms:
+        """With each fit's own rule, or with `threshold` in place of the one that it chose."""
+        change = {} if threshold is None else {"min_probability": threshold}
+        rules = (msgspec.structs.replace(plan.rule, **change) for _, plan in self.trial.plans)
+        return self.timeline.joined(list(map(Playback.alarms, self._playbacks, rules)))
 
-def _runs(flags: Array) -> Iterator[slice]:
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    return map(slice, edges[0::2], edges[1::2])
+    def scores(self) -> dict[str, Any]:
+        rules = [
+            {"hop": self.timeline.window_at(plan.stride).hop, **msgspec.structs.asdict(plan.rule)}
+            for _, plan in self.trial.plans
+        ]
+        return {**self.timeline.score(self.alarms()), "rules": rules, "curve": self._curve()}
+
+    def _curve(self) -> list[dict[str, float]]:
+        """A point for each threshold that changes anything."""
+        points: dict[tuple[int, int], dict[str, float]] = {}
+        for threshold in THRESHOLDS.tolist():
+            scores = self.timeline.score(self.alarms(threshold))
+            point = {name: scores[name] for name in ("found", "false_alarms_per_day")}
+            key = scores["found"], scores["false_alarms"]
+            points.setdefault(key, {"min_probability": threshold, **point})
+        return list(points.values())
+
+    def by_group(self) -> Any:
+        """[3, groups], in the groups' order: true episodes, those found, and false alarms."""
+        names, members = np.unique(self.timeline.groups, return_inverse=True)
+        delays_s, is_false = self.timeline.match(alarms := self.alarms())
+        nearest = self.timeline.nearest
+        counted = nearest, nearest[delays_s >= 0], alarms.first[is_false]
+        return np.array([np.bincount(members[rows], minlength=len(names)) for rows in counted])

@@ -1,6 +1,5 @@
 """A model's answers to rows that it never learnt from, beside the truth."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Self
@@ -10,14 +9,8 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Decision
-from vitalgate_edge.model.categories import text_key
 from vitalgate_edge.model.decision import STATUSES, Status, choose_labels, plausible_classes
 from vitalgate_training.datasets.dataset import Dataset
-
-_HEALTHY = re.compile(
-    r"no|false|negative|absent|absence|healthy|normal|benign|(healthy)?controls?|ctrl|sinus|nsr"
-    r"|alive|live|surviv(or|ed|al)|well|stable"
-)
 
 
 @dataclass(frozen=True)
@@ -72,20 +65,3 @@ def label_indices(dataset: Dataset, classes: Sequence[str]) -> Array:
             f"{', '.join(classes)}; map it with --relabel"
         )
     return np.array([classes.index(name) for name in names])[rows]
-
-
-def positive_class(classes: Sequence[str], detect: str | None) -> int | None:
-    """The class that sensitivity refers to; None unless the user or two plain names settle it."""
-    if detect is not None:
-        return classes.index(detect)
-    if len(classes) > 2:
-        return None
-    first, second = (re.sub(r"(?<=\w)[-_ ]", "", text_key(name)) for name in classes)
-    negative = [_is_negative(first, second), _is_negative(second, first)]
-    return negative.index(False) if sum(negative) == 1 else None
-
-
-def _is_negative(name: str, other: str) -> bool:
-    """It names health, or denies the other class, as `nondiabetic` does but not `not_healthy`."""
-    denies = name in (f"no{other}", f"not{other}", f"non{other}") and not _HEALTHY.fullmatch(other)
-    return denies or bool(_HEALTHY.fullmatch(name)) or (name in ("0", "-1") and other == "1")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.evaluation.alarms import score_alarms
+from vitalgate_training.evaluation.alarms import AlarmTrial
 from vitalgate_training.evaluation.measures import Estimate, bootstrap
 from vitalgate_training.evaluation.stability import stability
 from vitalgate_training.evaluation.summary import (
@@ -18,6 +18,7 @@ from vitalgate_training.evaluation.summary import (
     with_intervals,
 )
 from vitalgate_training.evaluation.trials import Trial
+from vitalgate_training.fitting.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,16 @@ class Evaluation:
             for trial, measured, difference in zip(self.trials, estimates, differences, strict=True)
         ]
 
+    @cached_property
+    def alarms(self) -> dict[str, AlarmTrial]:
+        """By method. Empty unless the data is a stream with one alarming class."""
+        positive = self.positive
+        if positive is None or not (timeline := Timeline.of(self.dataset, self.classes[positive])):
+            return {}
+        return {trial.method: AlarmTrial(timeline, trial, positive) for trial in self.trials}
+
     def _scores(self, trial: Trial, estimates: dict[str, Estimate]) -> dict[str, Any]:
-        outcomes = trial.outcomes
+        outcomes, alarms = trial.outcomes, self.alarms.get(trial.method)
         return {
             "method": trial.method,
             "validation": self.validation,
@@ -52,7 +61,7 @@ class Evaluation:
             **with_intervals(estimates),
             **by_class(outcomes, self.classes),
             **stability(trial.supports, trial.rankings),
-            "alarms": score_alarms(self.dataset, outcomes, self.positive, trial.episode) or None,
+            "alarms": alarms and alarms.scores(),
             "baseline": majority_baseline(outcomes, self.classes, self.positive),
         }
 

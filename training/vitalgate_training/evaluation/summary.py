@@ -9,8 +9,9 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Decision
 from vitalgate_edge.model.decision import Status
+from vitalgate_training.datasets.classes import positive_class
 from vitalgate_training.evaluation.measures import Estimate, Measures, bootstrap, confusion_matrix
-from vitalgate_training.evaluation.outcomes import Outcomes, positive_class
+from vitalgate_training.evaluation.outcomes import Outcomes
 
 HEADLINE = ("accuracy", "balanced_accuracy", "auroc", "log_loss")
 _IN_CARD = (*HEADLINE, "sensitivity", "specificity", "coverage", "uncertain")

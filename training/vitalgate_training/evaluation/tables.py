@@ -95,7 +95,9 @@ def alarms_table(methods: Sequence[Scores]) -> Table:
         [f"alarms in {alarms[0]['hours']:,.1f} hours", *(scores["method"] for scores in methods)],
         ["episodes found", *(f"{each['found']:,} of {each['episodes']:,}" for each in alarms)],
         ["median delay, seconds", *(number(each["median_delay_s"], ".1f") for each in alarms)],
+        ["false alarms", *(f"{each['false_alarms']:,}" for each in alarms)],
         ["false alarms an hour", *(f"{each['false_alarms_per_hour']:.2f}" for each in alarms)],
+        ["false alarms a day", *(f"{each['false_alarms_per_day']:,.1f}" for each in alarms)],
     ]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import UNSEEN_CATEGORY, EpisodeRule
+from vitalgate_edge.model.card import UNSEEN_CATEGORY
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import Fold
 from vitalgate_training.datasets.subsets import with_rows
@@ -17,6 +17,7 @@ from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
 from vitalgate_training.features.encoding import TableEncoding, encoding_for
 from vitalgate_training.fitting.parallel import run_all
 from vitalgate_training.fitting.pipeline import FittedPipeline, Recipe, fit_pipeline
+from vitalgate_training.fitting.timeline import Plan
 
 _BLOCKS_OF_ONE_GROUP = 6
 
@@ -31,7 +32,8 @@ class Trial:
     """Empty unless it was asked for."""
     supports: list[Array] = field(default_factory=list)
     rankings: list[Array] = field(default_factory=list)
-    episode: EpisodeRule = field(default_factory=EpisodeRule)
+    plans: list[tuple[Array, Plan]] = field(default_factory=list)
+    """For each fit, the rows that it answered and how it alarms."""
 
 
 def cross_validate(
@@ -52,6 +54,7 @@ def cross_validate(
         mean_losses([trial.importance for trial in trials]),
         [support for trial in trials for support in trial.supports],
         [ranking for trial in trials for ranking in trial.rankings],
+        [plan for trial in trials for plan in trial.plans],
     )
 
 
@@ -97,7 +100,9 @@ def _try_fold(
         [getattr(fitted.classifier, name)] if hasattr(fitted.classifier, name) else []
         for name in ("support_", "feature_ranking_")
     )
-    return Trial(recipe.method, outcomes, importance, supports, rankings)
+    chosen, cut = fitted.card.window, dataset.window
+    plan = Plan(chosen.hop // cut.hop if chosen and cut else 1, fitted.card.episode)
+    return Trial(recipe.method, outcomes, importance, supports, rankings, [(test, plan)])
 
 
 def _splittable(training: Dataset) -> Dataset:
@@ -148,4 +153,5 @@ def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> tu
         columns = {column.name: np.array([i]) for i, column in enumerate(card.inputs)}
         columns = likeliest(dataset.x, y, columns)
         importance = shuffling_losses(lambda x: model.run(x)[0], dataset.x, y, columns, seed)
-    return dataset, Trial(card.method, outcomes, mean_losses([importance]), episode=card.episode)
+    plans = [(np.arange(len(y)), Plan(1, card.episode))]
+    return dataset, Trial(card.method, outcomes, mean_losses([importance]), plans=plans)

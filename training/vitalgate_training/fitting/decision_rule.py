@@ -27,6 +27,8 @@ class Aims:
     detect: str | None = None
     min_sensitivity: float | None = None
     coverage: float = DEFAULT_COVERAGE
+    max_false_alarms: float | None = None
+    """In a day of one wearer."""
 
     def __post_init__(self) -> None:
         if not 0 < self.coverage < 1:
@@ -35,6 +37,10 @@ class Aims:
             raise UserError("--min-sensitivity is a share between 0 and 1, such as 0.95")
         if self.min_sensitivity is not None and self.detect is None:
             raise UserError("--min-sensitivity needs --detect CLASS, the class to be sensitive to")
+        if self.max_false_alarms is not None and not 0 <= self.max_false_alarms < math.inf:
+            raise UserError("--max-false-alarms is a number of alarms in a day, such as 2")
+        if self.max_false_alarms is not None and self.detect is None:
+            raise UserError("--max-false-alarms needs --detect CLASS, the class that alarms")
 
 
 def fit_rule(

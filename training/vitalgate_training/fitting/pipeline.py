@@ -23,6 +23,7 @@ from vitalgate_training.features import SignalFeatures
 from vitalgate_training.features.beats.vitals import vital_outputs
 from vitalgate_training.features.encoding import TableEncoding
 from vitalgate_training.features.moments import moments
+from vitalgate_training.fitting.alarms import learn_alarms
 from vitalgate_training.fitting.decision_rule import Aims, fit_rule, max_missing
 from vitalgate_training.fitting.familiarity import Familiarity
 from vitalgate_training.fitting.loss import Caution, LossySample, bearing_loss
@@ -79,6 +80,8 @@ class FittedPipeline:
     """A mask of the features for which the method gets zeros."""
     held_out: HeldOut
     caution: Caution | None = None
+    alarm_scores: dict[str, Any] | None = None
+    """On the held-out answers, where the data is a stream."""
 
     def probabilities(self, features: Array, x: Array | None = None) -> Array:
         """Without `x`, a window is taken to have no holes."""
@@ -144,6 +147,10 @@ def fit_pipeline(
     fitted = FittedPipeline(
         card, classifier, calibration, familiarity, kept_inputs, hidden, held_out
     )
+    if held_out.tested(len(classes)).sum() >= 2:
+        answers = calibration.apply(held_out.probabilities)
+        card, scores = learn_alarms(card, dataset, answers, recipe.aims, recipe.seed)
+        fitted = replace(fitted, card=card, alarm_scores=scores)
     return _with_caution(fitted, features, lossy) if lossy else fitted
 
 

@@ -25,7 +25,9 @@ from vitalgate_training.datasets.loading import (
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs, with_rows
 from vitalgate_training.features.beats.channels import with_signals
 from vitalgate_training.fitting.decision_rule import Aims
+from vitalgate_training.fitting.hops import with_choice_of_hop
 from vitalgate_training.fitting.pipeline import Recipe
+from vitalgate_training.fitting.timeline import Timeline
 from vitalgate_training.methods import apply_settings, make_method
 
 if TYPE_CHECKING:
@@ -63,6 +65,11 @@ def training_data(data: Data, options: DataOptions) -> Dataset:
         raise UserError("training needs at least two classes, and every row has the same label")
     if NO_LABEL in classes:
         raise UserError(f"the class name {NO_LABEL!r} is reserved; rename that class")
+    if options.hop is None and options.window and paths_of(data):
+        detect = class_named(options.detect, classes.tolist())
+        dataset = with_choice_of_hop(
+            dataset, detect, lambda hop: load(data, replace(options, hop=hop))
+        )
     if not len(varying := varying_inputs(dataset)):
         raise UserError("there is nothing to learn from: every input is constant")
     dataset = with_signals(with_inputs(dataset, varying), options.signal)
@@ -96,6 +103,8 @@ def make_recipes(
         raise UserError(f"--seed must be from 0 to {2**32 - 1}")
     assert dataset.labels is not None
     aims = replace(aims, detect=class_named(aims.detect, np.unique(dataset.labels).tolist()))
+    if aims.max_false_alarms is not None and not Timeline.of(dataset, str(aims.detect)):
+        raise UserError("--max-false-alarms needs recordings that are longer than one --window")
     classifiers = {name: make_method(name, dataset, seed) for name in methods}
     apply_settings(classifiers, settings)
     return [Recipe(name, classifier, aims, seed) for name, classifier in classifiers.items()]
