@@ -113,7 +113,10 @@ def lengths(windows: Array) -> Array:
 
 def _flat(card: Card, x: Array) -> Array:
     """[rows, channels]."""
-    flat: Array = np.fmax.reduce(x, 2) == np.fmin.reduce(x, 2)
+    # Two samples that differ settle it for most channels, without a pass over all the others.
+    flat: Array = ~((x[..., 0] < x[..., -1]) | (x[..., 0] > x[..., -1]))
+    if flat.any():
+        flat[flat] = np.fmax.reduce(unsettled := x[flat], 1) == np.fmin.reduce(unsettled, 1)
     if not flat.any():
         return flat
     may_rest = np.array([channel.may_rest for channel in card.inputs])

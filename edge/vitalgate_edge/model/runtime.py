@@ -23,7 +23,7 @@ PROBABILITY_TOLERANCE = 1e-4
 # In standard deviations of the number.
 _VALUE_TOLERANCE = 1e-3
 # A run's scratch memory grows with its batch, and past the CPU's cache a batch gains nothing.
-_VALUES_PER_RUN = 40_000
+_VALUES_PER_RUN = 80_000
 _ROWS_PER_RUN = 256
 
 
@@ -43,6 +43,8 @@ def open_session(content: bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.use_env_allocators", "1")
     options.intra_op_num_threads = 1
+    # In the order written, a node mostly reads what is still in the CPU's cache.
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(
         content, options, providers=["CPUExecutionProvider"], enable_fallback=False

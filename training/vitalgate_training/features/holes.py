@@ -3,7 +3,7 @@
 import numpy as np
 
 from vitalgate_export.graph import Tensor
-from vitalgate_training.features.moments import Moments
+from vitalgate_training.features.moments import Moments, true_at
 
 # How fast a line sags, against the mean square of the signal's steps.
 _FADING = 0.5
@@ -21,17 +21,11 @@ def bridged(signal: Moments, sagging: bool = True) -> Tensor:
     def pick(source: Tensor, indices: Tensor) -> Tensor:
         return source.op("Gather", indices)
 
-    def true_at(flags: Tensor) -> Tensor:
-        return flags.reshape(-1).op("NonZero", dtype=np.int64).reshape(-1)
-
-    channels, masks = (
-        each.reshape(-1, signal.samples) for each in (signal.standardised, signal.present.mask)
-    )
-    holed = true_at(signal.present.count < signal.samples)
+    channels, holed = signal.standardised.reshape(-1, signal.samples), signal.holed
     # With the mean at both ends of each channel, every hole lies between two values.
     ends = graph.ints([0, 1, 0, 1])
     values = pick(channels, holed).op("Pad", ends).reshape(-1)
-    missing = (1 - pick(masks, holed)).op("Pad", ends).reshape(-1).cast(bool)
+    missing = (1 - signal.present_in_holed.mask).op("Pad", ends).reshape(-1).cast(bool)
     places = true_at(missing)
     opens, closes = (pick(missing, places + side).op("Not") for side in (-1, 1))
     hole = opens.cast(np.int64).op("CumSum", 0) - 1
@@ -43,5 +37,4 @@ def bridged(signal: Moments, sagging: bool = True) -> Tensor:
         pace = pick(signal.step_moments.power.slice(0, 1).reshape(-1), pick(holed, places / width))
         line *= (since * until * pace * -_FADING).op("Exp")
     mended = values.op("ScatterElements", places, line).reshape(-1, width).slice(1, -1)
-    whole = channels.op("ScatterND", holed.reshape(-1, 1), mended)
-    return whole.op("Reshape", signal.standardised.op("Shape", dtype=np.int64))
+    return signal.replacing_holed(signal.standardised, mended, signal.samples)

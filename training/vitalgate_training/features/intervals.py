@@ -4,8 +4,9 @@ import operator
 
 import numpy as np
 
+from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor, concat
-from vitalgate_training.features.moments import Features, Moments, Presence, log, steps
+from vitalgate_training.features.moments import TINY, Features, Moments, Presence, ahead, log, steps
 
 # Two intervals match when they differ by less than about this share of the mean interval.
 TOLERANCES = (0.01, 0.03, 0.09)
@@ -31,8 +32,8 @@ def interval_features(samples: int, channels: int, signal: Moments) -> dict[str,
             ([f"typical log difference at lag {lag}"], pairs.mean(log(size, 0.004) * pairs.mask)),
             _matching(f"share matching at lag {lag}", size, pairs),
         ]
-        sizes.append(size.slice(0, samples - max(changes)))
-        masks.append(pairs.mask.slice(0, samples - max(changes)))
+        sizes.append(size)
+        masks.append(pairs.mask)
     # An early beat in a steady rhythm, or every second or third one, still matches a neighbour.
     nearest, all_known = (first.op("Min", *others) for first, *others in (sizes, masks))
     variability.append(_matching("share matching a neighbour", nearest, Presence(all_known)))
@@ -42,30 +43,35 @@ def interval_features(samples: int, channels: int, signal: Moments) -> dict[str,
     return families
 
 
-def _match(distance: Tensor, tolerance: float) -> Tensor:
+def _match(distance: Tensor, tolerance: float | Array) -> Tensor:
     """1 for equal intervals, fading to 0: a count by a hard threshold would jump with rounding."""
     return (distance * (-1 / tolerance)).op("Exp")
 
 
 def _matching(name: str, distance: Tensor, known: Presence) -> tuple[list[str], Tensor]:
-    shares = [known.mean(_match(distance, tolerance) * known.mask) for tolerance in TOLERANCES]
-    return [f"{name} within {tolerance:.0%}" for tolerance in TOLERANCES], concat(shares, 2)
+    apart, weights = (each.reshape(0, 0, 1, -1) for each in (distance, known.mask))
+    matches = _match(apart, np.array(TOLERANCES)[:, None]) * weights
+    shares = known.share(matches.reduce("Sum", keepdims=False))
+    return [f"{name} within {tolerance:.0%}" for tolerance in TOLERANCES], shares
 
 
 def _entropy(relative: Tensor, present: Presence, samples: int) -> Features:
     """Fuzzy sample entropy: how much rarer matching runs become as they grow by one interval."""
-    lags = np.arange(1, min(_ENTROPY_LAGS, samples - 1) + 1)
-    later = (lags[:, None] + np.arange(samples)).ravel() % samples
-    lengths = min(3, samples - 1)
+    lags, lengths = min(_ENTROPY_LAGS, samples - 1), min(3, samples - 1)
 
     def pairs(values: Tensor) -> tuple[Tensor, Tensor]:
-        return values.take(later, 2), concat([values] * len(lags), 2)
+        """The window turned by each lag in turn, and as many copies of it as it is."""
+        graph = values.graph
+        # Cut into rows one longer than the window, its copies start one place later in each row.
+        copies = values.op("Tile", graph.ints([1, 1, lags + 2]))
+        rows = copies.slice(1, 1 + lags * (samples + 1)).reshape(0, 0, lags, samples + 1)
+        return rows.slice(0, samples).reshape(0, 0, -1), values.op("Tile", graph.ints([1, 1, lags]))
 
     def run_totals(single: Tensor) -> Tensor:
         """The sums of the products of one, two and three successive entries."""
         runs = [single]
         for extra in range(1, lengths):
-            runs.append(runs[-1].slice(0, -1) * single.slice(extra, len(later)))
+            runs.append(runs[-1] * ahead(single, extra))
         return concat([run.reduce("Sum") for run in runs], 2)
 
     distance, known = operator.sub(*pairs(relative)).op("Abs"), operator.mul(*pairs(present.mask))
@@ -85,10 +91,12 @@ def _lorenz_plot(change: Tensor, pairs: Presence, samples: int, channels: int) -
     Early beats in a steady rhythm fill a few cells, and fibrillation fills them all.
     """
     centres, cells = np.arcsinh(_STEP_CELLS / _FINE_STEP), len(_STEP_CELLS)
-    size = (change * (1 / _FINE_STEP)).op("Asinh").reshape(-1, samples - 1, 1)
-    nearness = (size @ (2.5 * centres[None]) - 1.25 * centres**2).op("Softmax")
-    nearness *= pairs.mask.reshape(-1, samples - 1, 1)
-    before, after = nearness.slice(0, -1, axis=1), nearness.slice(1, samples, axis=1)
-    counts = (before.op("Transpose", perm=[0, 2, 1]) @ after).reshape(-1, channels, cells**2)
+    size = (change * (1 / _FINE_STEP)).op("Asinh").reshape(-1, 1, samples)
+    # With the samples on the last axis, each operator runs along long rows.
+    gaps = size - centres[:, None]
+    bells = (gaps * gaps * -1.25).op("Exp")
+    nearness = bells * (pairs.mask.reshape(-1, 1, samples) / (bells.reduce("Sum", 1) + TINY))
+    following = ahead(nearness, 1).op("Transpose", perm=[0, 2, 1])
+    counts = (nearness @ following).reshape(-1, channels, cells**2)
     names = [f"step of {b:+.0%} after one of {a:+.0%}" for a in _STEP_CELLS for b in _STEP_CELLS]
     return [(names, (counts / counts.reduce("Sum").op("Max", 1) + 1e-4).op("Sqrt"))]

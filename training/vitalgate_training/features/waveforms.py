@@ -10,7 +10,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.holes import bridged
-from vitalgate_training.features.moments import TINY, Features, Moments, log, steps
+from vitalgate_training.features.moments import TINY, Features, Moments, ahead, log, steps
 from vitalgate_training.features.spectra import Scale
 
 # Slow swings of heart rate and breathing, locomotion (0.5-3), tremor and freezing (3-8), the EEG's
@@ -62,9 +62,7 @@ def waveform_features(
         # timing survives in the envelope of the signal's slope.
         change, pairs = steps(z, signal.present, 1)
         slope = change.op("Abs")
-        envelope = concat(
-            [z.slice(0, 1) * 0 - 1, slope / (pairs.mean(slope) + 1e-4) - pairs.mask], 2
-        )
+        envelope = ahead(slope / (pairs.mean(slope) + 1e-4) - pairs.mask, -1, beyond=-1)
         families["envelope"] = _rhythm(rhythmic, rhythmic.power(envelope, channels), "envelope ")
     if channels > 1:
         together = signal.present.mean(z * z.reduce("Mean", 1))
@@ -106,15 +104,19 @@ def _normalised(power: Tensor) -> Tensor:
 def _spectral_shape(scale: Scale, power: Tensor) -> Features:
     share = _normalised(power)
     octaves = np.log2(scale.hz)
-    centroid = share @ octaves[:, None]
+    has_freeze_index = scale.hz[0] <= LOCOMOTION_HZ[0] and scale.hz[-1] >= FREEZE_HZ[1]
+    # A few columns cost a matrix product no more than one does.
+    sums = share @ np.transpose(
+        [octaves, octaves**2, scale.band(*FREEZE_HZ), scale.band(*LOCOMOTION_HZ)]
+    )
+    centroid = sums.slice(0, 1)
     features = [
         (["spectral centroid, log2 Hz"], centroid),
-        (["spectral spread"], share @ octaves[:, None] ** 2 - centroid * centroid),
+        (["spectral spread"], sums.slice(1, 2) - centroid * centroid),
         (["spectral concentration"], log((share * share).reduce("Sum"), 1e-3)),
     ]
-    if scale.hz[0] <= LOCOMOTION_HZ[0] and scale.hz[-1] >= FREEZE_HZ[1]:
-        pair = np.transpose([scale.band(*FREEZE_HZ), scale.band(*LOCOMOTION_HZ)])
-        features.append((["log freeze index"], log(share @ pair, 1e-3) @ [[1], [-1]]))
+    if has_freeze_index:
+        features.append((["log freeze index"], log(sums.slice(2, 4), 1e-3) @ [[1], [-1]]))
     return features
 
 
@@ -133,7 +135,7 @@ def _rhythm(scale: Scale, power: Tensor, prefix: str) -> Features:
     cost = 0.1 * np.log(lags) + 2 * np.exp((1 - lags) / 3)
     chosen = ((relative + cost) * -50).op("Softmax")
     late = mismatch.slice(len(lags) // 2, len(lags))
-    period = chosen @ np.log(lags / scale.rate_hz)[:, None]
+    period = (chosen * np.log(lags / scale.rate_hz)).reduce("Sum")
     return [
         ([f"{prefix}log period, s"], period),
         ([f"{prefix}log irregularity"], log((chosen * relative).reduce("Sum").op("Relu"), 0.01)),
@@ -155,7 +157,7 @@ def _shape(signal: Moments) -> Features:
         (["skewness"], present.mean(squares * z).op("Asinh")),
         (["mean deviation over spread"], present.mean(z.op("Abs"))),
         (["log peak", "log dip"], log(concat([z.reduce("Max"), -z.reduce("Min")], 2), 0.1)),
-        (["trend"], present.share(z @ trends[:, :1])),
+        (["trend"], present.share((z * time).reduce("Sum"))),
         (
             ["trend of power", "power at the ends over the middle"],
             present.share((squares - present.mask) @ trends),
