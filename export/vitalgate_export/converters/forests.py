@@ -13,7 +13,7 @@ from vitalgate_export.graph import Tensor
 from vitalgate_export.trees import Tree, average_forests, sum_boosted, sum_trees
 
 
-@converts("DecisionTreeClassifier", "ForestClassifier")
+@converts("BaseDecisionTree", "ForestClassifier", "ForestRegressor")
 def _forest(forest: Any, x: Tensor) -> Tensor:
     return average_forests(x, [forest], [1.0])
 
@@ -46,6 +46,17 @@ def _boosting(boosting: Any, x: Tensor) -> Tensor:
     if boosting.loss == "exponential":
         scores = scores.linear([[2]])
     return softmax_of(scores, len(boosting.classes_))
+
+
+@converts("GradientBoostingRegressor")
+def _boosted_number(boosting: Any, x: Tensor) -> Tensor:
+    return _boosting_scores(boosting, x)
+
+
+@converts("HistGradientBoostingRegressor")
+def _histogram_boosted_number(boosting: Any, x: Tensor) -> Tensor:
+    scores = _histogram_boosting_scores(boosting, x)
+    return scores.op("Exp") if boosting.loss in ("poisson", "gamma") else scores
 
 
 @converts("AdaBoostClassifier", decision=True)

@@ -30,6 +30,9 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     repeated("--where", "COLUMN=VALUE", "use only these rows of a table or an index")
     repeated("--relabel", "OLD=NEW", "rename or merge classes, as in 1,2,3=present or 100..=fast")
     once("--detect", "CLASS", "this class against all others")
+    group.add_argument(
+        "--regress", action="store_true", help="the target is a number, such as a score or a rate"
+    )
 
     group = parser.add_argument_group("recordings")
     once("--files", "PATTERN", "a folder's recordings, as in '{label}/{subject}_*.csv'")

@@ -1,15 +1,19 @@
 """From the labels in the data to a model's classes."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model.card import NO_LABEL, Card
+from vitalgate_edge.model.card import NO_LABEL, Card, Quantity
 from vitalgate_edge.model.categories import text_key
 from vitalgate_training.console import tell
 from vitalgate_training.readers.names import listed, name_key
+from vitalgate_training.readers.numbers import parse_number
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.table import differing_by_case
+from vitalgate_training.readers.tables import number_text
+from vitalgate_training.readers.units import is_unit, split_name
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 # A clinical scale has no more grades than this.
@@ -18,6 +22,7 @@ _HEALTHY = re.compile(
     r"no|false|negative|absent|absence|healthy|normal|benign|(healthy)?controls?|ctrl|sinus|nsr"
     r"|alive|live|surviv(or|ed|al)|well|stable"
 )
+_LARGEST_NUMBER = 1e30
 
 
 class Classes:
@@ -44,7 +49,13 @@ class Classes:
         return f"={label}" if label in self._apart else text_key(label)
 
     @classmethod
+    def for_training(cls, options: DataOptions) -> "Classes":
+        return Numbers() if options.regress else cls(options.detect)
+
+    @classmethod
     def of_card(cls, card: Card) -> "Classes":
+        if card.quantity:
+            return Numbers()
         detect = card.decision.detect
         if detect is None or len(card.classes) > 2:
             return cls(None, card.classes)
@@ -76,21 +87,49 @@ class Classes:
         return final
 
 
+class Numbers(Classes):
+    """With `--regress`, each label is a number, and stays one."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+
+    def of(self, label: str) -> str:
+        number = parse_number(label, None if "," in label else ".")
+        if number is None or abs(number) > _LARGEST_NUMBER:
+            raise UserError(
+                f"--regress needs a number for a label, and {label[:60]!r} is none; "
+                "check --target, or give it one with --relabel"
+            )
+        return "" if math.isnan(number) else number_text(number)
+
+
+def quantity_named(name: str, unit: str | None = None) -> Quantity:
+    """With the unit that its name ends in, as in `heart_rate_bpm` or `glucose (mg/dL)`."""
+    last = re.split(r"[_ ]", name)[-1]
+    is_said = last != name and len(last) > 2 and is_unit(last)
+    return Quantity(name[:256], unit or split_name(name)[1] or (last if is_said else None))
+
+
 def check_classes(classes: Iterable[str], rows: int, source: object, options: DataOptions) -> None:
     names = sorted(set(classes))
+    if options.regress:
+        if len(names) < 2:
+            raise UserError(f"there is nothing to learn: every label of {source} is the same")
+        return
     if len(names) < 2:
         raise UserError(f"training needs two classes, and {source} has {listed(names) or 'none'}")
     target = str(options.target or "label")
     if _are_quantities(names) and name_key(target) not in map(name_key, options.categorical):
         raise UserError(
             f"the labels of {source} are {len(names):,} different numbers, so they are a quantity "
-            "and not classes; check --target, or merge them with --relabel. If each is the code "
-            f"of a class, add --categorical {target!r}"
+            "and not classes; add --regress to estimate it, or check --target, or merge them with "
+            f"--relabel. If each is the code of a class, add --categorical {target!r}"
         )
     if len(names) > max(20, rows / 2) or len(names) > 1000:
+        hint = "add --regress to estimate a number, or " * all(map(_NUMBER.fullmatch, names))
         raise UserError(
             f"the {rows:,} labels of {source} have {len(names):,} different values, so they are "
-            "not classes; check --target, or merge them with --relabel"
+            f"not classes; {hint}check --target, or merge them with --relabel"
         )
 
 

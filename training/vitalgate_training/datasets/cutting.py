@@ -15,7 +15,7 @@ from vitalgate_edge.signal.recorded import Signal, cut_recording
 from vitalgate_edge.signal.windows import Cut
 from vitalgate_training.console import tally
 from vitalgate_training.datasets.channels import scale_for
-from vitalgate_training.datasets.classes import Classes
+from vitalgate_training.datasets.classes import Classes, Numbers
 from vitalgate_training.datasets.dataset import Spans
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.recording import Episodes, Recording
@@ -116,10 +116,11 @@ def _labeller(
 ) -> Callable[[Array, Array], Array] | None:
     """What gives the class of each span, from its start and its end."""
     times_s, listed = recording.fastest.times_s, recording.listed_labels
+    summary = _Mean if isinstance(classes, Numbers) else _Majority
     if listed is None:
-        return _Majority(times_s, recording.episodes, classes) if recording.episodes else None
+        return summary(times_s, recording.episodes, classes) if recording.episodes else None
     if len(listed.codes) == len(times_s):
-        return _Majority(times_s, Episodes(times_s, listed), classes)
+        return summary(times_s, Episodes(times_s, listed), classes)
     first_s, last_s = recording.span_s
     samples = round((last_s - first_s) * window.rate_hz) + 1
     windows = (samples - window.samples) // window.hop + 1
@@ -146,29 +147,59 @@ def _class_names(labels: Texts, used: Array, classes: Classes) -> Array:
     return np.asarray(np.array([*names, ""])[labels.codes])
 
 
-class _Majority:
-    """Gives a span the class of most of its samples."""
+class _Spans:
+    """Sums up the labels of the samples in each span."""
 
     def __init__(self, times_s: Array, labelled: Episodes, classes: Classes) -> None:
         self._times_s = times_s
         # Annotations are given in rounded seconds, and must not miss their own sample.
         edges = np.searchsorted(times_s, np.maximum.accumulate(labelled.starts_s) - 1e-7)
         self._edges = np.array([0, *edges, len(times_s)])
-        episodes = np.append(
+        self._labels = np.append(
             "", _class_names(labelled.labels, np.diff(self._edges)[1:] > 0, classes)
         )
-        # A tie goes to the first of these: to a label before none, and against an alarm.
-        names = sorted(set(episodes), key=lambda name: (not name, name != classes.rest, name))
-        self._names = np.array(names)
-        lengths = np.diff(self._edges)
-        firsts, stops = self._edges[:-1][lengths > 0], self._edges[1:][lengths > 0]
-        self.spans = Spans.of(times_s[firsts], times_s[stops - 1], episodes[lengths > 0])
-        self._counts = [np.append(0, np.cumsum(lengths * (episodes == name))) for name in names]
 
-    def __call__(self, start_s: Array, end_s: Array) -> Array:
+    def _running(self, values: Array) -> Array:
+        """At each edge, the sum over the samples so far of a value for each episode."""
+        return np.append(0, np.cumsum(np.diff(self._edges) * values))
+
+    def _sums(self, running: Sequence[Array], start_s: Array, end_s: Array) -> Array:
+        """[running sums, spans]."""
         first = np.searchsorted(self._times_s, start_s).clip(max=len(self._times_s) - 1)
         # A short window may lie between two bursts of stamps, and belongs to the later one.
         span = [first, np.maximum(self._times_s.searchsorted(end_s, "right"), first + 1)]
-        so_far = np.array([np.interp(span, self._edges, counts) for counts in self._counts])
-        labels: Array = self._names[(so_far[:, 1] - so_far[:, 0]).argmax(0)]
+        so_far = np.array([np.interp(span, self._edges, each) for each in running])
+        return np.asarray(so_far[:, 1] - so_far[:, 0])
+
+
+class _Majority(_Spans):
+    """Gives a span the class of most of its samples."""
+
+    def __init__(self, times_s: Array, labelled: Episodes, classes: Classes) -> None:
+        super().__init__(times_s, labelled, classes)
+        # A tie goes to the first of these: to a label before none, and against an alarm.
+        names = sorted(set(self._labels), key=lambda name: (not name, name != classes.rest, name))
+        self._names = np.array(names)
+        filled = np.diff(self._edges) > 0
+        firsts, stops = self._edges[:-1][filled], self._edges[1:][filled]
+        self.spans = Spans.of(times_s[firsts], times_s[stops - 1], self._labels[filled])
+        self._counts = [self._running(self._labels == name) for name in names]
+
+    def __call__(self, start_s: Array, end_s: Array) -> Array:
+        labels: Array = self._names[self._sums(self._counts, start_s, end_s).argmax(0)]
         return labels
+
+
+class _Mean(_Spans):
+    """Gives a span the mean of the numbers that its samples have. A reference may be sparse."""
+
+    def __init__(self, times_s: Array, labelled: Episodes, classes: Classes) -> None:
+        super().__init__(times_s, labelled, classes)
+        known = self._labels != ""
+        values = np.where(known, self._labels, "0").astype(float)
+        self._totals = [self._running(values), self._running(known)]
+
+    def __call__(self, start_s: Array, end_s: Array) -> Array:
+        pairs = self._sums(self._totals, start_s, end_s).T.tolist()
+        # Running sums leave noise in the last digits.
+        return np.array([f"{total / count:.7g}" if count else "" for total, count in pairs])

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.model.card import Input, Quantity, Window
 
 
 class Spans(NamedTuple):
@@ -35,7 +35,7 @@ class Dataset:
     inputs: tuple[Input, ...]
     window: Window | None
     labels: Array | None
-    """Class names, with "" where a row has none; None where the data has no labels at all."""
+    """Class names or numbers as text, with "" where a row has none; None where no row has."""
     groups: Array
     """Integers. Rows of one group stay on one side of every split."""
     grouped_by: str
@@ -54,3 +54,10 @@ class Dataset:
     """By recording, the labels themselves, where they have times of their own."""
     strides: tuple[int, ...] = (1,)
     """The multiples of the window's hop from which training may choose the model's."""
+    quantity: Quantity | None = None
+    """Set where the labels are numbers to be estimated."""
+
+    @property
+    def values(self) -> Array:
+        """The labels as numbers, where every row has one."""
+        return np.asarray(self.labels).astype(float)

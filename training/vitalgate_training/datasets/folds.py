@@ -7,6 +7,22 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 
 Fold = tuple[Array, Array]
+_STRATA = 4
+
+
+def is_number(y: Array) -> bool:
+    """Targets are floats for a number, and indices or names for classes."""
+    return y.dtype.kind == "f"
+
+
+def strata(y: Array) -> Array:
+    """Classes as they are; for a number, a few bands of its values, which can stand in for them."""
+    if not is_number(y):
+        return y
+    edges = np.quantile(y, np.arange(1, _STRATA) / _STRATA)
+    # A value that fills a band by itself, such as a score of 0, gets one of its own.
+    bands = np.searchsorted(edges, y) + np.searchsorted(edges, y, "right")
+    return np.unique(bands, return_inverse=True)[1]
 
 
 def split(y: ArrayLike, groups: ArrayLike | None, n_folds: int, seed: int | None) -> list[Fold]:

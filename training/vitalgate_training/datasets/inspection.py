@@ -37,6 +37,8 @@ def inspect_data(path: Path, options: DataOptions) -> dict[str, Any]:
             found = _of_table(table, options, lambda: loading.from_table(table, options))
         else:
             found = _of_recordings(read_recordings(path, Request(options), table), path, options)
+    if options.regress:  # a count for each value would say nothing
+        found = {key: item for key, item in found.items() if not key.startswith("label_")}
     return found | {"notices": list(dict.fromkeys(notices))}
 
 
@@ -90,10 +92,19 @@ def _training(load: Callable[[], Dataset]) -> dict[str, Any]:
     return {
         "window": window
         and {n: getattr(window, n) for n in ("samples", "hop", "rate_hz", "events")},
-        "classes": dict(Counter(dataset.labels.tolist()).most_common()),
+        **(
+            {"number": _range_of(dataset.values)}
+            if dataset.quantity
+            else {"classes": dict(Counter(dataset.labels.tolist()).most_common())}
+        ),
         "grouped_by": dataset.grouped_by,
         "groups": len(np.unique(dataset.groups)),
     }
+
+
+def _range_of(values: Any) -> dict[str, float]:
+    low, median, high = np.quantile(values, [0, 0.5, 1]).tolist()
+    return {"rows": len(values), "lowest": low, "median": median, "highest": high}
 
 
 @dataclass

@@ -10,7 +10,8 @@ _MOST_LISTED = 30
 def as_text(found: dict[str, Any]) -> str:
     if "rows" in found:
         rows = {"rows": [f"{found['rows']:,}"], "columns": list(map(_column, found["columns"]))}
-        labels = [f"{name or '(none)'} {count:,}" for name, count in found["label_rows"].items()]
+        counts = found.get("label_rows", {}).items()
+        labels = [f"{name or '(none)'} {count:,}" for name, count in counts]
     else:
         lasts = " to ".join(
             dict.fromkeys(map(_duration, (found["shortest_s"], found["longest_s"])))
@@ -19,12 +20,12 @@ def as_text(found: dict[str, Any]) -> str:
         total = f"{found['recordings']:,} of {lasts}, {found['hours']:.3g} hours in all{since}"
         channels = [_channel(channel, found["recordings"]) for channel in found["channels"]]
         rows = {"recordings": [total], "channels": channels}
-        hours = found["label_hours"].items()
+        hours = found.get("label_hours", {}).items()
         labels = [f"{name or '(none)'} {_duration(3600 * h)}" for name, h in hours]
-    subjects = found["subjects"]
+    subjects, has_classes = found["subjects"], "label_rows" in found or "label_hours" in found
     rows |= {
         "subjects": [f"{len(subjects):,}: {', '.join(_some(subjects))}" if subjects else "none"],
-        "labels": [", ".join(_some(labels)) or "none"],
+        "labels": [", ".join(_some(labels)) or "none"] * has_classes,
         "notices": found["notices"],
         "training": [_training_text(found["training"])],
     }
@@ -60,12 +61,15 @@ def _described(column: dict[str, Any], facts: list[str]) -> str:
 def _training_text(training: dict[str, Any]) -> str:
     if "stops" in training:
         return f"would stop: {training['stops']}"
-    classes, what = training["classes"], "rows"
+    classes, what = training.get("classes", {}), "rows"
     if window := training["window"]:
         pace = "events" if window["events"] else f"samples at {window['rate_hz']:g} Hz"
         what = f"windows of {window['samples']:,} {pace}"
     counts = ", ".join(_some([f"{name} {count:,}" for name, count in classes.items()]))
     folds = f"folds by {training['grouped_by']} ({training['groups']:,})"
+    if number := training.get("number"):
+        span = "from {lowest:.6g} to {highest:.6g}, with a median of {median:.6g}".format(**number)
+        return f"{number['rows']:,} {what}: a number {span}; {folds}"
     return f"{sum(classes.values()):,} {what}: {counts}; {folds}"
 
 

@@ -22,6 +22,7 @@ _MAX_VISITS = 20
 _MAX_CATEGORIES = 1000
 # A pattern counts when chance would give it less than once in e**15 tables.
 _SURPRISE_NATS = 15.0
+_COPY_CORRELATION = 1 - 1e-8
 
 
 class _Column:
@@ -119,6 +120,16 @@ def why_not_a_channel(name: str, x: Array, labels: Array) -> str | None:
     if x.size > 1000 and x.shape[1] > 8 and (steps > 0).all(1).mean() > 0.95:
         return f"only ever rises, like a row id or a clock; leave it out with --ignore {name!r}"
     return None
+
+
+def why_not_beside(name: str, numbers: Array, targets: Array) -> str | None:
+    """For a number: whether a column is that number again, perhaps in another unit."""
+    known = ~np.isnan(numbers)
+    pair = np.array([numbers[known], targets[known]], float)
+    if known.sum() < _MIN_ROWS or not np.ptp(pair, axis=1).all():
+        return None
+    is_copy = abs(np.corrcoef(pair)[0, 1]) > _COPY_CORRELATION
+    return f"is a copy of the label; leave it out with --ignore {name!r}" if is_copy else None
 
 
 def stop_at(faults: dict[str, str | None], source: object) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import TypeAlias
@@ -57,7 +58,7 @@ def from_table(table: Table, options: DataOptions) -> Dataset:
 
 def load_for_model(data: Paths, card: Card, options: DataOptions | None = None) -> Dataset:
     """Every record or window, as the model takes it, with labels where the data has them."""
-    paths, options = as_paths(data), options or DataOptions()
+    paths, options = as_paths(data), options_for(card, options)
     with tallying():
         if card.window is not None:
             return windows.for_model(paths, card, options)
@@ -77,7 +78,15 @@ def stream_for_model(
         yield load_for_model(path, card, options)
         return
     with tallying():
-        yield from windows.stream_for_model(Path(path), card, options or DataOptions())
+        yield from windows.stream_for_model(Path(path), card, options_for(card, options))
+
+
+def options_for(card: Card, options: DataOptions | None) -> DataOptions:
+    """The card says whether the labels are numbers."""
+    options = options or DataOptions()
+    if options.regress and not card.quantity:
+        raise UserError("this model gives classes, and no number; leave out --regress")
+    return replace(options, regress=True) if card.quantity else options
 
 
 def as_paths(data: Paths) -> list[Path]:

@@ -9,9 +9,10 @@ from vitalgate_edge.model.categories import Categories
 from vitalgate_training.console import tell
 from vitalgate_training.datasets import groups
 from vitalgate_training.datasets.channels import scale_for
-from vitalgate_training.datasets.classes import Classes, check_classes
+from vitalgate_training.datasets.classes import Classes, check_classes, quantity_named
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.datasets.leaks import stop_at, why_not_a_feature
+from vitalgate_training.datasets.folds import strata
+from vitalgate_training.datasets.leaks import stop_at, why_not_a_feature, why_not_beside
 from vitalgate_training.readers.names import listed
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.table import Table, Texts, differing_by_case
@@ -27,6 +28,9 @@ def for_training(table: Table, options: DataOptions, features: list[int] | None 
     categorical = set(table.names.select(options.categorical, "--categorical"))
     vouched = set(table.names.select(options.keep, "--keep"))
     labelings = [labels.codes, classes.codes] if options.detect else [labels.codes]
+    if options.regress:
+        targets = classes.spelled().astype(float)
+        labelings = [strata(targets)]
     subjects = people.codes if (people := roles.subjects()) else None
 
     x = np.empty((len(table), len(features)), np.float32, order="F")
@@ -48,6 +52,8 @@ def for_training(table: Table, options: DataOptions, features: list[int] | None 
             faults[name] = why_not_a_feature(
                 name, numbers, categories, labelings, subjects, len(features)
             )
+            if options.regress:
+                faults[name] = faults[name] or why_not_beside(name, numbers, targets)
         x[:, len(inputs)] = numbers
         inputs.append(Input(name, table.units.get(column), categories))
     stop_at(faults, table.source)
@@ -92,7 +98,7 @@ def rows_with_classes(table: Table, options: DataOptions) -> tuple[Table, Texts,
     if not (known := labels.codes >= 0).all():
         tell(f"left out {np.count_nonzero(~known):,} of {len(table):,} rows, which have no label")
         table, labels = table.taking(known), labels._replace(codes=labels.codes[known])
-    namer = Classes(options.detect)
+    namer = Classes.for_training(options)
     namer.keep_apart(labels.alike())
     classes = labels.mapped(namer.of)
     final = namer.final_names()
@@ -115,9 +121,11 @@ def as_dataset(x: Array, inputs: tuple[Input, ...], classes: Texts | None, roles
     rows = np.arange(len(x))
     people = groups.by_subject(subjects, rows)
     labels = classes.spelled() if classes else None
-    if people is None:
-        return Dataset(x, inputs, None, labels, rows, "row", subjects)
-    return Dataset(x, inputs, None, labels, people, "subject", subjects)
+    grouping = (rows, "row") if people is None else (people, "subject")
+    quantity, table, target = None, roles.table, roles.target
+    if roles.options.regress and target is not None:
+        quantity = quantity_named(table.names[target], table.units.get(target))
+    return Dataset(x, inputs, None, labels, *grouping, subjects, quantity=quantity)
 
 
 def _category_indices(texts: Texts, categories: tuple[str, ...]) -> Array:

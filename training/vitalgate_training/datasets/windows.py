@@ -15,9 +15,10 @@ from vitalgate_edge.model.categories import text_key
 from vitalgate_training.console import tell
 from vitalgate_training.datasets import groups, leaks, records
 from vitalgate_training.datasets.channels import described
-from vitalgate_training.datasets.classes import Classes, check_classes
+from vitalgate_training.datasets.classes import Classes, check_classes, quantity_named
 from vitalgate_training.datasets.cutting import Batch, cut_batches
 from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.folds import strata
 from vitalgate_training.datasets.timing import check_window, plan_windows
 from vitalgate_training.datasets.usable import usable
 from vitalgate_training.readers.folders import unnamed_people
@@ -64,6 +65,10 @@ def checked(dataset: Dataset, paths: Sequence[Path], options: DataOptions) -> Da
     assert dataset.labels is not None
     names, labels = np.unique(dataset.labels, return_inverse=True)
     check_classes(names.tolist(), len(dataset.x), path, options)
+    if options.regress:
+        labels = strata(dataset.values)
+        name = str(options.target or "label")
+        dataset = replace(dataset, quantity=quantity_named("label" if name.isdecimal() else name))
     channels = Names([channel.name for channel in dataset.inputs], str(path), "channel")
     vouched = [index for pattern in options.keep for index in channels.matching(pattern)]
     some = slice(None, None, max(1, dataset.x[:, 0].size // _VALUES_JUDGED))
@@ -72,6 +77,10 @@ def checked(dataset: Dataset, paths: Sequence[Path], options: DataOptions) -> Da
         for index, name in enumerate(channels.all)
         if index not in vouched
     }
+    for index, name in enumerate(channels.all) if options.regress else ():
+        x = dataset.x[some, index]
+        if index not in vouched and np.allclose(x.mean(1), dataset.values[some], 1e-6, 0):
+            faults[name] = leaks.why_not_beside(name, x.mean(1, float), dataset.values[some])
     leaks.stop_at(faults, path)
     return replace(dataset, inputs=described(dataset))
 
@@ -93,7 +102,7 @@ def labelled_windows(
     recordings = _alike(recordings)
     first = next(recordings)
     window, inputs = plan_windows(first, options)
-    classes = Classes(options.detect)
+    classes = Classes.for_training(options)
     bridging = msgspec.structs.replace(window, max_lost=max_lost)
     batches = (
         batch

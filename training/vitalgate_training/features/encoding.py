@@ -25,8 +25,10 @@ def encoding_for(dataset: Dataset) -> Encoding:
     if dataset.window is None:
         return TableEncoding(dataset.inputs)
     from vitalgate_training.features import SignalFeatures
+    from vitalgate_training.features.rates import RateFeatures
 
-    return SignalFeatures(dataset.window, dataset.inputs)
+    could_be_a_rate = dataset.quantity and not dataset.window.events
+    return (RateFeatures if could_be_a_rate else SignalFeatures)(dataset.window, dataset.inputs)
 
 
 def encode(dataset: Dataset) -> Array:

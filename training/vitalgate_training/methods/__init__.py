@@ -31,6 +31,11 @@ def make_method(name: str, dataset: Dataset, seed: int) -> Any:
         raise UserError(f"there is no method {name!r}; choose from {', '.join(METHODS)}")
     if name == DEFAULT_METHOD:
         classifier = importlib.import_module(f"{__name__}.auto").auto_for(dataset)
+    elif dataset.quantity:
+        raise UserError(
+            f"{name} was published for classes, and cannot learn a number; with --regress, "
+            f"leave out --method, or give {DEFAULT_METHOD}"
+        )
     else:
         module = importlib.import_module(f"{__name__}.published.{name.replace('-', '_')}")
         classifier = getattr(module, _PUBLISHED[name])()

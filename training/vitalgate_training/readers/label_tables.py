@@ -19,7 +19,7 @@ from vitalgate_training.readers.matching import ByFields, ByPath
 from vitalgate_training.readers.names import name_key, name_words, names_a_person
 from vitalgate_training.readers.recording import Episodes, Marks, Recording, Request
 from vitalgate_training.readers.table import Table, merge_spellings
-from vitalgate_training.readers.tables import person_in, read_labels, read_table, relabel
+from vitalgate_training.readers.tables import person_in, read_table, read_targets, relabel
 from vitalgate_training.readers.text import format_of, read_text
 
 _FILE_NAMES = ("file", "filename", "file name", "path", "record", "recording", "record name")
@@ -42,9 +42,7 @@ class LabelTable:
         column = self._label_column(
             [at for at in free if at not in (*times.columns, *spare)], times
         )
-        self._labels = (
-            None if column is None else relabel(read_labels(table, column), request.options)
-        )
+        self._labels = None if column is None else read_targets(table, column, request.options)
         self._marks = None if times.start is None else self._written(times)
         self._alike = self._labels.alike() if self._labels else []
         self._used = np.zeros(len(table), bool)

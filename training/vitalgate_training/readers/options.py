@@ -33,6 +33,8 @@ class DataOptions:
     relabel: Sequence[str] = ()
     """`OLD=NEW`, `OLD,OLD=NEW` or `LOW..HIGH=NEW`, for classes."""
     detect: str | None = None
+    regress: bool = False
+    """The labels are a number to estimate, and no classes."""
     labels: str | None = None
     """Labels kept apart from the signals: a file, or the ending or pattern of one for each."""
     files: str | None = None
@@ -66,6 +68,11 @@ class DataOptions:
                 object.__setattr__(self, field.name, tuple(map(str, items)))
         if labels := self.labels or self.annotations:
             object.__setattr__(self, "labels", str(labels))
+        if self.regress and self.detect is not None:
+            raise UserError(
+                "--detect names a class, and with --regress there are none; "
+                "give --alarm-above or --alarm-below"
+            )
         if self.dates not in (None, *DATE_ORDERS):
             raise UserError(f"--dates must be one of {', '.join(DATE_ORDERS)}")
         if self.rate is not None and not 1e-6 <= self.rate <= 1e6:

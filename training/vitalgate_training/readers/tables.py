@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.categories import text_key
 from vitalgate_training.console import tally
@@ -72,7 +74,7 @@ class Roles:
     def labels(self) -> Texts | None:
         if self.target is None:
             return None
-        return relabel(read_labels(self.table, self.target), self.options)
+        return read_targets(self.table, self.target, self.options)
 
     def subjects(self) -> Texts | None:
         if self.subject is None:
@@ -112,7 +114,23 @@ def person_in(cell: str, pattern: str, source: str) -> str:
     return match[match.lastindex or 0]
 
 
-def read_labels(table: Table, column: int) -> Texts:
+def read_targets(table: Table, column: int, options: DataOptions) -> Texts:
+    """Numbers come out as Python writes them, whatever the file's decimal mark."""
+    if not options.regress or options.relabel:
+        return relabel(_read_labels(table, column), options)
+    try:
+        values, codes = np.unique(table.numbers(column), return_inverse=True)
+    except UserError as error:
+        raise UserError(f"--regress needs a number for a label: {error}") from None
+    known = values[~np.isnan(values)]  # NaN sorts last
+    return Texts(tuple(map(number_text, known.tolist())), np.where(codes < len(known), codes, -1))
+
+
+def number_text(value: float) -> str:
+    return f"{value:.12g}"
+
+
+def _read_labels(table: Table, column: int) -> Texts:
     labels = table.categories(column)
     alike = labels.alike()
     if column in table.declared or all(len(name) <= CODE_LETTERS for name in alike):

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor
-from vitalgate_training.datasets.folds import split
+from vitalgate_training.datasets.folds import Fold, split, strata
 from vitalgate_training.methods.auto.members import Member, merged
 from vitalgate_training.methods.auto.training_set import TrainingSet
 
@@ -25,8 +25,8 @@ _ROWS_AT_ONCE = 4096
 _VALUES = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
-class Committee(ClassifierMixin, BaseEstimator):
-    """softmax(log(class shares) + the members' evidence, each times its vote).
+class BaseCommittee(BaseEstimator):
+    """The answer of a model that knows nothing, plus the members' evidence, each times its vote.
 
     A subclass names the members, prepares their training set, and sets their votes.
     """
@@ -48,12 +48,30 @@ class Committee(ClassifierMixin, BaseEstimator):
     def _votes(self, evidence: Array, offset: Array, y: Array, groups: Array) -> Array:
         raise NotImplementedError
 
+    def _encoded(self, y: Array) -> Array:
+        """The targets as the members learn them."""
+        raise NotImplementedError
+
+    def _start(self, y: Array, weights: Array | None = None) -> Array:
+        """The logits of a model that knows only these targets."""
+        raise NotImplementedError
+
+    def _try_fold(
+        self, x: Array, y: Array, groups: Array, learners: Learners, seed: int, fold: Fold
+    ) -> tuple[Array, Array, Array]:
+        """For the fold's test rows: the start, an offset with no vote, and each one's evidence."""
+        raise NotImplementedError
+
+    def _tested(self, y: Array, groups: Array) -> Array:
+        """A mask of the rows whose held-out answers tell something."""
+        return np.ones(len(y), bool)
+
+    def _keep_held_out(self, logits: Array) -> None:
+        raise NotImplementedError
+
     def fit(self, X: Array, y: Array, groups: Array | None = None) -> Self:
         X, y = validate_data(self, X, y, **_VALUES)
-        check_classification_targets(y)
-        self.classes_, y = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError("there is only one class")
+        y = self._encoded(y)
         groups = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
         seed = int(check_random_state(self.random_state).randint(2**31))
         learners = self._learners(X, y, groups)
@@ -68,7 +86,7 @@ class Committee(ClassifierMixin, BaseEstimator):
             members = [learners[name](data) for name in self.votes_]
         self.members_ = merged(members, list(self.votes_.values()))
         self.preprocessing_, self.rest_ = data.preprocessing, data.rest
-        self.bias_ = _log_shares(y) - sum(self.votes_.values()) * _log_shares(data.y, data.weights)
+        self.bias_ = self._start(y) - sum(self.votes_.values()) * self._start(data.y, data.weights)
         self.feature_ranking_ = data.ranking
         return self
 
@@ -78,62 +96,89 @@ class Committee(ClassifierMixin, BaseEstimator):
         return np.isin(np.arange(self.n_features_in_), read)
 
     def _validate(self, x: Array, y: Array, groups: Array, learners: Learners, seed: int) -> Array:
-        """The votes. Each fold of `out_of_fold_proba_` is weighed by the other folds alone."""
-        shape = (len(y), len(self.classes_))
-        evidence, offset, start = (
-            np.zeros((len(learners), *shape)),
-            np.zeros(shape),
-            np.zeros(shape),
-        )
-        folds = split(y, groups, self.folds, seed)
+        """The votes. Each fold of the held-out answers is weighed by the other folds alone."""
+        shape = (len(y), len(self._start(y)))
+        start, offset = np.zeros((2, *shape))
+        evidence = np.zeros((len(learners), *shape))
+        folds = split(strata(y), groups, self.folds, seed)
         for train, test in folds:
-            learnt, renumbered = np.unique(y[train], return_inverse=True)
-            counts = np.bincount(y[train], minlength=shape[1]) + 0.01
-            start[test] = np.log(counts / counts.sum())
-            if len(learnt) == 1:
-                continue
-            data = self._training_set(x[train], renumbered, groups[train], seed)
-            seen, cells = data.preprocessing.apply(x[test]), np.ix_(test, learnt)
-            if data.rest:
-                offset[cells] = data.rest.logits(x[test])
-            for answers, learner in zip(evidence, learners.values(), strict=True):
-                logits = learner(data).logits(*seen) - _log_shares(data.y, data.weights)
-                answers[cells] = logits - logits.mean(1, keepdims=True)
+            start[test], offset[test], evidence[:, test] = self._try_fold(
+                x, y, groups, learners, seed, (train, test)
+            )
 
         def votes_from(rows: Array) -> Array:
             return self._votes(evidence[:, rows], offset[rows], y[rows], groups[rows])
 
-        # A class within one group is never both learnt and tested, so its rows tell nothing.
-        tested = np.array([len(np.unique(groups[y == c])) > 1 for c in range(shape[1])])[y]
-        logits = start + offset
+        tested, logits = self._tested(y, groups), start + offset
         for train, test in folds:
             logits[test] += np.tensordot(votes_from(train[tested[train]]), evidence[:, test], 1)
-        self.out_of_fold_proba_ = softmax(logits, axis=1)
+        self._keep_held_out(logits)
         return votes_from(np.flatnonzero(tested))
 
-    def predict_proba(self, X: Array) -> Array:
+    def _all_logits(self, X: Array) -> Array:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, **_VALUES)
         parts = np.array_split(X, 1 + len(X) // _ROWS_AT_ONCE)
-        return np.asarray(softmax(np.vstack([self._logits(part) for part in parts]), axis=1))
+        return np.vstack([self._logits(part) for part in parts])
 
     def _logits(self, x: Array) -> Array:
         seen = self.preprocessing_.apply(x)
         logits = sum(member.logits(*seen) for member in self.members_)
         return np.asarray(logits + self.bias_ + (self.rest_.logits(x) if self.rest_ else 0))
 
+    def _logits_graph(self, x: Tensor) -> Tensor:
+        seen = self.preprocessing_.to_graph(x, self.n_features_in_)
+        parts = [member.to_graph(*seen) for member in self.members_]
+        if self.rest_:
+            parts.append(self.rest_.to_graph(x))
+        return parts[0].op("Sum", *parts[1:]) + self.bias_
+
+
+class Committee(ClassifierMixin, BaseCommittee):
+    """For classes: softmax(log(class shares) + the members' evidence, each times its vote)."""
+
+    def _encoded(self, y: Array) -> Array:
+        check_classification_targets(y)
+        self.classes_, y = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("there is only one class")
+        return y
+
+    def _start(self, y: Array, weights: Array | None = None) -> Array:
+        totals = np.bincount(y, weights)
+        return np.asarray(np.log(totals / totals.sum()))
+
+    def _try_fold(
+        self, x: Array, y: Array, groups: Array, learners: Learners, seed: int, fold: Fold
+    ) -> tuple[Array, Array, Array]:
+        train, test = fold
+        learnt, renumbered = np.unique(y[train], return_inverse=True)
+        counts = np.bincount(y[train], minlength=len(self.classes_)) + 0.01
+        offset = np.zeros((len(test), len(counts)))
+        evidence = np.zeros((len(learners), *offset.shape))
+        if len(learnt) > 1:
+            data = self._training_set(x[train], renumbered, groups[train], seed)
+            seen = data.preprocessing.apply(x[test])
+            if data.rest:
+                offset[:, learnt] = data.rest.logits(x[test])
+            for answers, learner in zip(evidence, learners.values(), strict=True):
+                logits = learner(data).logits(*seen) - self._start(data.y, data.weights)
+                answers[:, learnt] = logits - logits.mean(1, keepdims=True)
+        return np.log(counts / counts.sum()), offset, evidence
+
+    def _tested(self, y: Array, groups: Array) -> Array:
+        """A class within one group is never both learnt and tested."""
+        return np.array([len(np.unique(groups[y == c])) > 1 for c in range(len(self.classes_))])[y]
+
+    def _keep_held_out(self, logits: Array) -> None:
+        self.out_of_fold_proba_ = softmax(logits, axis=1)
+
+    def predict_proba(self, X: Array) -> Array:
+        return np.asarray(softmax(self._all_logits(X), axis=1))
+
     def predict(self, X: Array) -> Array:
         chosen = self.predict_proba(X).argmax(1)
         return np.asarray(self.classes_[chosen])
 
     def to_graph(self, x: Tensor) -> Tensor:
-        seen = self.preprocessing_.to_graph(x, self.n_features_in_)
-        parts = [member.to_graph(*seen) for member in self.members_]
-        if self.rest_:
-            parts.append(self.rest_.to_graph(x))
-        return (parts[0].op("Sum", *parts[1:]) + self.bias_).op("Softmax", axis=1)
-
-
-def _log_shares(y: Array, weights: Array | None = None) -> Array:
-    totals = np.bincount(y, weights)
-    return np.asarray(np.log(totals / totals.sum()))
+        return self._logits_graph(x).op("Softmax", axis=1)

@@ -8,16 +8,19 @@ from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
 
 from vitalgate_edge.arrays import Array
 from vitalgate_export.convert import convert
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_export.trees import average_forests
+from vitalgate_training.datasets.folds import is_number
 from vitalgate_training.methods.auto.boosting import SoftTrees
+from vitalgate_training.methods.auto.rates import RateFinder
 
 # A forest's probability of 0 means "rare", not "impossible".
 _FLOOR = 0.002
+_SQUARES_PENALTY = 2
 _KNOTS = np.array([-1.5, -0.75, 0, 0.75, 1.5])
 
 
@@ -104,6 +107,10 @@ class Forest:
         x = np.ascontiguousarray(x, np.float32)
         return np.asarray(sum(each.tree_.predict(x) for each in self.trees) / len(self.trees))
 
+    def predict(self, x: Array) -> Array:
+        """A tree of a number holds it as another holds the share of its only class."""
+        return self.predict_proba(x)
+
     def to_graph(self, x: Tensor) -> Tensor:
         return average_forests(x, self.trees, [1] * len(self.trees))
 
@@ -122,15 +129,25 @@ class Trees:
         return (convert(self.ensemble, filled).cast(np.float32) + _FLOOR).op("Log") * self.vote
 
 
-Member = Linear | Trees | SoftTrees
+class NumberTrees(Trees):
+    """Trees of a number, which is their one logit."""
+
+    def logits(self, filled: Array, scaled: Array) -> Array:
+        return np.asarray(self.ensemble.predict(filled).reshape(-1, 1) * self.vote)
+
+    def to_graph(self, filled: Tensor, scaled: Tensor) -> Tensor:
+        return convert(self.ensemble, filled).cast(np.float32) * self.vote
+
+
+Member = Linear | Trees | SoftTrees | RateFinder
 
 
 def merged(members: Sequence[Member], votes: Sequence[float]) -> list[Member]:
     """Members whose logits add up to the weighted sum; those that share a basis become one."""
     parts: dict[int, Member] = {}
     for member, vote in zip(members, votes, strict=True):
-        if isinstance(member, Trees):
-            parts[id(member)] = Trees(member.ensemble, vote)
+        if isinstance(member, Trees | RateFinder):
+            parts[id(member)] = replace(member, vote=vote)
             continue
         if isinstance(member, SoftTrees):
             parts[id(member)] = replace(member, leaves=member.leaves * vote)
@@ -152,6 +169,19 @@ def logistic(x: Array, y: Array, weights: Array, **settings: Any) -> tuple[Array
     """The weights and the bias of a softmax regression."""
     model = fit_quietly(LogisticRegression(**{"tol": 3e-4} | settings), x, y, weights)
     return for_each_class(model.coef_.T), for_each_class(model.intercept_)
+
+
+def fit_linear(x: Array, y: Array, weights: Array, **settings: Any) -> tuple[Array, Array]:
+    """`logistic` for classes; for a number, least squares with a like penalty."""
+    if not is_number(y):
+        return logistic(x, y, weights, **settings)
+    penalty = _SQUARES_PENALTY / settings["C"]
+    model = Ridge(penalty, solver="cholesky")
+    if "l1_ratio" in settings:
+        model = ElasticNet(penalty / weights.sum(), l1_ratio=settings["l1_ratio"], max_iter=200)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(x.astype(float), y, sample_weight=weights)
+    return model.coef_[:, None], np.array([model.intercept_])
 
 
 def for_each_class(weights: Array) -> Array:

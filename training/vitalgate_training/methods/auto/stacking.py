@@ -2,11 +2,14 @@
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, softmax, stdtrit
 
 from vitalgate_edge.arrays import Array
 
 _LOGIT_SCALES = np.array([0.3, 0.5, 0.7, 1, 1.4, 2])
+# In standard deviations. Below this, an error counts as its square, which keeps the loss smooth.
+_ROUNDED_ERROR = 0.02
+_CONFIDENCE = 0.975
 
 
 def stack(
@@ -43,3 +46,35 @@ def weigh_by_loss(
     log_p = [log_softmax(start + t * evidence, axis=2)[:, rows, y] for t in _LOGIT_SCALES]
     fitness = log_prior - exponent * np.log(1e-6 - np.array(log_p) @ weights)
     return np.asarray(_LOGIT_SCALES @ softmax(fitness - np.log(_LOGIT_SCALES[:, None]) ** 2 / 2))
+
+
+def blend(evidence: Array, y: Array, weights: Array, usual: Array, penalty: float) -> Array:
+    """`stack` for a number: the votes of least mean error. `evidence` is [members, rows]."""
+
+    def objective(votes: Array) -> tuple[float, Array]:
+        errors, change = votes @ evidence - y, votes - usual
+        sizes = np.hypot(errors, _ROUNDED_ERROR)
+        total = weights @ sizes
+        gradient = evidence @ (weights * errors / sizes) * weights.sum() / total
+        # As a logarithm, the error counts alike for an easy task and a hard one.
+        loss = weights.sum() * np.log(total) + penalty / 2 * change @ change
+        return loss, gradient + penalty * change
+
+    bounds = [(0, None)] * len(usual)
+    return np.asarray(minimize(objective, usual, jac=True, method="L-BFGS-B", bounds=bounds).x)
+
+
+def credence(answers: Array, y: Array, weights: Array, groups: Array) -> float:
+    """How much of held-out `answers` to believe, from 0 to 1: none, unless `y` surely follows them.
+
+    Both are measured from the mean. A subject's rows err together, and count as one.
+    """
+    members = np.unique(groups, return_inverse=True)[1]
+    agreement = np.bincount(members, weights * answers * y)
+    size = np.bincount(members, weights * answers**2)
+    if len(size) < 2 or agreement.sum() <= 0:
+        return 0
+    slope = agreement.sum() / size.sum()
+    variance = ((agreement - slope * size) ** 2).sum() * len(size) / (len(size) - 1)
+    t = stdtrit(len(size) - 1, _CONFIDENCE)
+    return float(np.clip(1 - t**2 * variance / agreement.sum() ** 2, 0, 1))

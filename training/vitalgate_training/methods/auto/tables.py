@@ -5,21 +5,23 @@ from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.neural_network import MLPClassifier
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.methods.auto.committee import Committee, Learners
+from vitalgate_training.datasets.folds import is_number
+from vitalgate_training.methods.auto.committee import BaseCommittee, Committee, Learners
 from vitalgate_training.methods.auto.members import (
     STEPS,
     Forest,
     Layer,
     Linear,
+    NumberTrees,
     Trees,
+    fit_linear,
     fit_quietly,
     for_each_class,
-    logistic,
 )
 from vitalgate_training.methods.auto.stacking import stack
 from vitalgate_training.methods.auto.training_set import TrainingSet
@@ -38,7 +40,7 @@ _VOTE_PENALTY = 300
 _COSINES = 256
 
 
-class AutoClassifier(Committee):
+class TableMembers(BaseCommittee):
     """Linear, additive, kernel, network and tree models of the `max_columns` most relevant columns.
 
     `trees` is the size of each forest, and `folds` that of the validation that sets the votes.
@@ -57,7 +59,7 @@ class AutoClassifier(Committee):
             x,
             y,
             groups,
-            _row_weights(groups),
+            row_weights(groups),
             allowed=np.arange(x.shape[1]),
             most_columns=self.max_columns,
             least_spread=0,
@@ -66,7 +68,7 @@ class AutoClassifier(Committee):
 
     def _learners(self, x: Array, y: Array, groups: Array) -> Learners:
         # With several classes, each leaf costs a row of a table in the graph.
-        trees = self.trees if y.max() == 1 else math.ceil(self.trees * 2 / 3)
+        trees = self.trees if _outputs(y) <= 2 else math.ceil(self.trees * 2 / 3)
         learners: Learners = {
             "linear": _linear,
             "sparse linear": _sparse_linear,
@@ -74,21 +76,31 @@ class AutoClassifier(Committee):
             "kernel": _kernel,
             "extra trees": partial(_extra_trees, trees),
         }
-        if _row_weights(groups).sum() >= _ROWS_FOR_A_NETWORK:
+        if row_weights(groups).sum() >= _ROWS_FOR_A_NETWORK:
             learners["network"] = _network
         if len(y) < _MANY_ROWS:
             return learners | {"forest": partial(_forest, trees)}
         return learners | {"boosting": _boosting}
 
+
+class AutoClassifier(TableMembers, Committee):
     def _votes(self, evidence: Array, offset: Array, y: Array, groups: Array) -> Array:
         usual = np.full(len(evidence), _TOTAL_VOTE / len(evidence))
         start = np.log(np.bincount(y, minlength=offset.shape[1]) + 0.01)
-        return stack(evidence, start, y, _row_weights(groups), usual, _VOTE_PENALTY)
+        return stack(evidence, start, y, row_weights(groups), usual, _VOTE_PENALTY)
 
 
-def _row_weights(groups: Array) -> Array:
+def row_weights(groups: Array) -> Array:
     """In independent rows: one subject's rows are partly alike, and count for less."""
     return np.asarray(np.bincount(groups)[groups] ** -0.5)
+
+
+def _outputs(y: Array) -> int:
+    return 1 if is_number(y) else int(y.max()) + 1
+
+
+def _trees(data: TrainingSet, ensemble: object) -> Trees:
+    return NumberTrees(ensemble) if is_number(data.y) else Trees(ensemble)
 
 
 def _column_count(data: TrainingSet, at_least: int) -> int:
@@ -98,19 +110,19 @@ def _column_count(data: TrainingSet, at_least: int) -> int:
 
 def _linear(data: TrainingSet) -> Linear:
     emphasis = data.emphasis(0, _column_count(data, 10))
-    weights, bias = logistic(data.scaled * emphasis, data.y, data.weights, C=2)
+    weights, bias = fit_linear(data.scaled * emphasis, data.y, data.weights, C=2)
     return Linear(None, weights * emphasis[:, None], bias)
 
 
 def _sparse_linear(data: TrainingSet) -> Linear:
-    passes = int(np.clip(4e7 / data.scaled.size / (data.y.max() + 1), 3, 40))
+    passes = int(np.clip(4e7 / data.scaled.size / _outputs(data.y), 3, 40))
     settings = {"l1_ratio": 0.9, "solver": "saga", "max_iter": passes, "random_state": data.seed}
-    return Linear(None, *logistic(data.scaled, data.y, data.weights, C=0.25, **settings))
+    return Linear(None, *fit_linear(data.scaled, data.y, data.weights, C=0.25, **settings))
 
 
 def _additive(data: TrainingSet) -> Linear:
     emphasis = STEPS.spread(data.emphasis(0.25, _column_count(data, 30)))
-    weights, bias = logistic(STEPS.apply(data.scaled) * emphasis, data.y, data.weights, C=1.5)
+    weights, bias = fit_linear(STEPS.apply(data.scaled) * emphasis, data.y, data.weights, C=1.5)
     return Linear(STEPS, weights * emphasis[:, None], bias)
 
 
@@ -118,12 +130,13 @@ def _kernel(data: TrainingSet) -> Linear:
     bandwidths = 0.85 * data.emphasis(0.25, _column_count(data, 30))
     layer = Layer.of_cosines(bandwidths, _COSINES, data.seed)
     cosines = layer.apply(data.scaled)
-    return Linear(layer, *logistic(cosines, data.y, data.weights, C=16 / _COSINES))
+    return Linear(layer, *fit_linear(cosines, data.y, data.weights, C=16 / _COSINES))
 
 
 def _network(data: TrainingSet) -> Linear:
     rows, columns = data.scaled.shape
-    network = MLPClassifier((32,), solver="lbfgs", alpha=2.5, max_iter=80, random_state=data.seed)
+    kind = MLPRegressor if is_number(data.y) else MLPClassifier
+    network = kind((32,), solver="lbfgs", alpha=2.5, max_iter=80, random_state=data.seed)
     if rows >= _MANY_ROWS:
         network.set_params(
             hidden_layer_sizes=(64,),
@@ -137,14 +150,16 @@ def _network(data: TrainingSet) -> Linear:
     fit_quietly(network, data.scaled * factor, data.y, data.weights)
     (inner, outer), (inner_bias, outer_bias) = network.coefs_, network.intercepts_
     layer = Layer(inner * factor, inner_bias, "Relu")
+    if is_number(data.y):
+        return Linear(layer, outer.astype(float), outer_bias.astype(float))
     return Linear(layer, for_each_class(outer), for_each_class(outer_bias))
 
 
 def _grow(data: TrainingSet, x: Array, weights: Iterable[Array | None], splitter: str) -> Trees:
     """Rows must be drawn by their weights: a leaf of one class is not moved by weighing them."""
     read = data.emphasis(0, _column_count(data, 60)) > 0
-    tree = DecisionTreeClassifier(
-        criterion="entropy",
+    classifier = partial(DecisionTreeClassifier, criterion="entropy")
+    tree = (DecisionTreeRegressor if is_number(data.y) else classifier)(
         splitter=splitter,
         # At least two, so that no leaf is drawn round one patient's row.
         min_samples_leaf=max(2, int(data.weights.sum()) // _MOST_LEAVES),
@@ -152,7 +167,7 @@ def _grow(data: TrainingSet, x: Array, weights: Iterable[Array | None], splitter
         max_features=0.4 if splitter == "random" else float(read.sum() ** -0.5),
         random_state=np.random.RandomState(data.seed),
     )
-    return Trees(Forest.grow(tree, x * read, data.y, weights))
+    return _trees(data, Forest.grow(tree, x * read, data.y, weights))
 
 
 def _extra_trees(count: int, data: TrainingSet) -> Trees:
@@ -173,8 +188,9 @@ def _forest(count: int, data: TrainingSet) -> Trees:
 
 
 def _boosting(data: TrainingSet) -> Trees:
-    classes = data.y.max() + 1
-    boosting = HistGradientBoostingClassifier(
+    classes = max(2, _outputs(data.y))
+    kind = HistGradientBoostingRegressor if is_number(data.y) else HistGradientBoostingClassifier
+    boosting = kind(
         max_iter=int(np.clip(400 // classes, 20, 200)),
         learning_rate=0.1 if len(data.y) > 5 * _MANY_ROWS else 0.05,
         max_leaf_nodes=24,
@@ -184,4 +200,4 @@ def _boosting(data: TrainingSet) -> Trees:
         early_stopping=False,
         random_state=data.seed,
     )
-    return Trees(boosting.fit(data.filled, data.y, sample_weight=data.weights))
+    return _trees(data, boosting.fit(data.filled, data.y, sample_weight=data.weights))

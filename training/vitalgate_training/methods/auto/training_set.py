@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor
+from vitalgate_training.datasets.folds import strata
 from vitalgate_training.features.moments import fill
 from vitalgate_training.methods.auto.rest import RestDetector
 from vitalgate_training.methods.auto.scaling import Scaling
@@ -40,7 +41,7 @@ class TrainingSet:
     filled: Array
     scaled: Array
     y: Array
-    """Numbered from 0, with no class left out."""
+    """Classes numbered from 0, with none left out; or for a number, standardised floats."""
     groups: Array
     weights: Array
     relevance: Array
@@ -72,7 +73,7 @@ class TrainingSet:
         filled = np.where(missing, fillers, values)
         preprocessing = Preprocessing(allowed, fillers, Scaling.fit(filled, least_spread))
         scaled = preprocessing.scaling.apply(filled)
-        means, shares = cell_means(scaled, y, weights)
+        means, shares = cell_means(scaled, strata(y), weights)
         centre = shares @ means
         between = shares @ (means - centre) ** 2
         within = np.average((scaled - centre) ** 2, 0, weights) - between
