@@ -4,18 +4,23 @@ import sys
 from pathlib import Path
 
 from vitalgate_edge.cli.inspection import describe_alarm, describe_window
-from vitalgate_edge.model.card import Card
+from vitalgate_edge.model.card import NO_SKILL, Card, Quantity
+from vitalgate_training.evaluation.number_tables import form_for
 from vitalgate_training.evaluation.tables import TITLES, number
 
 
 def announce(card: Card, path: Path) -> None:
     kind = "channel" if card.window else "column"
+    answers = f"classes {', '.join(card.classes)}"
+    if card.quantity:
+        answers = f"estimates {card.quantity.title}"
     print(
         f"Wrote {path} ({path.stat().st_size / 1000:,.0f} kB): {card.method}, "
-        f"{len(card.inputs):,} {kind}{'s' * (len(card.inputs) > 1)}, "
-        f"classes {', '.join(card.classes)}"
+        f"{len(card.inputs):,} {kind}{'s' * (len(card.inputs) > 1)}, {answers}"
     )
-    if scores := card.performance:
+    if card.quantity:
+        _announce_number(card, card.quantity)
+    elif scores := card.performance:
         shown = ("auroc", "balanced_accuracy", "log_loss")
         figures = (f"{TITLES[name]} {number(scores[name])}" for name in shown)
         print(f"{scores['validation'].capitalize()}: {', '.join(figures)}")
@@ -33,3 +38,17 @@ def announce(card: Card, path: Path) -> None:
             "would share the patients' data.",
             file=sys.stderr,
         )
+
+
+def _announce_number(card: Card, quantity: Quantity) -> None:
+    if not (scores := card.performance):
+        print("Its answers have no interval: that needs rows which it never saw, and --held-out.")
+        return
+    form = form_for(scores["mae"])
+    print(
+        f"{scores['validation'].capitalize()}: mean error {scores['mae']:{form}}, against "
+        f"{scores['constant_mae']:{form}} for a constant; {scores['coverage']:.0%} of true values "
+        f"lay within the interval, which is {quantity.margin:{form}} to each side"
+    )
+    if not quantity.has_skill:
+        print(f"This model has {NO_SKILL}. Every answer will be `uncertain`.")

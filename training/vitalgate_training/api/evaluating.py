@@ -16,6 +16,7 @@ from vitalgate_training.datasets.classes import positive_class
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.loading import DataOptions
+from vitalgate_training.evaluation.numbers import cross_validate_number, try_number_model
 from vitalgate_training.evaluation.report import render_report
 from vitalgate_training.evaluation.scoring import Evaluation
 from vitalgate_training.evaluation.trials import cross_validate, try_model
@@ -47,6 +48,8 @@ def evaluate(
     min_sensitivity: float | None = None,
     coverage: float = DEFAULT_COVERAGE,
     max_false_alarms: float | None = None,
+    alarm_above: float | None = None,
+    alarm_below: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -60,10 +63,24 @@ def evaluate(
     if report is not None:
         check_writable(Path(report), sources=[*paths_of(data), options.labels, model])
     if model is None:
-        aims = Aims(options.detect, min_sensitivity, coverage, max_false_alarms)
+        aims = Aims(
+            options.detect,
+            min_sensitivity,
+            coverage,
+            max_false_alarms,
+            regress=options.regress,
+            alarm_below=alarm_below,
+            alarm_above=alarm_above,
+        )
         with on_cluster(scheduler):
             named = [method] if isinstance(method, str) else method or [DEFAULT_METHOD]
             dataset = training_data(data, options)
+            if dataset.quantity:
+                # `all` means all that can take this data.
+                named = [DEFAULT_METHOD if name == "all" else name for name in named]
+                (recipe,) = make_recipes(named, dataset, settings or {}, aims, seed)
+                trial = cross_validate_number(dataset, recipe, folds, explain=explain, jobs=jobs)
+                return [trial.scores(seed)]
             evaluation = _of_methods(
                 dataset, named, settings or {}, aims, folds, seed, jobs, explain
             )
@@ -78,8 +95,16 @@ def evaluate(
             "--model scores a file as it is: leave out --method, --set, --min-sensitivity, "
             "--coverage and --max-false-alarms"
         )
+    elif (alarm_above, alarm_below) != (None, None):
+        raise UserError("--model scores a file as it is: leave out --alarm-above and --alarm-below")
+    elif (loaded := Model.load(Path(model))).card.quantity:
+        labelled = labelled_rows(load(data, options, loaded.card))
+        trial = try_number_model(loaded, labelled, explain=explain, seed=seed)
+        if n_left_out := len(labelled.x) - len(trial.found):
+            tell(f"left out {n_left_out:,} rows, for which the model gives no value")
+        return [trial.scores(seed)]
     else:
-        evaluation = _of_model(Model.load(Path(model)), data, options, seed, explain)
+        evaluation = _of_model(loaded, data, options, seed, explain)
     if report is not None:
         title = " and ".join(path.resolve().name for path in paths_of(data)) or "data"
         write_atomically(Path(report), render_report(evaluation, title).encode())

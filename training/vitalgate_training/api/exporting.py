@@ -47,6 +47,8 @@ def export(
     allow_pickle: bool = False,
     min_sensitivity: float | None = None,
     coverage: float = DEFAULT_COVERAGE,
+    alarm_above: float | None = None,
+    alarm_below: float | None = None,
     **data_options: Any,
 ) -> Card:
     """Wrap a model, prove the graph on `data`, write it, and return its card.
@@ -56,7 +58,14 @@ def export(
     `vitalgate export`.
     """
     options = DataOptions(**data_options)
-    aims = Aims(options.detect, min_sensitivity, coverage)
+    aims = Aims(
+        options.detect,
+        min_sensitivity,
+        coverage,
+        regress=options.regress,
+        alarm_below=alarm_below,
+        alarm_above=alarm_above,
+    )
     if not held_out and (min_sensitivity or coverage != DEFAULT_COVERAGE):
         raise UserError(
             "--min-sensitivity and --coverage need rows that the model never saw; "

@@ -1,6 +1,7 @@
 """A model's answer to each record or window of a file, as CSV."""
 
 import csv
+import math
 from collections.abc import Hashable
 from itertools import chain
 from pathlib import Path
@@ -10,8 +11,8 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import NO_LABEL
-from vitalgate_edge.model.decision import STATUSES, VITALS
+from vitalgate_edge.model.card import NO_LABEL, Card
+from vitalgate_edge.model.decision import ESTIMATE, STATUSES, VITALS, Answers
 from vitalgate_edge.model.episodes import Alarm
 from vitalgate_edge.model.memory import Memories, Recall
 from vitalgate_edge.spreadsheets import as_text_cell
@@ -51,40 +52,56 @@ def _columns(
     alarm: Alarm | None,
     memories: dict[Hashable, Memories],
 ) -> dict[str, list[Any]]:
-    x, classes = part.x[rows], model.card.classes
+    x, card = part.x[rows], model.card
     recall = None
     if model.card.memory and part.recordings is not None and part.time_s is not None:
         recall = Recall.of_recordings(part.recordings[rows], part.time_s[rows], memories)
     answers = model.diagnose(x, recall)
-    unanswered: Array = np.asarray(~np.isfinite(answers.probabilities).all(1))
-    if part.window is not None:
-        unanswered |= np.isnan(x).all((1, 2))
-    columns = {
-        "status": np.array(STATUSES)[answers.status_index].tolist(),
-        "label": as_text(np.array([*classes, NO_LABEL])[answers.label_index]),
-    }
-    for name, probabilities in zip(classes, answers.probabilities.T, strict=True):
-        pairs = zip(probabilities.tolist(), unanswered.tolist(), strict=True)
-        columns[f"p_{name}"] = ["" if none else f"{p:.7g}" for p, none in pairs]
+    columns = {"status": np.array(STATUSES)[answers.status_index].tolist()}
+    columns |= _estimates(answers) if card.quantity else _classes(card, x, answers)
     if part.recordings is not None and part.time_s is not None:
         columns["recording"] = as_text(part.recordings[rows])
         columns["time"] = [round(time_s, 6) for time_s in part.time_s[rows].tolist()]
     if part.labels is not None:
-        columns["truth"] = as_text(part.labels[rows])
+        truth = part.labels[rows]
+        columns["truth"] = truth.tolist() if card.quantity else as_text(truth)
     gaps = [None] * len(x) if part.reasons is None else part.reasons[rows].tolist()
     reasons = [gap or own or "" for gap, own in zip(gaps, answers.reasons, strict=True)]
     columns["reason"] = as_text(np.array(reasons, object))
-    columns["plausible"] = as_text(np.array([names or "" for names in answers.plausible], object))
+    if not card.quantity:
+        columns["plausible"] = as_text(
+            np.array([names or "" for names in answers.plausible], object)
+        )
     if alarm:
         # Label -1, for no answer, takes the last entry.
-        alarming = np.array([*(name == model.card.decision.detect for name in classes), None])
+        alarms = card.quantity.alarm_sides if card.quantity else [card.decision.detect]
+        alarming = np.array([*(name in alarms for name in card.labels), None])
         answered = columns["recording"], alarming[answers.label_index], columns["time"]
         own = answers.probabilities[np.arange(len(x)), answers.label_index].tolist()
+        own = [1.0] * len(x) if card.quantity else own
         columns["alarm"] = list(map(int, map(alarm.after, *answered, own)))
     for name in VITALS:
         if (values := getattr(answers, name)) is not None:
             columns[name] = ["" if np.isnan(value) else f"{value:.1f}" for value in values.tolist()]
     return columns
+
+
+def _classes(card: Card, x: Array, answers: Answers) -> dict[str, list[str]]:
+    unanswered: Array = np.asarray(~np.isfinite(answers.probabilities).all(1))
+    if card.window is not None:
+        unanswered |= np.isnan(x).all((1, 2))
+    columns = {"label": as_text(np.array([*card.classes, NO_LABEL])[answers.label_index])}
+    for name, probabilities in zip(card.classes, answers.probabilities.T, strict=True):
+        pairs = zip(probabilities.tolist(), unanswered.tolist(), strict=True)
+        columns[f"p_{name}"] = ["" if none else f"{p:.7g}" for p, none in pairs]
+    return columns
+
+
+def _estimates(answers: Answers) -> dict[str, list[str]]:
+    """Empty where the gateway would publish null."""
+    found = np.where(answers.label_index >= 0, answers.probabilities.T, np.nan).tolist()
+    texts = (["" if math.isnan(value) else f"{value:.7g}" for value in column] for column in found)
+    return dict(zip(ESTIMATE, texts, strict=True))
 
 
 def as_text(cells: Array) -> list[str]:

@@ -15,6 +15,7 @@ from vitalgate_training.console import tell
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.loading import DataOptions
+from vitalgate_training.evaluation.numbers import number_performance
 from vitalgate_training.evaluation.outcomes import Outcomes
 from vitalgate_training.evaluation.summary import card_performance, plain
 from vitalgate_training.features.encoding import encode
@@ -35,6 +36,8 @@ def train(
     min_sensitivity: float | None = None,
     coverage: float = DEFAULT_COVERAGE,
     max_false_alarms: float | None = None,
+    alarm_above: float | None = None,
+    alarm_below: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
     **data_options: Any,
@@ -44,7 +47,15 @@ def train(
     The arguments are the options of `vitalgate train`; `data_options` are fields of `DataOptions`.
     """
     options = DataOptions(**data_options)
-    aims = Aims(options.detect, min_sensitivity, coverage, max_false_alarms)
+    aims = Aims(
+        options.detect,
+        min_sensitivity,
+        coverage,
+        max_false_alarms,
+        regress=options.regress,
+        alarm_below=alarm_below,
+        alarm_above=alarm_above,
+    )
     check_writable(Path(output), sources=[*paths_of(data), options.labels])
     dataset = training_data(data, options)
     (recipe,) = make_recipes([method], dataset, settings or {}, aims, seed)
@@ -69,6 +80,10 @@ def train(
 def _performance(fitted: FittedPipeline, recipe: Recipe, dataset: Dataset) -> Any:
     """Scores of the held-out answers, each calibrated and decided without its own group."""
     held_out, classes = fitted.held_out, list(fitted.card.classes)
+    validation = f"cross-validated by {dataset.grouped_by}"
+    if quantity := fitted.card.quantity:
+        values, coverage = held_out.probabilities, recipe.aims.coverage
+        return number_performance(dataset, values, quantity, coverage, validation)
     if held_out.tested(len(classes)).sum() < 2:
         lack = f"two classes must each occur in more than one {dataset.grouped_by}"
         for aim in ("min_sensitivity", "max_false_alarms"):
@@ -84,7 +99,6 @@ def _performance(fitted: FittedPipeline, recipe: Recipe, dataset: Dataset) -> An
         calibration, rule = rest.calibrate(classes, recipe.aims)
         parts.append(Outcomes.decided(y[rows], groups[rows], calibration.apply(raw[rows]), rule))
     outcomes = Outcomes.pooled(parts, [rows for _, rows in folds])
-    validation = f"cross-validated by {dataset.grouped_by}"
     scores = card_performance(outcomes, classes, recipe.aims.detect, validation, recipe.seed)
     if alarms := fitted.alarm_scores:
         _check_limit(alarms, recipe.aims.max_false_alarms)

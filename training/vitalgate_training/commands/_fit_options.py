@@ -17,8 +17,12 @@ def add_rule_options(parser: argparse.ArgumentParser) -> None:
         "--coverage",
         type=float,
         metavar="SHARE",
-        help="how often the true class is among those not ruled out (default: 0.9)",
+        help="how often the true class is among those not ruled out, or the true number "
+        "within the interval (default: 0.9)",
     )
+    for side in ("above", "below"):
+        text = f"with --regress, raise an alarm {side} this value"
+        group.add_argument(f"--alarm-{side}", type=float, metavar="VALUE", help=text)
 
 
 def add_fit_options(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +56,8 @@ def fit_options(options: argparse.Namespace) -> dict[str, Any]:
         "method",
         "folds",
         "max_false_alarms",
+        "alarm_above",
+        "alarm_below",
     )
     given = {name: value for name in names if (value := getattr(options, name, None)) is not None}
     return {name: dict(value) if name == "settings" else value for name, value in given.items()}

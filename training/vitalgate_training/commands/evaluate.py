@@ -34,6 +34,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from vitalgate_training.api.evaluating import evaluate
+    from vitalgate_training.evaluation.number_tables import number_as_text
     from vitalgate_training.evaluation.tables import as_text
 
     scores = evaluate(
@@ -44,4 +45,7 @@ def run(options: argparse.Namespace) -> None:
         **fit_options(options),
         **data_options(options),
     )
-    print(json.dumps(scores, indent=2, allow_nan=False) if options.json else as_text(scores))
+    if options.json:
+        print(json.dumps(scores, indent=2, allow_nan=False))
+    else:
+        print(number_as_text(scores[0]) if "mae" in scores[0] else as_text(scores))

@@ -10,7 +10,7 @@ from vitalgate_training.methods import DEFAULT_METHOD, METHODS
 
 
 def add_parser(subparsers: Subparsers) -> None:
-    summary = "fit a classifier and write it as one verified ONNX file"
+    summary = "fit a model and write it as one verified ONNX file"
     parser = subparsers.add_parser("train", help=summary, description=summary)
     parser.add_argument(
         "data", type=Path, nargs="+", metavar="DATA", help="tables, recordings or folders"

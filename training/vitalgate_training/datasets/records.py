@@ -121,11 +121,11 @@ def as_dataset(x: Array, inputs: tuple[Input, ...], classes: Texts | None, roles
     rows = np.arange(len(x))
     people = groups.by_subject(subjects, rows)
     labels = classes.spelled() if classes else None
-    grouping = (rows, "row") if people is None else (people, "subject")
+    group, grouped_by = (rows, "row") if people is None else (people, "subject")
     quantity, table, target = None, roles.table, roles.target
     if roles.options.regress and target is not None:
         quantity = quantity_named(table.names[target], table.units.get(target))
-    return Dataset(x, inputs, None, labels, *grouping, subjects, quantity=quantity)
+    return Dataset(x, inputs, None, labels, group, grouped_by, subjects, quantity=quantity)
 
 
 def _category_indices(texts: Texts, categories: tuple[str, ...]) -> Array:

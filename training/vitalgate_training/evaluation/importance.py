@@ -1,4 +1,4 @@
-"""Which features matter: how much worse the held-out log loss is when one is shuffled."""
+"""Which features matter: how far the held-out log loss, or error, rises when one is shuffled."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from vitalgate_edge.arrays import Array
+from vitalgate_training.datasets.folds import is_number, strata
 
 _MOST_FEATURES = 300
 _LIKELIEST = 40
@@ -17,7 +18,7 @@ def likeliest(x: Array, y: Array, columns: Mapping[str, Array]) -> dict[str, Arr
     """Of very many features, shuffle only those whose ranks differ most between the classes."""
     if len(columns) <= _MOST_FEATURES:
         return dict(columns)
-    step = 1 + len(y) // 2000
+    step, y = 1 + len(y) // 2000, strata(y)
     ranks, y = rankdata(np.nan_to_num(x[::step]), axis=0) - (len(y[::step]) + 1) / 2, y[::step]
     between = sum((y == c).sum() * ranks[y == c].mean(0) ** 2 for c in np.unique(y))
     names = sorted(columns, key=lambda name: -np.asarray(between)[columns[name]].max())
@@ -35,6 +36,8 @@ def shuffling_losses(
     partners, sample = random.permutation(rows), x[rows]
 
     def loss() -> float:
+        if is_number(y):
+            return float(np.nanmean(np.abs(predict(sample)[:, 0] - y[rows])))
         own = predict(sample)[np.arange(len(rows)), y[rows]]
         return float(-np.log(np.fmax(own, 1e-6)).mean())
 

@@ -1,5 +1,6 @@
 """Measures of a classifier, for the rows as they are and for resamples of the subjects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -150,21 +151,27 @@ class Estimate:
         return min(1.0, 2 * (int(beyond) + 1) / (len(defined) + 1))
 
 
-def bootstrap(outcomes: Outcomes, positive: int | None, seed: int) -> dict[str, Estimate]:
-    """Every overall measure. Whole groups are resampled, since a subject's rows err together."""
-    measures, random = Measures(outcomes, positive), np.random.default_rng(seed)
-    members = np.unique(outcomes.groups, return_inverse=True)[1]
+def resampled(
+    measure: Callable[[Array], dict[str, Array]], groups: Array, seed: int
+) -> dict[str, Estimate]:
+    """`measure` takes weights [samples, rows]. Whole groups are drawn: their rows err together."""
+    members, random = np.unique(groups, return_inverse=True)[1], np.random.default_rng(seed)
     n_rows, n_groups = len(members), members.max() + 1
     n_resamples = 1000 if n_rows <= 10_000 else 200
     batches = []
     for batch in np.array_split(range(n_resamples), 1 + n_resamples * n_rows // _WEIGHTS_AT_ONCE):
         draws = random.integers(n_groups, size=(len(batch), n_groups))
         counts = np.array([np.bincount(row, minlength=n_groups) for row in draws], float)
-        batches += [measures.overall(counts[:, members])] if len(batch) else []
-    estimates = {
+        batches += [measure(counts[:, members])] if len(batch) else []
+    return {
         name: Estimate.of(float(value[0]), np.concatenate([batch[name] for batch in batches]))
-        for name, value in measures.overall(np.ones((1, n_rows))).items()
+        for name, value in measure(np.ones((1, n_rows))).items()
     }
+
+
+def bootstrap(outcomes: Outcomes, positive: int | None, seed: int) -> dict[str, Estimate]:
+    """Every overall measure."""
+    estimates = resampled(Measures(outcomes, positive).overall, outcomes.groups, seed)
     bounds = _flawless_bounds(outcomes, positive)
     return estimates | {name: _opened(estimates[name], bound) for name, bound in bounds.items()}
 

@@ -35,7 +35,7 @@ def number(value: float | None, form: str = ".3f") -> str:
     return "-" if value is None else format(value, form)
 
 
-def _with_interval(scores: Scores, name: str, form: str = ".3f") -> str:
+def with_interval(scores: Scores, name: str, form: str = ".3f") -> str:
     low, high = scores["intervals"].get(name, (None, None))
     interval = "" if low is None else f" ({number(low, form)} to {number(high, form)})"
     return number(scores[name], form) + interval
@@ -58,7 +58,7 @@ def measures_table(methods: Sequence[Scores]) -> Table:
     return [
         ["", *(scores["method"] for scores in methods), f"always {baseline['label']}"],
         *(
-            [title, *(_with_interval(each, name) for each in methods), number(baseline.get(name))]
+            [title, *(with_interval(each, name) for each in methods), number(baseline.get(name))]
             for name, title in TITLES.items()
             if any(each[name] is not None for each in methods)
         ),
@@ -76,7 +76,7 @@ def differences_table(methods: Sequence[Scores]) -> Table:
             [
                 title,
                 *(
-                    f"{_with_interval(d, name, '+.3f')}, p {d['p_values'][name]:.3f}"
+                    f"{with_interval(d, name, '+.3f')}, p {d['p_values'][name]:.3f}"
                     for _, d in later
                 ),
             ]
@@ -126,9 +126,9 @@ def confusion_table(scores: Scores) -> Table:
 def as_text(methods: Sequence[Scores]) -> str:
     tables = [measures_table(methods), differences_table(methods), alarms_table(methods)]
     tables += [*map(classes_table, methods), *map(confusion_table, methods)]
-    return "\n\n".join([describe(methods[0]), *(_aligned(table) for table in tables if table)])
+    return "\n\n".join([describe(methods[0]), *(aligned(table) for table in tables if table)])
 
 
-def _aligned(table: Table) -> str:
+def aligned(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in table)

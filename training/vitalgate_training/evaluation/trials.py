@@ -9,6 +9,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import UNSEEN_CATEGORY
+from vitalgate_edge.model.decision import Answers
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import Fold
 from vitalgate_training.datasets.subsets import with_rows
@@ -58,6 +59,15 @@ def cross_validate(
     )
 
 
+def answer_fold(
+    dataset: Dataset, features: Array, recipe: Recipe, fold: Fold
+) -> tuple[FittedPipeline, Answers]:
+    """A fit to the fold's training rows, and its answers to the test rows."""
+    train, test = fold
+    fitted = fit_pipeline(_splittable(with_rows(dataset, train)), features[train], recipe)
+    return fitted, fitted.diagnose(_as_a_file_sees(dataset, fold), features[test])
+
+
 def _try_fold(
     dataset: Dataset, features: Array, recipe: Recipe, fold: Fold, explain: bool
 ) -> Trial:
@@ -69,8 +79,7 @@ def _try_fold(
             f"cannot cross-validate: without one {dataset.grouped_by}, only the class "
             f"{str(classes[learnt[0]])!r} is left; two classes must each occur in at least two"
         )
-    fitted = fit_pipeline(_splittable(with_rows(dataset, train)), features[train], recipe)
-    answers = fitted.diagnose(_as_a_file_sees(dataset, fold), features[test])
+    fitted, answers = answer_fold(dataset, features, recipe, fold)
     own = Outcomes.decided(
         y[test],
         dataset.groups[test],
@@ -88,7 +97,7 @@ def _try_fold(
     )
     importance = {}
     if explain:
-        columns = likeliest(features[train], y[train], _columns_read(dataset, fitted))
+        columns = likeliest(features[train], y[train], columns_read(dataset, fitted))
         importance = shuffling_losses(
             lambda rows: fitted.probabilities(rows) @ widen,
             features[test],
@@ -123,7 +132,7 @@ def _as_a_file_sees(dataset: Dataset, fold: Fold) -> Array:
     return x
 
 
-def _columns_read(dataset: Dataset, fitted: FittedPipeline) -> dict[str, Array]:
+def columns_read(dataset: Dataset, fitted: FittedPipeline) -> dict[str, Array]:
     """By name, where each thing that the model reads lies among the features."""
     if dataset.window is None:
         sources = TableEncoding(dataset.inputs).sources

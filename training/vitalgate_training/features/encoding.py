@@ -1,7 +1,7 @@
 """From a model's inputs to the matrix of numbers that a method learns from."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input
 from vitalgate_export.graph import Tensor
 from vitalgate_training.datasets.dataset import Dataset
+
+if TYPE_CHECKING:
+    from vitalgate_training.features import SignalFeatures
 
 
 class Encoding(Protocol):
@@ -22,11 +25,14 @@ class Encoding(Protocol):
 
 
 def encoding_for(dataset: Dataset) -> Encoding:
-    if dataset.window is None:
-        return TableEncoding(dataset.inputs)
+    return signal_features(dataset) if dataset.window else TableEncoding(dataset.inputs)
+
+
+def signal_features(dataset: Dataset) -> "SignalFeatures":
     from vitalgate_training.features import SignalFeatures
     from vitalgate_training.features.rates import RateFeatures
 
+    assert dataset.window is not None
     could_be_a_rate = dataset.quantity and not dataset.window.events
     return (RateFeatures if could_be_a_rate else SignalFeatures)(dataset.window, dataset.inputs)
 

@@ -91,7 +91,7 @@ class _Sources:
         is_axis = self._is_axis[:, None]
         sizes = signal.variance * is_axis + ~is_axis
         sizes = sizes / (x.like(self._pooling.T @ self._pooling) @ sizes)
-        power = x.like(self._pooling) @ (scale.power(z, len(is_axis)) * sizes)
+        power: Tensor = x.like(self._pooling) @ (scale.power(z, len(is_axis)) * sizes)
         if not self._disturbed:
             return power
         lag = max(1, round(_LAG_S * window.rate_hz))

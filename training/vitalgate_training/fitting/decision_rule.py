@@ -1,7 +1,7 @@
 """Set the rule that turns probabilities into a label and a status, from held-out answers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,8 +29,21 @@ class Aims:
     coverage: float = DEFAULT_COVERAGE
     max_false_alarms: float | None = None
     """In a day of one wearer."""
+    regress: bool = field(default=False, kw_only=True)
+    alarm_below: float | None = field(default=None, kw_only=True)
+    alarm_above: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        limits = [limit for limit in (self.alarm_below, self.alarm_above) if limit is not None]
+        if limits and not self.regress:
+            raise UserError("--alarm-above and --alarm-below need --regress; for a class, --detect")
+        if not all(map(math.isfinite, limits)) or limits != sorted(set(limits)):
+            raise UserError("--alarm-below and --alarm-above are numbers, the first the lower")
+        if self.regress and (self.min_sensitivity, self.max_false_alarms) != (None, None):
+            raise UserError(
+                "--min-sensitivity and --max-false-alarms are for classes; with --regress, "
+                "move --alarm-above or --alarm-below"
+            )
         if not 0 < self.coverage < 1:
             raise UserError("--coverage is a share between 0 and 1, such as 0.9")
         if self.min_sensitivity is not None and not 0 < self.min_sensitivity <= 1:
@@ -73,7 +86,7 @@ def rule_without_evidence(priors: Array, detect: str | None) -> Decision:
     return Decision(tuple(weights.tolist()), tuple(_near_ties(weights).tolist()), detect=detect)
 
 
-def _allowed_misses(n_rows: int, miss_rate: float) -> int:
+def allowed_misses(n_rows: int, miss_rate: float) -> int:
     """The conformal rank: how many rows may fall below a threshold that new ones rarely miss.
 
     Negative where there are too few rows to tell.
@@ -94,7 +107,7 @@ def _weight_for(
     # A new subject's rows tend to be missed together, so a few subjects call for a margin.
     subjects = effective_count(groups[y == detected])
     miss_rate = (1 - aims.min_sensitivity) * subjects / (subjects + 1)
-    last = ill[-1 - max(0, _allowed_misses(len(ill), miss_rate))]
+    last = ill[-1 - max(0, allowed_misses(len(ill), miss_rate))]
     # Up to the next false alarm, more sensitivity is free: go halfway from the last such case.
     next_false = well[well > last].min(initial=max(4 * ill[-1], last))
     return math.sqrt(ill[ill < next_false].max() * next_false)
@@ -109,7 +122,7 @@ def _for_each_class(probabilities: Array, y: Array, weights: Array, miss_rates: 
     thresholds = _quantile(own * weights[y], miss_rates.min()) / weights
     for label in np.unique(y).tolist():
         scores = own[y == label]
-        is_enough = _allowed_misses(len(scores), miss_rates[label]) >= 0
+        is_enough = allowed_misses(len(scores), miss_rates[label]) >= 0
         reached = _quantile(scores, miss_rates[label])
         thresholds[label] = reached if is_enough else min(reached, thresholds[label])
     return thresholds
@@ -126,7 +139,7 @@ def _for_all_rows(
 
 def _quantile(scores: Array, miss_rate: float) -> float:
     """A hair lower, so that a row which ties with it still does in the file's float32."""
-    rank = np.clip(_allowed_misses(len(scores), miss_rate), 0, len(scores) - 1)
+    rank = np.clip(allowed_misses(len(scores), miss_rate), 0, len(scores) - 1)
     return float(np.sort(scores)[rank]) * (1 - 1e-5) if len(scores) else 0.0
 
 

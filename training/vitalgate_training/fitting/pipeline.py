@@ -8,23 +8,24 @@ from typing import Any
 import msgspec
 import numpy as np
 import onnx
+from msgspec import UNSET, UnsetType
 from sklearn.base import clone
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model.card import MAX_LOST, Card, Decision
+from vitalgate_edge.model.card import MAX_LOST, Card, Decision, Quantity
 from vitalgate_edge.model.decision import Answers, decide
 from vitalgate_export.convert import convert
 from vitalgate_export.graph import Graph, Tensor
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.datasets.folds import split
+from vitalgate_training.datasets.folds import is_number, split, strata
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs
-from vitalgate_training.features import SignalFeatures
 from vitalgate_training.features.beats.vitals import vital_outputs
-from vitalgate_training.features.encoding import TableEncoding
+from vitalgate_training.features.encoding import TableEncoding, signal_features
 from vitalgate_training.features.moments import moments
 from vitalgate_training.fitting.alarms import learn_alarms
 from vitalgate_training.fitting.decision_rule import Aims, fit_rule, max_missing
+from vitalgate_training.fitting.estimates import validated
 from vitalgate_training.fitting.familiarity import Familiarity
 from vitalgate_training.fitting.loss import Caution, LossySample, bearing_loss
 from vitalgate_training.fitting.orientation import needless_directions
@@ -51,6 +52,7 @@ class HeldOut:
     """The method's answers to the training rows, each from a fit that had not seen its group."""
 
     probabilities: Array
+    """For a number, a column of values."""
     y: Array
     groups: Array
 
@@ -73,7 +75,8 @@ class FittedPipeline:
 
     card: Card
     classifier: Any
-    calibration: Calibration
+    calibration: Calibration | None
+    """None for a number."""
     familiarity: Familiarity
     kept_inputs: Array
     hidden: Array
@@ -84,8 +87,11 @@ class FittedPipeline:
     """On the held-out answers, where the data is a stream."""
 
     def probabilities(self, features: Array, x: Array | None = None) -> Array:
-        """Without `x`, a window is taken to have no holes."""
-        raw = self.classifier.predict_proba(np.where(self.hidden, 0, features))
+        """For a number, a column of values. Without `x`, a window is taken to have no holes."""
+        features = np.where(self.hidden, 0, features)
+        if self.calibration is None:
+            return np.asarray(self.classifier.predict(features)[:, None])
+        raw = self.classifier.predict_proba(features)
         calibrated = self.calibration.apply(np.asarray(raw))
         return self.caution.apply(calibrated, x) if self.caution and x is not None else calibrated
 
@@ -99,10 +105,12 @@ class FittedPipeline:
         """The graph, and whether it holds training rows."""
         graph = Graph(self.card.shape)
         raw = convert(self.classifier, self._features(graph.x, dataset))
-        probabilities = self.calibration.to_graph(raw).cast(np.float32)
+        probabilities = (self.calibration.to_graph(raw) if self.calibration else raw).cast(
+            np.float32
+        )
         if self.caution:
             probabilities = self.caution.to_graph(probabilities, moments(graph.x, graph.shape[1]))
-        outputs = {"probabilities": probabilities, **self.familiarity.outputs(graph.x)}
+        outputs = {self.card.output: probabilities, **self.familiarity.outputs(graph.x)}
         if self.card.window:
             outputs |= vital_outputs(graph.x, self.card.window, self.card.inputs)
         model = graph.to_model(outputs, ranks=[1 if name == "novelty" else 2 for name in outputs])
@@ -111,7 +119,7 @@ class FittedPipeline:
     def _features(self, x: Tensor, dataset: Dataset) -> Tensor:
         if dataset.window:
             support = getattr(self.classifier, "support_", None)
-            features = SignalFeatures(dataset.window, dataset.inputs).to_graph(x, support)
+            features = signal_features(dataset).to_graph(x, support)
             return (features * ~self.hidden if self.hidden.any() else features).cast(np.float64)
         features = TableEncoding(self.card.inputs).to_graph(x).cast(np.float64)
         if len(self.kept_inputs) == len(dataset.inputs):
@@ -126,18 +134,27 @@ def fit_pipeline(
     """Fit to all of `dataset`, whose encoded rows are `features`."""
     assert dataset.labels is not None
     classes, y = np.unique(dataset.labels, return_inverse=True)
-    hidden = needless_directions(dataset, features, y)
+    if dataset.quantity:
+        classes, y = classes[:0], dataset.values
+    hidden = needless_directions(dataset, features, strata(y))
     lossy = LossySample.draw(dataset, recipe.seed) if dataset.window else None
     learnt = np.where(hidden, 0, lossy.among(features)) if lossy else features
     classifier, held_out = _fit_with_held_out(learnt, y, dataset.groups, recipe, jobs)
-    calibration, rule = held_out.calibrate(classes.tolist(), recipe.aims)
+    quantity: Quantity | UnsetType = UNSET
+    if dataset.quantity:
+        calibration, rule = None, Decision((), coverage=recipe.aims.coverage)
+        values = held_out.probabilities[:, 0]
+        quantity = validated(dataset.quantity, y, values, dataset.groups, recipe.aims)
+    else:
+        calibration, rule = held_out.calibrate(classes.tolist(), recipe.aims)
     kept_inputs = _inputs_read(dataset, classifier)
     kept = with_inputs(dataset, kept_inputs)
     familiarity = Familiarity(kept.window, kept.inputs, either_way=bool(hidden.any()))
-    familiarity.fit(kept.x, y, kept.groups)
+    familiarity.fit(kept.x, strata(y), kept.groups)
     card = Card(
         inputs=kept.inputs,
         classes=tuple(classes.tolist()),
+        quantity=quantity,
         window=dataset.window and bearing_loss(dataset.window, dataset.x),
         decision=msgspec.structs.replace(rule, max_missing=max_missing(kept.x)),
         checks=familiarity.checks_,
@@ -167,11 +184,13 @@ def _with_caution(fitted: FittedPipeline, features: Array, lossy: LossySample) -
 def _fit_with_held_out(
     features: Array, y: Array, groups: Array, recipe: Recipe, jobs: int | None
 ) -> tuple[Any, HeldOut]:
-    folds = split(y, groups, INNER_FOLDS, recipe.seed)
+    folds = split(strata(y), groups, INNER_FOLDS, recipe.seed)
     final = partial(_fit, recipe, features, y, groups)
     inner = [partial(_answer_fold, recipe, features, y, groups, fold) for fold in folds]
     alongside = [] if recipe.method in SELF_VALIDATING else inner
     classifier, *answers = run_all([final, *alongside], "fitting", jobs)
+    if is_number(y):
+        return classifier, HeldOut(classifier.out_of_fold_[:, None], y, groups)
     probabilities = getattr(classifier, "out_of_fold_proba_", None)
     if probabilities is None:
         answers = answers or run_all(inner, "calibrating", jobs)

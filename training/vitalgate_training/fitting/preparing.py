@@ -13,6 +13,7 @@ from vitalgate_edge.model.card import NO_LABEL, Card
 from vitalgate_edge.model.categories import fold_text
 from vitalgate_training.console import tell
 from vitalgate_training.datasets import records
+from vitalgate_training.datasets.classes import Numbers, quantity_named
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.groups import of_copies
 from vitalgate_training.datasets.loading import (
@@ -21,6 +22,7 @@ from vitalgate_training.datasets.loading import (
     as_paths,
     load_for_model,
     load_for_training,
+    options_for,
 )
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs, with_rows
 from vitalgate_training.features.beats.channels import with_signals
@@ -38,7 +40,11 @@ Data: TypeAlias = "Paths | Dataset | pd.DataFrame"
 
 def load(data: Data, options: DataOptions, card: Card | None = None) -> Dataset:
     """For training, or as the model with this card takes it."""
+    options = options_for(card, options) if card else options
     if isinstance(data, Dataset):
+        if options.regress and data.labels is not None and not data.quantity:
+            labels = np.array([*map(Numbers().of, data.labels.astype(str).tolist())])
+            return replace(data, labels=labels, quantity=quantity_named(options.target or "label"))
         return data
     if isinstance(data, str | os.PathLike | list | tuple):
         return load_for_model(data, card, options) if card else load_for_training(data, options)
@@ -62,7 +68,8 @@ def training_data(data: Data, options: DataOptions) -> Dataset:
     assert dataset.labels is not None
     classes = np.unique(dataset.labels)
     if len(classes) < 2:
-        raise UserError("training needs at least two classes, and every row has the same label")
+        needs = "different numbers" if dataset.quantity else "at least two classes"
+        raise UserError(f"training needs {needs}, and every row has the same label")
     if NO_LABEL in classes:
         raise UserError(f"the class name {NO_LABEL!r} is reserved; rename that class")
     if options.hop is None and options.window and paths_of(data):

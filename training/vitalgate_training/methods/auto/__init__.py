@@ -2,7 +2,7 @@
 
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features import SignalFeatures
-from vitalgate_training.features.encoding import encoding_for
+from vitalgate_training.features.encoding import signal_features
 from vitalgate_training.features.rates import RateFeatures
 from vitalgate_training.methods.auto.beats import AutoBeatClassifier
 from vitalgate_training.methods.auto.committee import BaseCommittee
@@ -18,8 +18,7 @@ def auto_for(dataset: Dataset) -> BaseCommittee:
     if dataset.window is None:
         return AutoRegressor() if dataset.quantity else AutoClassifier()
     if dataset.quantity:
-        encoding = encoding_for(dataset)
-        assert isinstance(encoding, SignalFeatures)
+        encoding = signal_features(dataset)
         hz = encoding.scale.hz if isinstance(encoding, RateFeatures) else None
         return AutoWindowRegressor(encoding.describe(), hz)
     has_beats = any(channel.signal for channel in dataset.inputs)

@@ -24,6 +24,8 @@ _MOST_COLUMNS = 400
 _MOST_ROWS = 15_000
 _LEAST_SPREAD = 0.005
 _COSINES = 384
+# Where no member earns a vote, the file holds only the first, which is small.
+_TRACE = 1e-12
 # Steps along every feature of a window are too many to learn from a few subjects.
 _ADDITIVE_COLUMNS = 40
 
@@ -36,7 +38,7 @@ class NumberCommittee(RegressorMixin, BaseCommittee):
 
     def _encoded(self, y: Array) -> Array:
         self.mean_, self.spread_ = float(np.mean(y)), float(np.std(y)) or 1.0
-        return (y.astype(float) - self.mean_) / self.spread_
+        return np.asarray((y.astype(float) - self.mean_) / self.spread_)
 
     def _start(self, y: Array, weights: Array | None = None) -> Array:
         return np.array([np.average(y, weights=weights)])
@@ -54,7 +56,9 @@ class NumberCommittee(RegressorMixin, BaseCommittee):
         evidence, excess, weights = evidence[..., 0], y - offset[:, 0], row_weights(groups)
         usual = np.full(len(evidence), 1 / len(evidence))
         votes = blend(evidence, excess, weights, usual, self.vote_penalty)
-        return votes * credence(votes @ evidence, excess, weights, groups)
+        votes *= credence(votes @ evidence, excess, weights, groups)
+        votes[0] += _TRACE
+        return votes
 
     def _keep_held_out(self, logits: Array) -> None:
         self.out_of_fold_ = logits[:, 0] * self.spread_ + self.mean_

@@ -90,7 +90,7 @@ class RateFinder:
 
 
 def _shifted(bins: Array, shift: int) -> Array:
-    return np.clip(bins + shift, 0, bins[-1])
+    return np.asarray(np.clip(bins + shift, 0, bins[-1]))
 
 
 def _places(bins: Array) -> Array:

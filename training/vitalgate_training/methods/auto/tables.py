@@ -136,7 +136,9 @@ def _kernel(data: TrainingSet) -> Linear:
 def _network(data: TrainingSet) -> Linear:
     rows, columns = data.scaled.shape
     kind = MLPRegressor if is_number(data.y) else MLPClassifier
-    network = kind((32,), solver="lbfgs", alpha=2.5, max_iter=80, random_state=data.seed)
+    network = kind(
+        hidden_layer_sizes=(32,), solver="lbfgs", alpha=2.5, max_iter=80, random_state=data.seed
+    )
     if rows >= _MANY_ROWS:
         network.set_params(
             hidden_layer_sizes=(64,),

@@ -1,0 +1,58 @@
+"""The scores of a number as rows of text, which the terminal and the report both show."""
+
+import math
+
+from vitalgate_edge.model.card import NO_SKILL
+from vitalgate_training.evaluation.tables import Scores, Table, aligned, number, with_interval
+
+_IN_UNITS = {
+    "mae": "mean absolute error",
+    "rmse": "root mean square error",
+    "bias": "mean error, with its sign",
+    "interval_width": "width of the interval",
+}
+_SHARES = {
+    "r2": "R²",
+    "coverage": "truth within the interval",
+    "unfamiliar": "share unfamiliar",
+    "poor_signal": "share poor_signal",
+}
+
+
+def form_for(error: float) -> str:
+    """Three digits of an error of this size."""
+    return f".{max(0, 2 - math.floor(math.log10(error or 1)))}f"
+
+
+def describe_number(scores: Scores) -> str:
+    rows, groups = scores["rows"], scores["groups"]
+    grouping = f" in {groups:,} groups" if groups < rows else ""
+    unit = f", in {scores['unit']}" if scores["unit"] else ""
+    return (
+        f"{scores['validation'].capitalize()}: {rows:,} rows{grouping}, with 95% intervals from "
+        f"resampling {'the groups' if grouping else 'them'}. "
+        f"It estimates {scores['target']}{unit}."
+    )
+
+
+def verdict(scores: Scores) -> str:
+    """Empty for a model with skill."""
+    return "" if scores["has_skill"] else f"This model has {NO_SKILL}."
+
+
+def errors_table(scores: Scores) -> Table:
+    forms = dict.fromkeys(_IN_UNITS, form_for(scores["mae"])) | dict.fromkeys(_SHARES, ".3f")
+    titles, baseline = _IN_UNITS | _SHARES, scores["baseline"]
+    return [
+        ["", scores["method"], "the best constant"],
+        *(
+            [titles[name], with_interval(scores, name, form), number(baseline.get(name), form)]
+            for name, form in forms.items()
+            if scores[name] is not None
+        ),
+    ]
+
+
+def number_as_text(scores: Scores) -> str:
+    parts = describe_number(scores), aligned(errors_table(scores)), verdict(scores)
+    return "\n\n".join(filter(None, parts))

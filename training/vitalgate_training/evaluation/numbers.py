@@ -1,0 +1,151 @@
+"""Get a model's estimates of a number for unseen rows, and score them."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.model import Model
+from vitalgate_edge.model.card import Quantity
+from vitalgate_edge.model.decision import STATUSES, Status, estimates
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.folds import Fold, split, strata
+from vitalgate_training.datasets.subsets import with_rows
+from vitalgate_training.evaluation.importance import likeliest, mean_losses, shuffling_losses
+from vitalgate_training.evaluation.measures import resampled
+from vitalgate_training.evaluation.summary import plain, with_intervals
+from vitalgate_training.evaluation.trials import answer_fold, columns_read
+from vitalgate_training.features.encoding import encode
+from vitalgate_training.fitting.estimates import beats_a_constant, described, margin_for
+from vitalgate_training.fitting.parallel import run_all
+from vitalgate_training.fitting.pipeline import Recipe
+
+_MARGIN_FOLDS = 5
+_IN_CARD = ("mae", "rmse", "r2", "coverage")
+
+
+@dataclass(frozen=True)
+class NumberTrial:
+    """Every row counts, whatever its status."""
+
+    method: str
+    validation: str
+    dataset: Dataset
+    quantity: Quantity
+    found: Array
+    """[rows, 3]: each value, and the two ends of its interval."""
+    statuses: Array | None = None
+    importance: dict[str, float] = field(default_factory=dict)
+
+    def scores(self, seed: int) -> Any:
+        """As `evaluate --json` prints them."""
+        truth, groups = self.dataset.values, self.dataset.groups
+        median = np.median(truth)
+        measured = resampled(self._measures, groups, seed)
+        scores = {
+            "method": self.method,
+            "validation": self.validation,
+            "rows": len(truth),
+            "groups": len(np.unique(groups)),
+            "target": self.quantity.name,
+            "unit": self.quantity.unit,
+            **with_intervals(measured),
+            "has_skill": beats_a_constant(truth, self.found[:, 0], groups),
+            # The median has the least mean error of any constant, and the mean the least squares.
+            "baseline": {"mae": np.abs(truth - median).mean(), "rmse": truth.std(), "r2": 0.0},
+        }
+        return plain(scores, max(6, self.quantity.decimals + 4))
+
+    def in_card(self, seed: int) -> dict[str, Any]:
+        scores = self.scores(seed)
+        return {
+            **{name: scores[name] for name in ("validation", "rows", "groups", *_IN_CARD)},
+            "constant_mae": scores["baseline"]["mae"],
+            "intervals": {name: scores["intervals"][name] for name in _IN_CARD},
+        }
+
+    def _measures(self, weights: Array) -> dict[str, Array]:
+        """[samples] of each, for `weights` [samples, rows]."""
+        truth, (value, low, high) = self.dataset.values, self.found.T
+        errors, excess = value - truth, truth - truth.mean()
+
+        def mean(each: Array) -> Array:
+            return np.asarray(weights @ each / weights.sum(1))
+
+        variance = mean(excess**2) - mean(excess) ** 2
+        varies = variance > 1e-9 * np.mean(excess**2)
+        refusals = () if self.statuses is None else (Status.UNFAMILIAR, Status.POOR_SIGNAL)
+        return {
+            "mae": mean(np.abs(errors)),
+            "rmse": np.sqrt(mean(errors**2)),
+            "r2": 1 - mean(errors**2) / np.where(varies, variance, np.nan),
+            "bias": mean(errors),
+            "coverage": mean(np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high))),
+            "interval_width": mean(high - low),
+            **{str(s): mean(np.asarray(self.statuses) == STATUSES.index(s)) for s in refusals},
+        }
+
+
+def cross_validate_number(
+    dataset: Dataset, recipe: Recipe, n_folds: int, *, explain: bool, jobs: int | None
+) -> NumberTrial:
+    """Everything that `train` fits is fitted afresh in each fold."""
+    assert dataset.quantity
+    folds = split(strata(dataset.values), dataset.groups, n_folds, recipe.seed)
+    try_fold = partial(_try_fold, dataset, encode(dataset), recipe, explain)
+    parts = run_all([partial(try_fold, fold) for fold in folds], recipe.method, jobs)
+    found, statuses, losses = zip(*parts, strict=True)
+    order = np.argsort(np.concatenate([test for _, test in folds]))
+    return NumberTrial(
+        recipe.method,
+        f"{len(folds)}-fold cross-validation by {dataset.grouped_by}",
+        dataset,
+        described(dataset.quantity, dataset.values, recipe.aims),
+        np.concatenate(found)[order],
+        np.concatenate(statuses)[order],
+        mean_losses(losses),
+    )
+
+
+def _try_fold(
+    dataset: Dataset, features: Array, recipe: Recipe, explain: bool, fold: Fold
+) -> tuple[Array, Array, dict[str, float]]:
+    (train, test), y, losses = fold, dataset.values, {}
+    fitted, answers = answer_fold(dataset, features, recipe, fold)
+    if explain:
+        columns = likeliest(features[train], y[train], columns_read(dataset, fitted))
+        predict = fitted.probabilities
+        losses = shuffling_losses(predict, features[test], y[test], columns, recipe.seed)
+    return answers.probabilities, answers.status_index, losses
+
+
+def try_number_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> NumberTrial:
+    """On the rows for which the file gives a value."""
+    card, answers = model.card, model.diagnose(dataset.x)
+    assert card.quantity
+    if not len(rows := np.flatnonzero(np.isfinite(answers.probabilities[:, 0]))):
+        raise UserError("the model gives no value for any row of this data")
+    dataset, losses = with_rows(dataset, rows), {}
+    if explain:
+        x, y = dataset.x, dataset.values
+        columns = likeliest(x, y, {each.name: np.array([i]) for i, each in enumerate(card.inputs)})
+        losses = mean_losses([shuffling_losses(lambda x: model.run(x)[0], x, y, columns, seed)])
+    found, statuses = answers.probabilities[rows], answers.status_index[rows]
+    validation = f"model file {model.digest}"
+    return NumberTrial(card.method, validation, dataset, card.quantity, found, statuses, losses)
+
+
+def number_performance(
+    dataset: Dataset, held_out: Array, quantity: Quantity, coverage: float, validation: str
+) -> dict[str, Any]:
+    """For a card, from a column of held-out values. Each interval is set without its own group."""
+    truth, groups, found = dataset.values, dataset.groups, estimates(quantity, held_out)
+    folds = split(strata(truth), groups, _MARGIN_FOLDS, 0) if np.ptp(groups) else []
+    for others, rows in folds:
+        margin = margin_for(held_out[others, 0] - truth[others], groups[others], coverage)
+        found[rows] = estimates(msgspec.structs.replace(quantity, margin=margin), held_out[rows])
+    return NumberTrial("", validation, dataset, quantity, found).in_card(seed=0)
