@@ -164,7 +164,7 @@ def fit_pipeline(
     fitted = FittedPipeline(
         card, classifier, calibration, familiarity, kept_inputs, hidden, held_out
     )
-    if held_out.tested(len(classes)).sum() >= 2:
+    if calibration and held_out.tested(len(classes)).sum() >= 2:
         answers = calibration.apply(held_out.probabilities)
         card, scores = learn_alarms(card, dataset, answers, recipe.aims, recipe.seed)
         fitted = replace(fitted, card=card, alarm_scores=scores)

@@ -72,7 +72,7 @@ def training_data(data: Data, options: DataOptions) -> Dataset:
         raise UserError(f"training needs {needs}, and every row has the same label")
     if NO_LABEL in classes:
         raise UserError(f"the class name {NO_LABEL!r} is reserved; rename that class")
-    if options.hop is None and options.window and paths_of(data):
+    if options.hop is None and options.window and paths_of(data) and not dataset.quantity:
         detect = class_named(options.detect, classes.tolist())
         dataset = with_choice_of_hop(
             dataset, detect, lambda hop: load(data, replace(options, hop=hop))
