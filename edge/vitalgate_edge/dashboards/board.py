@@ -73,7 +73,7 @@ def board(
         "trace_points": TRACE_POINTS,
         "wearers": [card(snapshot, match[-1], now) for match in shown],
         "waiting": heapq.nlargest(MAX_WEARERS_SHOWN, waiting, key=lambda alarm: alarm["newest"]),
-        "newest_alarm": max((w.episode_since_s or 0 for w in snapshot.wearers), default=0),
+        "alarms_begun": snapshot.alarms_begun,
         "episodes": episodes[:EVENTS_KEPT],
         "rejections": [r for r in snapshot.rejections if is_match(r.stream, r.device)],
     }

@@ -58,6 +58,8 @@ class Snapshot(Struct, frozen=True):
     episodes: tuple[EpisodeEvent, ...]
     """Each episode's newest event, with the label of its start."""
     rejections: tuple[Rejected, ...]
+    alarms_begun: int
+    """Live ones, since the gateway started."""
 
     def status_of(self, wearer: WearerFacts, now: Now) -> str | None:
         """That of its newest diagnosis, or `outdated`."""
@@ -76,7 +78,7 @@ class Snapshots:
         self._refusals: dict[tuple[str, str], Refusals] = {}
         self._streams: dict[str, StreamFacts] = {}
         self._wearers: dict[WearerView, WearerFacts] = {}
-        self._noted_s = 0.0
+        self._noted_s, self._alarms_begun = 0.0, 0
 
     def note(self, events: Sequence[Event], views: Mapping[str, StreamView], now_s: float) -> None:
         for event in events:
@@ -120,9 +122,9 @@ class Snapshots:
             for (stream, device), refusals in self._refusals.items()
             if device not in views[stream].wearers
         ]
-        lists = tuple(reversed(self._episodes.values())), tuple(self.rejections)
+        news = tuple(reversed(self._episodes.values())), tuple(self.rejections), self._alarms_begun
         everyone = (*wearers.values(), *strangers)
-        return Snapshot(now.steady_s, health, broker_quiet_s, streams, everyone, *lists)
+        return Snapshot(now.steady_s, health, broker_quiet_s, streams, everyone, *news)
 
     def _facts(
         self, before: WearerFacts, wearer: WearerView, alarm_classes: tuple[str, ...]
@@ -145,7 +147,9 @@ class Snapshots:
 
     def _note_episode(self, event: EpisodeEvent) -> None:
         key = event.stream, event.device, event.since
-        if event.event != "start":
+        if event.event == "start":
+            self._alarms_begun += not event.late
+        else:
             event = replace(event, label=self._episodes[key].label if key in self._episodes else "")
         self._episodes[key] = event
         if len(self._episodes) > EVENTS_KEPT:

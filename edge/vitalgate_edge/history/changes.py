@@ -1,5 +1,7 @@
 """What the daemon's thread hands to the database's. Applying a change twice does no harm."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from vitalgate_edge.messages import EpisodeEvent
@@ -71,3 +73,8 @@ class Left(_Change):
 
 
 Change = Began | Ended | Resumed | Answers | Chunk | Left
+
+
+def named(change: Change) -> Any:
+    """Whatever has its `device`, and but for `Left` its `stream`."""
+    return getattr(change, "event", change)

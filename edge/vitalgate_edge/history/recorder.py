@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -15,7 +16,7 @@ from vitalgate_edge.addon import Addon, Host
 from vitalgate_edge.config.addons import HistoryConfig
 from vitalgate_edge.core.events import Discharged, Event, Forgotten, Recorded, Samples
 from vitalgate_edge.history import purging, queries, reviews
-from vitalgate_edge.history.changes import Began, Change, Left, Resumed
+from vitalgate_edge.history.changes import Began, Change, Left, Resumed, named
 from vitalgate_edge.history.database import catch_up_path, is_damage, open_to_read, path_of
 from vitalgate_edge.history.gathering import Gatherer
 from vitalgate_edge.history.writer import Writer
@@ -41,6 +42,7 @@ class History(Addon):
         self._unpublished: deque[Review] = deque()
         self._commit_at_s = time.monotonic() + COMMIT_EVERY_S
         self._is_resumed = False
+        self._erasing: dict[str, Future[int]] = {}
         self._readers: deque[threading.Event] = deque()
         self._catch_up_path = catch_up_path(self._writer.path)
         self.gatherers: dict[str, Gatherer] = {}
@@ -58,8 +60,14 @@ class History(Addon):
 
     def unsaved(self) -> bytes:
         self._seal()
-        # The next start says for itself which episodes are open.
-        return msgspec.msgpack.encode([c for c in self._writer.unsaved if type(c) is not Resumed])
+        self._erasing = {device: job for device, job in self._erasing.items() if not job.done()}
+        kept = [
+            change
+            for change in self._writer.unsaved
+            # The next start says for itself which episodes are open.
+            if not isinstance(change, Resumed) and named(change).device not in self._erasing
+        ]
+        return msgspec.msgpack.encode(kept)
 
     def on_events(self, events: Sequence[Event]) -> None:
         gatherers, is_urgent, left = self.gatherers, False, set()
@@ -92,9 +100,11 @@ class History(Addon):
         if self._writer.failure:
             raise OSError(self._writer.failure)
         # A large one goes on without us, and the command waits for it.
+        self._erasing[device] = self._writer.do(
+            lambda db: purging.erase(db, path, device, time.time())
+        )
         with suppress(TimeoutError):
-            erasing = self._writer.do(lambda db: purging.erase(db, path, device, time.time()))
-            if not erasing.result(_ERASE_WAIT_S):
+            if not self._erasing[device].result(_ERASE_WAIT_S):
                 return None
         return "its history is erased"
 

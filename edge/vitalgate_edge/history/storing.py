@@ -7,10 +7,19 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from msgspec.json import decode
+from msgspec.json import decode, encode
 
 from vitalgate_edge.history import minutes
-from vitalgate_edge.history.changes import Answers, Began, Change, Chunk, Ended, Left, Resumed
+from vitalgate_edge.history.changes import (
+    Answers,
+    Began,
+    Change,
+    Chunk,
+    Ended,
+    Left,
+    Resumed,
+    named,
+)
 from vitalgate_edge.history.database import execute_for
 from vitalgate_edge.messages import EpisodeEvent
 
@@ -102,8 +111,7 @@ class _Run:
         kinds: dict[type, list[Any]] = defaultdict(list)
         for change in changes:
             kinds[type(change)].append(change)
-        named = [getattr(change, "event", change) for change in changes]
-        self._find_wearers(named)
+        self._find_wearers(changes)
         execute_for(self._db, _BEGIN, [self._began(change) for change in kinds[Began]])
         execute_for(self._db, _END, [self._ended(change) for change in kinds[Ended]])
         self._add_chunks(kinds[Chunk])
@@ -112,7 +120,7 @@ class _Run:
 
     def resume(self, still_open: list[Began]) -> None:
         """A power cut, or a time with no history, may have hidden a start or an end."""
-        self._find_wearers([change.event for change in still_open])
+        self._find_wearers(still_open)
         rows = [self._began(change) for change in still_open]
         keys = {row[:2] for row in rows}
         found = self._db.execute("SELECT wearer, since, rowid FROM episodes WHERE event = 'start'")
@@ -125,9 +133,9 @@ class _Run:
         )
         execute_for(self._db, _BEGIN.format(rows=unknown), rows)
 
-    def _find_wearers(self, named: Sequence[Any]) -> None:
+    def _find_wearers(self, changes: Sequence[Change]) -> None:
         """A device's first data after a discharge begins its next stay."""
-        pairs = list({(each.stream, each.device) for each in named})
+        pairs = list({(each.stream, each.device) for each in map(named, changes)})
         begin_stays = f"""
             INSERT INTO wearers (stream, device, stored, stay)
             SELECT column1, column2, {self._now_s}, (
@@ -141,7 +149,8 @@ class _Run:
         execute_for(self._db, begin_stays, pairs)
         (found,) = self._db.execute(
             "SELECT json_group_array(json_array(stream, device, id)) FROM wearers"
-            " WHERE discharged IS NULL"
+            " WHERE discharged IS NULL AND device IN (SELECT value FROM json_each(?))",
+            [encode([device for _, device in pairs]).decode()],
         ).fetchone()
         self._wearers = {(stream, device): id for stream, device, id in decode(found)}
 

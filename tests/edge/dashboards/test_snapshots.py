@@ -14,6 +14,8 @@ from vitalgate_edge.dashboards import board, metrics
 from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, TRACE_POINTS, Snapshots
 from vitalgate_edge.messages import Health
 from vitalgate_edge.model.card import Window
+from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage.roster import Roster
 
 HEALTH = dict.fromkeys(Health.__struct_fields__, 0) | {"connected": True, "problems": []}
 
@@ -59,6 +61,7 @@ def test_no_alarm_hides_behind_the_limit_and_the_newest_is_first():
     for number in range(5):
         ward.send_all([ILL, ILL], 1, f"in/p{number}")
     assert ward.column("device", limit=2) == ["p4", "p3", "p2", "p1", "p0"]
+    assert ward.shown(search="calm")["alarms_begun"] == 5
 
 
 def test_a_search_puts_the_exact_id_first_and_filters_the_lists():
@@ -89,6 +92,13 @@ def test_a_wearer_whose_messages_are_refused_says_so():
     assert ward.wait(1).send(b"junk").column("label") == [None, None]
     assert ward.wait(400).send(b"junk").column("status") == ["refused"]
     assert ward.wait(1).send(WELL).column("refusal") == [None]
+
+
+def test_a_wearer_from_before_a_reboot_has_no_made_up_age(tmp_path):
+    before, ward = Ward().send(WELL).wait(7200), Ward().wait(9000)
+    Roster(tmp_path, Problems()).save(before.gateway, before.now)
+    Roster(tmp_path, Problems()).restore(ward.gateway, ward.now)
+    assert (ward.column("status"), ward.column("age_s")) == (["no_data"], [None])
 
 
 def test_a_missing_answer_has_its_reason():

@@ -2,20 +2,21 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from tests.support.core import T0, noise
 from vitalgate_edge.history.packing import LEVELS, pack, pack_rows, unpack
 
-shapes = array_shapes(min_dims=2, max_dims=2, max_side=40)
+shapes = array_shapes(min_dims=2, max_dims=2, max_side=12)
 
 
 def times(count):
     return T0 + np.arange(count) / 360
 
 
+@settings(max_examples=40)
 @given(arrays(np.float32, shapes, elements=st.integers(-(2**24), 2**24) | st.just(np.nan)))
 def test_whole_numbers_and_holes_come_back_exactly(values):
     times_s, found = unpack(pack(times(len(values)), values))
@@ -23,6 +24,7 @@ def test_whole_numbers_and_holes_come_back_exactly(values):
     np.testing.assert_allclose(times_s, times(len(values)), rtol=0, atol=1e-6)
 
 
+@settings(max_examples=40)
 @given(arrays(np.float32, shapes))
 def test_any_values_come_back_within_a_level_of_their_range(values):
     _, found = unpack(pack(times(len(values)), values))

@@ -49,7 +49,7 @@ function paintBehind({ ctx, bbox, valToPos }, { bands = [], beats_s = [], kind }
 }
 
 function build(figure) {
-  const { lines, height, showsTime = true, y, onDrag, onClick } = figure.spec;
+  const { lines, height, showsTime = true, showsValues = true, y, onDrag, onClick } = figure.spec;
   const grid = { stroke: colour("edge"), width: 1 };
   const axis = { stroke: colour("faint"), grid, ticks: { show: false }, font: "11px sans-serif" };
   const readout = (chart) => {
@@ -67,13 +67,13 @@ function build(figure) {
   const options = {
     width: root.classList.contains("printing") ? PRINT_WIDTH : figure.clientWidth,
     height: height + (showsTime ? 24 : 0),
-    padding: [6, 12, showsTime ? 0 : 6, 0],
+    padding: [6, 24, showsTime ? 0 : 6, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: Boolean(onDrag), setScale: false, click: () => {} }, bind: { dblclick: () => null } },
     scales: { x: { range: () => figure.spec.x }, y: y ? { range: () => figure.spec.y } : {} },
     axes: [
       { ...axis, size: showsTime ? 24 : 0, space: 70, values: showsTime ? timeLabels : () => [] },
-      { ...axis, size: 52, space: height < 80 ? 14 : 22, values: (_, ticks) => ticks.map(figureOf) },
+      { ...axis, show: showsValues, size: 52, space: height < 80 ? 14 : 22, values: (_, ticks) => ticks.map(figureOf) },
     ],
     series: [{}, ...lines.map(({ tone = "calm", width = 1.25, dots = false }) => ({
       stroke: colour(tone),

@@ -35,7 +35,8 @@ function showTimeline({ timeline, alarms_s, stored_s, episodes }, { from_s, to_s
   const step_s = edges_s[1] - edges_s[0];
   // The newest minute has not been stored yet, so it is no gap.
   const knownUntil_s = now_s - 60;
-  const unusable_s = stream?.classes.length === 0 ? [] : worn_s.map((worn, at) => worn - analysable_s[at]);
+  const hasModel = stream?.classes.length !== 0;
+  const unusable_s = hasModel ? worn_s.map((worn, at) => worn - analysable_s[at]) : [];
   const bands = [
     ...shaded(edges_s, "faint", worn_s.map((worn, at) => (edges_s[at + 1] <= knownUntil_s ? 0.2 * (1 - worn / step_s) : 0))),
     ...shaded(edges_s, "doubt", unusable_s.map((seconds) => 0.3 * Math.sqrt(seconds / step_s))),
@@ -47,8 +48,9 @@ function showTimeline({ timeline, alarms_s, stored_s, episodes }, { from_s, to_s
   const inPercent = (shares) => shares.map((share) => share && Math.round(100 * share));
   const of = stream?.alarm_classes.length ? `Probability of ${stream.alarm_classes.join(" or ")}` : "Probability of the answer";
   const specs = [{
-    title: stream?.classes.length === 0 ? "Recorded, with no model" : `${of} (%): highest and mean`,
-    height: 150,
+    title: hasModel ? `${of} (%): highest and mean` : "Recorded, with no model",
+    height: hasModel ? 150 : 80,
+    showsValues: hasModel,
     y: [-4, 102],
     lines: [{ values: inPercent(probability.high), tone: "faint", width: 0.75 }, { values: inPercent(probability.mean), width: 1.75 }],
   }];

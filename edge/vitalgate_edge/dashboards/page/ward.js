@@ -156,13 +156,9 @@ function showBoard(board) {
   showHealth(board.health);
   const alarms = Math.max(board.counts.alarm, board.waiting.length);
   document.title = `${alarms ? `(${alarms}) ` : ""}${board.health.gateway} · vitalgate`;
-  if (shown && newest(board) > newest(shown)) sound("new");
+  if (board.alarms_begun > shown?.alarms_begun) sound("new");
   else if (waiting) sound("waiting");
   shown = board;
-}
-
-function newest(board) {
-  return board.has_history ? (board.waiting[0]?.newest ?? 0) : board.newest_alarm;
 }
 
 function ask(changes) {

@@ -74,7 +74,7 @@ async function refresh() {
     fill(document, { "#unread": "" });
     const { edges_s, worn_s } = report.timeline;
     const earliest_s = Math.min(edges_s[worn_s.findIndex(Boolean)] ?? to_s, report.episodes.at(-1)?.since ?? to_s);
-    if (isFirst && view.span_s > HOUR_S && Math.min(to_s, stay.last_s ?? to_s) - earliest_s < HOUR_S / 2) return look(HOUR_S);
+    if (isFirst && view.span_s > HOUR_S && Math.min(to_s, stay.last_s ?? to_s) - earliest_s < HOUR_S) return look(HOUR_S);
     show(report, from_s, to_s);
     if (isFirst) await begin();
   } catch (error) {
