@@ -11,13 +11,16 @@ import time
 from tests.edge.dashboards.support import ILL, WEB, WELL, board, fetch, review, send
 from tests.edge.history.support import HISTORY, run, stored_episodes
 from tests.support.broker import wait_until
+from vitalgate_edge.history import queries
+from vitalgate_edge.history.database import open_to_read
 from vitalgate_edge.messages import EpisodeEvent
 
 EPISODES = "vitalgate/g/episode/#"
 
 
-def test_kills_lose_no_episode_and_double_none(broker, gateway_with):
-    gateway, client, rng = gateway_with(HISTORY), broker.client(EPISODES), random.Random(0)
+def test_kills_lose_no_episode_or_sample_and_double_none(broker, gateway_with):
+    gateway = gateway_with(HISTORY, stream="record = true")
+    client, rng = broker.client(EPISODES), random.Random(0)
     # The padding fills the journal, so that checkpoints come between the kills.
     story, time_s = [ILL, ILL, WELL, WELL, WELL] * 12 + [ILL, ILL], time.time() - 1000
     for _ in range(4):
@@ -38,6 +41,11 @@ def test_kills_lose_no_episode_and_double_none(broker, gateway_with):
     wanted = sorted(key for key in said() if key[2] == "end" or key[:2] not in ended)
     gateway.stop()
     assert sorted((e["device"], e["since"], e["event"]) for e in stored_episodes(gateway)) == wanted
+    with open_to_read(gateway.state / "history" / "history.db") as db:
+        stored = [
+            queries.signals(db, stay["id"], 0, time_s + 1) for stay in queries.stays(db, "s", None)
+        ]
+    assert [len(signal.times_s) for (signal,) in stored] == [4 * len(story)] * 5
 
 
 def test_the_commands_list_keep_apart_export_and_erase(broker, gateway_with, tmp_path):
