@@ -33,6 +33,7 @@ def config(tmp_path):
         (URL, "mqtt://me:secret@127.0.0.1", "password_file"),
         ("[broker]", '[broker]\nusername = "g"\npassword_env = "NOT_SET"', "NOT_SET"),
         ("[streams.s]", '[streams.s]\nalarm = ["dead"]', "classes are ill, well"),
+        ("[streams.s]", "[streams.s]\nrecord = true", "needs a [history]"),
         ("[streams.s]", '[streams.s]\nchannels.aa = "x"', "no input `aa`"),
         ("[streams.s]", '[streams.s]\ntime = { path = "t", unit = "min" }', "unit"),
         ("[streams.s]", '[streams.s]\ntime = { path = "t", zone = "Mars" }', "time zone"),

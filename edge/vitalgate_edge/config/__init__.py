@@ -101,6 +101,8 @@ def load_config(path: Path) -> Config:
                 raise UserError(f"in [streams.{name}]: {error}") from None
         config = msgspec.convert(table, Config, dec_hook=to_path)
         check_level(config.gateway.name, "the gateway's name")
+        if config.history is None and any(stream.record for stream in config.streams.values()):
+            raise UserError("`record = true` needs a [history] table to keep the samples in")
     except OSError as error:
         raise UserError(f"cannot read the config {path}: {error.strerror}") from None
     except ValueError as error:
