@@ -50,12 +50,22 @@ class Graph:
         None where a part was converted by others, and may hold anything."""
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
+        self._optional_inputs: list[onnx.ValueInfoProto] = []
         self._names = (f"t{number}" for number in itertools.count())
 
     def constant(self, value: ArrayLike, dtype: DTypeLike) -> Tensor:
         array, name = np.asarray(value, dtype), next(self._names)
         self._constants.append(numpy_helper.from_array(array, name))
         return Tensor(self, name, array.dtype)
+
+    def optional_input(self, name: str, default: Array) -> Tensor:
+        """An input with any number of rows, which is `default` unless it is fed."""
+        shape = [f"{name}_rows", *default.shape[1:]]
+        self._optional_inputs.append(
+            helper.make_tensor_value_info(name, _element_type(default.dtype), shape)
+        )
+        self._constants.append(numpy_helper.from_array(default, name))
+        return Tensor(self, name, default.dtype)
 
     def ints(self, value: ArrayLike) -> Tensor:
         """A constant of indices, axes or sizes."""
@@ -103,7 +113,10 @@ class Graph:
         graph = helper.make_graph(
             nodes[::-1],
             "vitalgate",
-            [describe("x", _element_type(np.float32), ["batch", *self.shape])],
+            [
+                describe("x", _element_type(np.float32), ["batch", *self.shape]),
+                *self._optional_inputs,
+            ],
             [
                 describe(name, _element_type(tensor.dtype), ["batch", *[None] * (rank - 1)])
                 for (name, tensor), rank in zip(

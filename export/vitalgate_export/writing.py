@@ -17,6 +17,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import write_atomically
 from vitalgate_edge.model.audit import audit
 from vitalgate_edge.model.card import METADATA_KEY, Card
+from vitalgate_edge.model.memory import Recall
 from vitalgate_edge.model.runtime import Model, open_session, tolerance
 from vitalgate_export.graph import Tensor
 from vitalgate_export.vectors import make_test_vectors
@@ -48,7 +49,13 @@ def finish(answer: Tensor, novelty: Tensor, output: str = "probabilities") -> on
 
 
 def write_model(
-    path: Path, graph: onnx.ModelProto, card: Card, x: Array, probabilities: Array, novelty: Array
+    path: Path,
+    graph: onnx.ModelProto,
+    card: Card,
+    x: Array,
+    probabilities: Array,
+    novelty: Array,
+    recall: Recall | None = None,
 ) -> Card:
     """Write the file only if, on the real rows `x`, it gives these answers of the fitted model."""
     graph.graph.output[0].type.tensor_type.shape.dim[1].dim_value = probabilities.shape[1]
@@ -70,7 +77,7 @@ def write_model(
     onnx.helper.set_model_props(graph, {METADATA_KEY: msgspec.json.encode(card).decode()})
     content = graph.SerializeToString(deterministic=True)
     model = Model(content)
-    found, found_novelty = model.run(x)
+    found, found_novelty = model.run(x, recall)
     _compare(found, probabilities, *tolerance(card))
     assert found_novelty is not None
     if not np.allclose(found_novelty, novelty, _NOVELTY_TOLERANCE, _NOVELTY_TOLERANCE, True):

@@ -17,6 +17,7 @@ from vitalgate_training.api.training import train
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.loading import DataOptions, load_for_training
 from vitalgate_training.datasets.subsets import with_rows
+from vitalgate_training.fitting.memory import recall_of
 
 PEERS = Path(__file__).parent / "peers"
 TABLES = list(pd.read_csv(PEERS / "tables.csv")["table"].unique())
@@ -79,11 +80,11 @@ def recording(name):
     return dataset, list(GroupKFold(5).split(dataset.x, dataset.labels, subjects))
 
 
-def trained(dataset):
+def trained(dataset, **options):
     """The model file that `train` writes, the columns it reads, its size and the CPU time."""
     with tempfile.TemporaryDirectory() as folder:
         path, start = Path(folder, "model.onnx"), time.process_time()
-        train(dataset, path, jobs=1)
+        train(dataset, path, jobs=1, **options)
         cost = {"fit_s": time.process_time() - start, "megabytes": path.stat().st_size / 1e6}
         model = Model.load(path)
     numbers = {column.name: number for number, column in enumerate(dataset.inputs)}
@@ -109,7 +110,7 @@ def cross_validated(dataset, folds, batch):
     for train_rows, test_rows in folds:
         model, columns, cost = trained(with_rows(dataset, train_rows))
         x = np.ascontiguousarray(dataset.x[test_rows][:, columns])
-        answers = model.diagnose(x)
+        answers = model.diagnose(x, recall_of(with_rows(dataset, test_rows)))
         probabilities[test_rows] = answers.probabilities
         weighted[test_rows] = answers.probabilities * model.card.decision.weights
         unfamiliar[test_rows] = answers.status_index == STATUSES.index(Status.UNFAMILIAR)

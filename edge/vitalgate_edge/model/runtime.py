@@ -111,9 +111,9 @@ class Model:
         except UserError as error:
             raise UserError(f"cannot use the model {path}: {error}") from None
 
-    def run(self, x: Array) -> tuple[Array, Array | None]:
+    def run(self, x: Array, recall: Recall | None = None) -> tuple[Array, Array | None]:
         """Probabilities [rows, classes] or values [rows, 1], and novelty [rows]."""
-        found = self._run(x)
+        found = self._run(x, recall)
         return found["probabilities"], found.get("novelty")
 
     def diagnose(self, x: Array, recall: Recall | None = None) -> Answers:

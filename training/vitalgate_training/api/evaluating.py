@@ -146,8 +146,8 @@ def _of_model(
     model: Model, data: Data, options: DataOptions, seed: int, explain: bool
 ) -> Evaluation:
     card, classes = model.card, list(model.card.classes)
-    labelled = labelled_rows(load(data, options, card))
-    dataset, trial = try_model(model, labelled, explain=explain, seed=seed)
+    labelled = labelled_rows(loaded := load(data, options, card))
+    dataset, trial = try_model(model, loaded, explain=explain, seed=seed)
     if n_left_out := len(labelled.x) - len(dataset.x):
         tell(f"left out {n_left_out:,} rows, for which the model gives no probabilities")
     positive = positive_class(classes, class_named(options.detect or card.decision.detect, classes))

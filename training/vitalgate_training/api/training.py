@@ -20,6 +20,7 @@ from vitalgate_training.evaluation.outcomes import Outcomes
 from vitalgate_training.evaluation.summary import card_performance, plain
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
+from vitalgate_training.fitting.memory import recall_of
 from vitalgate_training.fitting.pipeline import FittedPipeline, HeldOut, Recipe, fit_pipeline
 from vitalgate_training.fitting.preparing import Data, make_recipes, paths_of, training_data
 from vitalgate_training.methods import DEFAULT_METHOD
@@ -72,8 +73,9 @@ def train(
         graph,
         card,
         x,
-        fitted.probabilities(features, x),
+        fitted.probabilities(features, x, recall_of(dataset)),
         fitted.familiarity.novelty(x),
+        recall_of(dataset),
     )
 
 

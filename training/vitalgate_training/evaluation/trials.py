@@ -16,6 +16,7 @@ from vitalgate_training.datasets.subsets import with_rows
 from vitalgate_training.evaluation.importance import likeliest, mean_losses, shuffling_losses
 from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
 from vitalgate_training.features.encoding import TableEncoding, encoding_for
+from vitalgate_training.fitting.memory import recall_of
 from vitalgate_training.fitting.parallel import run_all
 from vitalgate_training.fitting.pipeline import FittedPipeline, Recipe, fit_pipeline
 from vitalgate_training.fitting.timeline import Plan
@@ -65,7 +66,8 @@ def answer_fold(
     """A fit to the fold's training rows, and its answers to the test rows."""
     train, test = fold
     fitted = fit_pipeline(_splittable(with_rows(dataset, train)), features[train], recipe)
-    return fitted, fitted.diagnose(_as_a_file_sees(dataset, fold), features[test])
+    recall = recall_of(with_rows(dataset, test))
+    return fitted, fitted.diagnose(_as_a_file_sees(dataset, fold), features[test], recall)
 
 
 def _try_fold(
@@ -146,13 +148,15 @@ def columns_read(dataset: Dataset, fitted: FittedPipeline) -> dict[str, Array]:
 
 
 def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> tuple[Dataset, Trial]:
-    """The rows for which the file gives probabilities, and its answers to them."""
+    """The labelled rows for which the file gives probabilities, and its answers to them."""
     card = model.card
-    y = label_indices(dataset, card.classes)
-    answers = model.diagnose(dataset.x)
-    if not len(rows := np.flatnonzero(np.isfinite(answers.probabilities).all(1))):
+    # A gateway remembers the windows without a label too.
+    answers = model.diagnose(dataset.x, recall_of(dataset))
+    is_scored = np.isfinite(answers.probabilities).all(1) & (dataset.labels != "")
+    if not len(rows := np.flatnonzero(is_scored)):
         raise UserError("the model gives no probabilities for any row of this data")
-    dataset, y = with_rows(dataset, rows), y[rows]
+    dataset = with_rows(dataset, rows)
+    y = label_indices(dataset, card.classes)
     probabilities = answers.probabilities[rows].astype(float)
     outcomes = Outcomes.decided(
         y, dataset.groups, probabilities, card.decision, answers.status_index[rows]

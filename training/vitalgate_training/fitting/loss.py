@@ -16,7 +16,7 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.features.moments import Moments
 
-_LOSSY_WINDOWS = 0.25
+LOSSY_WINDOWS = 0.25
 # A hole's length, as a share of its window.
 _SHORTEST_HOLE, _LONGEST_HOLE = 0.01, 0.1
 # This share of the real windows may be too short or too sparse for their own model.
@@ -42,6 +42,7 @@ class LossySample:
     """Some of the training windows, after loss. They replace their rows, so a fit is no slower."""
 
     rows: Array
+    x: Array
     features: Array
     lost: Array
     """The share of each that is missing."""
@@ -49,9 +50,9 @@ class LossySample:
     @classmethod
     def draw(cls, dataset: Dataset, seed: int) -> Self:
         random, total = np.random.default_rng(seed), len(dataset.x)
-        rows = random.choice(total, math.ceil(total * _LOSSY_WINDOWS), replace=False)
+        rows = random.choice(total, math.ceil(total * LOSSY_WINDOWS), replace=False)
         x = with_holes(dataset.x[rows], random)
-        return cls(rows, encode(replace(dataset, x=x)), _lost(x))
+        return cls(rows, x, encode(replace(dataset, x=x)), _lost(x))
 
     def among(self, features: Array) -> Array:
         mixed = features.copy()

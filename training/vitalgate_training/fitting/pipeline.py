@@ -14,7 +14,8 @@ from sklearn.base import clone
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import MAX_LOST, Card, Decision, Quantity
-from vitalgate_edge.model.decision import Answers, decide
+from vitalgate_edge.model.decision import Answers, decide, poor_signals
+from vitalgate_edge.model.memory import Recall
 from vitalgate_export.convert import convert
 from vitalgate_export.graph import Graph, Tensor
 from vitalgate_training.datasets.dataset import Dataset
@@ -24,13 +25,18 @@ from vitalgate_training.features.beats.vitals import vital_outputs
 from vitalgate_training.features.encoding import TableEncoding, signal_features
 from vitalgate_training.features.moments import moments
 from vitalgate_training.fitting.alarms import learn_alarms
+from vitalgate_training.fitting.convolution import fit_convolution
 from vitalgate_training.fitting.decision_rule import Aims, fit_rule, max_missing
 from vitalgate_training.fitting.estimates import validated
 from vitalgate_training.fitting.familiarity import Familiarity
 from vitalgate_training.fitting.loss import Caution, LossySample, bearing_loss
+from vitalgate_training.fitting.memory import fit_memory
 from vitalgate_training.fitting.orientation import needless_directions
 from vitalgate_training.fitting.parallel import run_all
 from vitalgate_training.methods import SELF_VALIDATING, settings_of
+from vitalgate_training.methods.auto.convolution.network import Convolution
+from vitalgate_training.methods.auto.evidence import Answered
+from vitalgate_training.methods.auto.memory import Remembering
 from vitalgate_training.methods.calibration import Calibration
 
 INNER_FOLDS = 3
@@ -82,35 +88,54 @@ class FittedPipeline:
     hidden: Array
     """A mask of the features for which the method gets zeros."""
     held_out: HeldOut
+    convolution: Convolution | None = None
+    remembering: Remembering | None = None
     caution: Caution | None = None
     alarm_scores: dict[str, Any] | None = None
     """On the held-out answers, where the data is a stream."""
 
-    def probabilities(self, features: Array, x: Array | None = None) -> Array:
-        """For a number, a column of values. Without `x`, a window is taken to have no holes."""
+    def probabilities(
+        self, features: Array, x: Array | None = None, recall: Recall | None = None
+    ) -> Array:
+        """For a number, a column of values.
+
+        Without `x`, only the features count. Without `recall`, nothing is remembered.
+        """
         features = np.where(self.hidden, 0, features)
         if self.calibration is None:
             return np.asarray(self.classifier.predict(features)[:, None])
-        raw = self.classifier.predict_proba(features)
-        calibrated = self.calibration.apply(np.asarray(raw))
+        raw = np.asarray(self.classifier.predict_proba(features))
+        if self.convolution and x is not None:
+            raw = self.convolution.apply(raw, x)
+        if self.remembering and recall and x is not None:
+            is_usable, is_familiar = ~poor_signals(self.card, x), self.familiarity.novelty(x) <= 1
+            raw = self.remembering.apply(raw, features, recall, is_usable, is_familiar)
+        elif self.remembering:
+            raw = self.remembering.of_first_windows(raw)
+        calibrated = self.calibration.apply(raw)
         return self.caution.apply(calibrated, x) if self.caution and x is not None else calibrated
 
-    def diagnose(self, x: Array, features: Array) -> Answers:
+    def diagnose(self, x: Array, features: Array, recall: Recall | None = None) -> Answers:
         x = x[:, self.kept_inputs]
         departures = self.familiarity.departures(x)
         novelty = np.abs(departures).max(1)
-        return decide(self.card, x, self.probabilities(features, x), novelty, departures)
+        return decide(self.card, x, self.probabilities(features, x, recall), novelty, departures)
 
     def to_onnx(self, dataset: Dataset) -> tuple[onnx.ModelProto, bool | None]:
         """The graph, and whether it holds training rows."""
         graph = Graph(self.card.shape)
-        raw = convert(self.classifier, self._features(graph.x, dataset))
-        probabilities = (self.calibration.to_graph(raw) if self.calibration else raw).cast(
-            np.float32
-        )
+        features = self._features(graph.x, dataset)
+        raw, outputs = convert(self.classifier, features), self.familiarity.outputs(graph.x)
+        if self.convolution:
+            raw = self.convolution.to_graph(raw, graph.x)
+        if self.remembering:
+            raw, outputs["summary"] = self.remembering.to_graph(
+                raw, features, len(self.hidden), outputs["novelty"]
+            )
+        probabilities = (self.calibration.to_graph(raw) if self.calibration else raw).cast(np.float32)
         if self.caution:
             probabilities = self.caution.to_graph(probabilities, moments(graph.x, graph.shape[1]))
-        outputs = {self.card.output: probabilities, **self.familiarity.outputs(graph.x)}
+        outputs = {self.card.output: probabilities, **outputs}
         if self.card.window:
             outputs |= vital_outputs(graph.x, self.card.window, self.card.inputs)
         model = graph.to_model(outputs, ranks=[1 if name == "novelty" else 2 for name in outputs])
@@ -140,6 +165,16 @@ def fit_pipeline(
     lossy = LossySample.draw(dataset, recipe.seed) if dataset.window else None
     learnt = np.where(hidden, 0, lossy.among(features)) if lossy else features
     classifier, held_out = _fit_with_held_out(learnt, y, dataset.groups, recipe, jobs)
+    convolution = remembering = None
+    if lossy and getattr(classifier, "network", False):
+        rows = Answered(held_out.probabilities, y, dataset.groups, recipe.seed)
+        convolution, answers = fit_convolution(dataset, lossy, classifier.uses_gain_, rows, jobs)
+        held_out = replace(held_out, probabilities=answers)
+    if getattr(classifier, "memory", False):
+        rows = Answered(held_out.probabilities, y, dataset.groups, recipe.seed)
+        is_ill = classes == recipe.aims.detect
+        remembering, answers = fit_memory(dataset, learnt, classifier.preprocessing_, rows, is_ill)
+        held_out = replace(held_out, probabilities=answers)
     quantity: Quantity | UnsetType = UNSET
     if dataset.quantity:
         calibration, rule = None, Decision((), coverage=recipe.aims.coverage)
@@ -156,28 +191,42 @@ def fit_pipeline(
         classes=tuple(classes.tolist()),
         quantity=quantity,
         window=dataset.window and bearing_loss(dataset.window, dataset.x),
+        memory=remembering.memory if remembering else None,
         decision=msgspec.structs.replace(rule, max_missing=max_missing(kept.x)),
         checks=familiarity.checks_,
         method=recipe.method,
         settings={**settings_of(recipe.classifier), "seed": recipe.seed},
     )
     fitted = FittedPipeline(
-        card, classifier, calibration, familiarity, kept_inputs, hidden, held_out
+        card,
+        classifier,
+        calibration,
+        familiarity,
+        kept_inputs,
+        hidden,
+        held_out,
+        convolution,
+        remembering,
     )
     if calibration and held_out.tested(len(classes)).sum() >= 2:
         answers = calibration.apply(held_out.probabilities)
-        card, scores = learn_alarms(card, dataset, answers, recipe.aims, recipe.seed)
+        # Memory counts windows, so it holds for the hop that it was learnt at.
+        stream = replace(dataset, strides=(1,)) if remembering else dataset
+        card, scores = learn_alarms(card, stream, answers, recipe.aims, recipe.seed)
         fitted = replace(fitted, card=card, alarm_scores=scores)
-    return _with_caution(fitted, features, lossy) if lossy else fitted
+    return _with_caution(fitted, dataset.x, features, lossy) if lossy else fitted
 
 
-def _with_caution(fitted: FittedPipeline, features: Array, lossy: LossySample) -> FittedPipeline:
+def _with_caution(
+    fitted: FittedPipeline, x: Array, features: Array, lossy: LossySample
+) -> FittedPipeline:
     card = fitted.card
     assert card.window is not None
     # Where the real windows are short or sparse, what is missing is no sign of a poor link.
     if card.decision.detect is None or card.window.shortest or card.window.max_lost > MAX_LOST:
         return fitted
-    whole, holed = fitted.probabilities(features[lossy.rows]), fitted.probabilities(lossy.features)
+    whole = fitted.probabilities(features[lossy.rows], x[lossy.rows])
+    holed = fitted.probabilities(lossy.features, lossy.x)
     return replace(fitted, caution=Caution.fit(whole, holed, lossy.lost, card))
 
 

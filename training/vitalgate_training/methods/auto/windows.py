@@ -50,17 +50,23 @@ class AutoWindowClassifier(Committee):
     `features` describes the columns. `use_gain` says whether the size of a signal may count. By
     default it may not where each subject has a single label, since it could then be the sensor's
     and not the patient's, unless it tells the classes apart and nothing else does.
+
+    `network` and `memory` let the pipeline try those beside the members, which read features alone.
     """
 
     def __init__(
         self,
         features: Sequence[Feature] = (),
         use_gain: bool | None = None,
+        network: bool = True,
+        memory: bool = True,
         folds: int = 5,
         random_state: int | None = 0,
     ) -> None:
         self.features = features
         self.use_gain = use_gain
+        self.network = network
+        self.memory = memory
         self.folds = folds
         self.random_state = random_state
 

@@ -1,0 +1,158 @@
+"""Learn what a wearer's earlier windows add to an answer, and whether that is worth having."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.model.card import MAX_MEMORY_VALUES, Memory
+from vitalgate_edge.model.memory import Recall, earlier_rows
+from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.folds import split
+from vitalgate_training.methods.auto.evidence import Answered, Weighing, evidence_in
+from vitalgate_training.methods.auto.members import logistic
+from vitalgate_training.methods.auto.memory import (
+    REACHES,
+    ROWS_AT_ONCE,
+    SPANS,
+    WINDOWS,
+    Baseline,
+    Remembering,
+    contributions,
+)
+from vitalgate_training.methods.auto.training_set import Preprocessing, cell_means
+from vitalgate_training.methods.auto.windows import balanced
+
+_FEWEST_WINDOWS = 500
+_FEWEST_CHANGING_GROUPS = 3
+# Windows that usually lie more hops apart than this are samples, and no stretch of life.
+_CONTINUOUS_HOPS = 1.75
+_GAP_HOPS, _SHORTEST_GAP_S = 10, 60
+_FOLDS, _MOST_ROWS, _INVERSE_PENALTY = 5, 4000, 300
+_LEAST_VOTE = 0.02
+
+
+def recall_of(dataset: Dataset) -> Recall | None:
+    """Each recording as a wearer of whom nothing is known yet."""
+    if dataset.recordings is None or dataset.time_s is None:
+        return None
+    return Recall.of_recordings(dataset.recordings, dataset.time_s)
+
+
+def fit_memory(
+    dataset: Dataset, features: Array, preprocessing: Preprocessing, rows: Answered, is_ill: Array
+) -> tuple[Remembering | None, Array]:
+    """The memory, if the recordings show its worth, and the held-out answers after it.
+
+    `is_ill` marks the class that raises alarms.
+    """
+    classes = len(rows.start)
+    if len(rows.y) < _FEWEST_WINDOWS or 2 * classes * WINDOWS > MAX_MEMORY_VALUES:
+        return None, rows.probabilities
+    if not (found := _timeline(dataset, rows)):
+        return None, rows.probabilities
+    within_s, previous = found
+    weights = _ageless(rows.y, previous)
+    if not weights.any():
+        return None, rows.probabilities
+    well = np.where(is_ill, -np.inf, rows.start).argmax()
+    wellness = (np.eye(classes)[well] * classes - 1) / (classes - 1)
+    sign_weights, signs = _signs(preprocessing.apply(features)[1], previous, rows, weights)
+    summaries = np.hstack([evidence_in(rows.probabilities, rows.start), signs])
+    table = np.vstack([summaries, np.full(2 * classes, np.nan)]).astype(np.float32)
+    pasts = _pasts(previous, np.arange(len(previous)))
+    evidence = np.hstack([contributions(table[own], table[past], wellness) for own, past in pasts])
+
+    best = alone = Weighing.of(evidence[:1], rows, weights)
+    for kinds in (1 + len(SPANS), len(evidence)):
+        if (richer := Weighing.of(evidence[:kinds], rows, weights)).beats(best):
+            best = richer
+    if best is alone:
+        return None, rows.probabilities
+    baseline, memory = None, Memory(WINDOWS, 2 * classes, within_s)
+    votes = np.where(best.votes < _LEAST_VOTE, 0, best.votes)
+    if len(votes) == len(evidence):
+        baseline = Baseline(preprocessing, sign_weights, wellness)
+    else:
+        memory = Memory(int(REACHES[votes[1:] > 0].max(initial=1)), classes, within_s)
+    answers = np.where(previous[:, None] < 0, alone.probabilities, best.probabilities)
+    return Remembering(memory, rows.start, votes, baseline, float(alone.votes[0])), answers
+
+
+def _timeline(dataset: Dataset, rows: Answered) -> tuple[float, Array] | None:
+    """The longest gap to remember across, and the row before each, or -1.
+
+    None unless labels change within unbroken stretches. Where each recording has one label, memory
+    would look better than it is: nothing shows how late it would notice a change.
+    """
+    window, recordings, time_s = dataset.window, dataset.recordings, dataset.time_s
+    if window is None or recordings is None or time_s is None:
+        return None
+    hop_s = window.hop / window.rate_hz
+    within_s = float(round(max(_GAP_HOPS * hop_s, _SHORTEST_GAP_S)))
+    previous = earlier_rows(Memory(1, 1, within_s), recordings, time_s)[:, 0]
+    is_next = (previous >= 0) & (time_s - time_s[previous] <= _CONTINUOUS_HOPS * hop_s)
+    changing = np.unique(rows.groups[is_next & (rows.y != rows.y[previous])])
+    shows_change = is_next.mean() > 0.5 and len(changing) >= _FEWEST_CHANGING_GROUPS
+    return (within_s, previous) if shows_change else None
+
+
+def _pasts(previous: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
+    """Some of `rows` at a time, and the rows that they remember, newest first, and then -1."""
+    previous = np.append(previous, -1)
+    for own in np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE):
+        past = [previous[own]]
+        while len(past) < WINDOWS and past[-1].max() >= 0:
+            past.append(previous[past[-1]])
+        yield own, np.stack(past, 1)
+
+
+def _ageless(y: Array, previous: Array) -> Array:
+    """Row weights that give the classes the same shares at every age of a recording.
+
+    A study's protocol often begins at rest. Under these weights, the time since the start says
+    nothing of the class, so it does not pay to learn it.
+    """
+    ages = np.hstack([(past >= 0).sum(1) for _, past in _pasts(previous, np.arange(len(y)))])
+    # Steps of half an octave.
+    bins = np.unique(np.ceil(2 * np.log2(1 + ages)), return_inverse=True)[1]
+    counts = np.zeros((bins.max() + 1, y.max() + 1))
+    np.add.at(counts, (bins, y), 1)
+    shares = counts / counts.sum(0)
+    return np.asarray(shares.min(1)[bins] / shares[bins, y] / len(y))
+
+
+def _signs(scaled: Array, previous: Array, rows: Answered, weights: Array) -> tuple[Array, Array]:
+    """A linear model of how features differ from the wearer's mean so far.
+
+    Returns its weights, and each row's signs by a model that had not seen its subject.
+    """
+    count = len(scaled)
+    sample = np.flatnonzero(weights)[:: 1 + np.count_nonzero(weights) // _MOST_ROWS]
+    scaled, means = scaled.astype(np.float32), []
+    for own, past in _pasts(previous, sample):
+        remembered = np.column_stack([own, past])
+        places, ages = np.nonzero(remembered >= 0)
+        shares = (1 / np.bincount(places)[places]).astype(np.float32)
+        means.append(csr_array((shares, (places, remembered[places, ages])), (len(own), count)))
+    changes = scaled[sample] - np.vstack([mean @ scaled for mean in means])
+    y, weights = rows.y[sample], (weights * balanced(rows.y, rows.groups))[sample]
+
+    def fitted(kept: Array) -> Array:
+        classes = len(rows.start)
+        if len(np.unique(y[kept])) < classes:
+            return np.zeros((scaled.shape[1], classes))
+        x, worth = changes[kept], weights[kept] / np.bincount(y[kept], weights[kept])[y[kept]]
+        centres = cell_means(x, y[kept], worth)[0]
+        spread = np.sqrt(np.average((x - centres.mean(0)) ** 2, 0, worth) + 1e-3)
+        # As for a table, a column counts for more, the better it parts the classes by itself.
+        emphasis = centres.std(0) / spread
+        factors = emphasis / (np.linalg.norm(emphasis) + 1e-9) / spread
+        slopes = logistic(x * factors, y[kept], worth / classes, C=_INVERSE_PENALTY)[0]
+        return np.asarray(factors[:, None] * slopes)
+
+    signs = np.empty((count, len(rows.start)))
+    for train, test in split(rows.y, rows.groups, _FOLDS, rows.seed):
+        signs[test] = scaled[test] @ fitted(np.isin(sample, train))
+    return fitted(np.ones(len(sample), bool)), signs

@@ -1,0 +1,1 @@
+"""A small convolutional network, which reads the samples of a window and not its features."""

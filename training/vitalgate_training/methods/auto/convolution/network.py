@@ -1,0 +1,74 @@
+"""The network as a piece of graph. `fitting/convolution/learning.py` fits its twin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vitalgate_edge.arrays import Array
+from vitalgate_export.graph import Tensor, concat
+from vitalgate_training.features.running import run_graph
+from vitalgate_training.methods.arithmetic import Values, softmax
+from vitalgate_training.methods.auto.convolution.views import Views
+from vitalgate_training.methods.auto.evidence import evidence_in
+
+TAPS = 5
+
+
+class Layer(NamedTuple):
+    width: int
+    stride: int
+    dilation: int
+
+    @property
+    def padding(self) -> int:
+        return TAPS // 2 * self.dilation
+
+
+LAYERS = Layer(16, 2, 1), Layer(24, 2, 1), Layer(24, 1, 1), Layer(24, 1, 2)
+
+Weights = list[tuple[Array, Array]]
+"""Those of each layer with its bias, and then of the head: [mean and highest, width, classes]."""
+
+
+def mean_logits(networks: Sequence[Weights], views: Tensor) -> Tensor:
+    """The networks run side by side as groups, in the nodes of one."""
+    *layers, heads = (list(zip(*parts, strict=True)) for parts in zip(*networks, strict=True))
+    hidden = views
+    for depth, (layer, parts) in enumerate(zip(LAYERS, layers, strict=True)):
+        hidden = hidden.op(
+            "Conv",
+            *map(np.concatenate, parts),
+            strides=[layer.stride],
+            dilations=[layer.dilation],
+            pads=[layer.padding] * 2,
+            group=len(networks) if depth else 1,
+        ).op("Relu")
+    pooled = concat([hidden.reduce(how, keepdims=False) for how in ("Mean", "Max")])
+    weights, bias = np.concatenate(heads[0], 1) / len(networks), np.mean(heads[1], 0)
+    return pooled.op("Gemm", weights.reshape(-1, len(bias)), bias)
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """softmax(start + the evidence of the other members and of the network, times their votes)."""
+
+    views: Views
+    networks: list[Weights]
+    start: Array
+    votes: Array
+
+    def apply(self, probabilities: Array, x: Array) -> Array:
+        return self._joined(probabilities, run_graph(self._logits, x))
+
+    def to_graph(self, probabilities: Tensor, x: Tensor) -> Tensor:
+        return self._joined(probabilities.cast(np.float32), self._logits(x))
+
+    def _logits(self, x: Tensor) -> Tensor:
+        return mean_logits(self.networks, self.views.to_graph(x))
+
+    def _joined(self, probabilities: Values, logits: Values) -> Values:
+        others = evidence_in(probabilities, self.start)
+        joined: Values = others * self.votes[0] + logits * self.votes[1] + self.start
+        return softmax(joined)

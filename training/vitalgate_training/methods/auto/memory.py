@@ -1,0 +1,148 @@
+"""Let an answer use the wearer's earlier windows.
+
+Memory adds only differences between those windows and this one. So a wearer's first window gets
+the committee's own label, and so does a wearer whose windows never change, however ill.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.model.card import Memory
+from vitalgate_edge.model.memory import Lookup, Recall
+from vitalgate_export.graph import Tensor, concat
+from vitalgate_training.features.moments import fill
+from vitalgate_training.methods.auto.evidence import evidence_in
+from vitalgate_training.methods.auto.training_set import Preprocessing
+
+# A running mean forgets by a factor of e in this many windows, and wholly in four times as many.
+SPANS = np.array([1, 4, 16, 64])
+REACHES = 4 * SPANS
+WINDOWS = int(REACHES[-1])
+_AGES = np.arange(1, WINDOWS + 1)
+_FADING = np.exp(-_AGES / SPANS[:, None]) * (REACHES[:, None] >= _AGES)
+# The signs are steadied over the shortest spans alone; a longer mean would undo the baseline.
+_SIGN_SPANS = 2
+# In the wearer's usual, a window weighs as its odds of the well class to this power.
+_WELLNESS_POWER = 0.5
+_MOST_LOG_WEIGHT = 30
+ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Reads signs of each class from features, which count only against the wearer's usual.
+
+    The usual leans toward the windows that look most well, so a long illness hardly moves it.
+    """
+
+    preprocessing: Preprocessing
+    weights: Array
+    """[columns, classes]."""
+    wellness: Array
+    """[classes]: from logits, the log odds of the class that a wearer is in when well."""
+
+    def signs(self, features: Array) -> Array:
+        return np.asarray(self.preprocessing.apply(features)[1] @ self.weights)
+
+
+def contributions(summaries: Array, past: Array, wellness: Array | None) -> Array:
+    """[kinds, rows, classes]: each kind of evidence that gets a vote.
+
+    A summary is a window's evidence and then, with a baseline, its signs. `past` is
+    [rows, windows, size], newest first, and NaN where nothing is remembered.
+    """
+    changes = past - summaries[:, None]
+    known = ~np.isnan(changes[..., :1])
+    changes = np.where(known, changes, 0)
+    fading = _FADING[:, : past.shape[1]].astype(changes.dtype)
+    recent = np.moveaxis(fading @ changes / (fading @ known + 1), 1, 0)
+    if wellness is None:
+        return np.concatenate([summaries[None], recent])
+    classes = len(wellness)
+    signs = changes[..., classes:]
+    log_weights = signs @ (_WELLNESS_POWER * wellness[:, None]).astype(signs.dtype)
+    weights = np.exp(np.minimum(log_weights, _MOST_LOG_WEIGHT)) * known
+    unusual = -(weights.mT @ signs)[:, 0] / (weights.sum(1) + 1)
+    # The wellest of many windows look well partly by chance, and this makes up for it.
+    allowance = (1 - 1 / np.sqrt(known.sum(1) + 1)) * wellness
+    steadied = recent[:_SIGN_SPANS, :, classes:]
+    own = summaries[None, :, :classes]
+    return np.concatenate([own, recent[..., :classes], steadied, [unusual, allowance]])
+
+
+@dataclass(frozen=True)
+class Remembering:
+    """softmax(start + the contributions, each times its vote)."""
+
+    memory: Memory
+    start: Array
+    votes: Array
+    baseline: Baseline | None
+    first_vote: float
+    """The committee's own vote with nothing remembered, where there is less reason to be sure."""
+
+    def of_first_windows(self, probabilities: Array) -> Array:
+        own = evidence_in(probabilities, self.start)
+        return np.asarray(softmax(self.start + self.first_vote * own, axis=1))
+
+    def apply(
+        self,
+        probabilities: Array,
+        features: Array,
+        recall: Recall,
+        is_usable: Array,
+        is_familiar: Array,
+    ) -> Array:
+        """As a gateway would: it skips a poor window, and learns nothing from an unfamiliar one."""
+        summaries = evidence_in(probabilities, self.start)
+        if self.baseline:
+            summaries = np.hstack([summaries, self.baseline.signs(features)])
+        kept, logits = np.where(is_familiar[:, None], summaries, np.nan).astype(np.float32), []
+        for first in range(0, len(summaries), ROWS_AT_ONCE):
+            rows = slice(first, first + ROWS_AT_ONCE)
+            lookup = Lookup(self.memory, "", recall.part(rows), is_usable[rows])
+            past = np.concatenate([lookup.remembered, kept[rows]])[lookup.earlier]
+            lookup.remember(kept[rows])
+            wellness = self.baseline.wellness if self.baseline else None
+            evidence = contributions(summaries[rows], past, wellness)
+            is_first = np.isnan(past[..., :1]).all(1)
+            later = np.tensordot(self.votes, evidence, 1)
+            logits.append(np.where(is_first, self.first_vote * evidence[0], later))
+        return np.asarray(softmax(self.start + np.vstack(logits), axis=1))
+
+    def to_graph(
+        self, probabilities: Tensor, features: Tensor, width: int, novelty: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The probabilities, and the output `summary`. `features` has `width` columns."""
+        graph, size, classes = features.graph, self.memory.size, len(self.start)
+        summaries = own = evidence_in(probabilities.cast(np.float32), self.start)
+        if self.baseline:
+            scaled = self.baseline.preprocessing.to_graph(features, width)[1]
+            summaries = concat([own, scaled @ self.baseline.weights])
+        kept = summaries.like(np.nan).where(novelty.reshape(-1, 1) > 1, summaries)
+        remembered = graph.optional_input("remembered", np.full((1, size), np.nan, np.float32))
+        earlier = graph.optional_input("earlier", np.zeros((1, self.memory.windows), np.int64))
+        changes = concat([remembered, kept], 0).op("Gather", earlier) - summaries.reshape(0, 1, -1)
+        changes = changes.op("Transpose", perm=[0, 2, 1])
+        known = 1 - changes.slice(0, 1, axis=1).op("IsNaN", dtype=bool).cast(np.float32)
+        changes, fading = fill(changes, 0), _FADING[:, : self.memory.windows].T
+        recent = (changes @ fading / (known @ fading + 1)).reshape(0, -1)
+        span_votes = self.votes[None, 1 : 1 + len(SPANS)]
+        if self.baseline:
+            steadying = np.pad(self.votes[1 + len(SPANS) : -2], (0, len(SPANS) - _SIGN_SPANS))
+            span_votes = np.vstack([span_votes, steadying])
+        mixing = np.einsum("ks,cd->kcsd", span_votes, np.eye(classes)).reshape(-1, classes)
+        count = known.reduce("Sum", keepdims=False)
+        own_vote = own.like(self.votes[0]).where(count > 0, self.first_vote)
+        logits = own * own_vote + recent.op("Gemm", mixing, self.start)
+        if self.baseline:
+            signs, wellness = changes.slice(classes, size, axis=1), self.baseline.wellness
+            log_weights = signs.like(_WELLNESS_POWER * wellness[None]) @ signs
+            weights = log_weights.op("Min", _MOST_LOG_WEIGHT).op("Exp") * known
+            usual = (weights * signs).reduce("Sum") / (weights.reduce("Sum") + 1)
+            maturity = 1 - 1 / (count + 1).op("Sqrt")
+            logits += maturity * (self.votes[-1] * wellness) - usual.reshape(0, -1) * self.votes[-2]
+        return logits.op("Softmax", axis=1), kept
