@@ -132,7 +132,9 @@ class FittedPipeline:
             raw, outputs["summary"] = self.remembering.to_graph(
                 raw, features, len(self.hidden), outputs["novelty"]
             )
-        probabilities = (self.calibration.to_graph(raw) if self.calibration else raw).cast(np.float32)
+        probabilities = (self.calibration.to_graph(raw) if self.calibration else raw).cast(
+            np.float32
+        )
         if self.caution:
             probabilities = self.caution.to_graph(probabilities, moments(graph.x, graph.shape[1]))
         outputs = {self.card.output: probabilities, **outputs}
@@ -211,7 +213,8 @@ def fit_pipeline(
     if calibration and held_out.tested(len(classes)).sum() >= 2:
         answers = calibration.apply(held_out.probabilities)
         # Memory counts windows, so it holds for the hop that it was learnt at.
-        stream = replace(dataset, strides=(1,)) if remembering else dataset
+        strides = (1,) if remembering else dataset.strides
+        stream = replace(dataset, window=card.window, strides=strides)
         card, scores = learn_alarms(card, stream, answers, recipe.aims, recipe.seed)
         fitted = replace(fitted, card=card, alarm_scores=scores)
     return _with_caution(fitted, dataset.x, features, lossy) if lossy else fitted
