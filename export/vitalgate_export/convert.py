@@ -14,6 +14,7 @@ Converter = TypeVar("Converter", bound=Callable[[Any, Tensor], Tensor])
 Table = dict[str, Callable[[Any, Tensor], Tensor]]
 
 _LIBRARIES = ("sklearn.", "xgboost.", "lightgbm.")
+_STORED_ROWS = ("_fit_X", "X_fit_", "X_train_", "base_estimator_", "support_vectors_")
 # By the name of the class, so that converting one imports none of the others.
 _OUTPUTS: Table = {}
 _DECISIONS: Table = {}
@@ -30,7 +31,7 @@ def converts(*class_names: str, decision: bool = False) -> Callable[[Converter],
 
 
 def convert(estimator: Any, x: Tensor) -> Tensor:
-    """What `predict_proba` gives for a classifier, or `transform` for anything else."""
+    """A classifier's `predict_proba`, a regressor's `predict` as a column, or else `transform`."""
     if estimator is None or estimator == "passthrough":
         return x
     if hasattr(estimator, "to_graph"):
@@ -67,9 +68,7 @@ def _by_skl2onnx(estimator: Any, x: Tensor) -> Tensor:
     except Exception as error:  # its converters raise whatever they meet
         reason = str(error).partition("\n")[0][:200]
         raise UserError(f"{type(estimator).__name__} cannot be exported: {reason}") from error
-    if any(
-        hasattr(estimator, rows) for rows in ("_fit_X", "X_fit_", "X_train_", "base_estimator_")
-    ):
+    if any(hasattr(estimator, rows) for rows in _STORED_ROWS):
         x.graph.holds_training_rows = True
     output = model.graph.output[-1 if classifies else 0].name
     return x.graph.inline(model, x, output).cast(np.float64)

@@ -11,7 +11,7 @@ import onnx
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input
-from vitalgate_export.adapters.boosters import as_classifier
+from vitalgate_export.adapters.boosters import as_estimator
 from vitalgate_export.adapters.saved import read_model
 from vitalgate_export.graph import Tensor
 
@@ -34,7 +34,7 @@ class Adapter(Protocol):
     def to_graph(self, x: Tensor, inputs: Sequence[Input]) -> Tensor: ...
 
 
-def adapt(model: Any, allow_pickle: bool) -> Adapter:
+def adapt(model: Any, allow_pickle: bool, regress: bool = False) -> Adapter:
     """`model` is the object itself, or the path of its file."""
     if isinstance(model, str | os.PathLike):
         model = read_model(Path(model), allow_pickle)
@@ -48,11 +48,16 @@ def adapt(model: Any, allow_pickle: bool) -> Adapter:
         return TorchAdapter(model)
     if isinstance(model, dict):
         raise UserError("this is a dict, such as a state_dict; give the whole module or pipeline")
-    if not hasattr(model := as_classifier(model), "predict_proba"):
+    classifies = hasattr(model := as_estimator(model, regress), "predict_proba")
+    if regress and not hasattr(model, "predict"):
+        raise UserError(f"this {type(model).__name__} has no predict; give a fitted regressor")
+    if not (regress or classifies):
         raise UserError(
             f"this {type(model).__name__} has no predict_proba; give a fitted scikit-learn "
             "classifier that has (CalibratedClassifierCV adds it), a torch module or an ONNX model"
+            + "; for a regressor, add --regress"
+            * (not hasattr(model, "decision_function"))
         )
     from vitalgate_export.adapters.scikit import ScikitAdapter
 
-    return ScikitAdapter(model)
+    return ScikitAdapter(model, regress)

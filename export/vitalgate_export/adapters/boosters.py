@@ -1,4 +1,4 @@
-"""XGBoost's and LightGBM's bare boosters and saved files, as scikit-learn classifiers."""
+"""XGBoost's and LightGBM's bare boosters and saved files, as scikit-learn estimators."""
 
 import re
 from typing import Any
@@ -32,24 +32,25 @@ def read_booster(content: bytes) -> Any:
     return XgbBooster(model_file=bytearray(content))
 
 
-def as_classifier(model: Any) -> Any:
+def as_estimator(model: Any, regress: bool) -> Any:
     """Anything but a bare booster stays as it is."""
     library, kind = type(model).__module__.partition(".")[0], type(model).__name__
     if (library, kind) == ("lightgbm", "Booster"):
-        lightgbm.check_objective(model)
-        return _LightGbmBooster(model)
+        return _LightGbmRegressor(model) if regress else _LightGbmClassifier(model)
     if (library, kind) != ("xgboost", "Booster"):
         return model
-    from xgboost import XGBClassifier
+    from xgboost import XGBClassifier, XGBRegressor
 
-    booster, classifier = model.copy(), XGBClassifier(enable_categorical=True)
-    # Only a classifier stops at its best round: a booster from `xgboost.train` uses them all.
+    booster = model.copy()
+    estimator = (XGBRegressor if regress else XGBClassifier)(enable_categorical=True)
+    # Only an estimator stops at its best round: a booster from `xgboost.train` uses them all.
     if booster.attr("scikit_learn") is None:
         booster.set_attr(best_iteration=None)
     booster.set_attr(scikit_learn=None)
-    classifier.load_model(booster.save_raw())
-    xgboost.check_objective(str(classifier.objective))
-    return classifier
+    estimator.load_model(booster.save_raw())
+    if not regress:
+        xgboost.check_objective(str(estimator.objective))
+    return estimator
 
 
 def library_of(classifier: Any) -> str | None:
@@ -66,13 +67,27 @@ def native_categories(classifier: Any) -> dict[int, list[Any]]:
 
 
 class _LightGbmBooster:
-    """LightGBM cannot load a booster into its classifier."""
+    """LightGBM cannot load a booster into its estimators."""
 
     def __init__(self, booster: Any) -> None:
         self.booster_, self.n_features_in_ = booster, booster.num_feature()
-        self.classes_ = np.arange(max(2, booster.num_model_per_iteration()))
         if booster.feature_name()[0] != "Column_0":
             self.feature_names_in_ = np.array(booster.feature_name(), object)
+
+
+class _LightGbmRegressor(_LightGbmBooster):
+    def predict(self, x: Any) -> Array:
+        return np.asarray(self.booster_.predict(x))
+
+    def to_graph(self, x: Tensor) -> Tensor:
+        return lightgbm.values(self.booster_, x)
+
+
+class _LightGbmClassifier(_LightGbmBooster):
+    def __init__(self, booster: Any) -> None:
+        lightgbm.check_objective(booster)
+        super().__init__(booster)
+        self.classes_ = np.arange(max(2, booster.num_model_per_iteration()))
 
     def predict_proba(self, x: Any) -> Array:
         answers = np.asarray(self.booster_.predict(x))

@@ -1,4 +1,4 @@
-"""A fitted scikit-learn classifier or pipeline, on an array or on a frame with text columns."""
+"""A fitted scikit-learn model or pipeline, on an array or on a frame with text columns."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -24,13 +24,14 @@ _FLOAT32_DIGITS = 7
 class ScikitAdapter:
     transparent = True
 
-    def __init__(self, model: Any) -> None:
-        if not hasattr(model, "classes_"):
+    def __init__(self, model: Any, regress: bool = False) -> None:
+        if not hasattr(model, "n_features_in_" if regress else "classes_"):
             raise UserError("the model is not fitted; call its `fit` first")
-        self._model = model
+        self._model, self._predict = model, model.predict if regress else model.predict_proba
         last = _step(model, -1)
         self.name = library_of(last) or f"scikit-learn {type(last).__name__}"
-        self.classes: list[str] | None = [_class_name(label) for label in model.classes_]
+        labels = getattr(model, "classes_", ())
+        self.classes: list[str] | None = [_class_name(label) for label in labels] or None
         self._names = getattr(model, "feature_names_in_", None)
         self._read = None if self._names is None else _columns_read(model)
         self.columns = None if self._names is None else list(self._names[self._read])
@@ -47,7 +48,7 @@ class ScikitAdapter:
 
     def answer(self, x: Array, inputs: Sequence[Input]) -> Array:
         if x.ndim > 2:
-            return np.asarray(self._model.predict_proba(x))
+            return np.asarray(self._predict(x))
         frame = pd.DataFrame(
             {
                 column.name: self._categories(column)[np.nan_to_num(values, nan=-1).astype(int)]
@@ -57,12 +58,12 @@ class ScikitAdapter:
             }
         ).infer_objects()
         if self._names is None:
-            return np.asarray(self._model.predict_proba(frame.to_numpy()))
+            return np.asarray(self._predict(frame.to_numpy()))
         named = frame.set_axis(self.columns, axis=1).reindex(columns=self._names, fill_value=0)
         for name in self._native.keys() & set(named.columns):
             known = self._native[name]
             named[name] = pd.Categorical(named[name], [*known, *{*named[name].dropna()} - {*known}])
-        return np.asarray(self._model.predict_proba(named))
+        return np.asarray(self._predict(named))
 
     def to_graph(self, x: Tensor, inputs: Sequence[Input]) -> Tensor:
         if len(x.graph.shape) > 1:

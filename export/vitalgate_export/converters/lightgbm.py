@@ -1,4 +1,4 @@
-"""LightGBM's classifiers, read from the dump of their boosters."""
+"""LightGBM's classifiers and regressors, read from the dump of their boosters."""
 
 from typing import Any
 
@@ -36,10 +36,30 @@ def _decision(classifier: Any, x: Tensor) -> Tensor:
     return _scores(classifier.booster_, classifier.booster_.dump_model(), x)
 
 
+@converts("LGBMRegressor")
+def _regressor(regressor: Any, x: Tensor) -> Tensor:
+    return values(regressor.booster_, x)
+
+
+def values(booster: Any, x: Tensor) -> Tensor:
+    model = booster.dump_model()
+    name, *settings = model.get("objective", "custom").split()
+    if name.startswith(("binary", "multiclass", "cross_entropy")):
+        raise UserError(f"LightGBM's objective {name} estimates no number")
+    n_averaged = len(model["tree_info"]) if model["average_output"] else 1
+    scores = _scores(booster, model, x) / n_averaged
+    if "sqrt" in settings:
+        return scores * scores.op("Abs")
+    return scores.op("Exp") if name in ("poisson", "gamma", "tweedie") else scores
+
+
 def check_objective(booster: Any) -> None:
     name = booster.dump_model(num_iteration=1).get("objective", "custom").split()[0]
     if name not in ("binary", "cross_entropy", "multiclass"):
-        raise UserError(f"LightGBM's objective {name} gives no probabilities that add up to 1")
+        raise UserError(
+            f"LightGBM's objective {name} gives no probabilities that add up to 1; "
+            "for a number, add --regress"
+        )
 
 
 def probabilities(booster: Any, x: Tensor) -> Tensor:

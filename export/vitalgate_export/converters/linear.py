@@ -1,4 +1,4 @@
-"""Projections, linear classifiers and perceptrons, in float64."""
+"""Projections, linear models and perceptrons, in float64."""
 
 from typing import Any
 
@@ -32,11 +32,26 @@ def _logistic(classifier: Any, x: Tensor) -> Tensor:
     return softmax_of(convert_decision(classifier, x), len(classifier.classes_))
 
 
+@converts("LinearModel", "BaseSGDRegressor")
+def _regression(model: Any, x: Tensor) -> Tensor:
+    return _scores(model, x)
+
+
+def _last_layer(network: Any, x: Tensor) -> Tensor:
+    operator = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid"}.get(network.activation)
+    for layer, (weights, bias) in enumerate(zip(network.coefs_, network.intercepts_, strict=True)):
+        x = (x.op(operator) if layer and operator else x).linear(weights, bias)
+    return x
+
+
 @converts("MLPClassifier")
 def _perceptron(network: Any, x: Tensor) -> Tensor:
     if network.n_outputs_ > 1 and network.out_activation_ != "softmax":
         raise UserError("a network with several labels for each row cannot be exported")
-    operator = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid"}.get(network.activation)
-    for layer, (weights, bias) in enumerate(zip(network.coefs_, network.intercepts_, strict=True)):
-        x = (x.op(operator) if layer and operator else x).linear(weights, bias)
-    return softmax_of(x, len(network.classes_))
+    return softmax_of(_last_layer(network, x), len(network.classes_))
+
+
+@converts("MLPRegressor")
+def _number_perceptron(network: Any, x: Tensor) -> Tensor:
+    scores = _last_layer(network, x)
+    return scores.op("Exp") if network.out_activation_ == "exp" else scores

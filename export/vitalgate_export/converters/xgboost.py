@@ -1,4 +1,4 @@
-"""XGBoost's classifiers, read from the JSON form of their boosters."""
+"""XGBoost's classifiers and regressors, read from the JSON form of their boosters."""
 
 import json
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
+from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_export.convert import converts
 from vitalgate_export.converters.boosters import Columns
@@ -13,10 +14,15 @@ from vitalgate_export.converters.linear import softmax_of
 from vitalgate_export.graph import Tensor
 from vitalgate_export.trees import Tree, sum_boosted
 
+_BY_LOGARITHM = ("count:poisson", "reg:gamma", "reg:tweedie")
+
 
 def check_objective(name: str) -> None:
     if name not in ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax"):
-        raise UserError(f"XGBoost's objective {name} gives no probabilities of classes")
+        raise UserError(
+            f"XGBoost's objective {name} gives no probabilities of classes; "
+            "for a number, add --regress"
+        )
 
 
 def categories_of(booster: Any) -> dict[int, list[Any]]:
@@ -32,6 +38,28 @@ def categories_of(booster: Any) -> dict[int, list[Any]]:
 
 @converts("XGBClassifier")
 def _classifier(classifier: Any, x: Tensor) -> Tensor:
+    scores, start, objective = _scores(classifier, x)
+    check_objective(objective)
+    if not objective.startswith("multi:"):
+        return softmax_of(scores + logit(start), 2)
+    return (scores + start).op("Softmax", axis=1)
+
+
+@converts("XGBRegressor")
+def _regressor(regressor: Any, x: Tensor) -> Tensor:
+    scores, start, objective = _scores(regressor, x)
+    if objective in _BY_LOGARITHM:
+        return (scores + np.log(start)).op("Exp")
+    if objective == "reg:logistic":
+        return (scores + logit(start)).op("Sigmoid")
+    if not objective.startswith("reg:"):
+        raise UserError(f"XGBoost's objective {objective} estimates no number")
+    values: Tensor = scores + start
+    return values
+
+
+def _scores(classifier: Any, x: Tensor) -> tuple[Tensor, Array, str]:
+    """The sum of the trees, the base score, and the objective."""
     booster = classifier.get_booster()
     if hasattr(classifier, "best_iteration"):
         booster = booster[: classifier.best_iteration + 1]
@@ -43,7 +71,6 @@ def _classifier(classifier: Any, x: Tensor) -> Tensor:
     sizes, ensemble = learner["learner_model_param"], learner["gradient_booster"]
     if ensemble["name"] == "gblinear" or sizes["num_target"] != "1":
         raise UserError("only XGBoost's trees, with one label for each row, can be exported")
-    check_objective(learner["objective"]["name"])
     model = ensemble.get("gbtree", ensemble)["model"]  # DART wraps one, and weighs its trees
     columns = Columns(int(sizes["num_feature"]), categories_of(classifier.get_booster()))
     trees = [_tree(tree, columns) for tree in model["trees"]]
@@ -51,9 +78,7 @@ def _classifier(classifier: Any, x: Tensor) -> Tensor:
     n_outputs = max(1, int(sizes["num_class"]))
     placing = np.eye(n_outputs)[model["tree_info"]] * np.c_[ensemble.get("weight_drop", 1)]
     scores = sum_boosted(columns.of(x).cast(np.float32), trees, placing)
-    if n_outputs == 1:
-        return softmax_of(scores + logit(start), 2)
-    return (scores + start).op("Softmax", axis=1)
+    return scores, start, learner["objective"]["name"]
 
 
 def _tree(tree: dict[str, Any], columns: Columns) -> Tree:

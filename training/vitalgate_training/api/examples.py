@@ -12,6 +12,7 @@ import pandas as pd
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input, Window
+from vitalgate_training.datasets.classes import Numbers
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.loading import DataOptions, load_for_training
 from vitalgate_training.datasets.records import as_dataset
@@ -64,7 +65,9 @@ def _from_table(
         for i, each in zip(columns, values, strict=True)
     )
     x = np.column_stack([each.as_numbers() if isinstance(each, Texts) else each for each in values])
-    return as_dataset(x, inputs, roles.labels(), roles)
+    if (labels := roles.labels()) and options.regress:
+        labels = labels.mapped(Numbers().of)
+    return as_dataset(x, inputs, labels, roles)
 
 
 def _from_windows(x: Array, options: DataOptions) -> Dataset:

@@ -12,16 +12,22 @@ from scipy.optimize import linear_sum_assignment
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model.card import Card, Decision
+from vitalgate_edge.model.card import Card, Decision, Quantity
 from vitalgate_export.adapters import Adapter, adapt
 from vitalgate_export.adapters.onnx_graph import OnnxAdapter
 from vitalgate_export.adapters.outputs import Outputs
 from vitalgate_export.graph import Graph
 from vitalgate_export.writing import check_writable, finish, write_model
 from vitalgate_training.api.examples import example_rows
-from vitalgate_training.api.plausibility import check_not_below_chance, check_own_labels
+from vitalgate_training.api.plausibility import (
+    check_not_below_chance,
+    check_own_labels,
+    check_same_scale,
+)
 from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.folds import strata
 from vitalgate_training.datasets.loading import DataOptions
+from vitalgate_training.evaluation.numbers import number_performance
 from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
 from vitalgate_training.evaluation.summary import card_performance
 from vitalgate_training.fitting.decision_rule import (
@@ -31,6 +37,7 @@ from vitalgate_training.fitting.decision_rule import (
     max_missing,
     rule_without_evidence,
 )
+from vitalgate_training.fitting.estimates import described, validated
 from vitalgate_training.fitting.familiarity import Familiarity
 from vitalgate_training.fitting.preparing import class_named, labelled_rows
 from vitalgate_training.readers.names import listed
@@ -53,7 +60,7 @@ def export(
 ) -> Card:
     """Wrap a model, prove the graph on `data`, write it, and return its card.
 
-    `model` is a classifier of scikit-learn, XGBoost or LightGBM, a torch module, an ONNX model, or
+    `model` is an estimator of scikit-learn, XGBoost or LightGBM, a torch module, an ONNX model, or
     the path of one. `data` is a path, a frame, an array or a `Dataset`. The rest are the options of
     `vitalgate export`.
     """
@@ -72,7 +79,9 @@ def export(
             "give such DATA, and say --held-out"
         )
     check_writable(Path(output), sources=[model, data])
-    adapter = adapt(model, allow_pickle)
+    adapter = adapt(model, allow_pickle, options.regress)
+    if options.regress and (adapter.classes or classes or outputs):
+        raise UserError("--regress takes a model of a number, with no classes and no --outputs")
     # The model's classes are fixed, so --detect only names the one that alarms.
     options = replace(
         options, detect=None, categorical=[*options.categorical, *adapter.text_columns]
@@ -81,36 +90,43 @@ def export(
     dataset = labelled_rows(dataset) if held_out else dataset
     answers = _answers(adapter, dataset.x, dataset)
     dataset = replace(dataset, x=dataset.x.astype(np.float32))
-    form = Outputs.judged(answers, "probabilities" if adapter.transparent else outputs)
+    graph = Graph(dataset.x.shape[1:])
+    if options.regress:
+        card, kinds = _number_card(dataset, answers, aims, held_out), strata(answers[:, 0])
+        answer = adapter.to_graph(graph.x, dataset.inputs).reshape(-1, 1)
+    else:
+        form = Outputs.judged(answers, "probabilities" if adapter.transparent else outputs)
+        answers, names, order = _by_class(adapter, dataset, form, answers, classes)
+        aims = replace(aims, detect=class_named(aims.detect, names))
+        card, kinds = _class_card(dataset, answers, names, aims, held_out), answers.argmax(1)
+        answer = form.to_graph(adapter.to_graph(graph.x, dataset.inputs)).take(order)
+    familiarity = Familiarity(dataset.window, dataset.inputs).fit(dataset.x, kinds, dataset.groups)
+    proto = finish(answer, familiarity.to_graph(graph.x), card.output)
+    card = msgspec.structs.replace(
+        card,
+        decision=msgspec.structs.replace(card.decision, max_missing=_max_missing(adapter, dataset)),
+        method=adapter.name,
+        holds_training_rows=graph.holds_training_rows,
+    )
+    novelty = familiarity.novelty(dataset.x)
+    return write_model(Path(output), proto, card, dataset.x, answers, novelty)
+
+
+def _by_class(
+    adapter: Adapter, dataset: Dataset, form: Outputs, answers: Array, given: Sequence[str] | None
+) -> tuple[Array, list[str], Array]:
+    """The probabilities and the names of the sorted classes, and the outputs that those are."""
     unsorted = form.probabilities(answers)
     if isinstance(adapter, OnnxAdapter):
         chosen = adapter.own_choices(dataset.x, dataset.inputs, form.n_classes)
         if chosen is not None:
             check_own_labels(unsorted, chosen)
-    names = _class_names(classes, adapter.classes, dataset.labels, unsorted)
+    names = _class_names(given, adapter.classes, dataset.labels, unsorted)
     order = np.argsort(names)
     probabilities, names = unsorted[:, order], sorted(names)
     if dataset.labels is not None:
         check_not_below_chance(probabilities, dataset.labels, names)
-
-    aims = replace(aims, detect=class_named(aims.detect, names))
-    rule, performance = _rule(dataset, probabilities, names, aims, held_out)
-    familiarity = Familiarity(dataset.window, dataset.inputs)
-    familiarity.fit(dataset.x, probabilities.argmax(1), dataset.groups)
-    graph = Graph(dataset.x.shape[1:])
-    answer = form.to_graph(adapter.to_graph(graph.x, dataset.inputs)).take(order)
-    proto = finish(answer, familiarity.to_graph(graph.x))
-    card = Card(
-        inputs=dataset.inputs,
-        classes=tuple(names),
-        window=dataset.window,
-        decision=msgspec.structs.replace(rule, max_missing=_max_missing(adapter, dataset)),
-        method=adapter.name,
-        holds_training_rows=graph.holds_training_rows,
-        performance=performance,
-    )
-    novelty = familiarity.novelty(dataset.x)
-    return write_model(Path(output), proto, card, dataset.x, probabilities, novelty)
+    return probabilities, names, order
 
 
 def _answers(adapter: Adapter, x: Array, dataset: Dataset) -> Array:
@@ -148,19 +164,41 @@ def _class_names(
     )
 
 
-def _rule(
+def _class_card(
     dataset: Dataset, probabilities: Array, classes: list[str], aims: Aims, held_out: bool
-) -> tuple[Decision, dict[str, Any]]:
-    """The decision rule and the card's scores. Rows that the model has seen give no scores."""
+) -> Card:
+    """With the decision rule and the scores. Rows that the model has seen give no scores."""
     # The class shares as the model sees them: even ones, if it was trained to weigh them equally.
     priors = np.ones(len(classes)) if dataset.labels is None else probabilities.mean(0) + 1e-6
-    if not held_out:
-        return rule_without_evidence(priors, aims.detect), {}
-    y = label_indices(dataset, classes)
-    rule = fit_rule(probabilities, y, dataset.groups, priors, classes, aims)
-    outcomes = Outcomes.decided(y, dataset.groups, probabilities, rule)
-    validation = "on held-out rows, which also set the decision rule"
-    return rule, card_performance(outcomes, classes, aims.detect, validation, seed=0)
+    rule, scores = rule_without_evidence(priors, aims.detect), {}
+    if held_out:
+        y = label_indices(dataset, classes)
+        rule = fit_rule(probabilities, y, dataset.groups, priors, classes, aims)
+        outcomes = Outcomes.decided(y, dataset.groups, probabilities, rule)
+        validation = "on held-out rows, which also set the decision rule"
+        scores = card_performance(outcomes, classes, aims.detect, validation, seed=0)
+    return _card(dataset, classes=tuple(classes), decision=rule, performance=scores)
+
+
+def _number_card(dataset: Dataset, values: Array, aims: Aims, held_out: bool) -> Card:
+    """Rows that the model has seen give no interval: it would be too narrow."""
+    if values.shape[1] != 1 or not np.isfinite(values).all():
+        raise UserError("--regress needs a model that gives one finite number for each row")
+    named = dataset.quantity or Quantity("value")
+    if dataset.labels is not None and (labelled := dataset.labels != "").any():
+        check_same_scale(values[labelled, 0], labelled_rows(dataset).values)
+    quantity, rule, scores = described(named, values, aims), Decision(()), {}
+    if held_out:
+        quantity = validated(named, dataset.values, values[:, 0], dataset.groups, aims)
+        rule = Decision((), coverage=aims.coverage)
+        scores = number_performance(dataset, values, quantity, aims.coverage, "on held-out rows")
+    # The user's own answers stay as they are.
+    quantity = msgspec.structs.replace(quantity, never_negative=False)
+    return _card(dataset, classes=(), quantity=quantity, decision=rule, performance=scores)
+
+
+def _card(dataset: Dataset, **fields: Any) -> Card:
+    return Card(inputs=dataset.inputs, window=dataset.window, method="", **fields)
 
 
 def _max_missing(adapter: Adapter, dataset: Dataset) -> float:

@@ -13,6 +13,7 @@ from vitalgate_edge.errors import UserError
 _LEAST_OWN_AUROC = 0.75
 _CLEARLY_BELOW_CHANCE = 0.4
 _SIGNIFICANCE = 0.001
+_FAR_WORSE, _FEWEST_ROWS = 2, 20
 
 
 def check_own_labels(probabilities: Array, chosen: Array) -> None:
@@ -41,6 +42,17 @@ def check_not_below_chance(probabilities: Array, labels: Array, classes: Sequenc
         raise UserError(
             f"nothing was written: on this data the model is clearly worse than chance (AUROC "
             f"{', '.join(inverted)}); check the order of --classes, and that of the columns"
+        )
+
+
+def check_same_scale(values: Array, truth: Array) -> None:
+    """A model that learnt a standardised or logarithmic target gives no value of the target."""
+    error, least = (np.abs(guess - truth).mean() for guess in (values, np.median(truth)))
+    if len(truth) >= _FEWEST_ROWS and 0 < _FAR_WORSE * least < error:
+        raise UserError(
+            f"nothing was written: on this data the model is far worse than a constant (a mean "
+            f"error of {error:.3g}, against {least:.3g}); check --target and the order of the "
+            "columns, and that the model answers in the target's own unit"
         )
 
 
