@@ -96,11 +96,12 @@ class Diagnoser:
             if episode and not case.is_repeat:
                 covers_s, alarming = case.covers_s, self._alarming[label]
                 probability = answer[2][label] if alarming and not self.quantity else 1.0
+                step_s = episode.step_s
                 event = episode.observe(
                     self._rule, self.cadence, alarming, time_s, covers_s, probability
                 )
                 if has_input:
-                    wearer.diagnosed.add(time_s, 1.5 * covers_s or _SPAN_STEPS * episode.step_s)
+                    wearer.diagnosed.add(time_s, 1.5 * covers_s or _SPAN_STEPS * step_s)
             wearer.diagnoses += 1
             diagnosis = self._diagnosis(case, answer, episode)
             if has_model:  # without one there is only a state
@@ -149,7 +150,7 @@ class Diagnoser:
             if case.time_s in wearer.diagnosed:
                 return None
             episode = wearer.past_episode
-            near_s = max(self.cadence.near_s, _SPAN_STEPS * episode.step_s)
+            near_s = self.cadence.reach_s(episode.usual_s)
             step_s = case.time_s - episode.last_s
             if step_s < 0 or (episode.since_s and step_s > near_s):  # another stretch of the past
                 self.abandon(wearer, episode)

@@ -21,11 +21,13 @@ JOIN_WITHIN_S = 300.0
 class WindowFeed:
     windower: Windower
     timelines: list[Timeline]
-    """One for each track."""
+    senders: list[int | None]
+    """For each track, what tells the topic of its last message from others."""
 
     @classmethod
     def of(cls, specs: Sequence[TrackSpec]) -> "WindowFeed":
-        return cls(Windower.of([Track.of(spec) for spec in specs]), [Timeline() for _ in specs])
+        windower = Windower.of([Track.of(spec) for spec in specs])
+        return cls(windower, [Timeline() for _ in specs], [None] * len(specs))
 
     def sibling(self) -> "WindowFeed":
         """An empty feed for other samples of the same devices, at the rates that are known."""
@@ -33,6 +35,9 @@ class WindowFeed:
         for ours, theirs in zip(self.windower.tracks, feed.windower.tracks, strict=True):
             theirs.clock = Clock(ours.period_s, is_inherited=bool(ours.times))
         return feed
+
+    def shares_stamps(self, run: Run) -> bool:
+        return self.timelines[run.track].shares_stamps(self.windower.tracks[run.track], run.time_s)
 
     def is_behind(self, run: Run) -> bool:
         return self.timelines[run.track].is_behind(self.windower.tracks[run.track], run)
@@ -42,15 +47,19 @@ class WindowFeed:
         window: Window,
         inputs: Sequence[Input],
         arrival_s: float,
+        is_idle: bool,
         before_cutting: Callable[[], None] | None = None,
     ) -> Iterator[Cut]:
-        """Settle what is due, and cut what is complete."""
+        """Settle what is due, and cut what is complete. Waits end only while `is_idle`."""
         windower = self.windower
         while True:
             restart, is_worth_cutting = None, False
             for track, timeline in zip(windower.tracks, self.timelines, strict=True):
                 if timeline.held or timeline.ahead:
-                    restart = timeline.settle(track, arrival_s, windower.wake_s) or restart
+                    restart = (
+                        timeline.settle(track, arrival_s if is_idle else -math.inf, windower.wake_s)
+                        or restart
+                    )
                 if track.breaks or (track.times and track.times[-1] >= windower.wake_s):
                     is_worth_cutting = True
             if before_cutting and (is_worth_cutting or restart):

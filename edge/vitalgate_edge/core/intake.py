@@ -16,13 +16,16 @@ from vitalgate_edge.core.wearer import Wearer
 from vitalgate_edge.model.card import Card
 from vitalgate_edge.model.decision import Status
 from vitalgate_edge.model.memory import Memories
+from vitalgate_edge.signal import reasons
 from vitalgate_edge.signal.held import BY_ARRIVAL
 from vitalgate_edge.signal.runs import Run
+from vitalgate_edge.signal.senders import Senders, Verdict
 from vitalgate_edge.signal.tracks import TrackSpec
 
 # Clocks like round numbers, so no step of an id's time should begin at one.
 _ODD_FRACTION = 0.3137
-_LONGEST_WAIT_FOR_CLOCK_S = 30.0
+# How long another clock must keep pace with ours: briefly, unless its data could be an upload.
+_BRIEF_TRIAL_S, _LONG_TRIAL_S = 5.0, 60.0
 _NEAR_OUR_CLOCK_S, _FAR_FUTURE_S = 60.0, 3600.0
 _STRAY = "a message came too late, or its time does not fit those around it"
 
@@ -60,10 +63,15 @@ class Intake:
         feed, arrival_s = wearer.windows, now.steady_s + wearer.clock_offset_s
         assert feed
         first = runs[0]
-        if (time_s := first.time_s) is None:
-            sender = BY_ARRIVAL
+        if is_untimed := first.time_s is None:
             for run in runs:
                 run.time_s, run.marks_last = arrival_s, True
+        is_several = sender != feed.senders[first.track] or wearer.senders
+        if is_several and not self._is_one_sender(wearer, feed, first, sender, now):
+            return True
+        time_s = first.time_s or 0.0
+        if is_untimed:
+            sender = BY_ARRIVAL
         elif time_s < (newest_s := feed.timelines[first.track].newest_s) and feed.is_behind(first):
             if past := self._past_for(wearer, time_s, newest_s, now):
                 self._take_late_samples(wearer, past, runs, sender, now)
@@ -127,7 +135,7 @@ class Intake:
         past = wearer.past
         for feed in (wearer.windows, past and past.windows):
             if feed:
-                self._cut(wearer, feed, now)
+                self._cut(wearer, feed, now, is_idle=True)
                 self.record_new(wearer, feed, now)
         quiet_s = now.steady_s + wearer.clock_offset_s - past.heard_s if past else 0
         if quiet_s > self._diagnoser.cadence.silence_s:
@@ -143,9 +151,12 @@ class Intake:
             wearer.past, wearer.past_memories = None, Memories()
 
     def drop_samples(self, wearer: Wearer, now: Now) -> None:
+        """What is older than they were is still late."""
         self.record_new(wearer, wearer.windows, now)
         self.close_past(wearer, now)
+        newest_s = wearer.newest_s
         wearer.windows, wearer.records = self.new_feed(), RecordFeed()
+        wearer.newest_s = newest_s
 
     def diagnose(
         self,
@@ -172,14 +183,35 @@ class Intake:
             if track.reported < len(track.times):
                 self._record(wearer, track.spec.channels, *track.take_new(), now)
 
+    def _is_one_sender(
+        self, wearer: Wearer, feed: WindowFeed, run: Run, sender: int, now: Now
+    ) -> bool:
+        """For a run that may be on another topic than the last. False means that it is dropped."""
+        before, feed.senders[run.track] = feed.senders[run.track], sender
+        if before is None and not wearer.senders:
+            return True
+        track, arrival_s = feed.windower.tracks[run.track], now.steady_s + wearer.clock_offset_s
+        wearer.senders = wearer.senders or Senders()
+        verdict = wearer.senders.judge(track, run, sender, arrival_s)
+        if wearer.senders.is_settled(arrival_s):
+            wearer.senders = None
+        if verdict is Verdict.COPY:
+            self._output.repeats += 1
+        elif verdict is Verdict.CLASH:
+            self.drop_samples(wearer, now)
+            if wearer.senders and wearer.senders.is_time_to_tell(track, arrival_s):
+                x = NoInput(Status.POOR_SIGNAL, reasons.two_senders(track.spec))
+                self.diagnose(wearer, whole_ms(run.end_s(track.period_s)), x, now)
+        return verdict is Verdict.ALONE
+
     def _past_for(self, wearer: Wearer, time_s: float, newest_s: float, now: Now) -> Past | None:
         """Where data goes that is behind the newest. None means that it is the present now."""
         arrival_s = now.steady_s + wearer.clock_offset_s
         past = wearer.past = wearer.past or Past(wearer.windows and wearer.windows.sibling())
         self.waiting[wearer] = None
         is_first = not past.in_step and wearer.recent.new_in_a_row > 1
-        wait_s = min(self._diagnoser.cadence.silence_s / 2, _LONGEST_WAIT_FOR_CLOCK_S)
-        if not past.keeps_pace(time_s, arrival_s, wait_s):
+        is_now = abs(time_s - arrival_s) < min(_NEAR_OUR_CLOCK_S, newest_s - arrival_s)
+        if not past.keeps_pace(time_s, arrival_s, _BRIEF_TRIAL_S if is_now else _LONG_TRIAL_S):
             # Data of this very moment is the present, if the newest was a stray or a fast replay.
             if not (is_first and abs(time_s - arrival_s) < _NEAR_OUR_CLOCK_S):
                 return past
@@ -207,11 +239,13 @@ class Intake:
             past.windows.timelines[run.track].add(track, run, past.heard_s, sender)
         self._cut(wearer, past.windows, now)
 
-    def _cut(self, wearer: Wearer, feed: WindowFeed, now: Now) -> None:
+    def _cut(self, wearer: Wearer, feed: WindowFeed, now: Now, is_idle: bool = False) -> None:
         window, past = self._window, wearer.past if feed is not wearer.windows else None
         assert window
         record = partial(self.record_new, wearer, feed, now) if self.is_recording else None
-        for cut in feed.cuts(window, self._inputs, now.steady_s + wearer.clock_offset_s, record):
+        for cut in feed.cuts(
+            window, self._inputs, now.steady_s + wearer.clock_offset_s, is_idle, record
+        ):
             x = NoInput(Status.POOR_SIGNAL, cut.reason or "") if cut.x is None else cut.x.tobytes()
             covers_s = (cut.end_s - cut.start_s) * max(1, window.hop / window.samples)
             self.diagnose(wearer, whole_ms(cut.end_s), x, now, covers_s, past is not None)

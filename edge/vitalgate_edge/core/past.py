@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from vitalgate_edge.core.feeds import RecordFeed, WindowFeed
 
 _IN_STEP_S = 2.0
+# Of messages that come in bursts, only the last of each is in step.
+_LONGEST_BURST_S = 60.0
 _WITNESSES = 3
 _MAX_SPANS = 64
 
@@ -28,11 +30,13 @@ class Past:
 
     def keeps_pace(self, time_s: float, arrival_s: float, for_s: float) -> bool:
         """Take a late message's time, and tell whether its clock is the device's own by now."""
-        if not self.in_step or abs(time_s - arrival_s - self.skew_s) > _IN_STEP_S:
+        behind_s = self.skew_s - (time_s - arrival_s)
+        if not self.in_step or not -_IN_STEP_S < behind_s < _LONGEST_BURST_S:
             self.skew_s, self.in_step_since_s, self.in_step = time_s - arrival_s, arrival_s, 0
         self.in_step += 1
         self.heard_s = arrival_s
-        return self.in_step >= _WITNESSES and arrival_s - self.in_step_since_s >= for_s
+        has_lasted = self.in_step >= _WITNESSES and arrival_s - self.in_step_since_s >= for_s
+        return has_lasted and behind_s < _IN_STEP_S
 
 
 @dataclass(slots=True)

@@ -24,6 +24,7 @@ from vitalgate_edge.signal.uptime import BootClock
 MAX_ANSWERS_PER_MESSAGE = 20_000
 # A silent wearer's samples are patient data, and wait no longer than this for their sequel.
 KEEP_SAMPLES_S = 600.0
+_KEEP_SAMPLES_OFFLINE_S = 6 * 3600.0
 _EPISODE_HOLDS_PLACE_S = 3600.0
 
 
@@ -115,9 +116,11 @@ class Stream:
             resolve_repeated_hour(runs, source.zone, wearer.recent.newest_s, now.wall_s)
         time_s = runs[0].time_s
         # A redelivery has the same packet id, which is all that marks a message without a time.
-        seed = source.index << 26 ^ part << 16 ^ (0 if time_s else message.mid)
-        sender = crc32(message.topic, seed)
-        is_repeat = wearer.recent.is_repeat(crc32(message.payload, sender), time_s, message.dup)
+        sender = crc32(message.topic, seed := source.index << 26 ^ part << 16)
+        origin = sender if time_s else crc32(message.topic, seed ^ message.mid)
+        is_repeat = wearer.recent.is_repeat(crc32(message.payload, origin), time_s, message.dup)
+        if is_repeat and not message.dup and wearer.windows:
+            is_repeat = not wearer.windows.shares_stamps(runs[0])
         # A record that its device sends again is answered again, since it may be asking.
         if is_repeat and (message.dup or self._window or len(self.tracks) > 1):
             self._output.repeats += 1
@@ -162,6 +165,15 @@ class Stream:
                 x = NoInput(Status.NO_DATA, self._why_no_data(wearer, now))
                 self.intake.diagnose(wearer, whole_ms(wearer.last_s + self.silence_s), x, now)
                 wearer.silent = True
+
+    def drop_old_samples(self, now: Now) -> None:
+        """For while we cannot listen, when a sequel may still wait at the broker."""
+        for wearer in self.wearers.values():
+            if (
+                now.steady_s - wearer.last_heard_s > _KEEP_SAMPLES_OFFLINE_S
+                and wearer.holds_samples
+            ):
+                self.intake.drop_samples(wearer, now)
 
     def shed(self, wearer: Wearer, reason: str, now: Now) -> None:
         """Give up a wearer's samples; it gets a `poor_signal` and starts afresh."""
@@ -208,7 +220,7 @@ class Stream:
         wearer.on_our_clock = anchor_s is None
         if (clock := wearer.boot_clocks.get(source.index)) is None:
             clock = wearer.boot_clocks[source.index] = BootClock.starting(uptime_s, seen_s)
-        if clock.take(runs, uptime_s, seen_s, may_hold=anchor_s is None):
+        if clock.take(runs, uptime_s, seen_s, is_anchored=anchor_s is not None):
             return True
         self._waiting[wearer] = None
         self._release_backlog(wearer, now)
@@ -222,10 +234,11 @@ class Stream:
             messages, back_s = clock.release(now.steady_s + wearer.clock_offset_s)
             if back_s and wearer.last_s > messages[0][0].end_s(0) and wearer.diagnoses:
                 self.intake.drop_samples(wearer, now)  # the present was timed by the old tie
-                wearer.newest_record_s = -math.inf
+                wearer.newest_s = -math.inf
             for runs in messages:
+                sender = (wearer.windows and wearer.windows.senders[runs[0].track]) or 0
                 if self._window:
-                    self.intake.take_samples(wearer, runs, 0, now)
+                    self.intake.take_samples(wearer, runs, sender, now)
                 else:
                     self.intake.take_records(wearer, runs, now, is_limited=False, is_repeat=False)
         return any(clock.held for clock in wearer.boot_clocks.values())

@@ -9,6 +9,7 @@ from vitalgate_edge.core.repeats import Recent
 from vitalgate_edge.messages import Diagnosis
 from vitalgate_edge.model.episodes import Episode
 from vitalgate_edge.model.memory import Memories
+from vitalgate_edge.signal.senders import Senders
 from vitalgate_edge.signal.uptime import BootClock
 
 
@@ -28,6 +29,8 @@ class Wearer:
     records: RecordFeed = field(default_factory=RecordFeed)
     newest_record_s: float = -math.inf
     past: Past | None = None
+    senders: Senders | None = None
+    """Kept only while a track comes on several topics."""
     rate_limit: RateLimit = field(default_factory=RateLimit)
     recent: Recent = field(default_factory=Recent)
     boot_clocks: dict[int, BootClock] = field(default_factory=dict)
@@ -65,6 +68,18 @@ class Wearer:
         """The time of its last sample or record."""
         tracks = self.windows.windower.tracks if self.windows else ()
         return min((t.times[-1] for t in tracks if t.times), default=self.answered_for_s)
+
+    @property
+    def newest_s(self) -> float:
+        """What is much older than this stamp is late."""
+        timelines = self.windows.timelines if self.windows else ()
+        return min((timeline.newest_s for timeline in timelines), default=self.newest_record_s)
+
+    @newest_s.setter
+    def newest_s(self, stamp_s: float) -> None:
+        self.newest_record_s = stamp_s
+        for timeline in self.windows.timelines if self.windows else ():
+            timeline.newest_s = stamp_s
 
     @property
     def holds_samples(self) -> bool:

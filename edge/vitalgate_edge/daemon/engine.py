@@ -105,6 +105,8 @@ class Engine:
         """Keep old messages out of the journal, and when each wearer was heard in the roster."""
         since_s = self._refresh_at_s - KEEP_SAMPLES_S
         self._refresh_at_s = now.steady_s + KEEP_SAMPLES_S
+        for stream in self.gateway.streams.values():
+            stream.drop_old_samples(now)
         self.roster.is_changed |= any(w.last_heard_s > since_s for _, w in self.gateway.wearers())
         self._checkpoint()
 

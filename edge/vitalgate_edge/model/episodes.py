@@ -12,6 +12,7 @@ RECORD_SILENCE_S = 300.0
 ABANDON_AFTER_S = 12 * 3600.0
 # Answers are near in time within this many of their usual steps.
 _NEAR_STEPS = 3
+_FARTHEST_WINDOWS_S = 3600.0
 
 
 class Cadence(NamedTuple):
@@ -21,17 +22,22 @@ class Cadence(NamedTuple):
     """A wearer who has sent nothing for this long has no data."""
     near_s: float
     """Answers this close are in a row."""
-    is_fixed: bool
-    """Windows come at the model's pace. Records come at each wearer's own, which is learnt."""
+    farthest_s: float
+    """So are those up to this far apart, if that is the wearer's own pace."""
 
     @classmethod
     def of(cls, window: Window | None, rule: EpisodeRule, silence_s: float | None = None) -> Self:
         if window is None:
             silence_s = silence_s or RECORD_SILENCE_S
-            return cls(silence_s, rule.within_s or silence_s, rule.within_s is not None)
+            return cls(silence_s, rule.within_s or silence_s, rule.within_s or math.inf)
         silence_s = silence_s or max(SIGNAL_SILENCE_S, 1.5 * window.hop / window.rate_hz)
         step_s = max(window.samples, window.hop) / window.rate_hz
-        return cls(silence_s, rule.within_s or max(silence_s, _NEAR_STEPS * step_s), True)
+        near_s = rule.within_s or max(silence_s, _NEAR_STEPS * step_s)
+        return cls(silence_s, near_s, rule.within_s or _FARTHEST_WINDOWS_S)
+
+    def reach_s(self, usual_s: float) -> float:
+        """How far apart a wearer's answers may be, and be in a row."""
+        return max(self.near_s, min(_NEAR_STEPS * usual_s, self.farthest_s))
 
 
 @dataclass(slots=True)
@@ -46,6 +52,8 @@ class Episode:
     last_s: float = -math.inf
     step_s: float = 0.0
     """The time of the last answer, and from the one before to it."""
+    usual_s: float = 0.0
+    """The longer of the last two such steps, since answers may come in pairs."""
     answered_s: float = 0.0
     """How much of the time since the first alarming answer had answers."""
 
@@ -64,14 +72,14 @@ class Episode:
         """
         if alarming is None:
             return None
-        step_s, usual_s, self.last_s = time_s - self.last_s, self.step_s, time_s
+        step_s, usual_s, self.last_s = time_s - self.last_s, self.usual_s, time_s
         if 0 < step_s < math.inf:
-            self.step_s = step_s
+            self.step_s, self.usual_s = step_s, step_s if step_s > self.step_s else self.step_s
         is_open = self.since_s is not None
         if not (is_open or (alarming and probability >= rule.min_probability)):
             self.streak = 0
             return None
-        if step_s > cadence.near_s and (cadence.is_fixed or step_s > _NEAR_STEPS * usual_s):
+        if step_s > cadence.near_s and step_s > cadence.reach_s(usual_s):
             self.streak = 0
         is_unbroken = step_s <= (1.5 * covers_s or _NEAR_STEPS * usual_s or cadence.near_s)
         self.answered_s += max(0, step_s) if is_unbroken else covers_s or usual_s
@@ -89,8 +97,7 @@ class Episode:
 
     def outlasts(self, cadence: Cadence, unanswered_s: float) -> bool:
         """Whether an open episode is carried across so long a time without an answer."""
-        usual_s = 0 if cadence.is_fixed else self.step_s
-        longest_s = max(ABANDON_AFTER_S, cadence.near_s, _NEAR_STEPS * usual_s)
+        longest_s = max(ABANDON_AFTER_S, cadence.reach_s(self.usual_s))
         return not longest_s < unanswered_s < math.inf  # infinite where the last is not known
 
     def abandon(self) -> None:

@@ -74,7 +74,10 @@ class Tolerance(NamedTuple):
     exact_s: float
     """Stamps that keep within this of their due time are taken as they are."""
     hole_s: float
-    """The least that counts as lost."""
+    loose_hole_s: float
+    """The least that counts as lost, with exact stamps and with others."""
+    swing_s: float
+    """How far the floor may sink and come back, with nothing lost."""
 
 
 @dataclass(slots=True)
@@ -89,6 +92,8 @@ class Clock:
     slip_s: float = 0.0
     span_s: float = 0.0
     """How far times have been steered since the period was set, and the time it counts for."""
+    fallen_s: float = 0.0
+    """How far the floor is below where it has lately been."""
     holes_in_a_row: int = 0
     placed_s: float = 0.0
     """The last time that it gave."""
@@ -103,7 +108,7 @@ class Clock:
         late_s = marks.stamps_s - marks.due_s
         self.jitter_s = jitter_of(marks)
         self.late_s, self.holes_in_a_row, self.is_inherited = [], 0, False
-        self.slip_s = self.span_s = self.lost_s = 0.0
+        self.slip_s = self.span_s = self.lost_s = self.fallen_s = 0.0
         return float(late_s.min())
 
     def resume(self, head_s: float) -> None:
@@ -125,13 +130,13 @@ class Clock:
         hole_s = max(tolerance.exact_s, ROUNDING_S, min(mark_s / 2, max(JITTER_S, 6 * jitter_s)))
         horizon = max(4, math.ceil(max(HORIZON_S, 6 * jitter_s) / mark_s))
         if not is_exact:
-            hole_s = max(hole_s, tolerance.hole_s, JITTER_S, jitter_s / 2)
+            hole_s = max(hole_s, tolerance.loose_hole_s, JITTER_S, jitter_s / 2)
             horizon = max(horizon, 8, math.ceil(_CERTAINTY * jitter_s / hole_s))
         horizon = min(horizon, _LONGEST_HORIZON_MARKS)
-        early_s = max(EARLY_S, 3 * jitter_s + hole_s * (not is_exact))
+        early_s = max(EARLY_S, tolerance.swing_s, 3 * jitter_s + hole_s * (not is_exact))
         late_s = marks.stamps_s - head_s - due_s
 
-        if _is_falling(late_s[-horizon:], due_s[-horizon:], jitter_s):
+        if _is_falling(late_s[-horizon:], due_s[-horizon:], jitter_s, tolerance.swing_s):
             if elapsed_s[-1] < BACKLOG_S and not is_final:
                 return Placed(elapsed_s[:0])
             if late_s.min() < -early_s:
@@ -150,6 +155,10 @@ class Clock:
             return Placed(elapsed_s[:0], trouble)
         late_s, floor_s = late_s[: horizon + count], floor_s[: horizon + count]
         holes_s, since = _holes(floor_s, horizon, spread, hole_s)
+        if tolerance.swing_s:
+            self._forgive_swings(
+                holes_s, np.diff(floor_s[horizon - 1 :]), hole_s, tolerance.swing_s
+            )
         if not is_exact:
             # The last few stamps may all be late by chance, or be of one burst.
             witnesses = len(due_s) - np.arange(count)
@@ -160,7 +169,8 @@ class Clock:
                 holes_s = np.where(
                     np.abs(frames_s - holes_s) < max(3 * jitter_s, mark_s / 2), frames_s, holes_s
                 )
-        if self._is_slower(holes_s, mark_s, is_exact):
+        is_lagging = min(past_s) < -HORIZON_S - early_s  # steering cannot keep up with them
+        if is_lagging or (not tolerance.swing_s and self._is_slower(holes_s, mark_s, is_exact)):
             return Placed(elapsed_s[:0], Trouble.OTHER_CLOCK)
 
         samples = int(marks.firsts[count]) if count < len(due_s) else len(elapsed_s)
@@ -170,7 +180,9 @@ class Clock:
         off_s = float(floor_s[-1] - holes_s.sum() if is_exact else recent_s.min())
         if since:  # what is left of a hole is no sign of another rate
             self.slip_s = -off_s
-        steer_s = self._steer(off_s, float(elapsed_s[-1]), math.inf if is_exact else hole_s)
+        steer_s = self._steer(
+            off_s, float(elapsed_s[-1]), math.inf if is_exact or tolerance.swing_s else hole_s
+        )
         self.late_s = (recent_s - steer_s).tolist()
         late_s[horizon:] -= np.cumsum(holes_s)
         delay_s = _mean_delay_s(late_s[horizon - len(past_s) :], count, horizon)
@@ -183,6 +195,13 @@ class Clock:
             )
         self.placed_s = float(times_s[-1])
         return Placed(times_s, trouble)
+
+    def _forgive_swings(self, holes_s: Array, rises_s: Array, hole_s: float, most_s: float) -> None:
+        """A rise that only makes up for what the floor has lately fallen is no hole."""
+        for index, rise_s in enumerate(rises_s.tolist()):
+            if holes_s[index] - self.fallen_s <= hole_s:
+                holes_s[index] = 0
+                self.fallen_s = min(max(0, self.fallen_s - rise_s), most_s)
 
     def _is_slower(self, holes_s: Array, mark_s: float, is_exact: bool) -> bool:
         """A short hole after every stamp is no loss, and nor are very many that jitter blurs."""
@@ -199,7 +218,7 @@ class Clock:
     def _steer(self, off_s: float, taken_s: float, noise_s: float) -> float:
         """How far to move towards the floor. Steering that adds up is another rate."""
         far_s = max(min(abs(off_s), _STEERING * taken_s), abs(off_s) - 3 * self.jitter_s)
-        steer_s = math.copysign(min(far_s, 0.3 * taken_s), off_s)
+        steer_s = math.copysign(min(far_s, 0.2 * taken_s), off_s)
         self.span_s += taken_s
         slip_s = self.slip_s + off_s
         if abs(slip_s) > self.jitter_s + noise_s and self.span_s > 2 * HORIZON_S:
@@ -229,14 +248,14 @@ def _mean_delay_s(late_s: Array, count: int, horizon: int) -> float:
     return max(float(delay_s), _scatter_s(late_s))
 
 
-def _is_falling(late_s: Array, due_s: Array, jitter_s: float) -> bool:
-    """Whether samples are coming at more than one and a half times their rate."""
+def _is_falling(late_s: Array, due_s: Array, jitter_s: float, swing_s: float) -> bool:
+    """Whether samples come at over one and a half times their rate, or catch up at all."""
     if (half := len(late_s) // 2) < 1:
         return False
-    fall_s = late_s[:-half].min() - late_s[-half:].min()
-    return bool(
-        fall_s > (due_s[-1] - due_s[-half - 1]) / 3 + jitter_s * min(2, 8 / half) + JITTER_S
-    )
+    newest_s = late_s[-half:].min()
+    least_s = (due_s[-1] - due_s[-half - 1]) * (0.1 if newest_s > HORIZON_S else 1 / 3)
+    noise_s = jitter_s * min(2, 8 / half) + JITTER_S
+    return bool(late_s[:-half].min() - newest_s > max(least_s, swing_s) + noise_s)
 
 
 def _floor(late_s: Array, horizon: int) -> Array:

@@ -35,6 +35,12 @@ def times_of(track: Track, run: Run) -> Array:
     return times_s
 
 
+def lasts_s(track: Track, run: Run) -> float:
+    if track.spec.interval:
+        return float(np.sum(track.steps_s(run.values)))
+    return run.count * track.period_s
+
+
 def continues(track: Track, run: Run, times_s: Array) -> bool:
     """Whether each sample comes when it is due, the first of them next in the track."""
     if track.spec.is_irregular:

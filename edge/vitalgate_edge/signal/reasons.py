@@ -26,9 +26,11 @@ def unknown_rate(spec: TrackSpec) -> str:
     return f"the rate of {spec.name} is not known; set rate_hz, or send a time for each sample"
 
 
-def surplus(spec: TrackSpec, on_several_topics: bool) -> str:
-    if on_several_topics:
-        return f"two senders share this id, on different topics; give each its own for {spec.name}"
+def two_senders(spec: TrackSpec) -> str:
+    return f"two senders share this id, and send {spec.name} on different topics; give each its own"
+
+
+def surplus(spec: TrackSpec) -> str:
     if spec.window.events:
         return (
             f"{spec.name} has more events than fit the time: two senders share this id, "

@@ -29,6 +29,7 @@ from vitalgate_edge.signal.held import (
     BY_ARRIVAL,
     Held,
     continues,
+    lasts_s,
     marks_of,
     times_of,
     values_of,
@@ -41,6 +42,8 @@ from vitalgate_edge.signal.tracks import USUAL_EVENTS, Track
 # Only a device's own even stamps can prove a rate above this many times the expected one:
 # a backlog, or two senders, look just the same.
 _UNPROVEN_SPEED = 1.5
+# Long frames that take this many times as long as they should have pauses between them.
+_PAUSED = 1.8
 # A rate is known once it is certain to this share.
 _KNOWN_WITHIN = 0.1
 _SHORTEST_UNEVEN_S, _LONGEST_LEARNING_S = 7.5, 30.0
@@ -113,6 +116,12 @@ class Timeline:
     strays: int = 0
     """Runs dropped, and not yet reported."""
 
+    def shares_stamps(self, track: Track, stamp_s: float | None) -> bool:
+        """Whether this is the newest stamp, and so coarse that equal samples may be no repeats."""
+        is_twice = len(self.held) > 1 and self.held[-1].stamp_s == self.held[-2].stamp_s
+        is_coarse = is_twice or track.clock.jitter_s > max(_LOOK_EVERY_S, self.frame_s)
+        return is_coarse and stamp_s == self.newest_s
+
     def is_behind(self, track: Track, run: Run) -> bool:
         """Whether a run is further back than any disorder."""
         assert run.time_s is not None
@@ -138,11 +147,9 @@ class Timeline:
                         track.append(track.offsets_s(run.values, run.count) + first_s, run.values)
                     self.newest_s = stamp_s
                     return False
-        lasts_s, newest_s = run.count * period_s, self.newest_s
-        if track.spec.interval:
-            lasts_s = float(np.sum(track.steps_s(run.values)))
-        self._take(track, Held(run, stamp_s, lasts_s, now_s, sender))
-        is_next = self.held_s > lasts_s and 0 <= stamp_s - newest_s < _LOOK_EVERY_S
+        run_s, newest_s = lasts_s(track, run), self.newest_s
+        self._take(track, Held(run, stamp_s, run_s, now_s, sender))
+        is_next = self.held_s > run_s and 0 <= stamp_s - newest_s < _LOOK_EVERY_S
         return (
             not is_next
             or self.held_s - self.looked_at_s >= _LOOK_EVERY_S
@@ -186,20 +193,19 @@ class Timeline:
         track.append(times_s, run.values)
         self.newest_s = max(self.newest_s, float(times_s[-1]))
 
-    def _reach_s(self, track: Track, lasts_s: float) -> float:
+    def _reach_s(self, track: Track, run_s: float) -> float:
         """How far from the newest stamp another may be, and still be of the same stretch."""
-        return max(
-            HORIZON_S, _MOST_DISORDER * max(lasts_s, self.frame_s), 10 * track.clock.jitter_s
-        )
+        return max(HORIZON_S, _MOST_DISORDER * max(run_s, self.frame_s), 10 * track.clock.jitter_s)
 
     @staticmethod
-    def _wait_s(lasts_s: float) -> float:
+    def _wait_s(run_s: float) -> float:
         """A device that sends seldom gets time for its next message."""
-        return max(HORIZON_S, 1.5 * lasts_s)
+        return max(HORIZON_S, 1.5 * run_s)
 
     def _take(self, track: Track, held: Held) -> None:
         reach_s, other = self._reach_s(track, held.lasts_s), self.ahead
-        if held.stamp_s - self.newest_s <= reach_s or self.newest_s == -math.inf:
+        is_now = abs(held.stamp_s - held.since_s) <= reach_s  # our own clock is its witness
+        if held.stamp_s - self.newest_s <= reach_s or self.newest_s == -math.inf or is_now:
             self._hold(track, held)
             return
         was_passed, self.ahead, self.ahead_of_s = (
@@ -306,7 +312,7 @@ class Timeline:
         fills_window = self.held_s > 0.999 * spec.window_s
         if spec.window.events:
             samples = sum([one.run.count for one in held])
-            is_enough = samples >= spec.window.samples or len(held) >= USUAL_EVENTS
+            is_enough = samples >= spec.window.samples or len(held) >= 4 * USUAL_EVENTS
         else:
             is_enough = fills_window or max(self.held_s, span_s) >= HORIZON_S
         is_new = self.looked_at_s < (math.inf if is_final else self.held_s)
@@ -327,7 +333,7 @@ class Timeline:
             is_brief = self.held_s < BACKLOG_S or len(marks.stamps_s) < 4
             if not is_final and (is_brief or (not ratio and 1 < span_s < _SHORTEST_UNEVEN_S)):
                 return None
-            reason = reasons.surplus(spec, len({one.sender for one in held}) > 1)
+            reason = reasons.surplus(spec)
             self._find(Finding.SURPLUS)
             self._keep([])
             return Restart(self.newest_s, reason)
@@ -381,7 +387,11 @@ class Timeline:
                 return None
         senders = {one.sender for one in self.held}
         stamps_each = all(one.run.times is not None for one in self.held)
-        is_proven = len(senders) == 1 and BY_ARRIVAL not in senders and (fit.is_even or stamps_each)
+        is_alone = len(senders) == 1 and BY_ARRIVAL not in senders
+        is_own_clock = fit.is_exact or (fit.is_even and self.frame_s > 1)
+        is_proven = is_alone and (stamps_each or (is_own_clock and not spec.is_rate_given))
+        if frame_fills_window and not stamps_each and fit.ratio > _PAUSED:
+            return 1.0 if spec.is_rate_given else None
         slowest_s = min(track.period_s, spec.period_s) / _UNPROVEN_SPEED
         return fit.ratio if is_proven or fit.ratio * track.period_s > slowest_s else 1.0
 

@@ -106,10 +106,14 @@ class Track:
     def tolerance(self) -> Tolerance:
         spec, period_s = self.spec, self.clock.period_s
         if spec.interval:
-            return Tolerance(_EXACT_EVENT_S, spec.max_jitter_s or period_s / 3)
+            # A strap's beats wait for its next notification, so they are up to a beat late.
+            hole_s = spec.max_jitter_s or spec.period_s / 3
+            loose_s = hole_s if spec.window.max_lost else self.slack_s
+            return Tolerance(_EXACT_EVENT_S, hole_s, loose_s, max(loose_s, 1.5 * spec.period_s))
         exact_s = max(period_s / 2, ROUNDING_S / 2)
         marks_loss = spec.window.max_lost and not spec.window.events and not spec.max_jitter_s
-        return Tolerance(exact_s, max(exact_s, ROUNDING_S) if marks_loss else self.slack_s)
+        hole_s = max(exact_s, ROUNDING_S) if marks_loss else self.slack_s
+        return Tolerance(exact_s, hole_s, hole_s, 0)
 
     def steps_s(self, values: bytes) -> Array | float:
         """The time that should pass before each of these samples."""
@@ -140,12 +144,15 @@ class Track:
         model takes that and it is shorter than a window; otherwise it is a gap."""
         spec, size = self.spec, 4 * len(self.spec.channels)
         before_s = np.concatenate((self.times[-1:] or times_s[:1], times_s[:-1]))
-        holes_s, done = times_s - before_s - self.steps_s(values), 0
+        steps_s = self.steps_s(values)
+        holes_s, done = times_s - before_s - steps_s, 0
         if not self.times:
             holes_s[0] = 0
         # Filling may not make a message much larger than it came.
         spare = 4 * len(times_s) + _MOST_OVERSAMPLING * spec.window.samples
-        for index in np.flatnonzero(holes_s > self.tolerance.hole_s).tolist():
+        for index in np.flatnonzero(
+            holes_s > np.maximum(self.tolerance.hole_s, steps_s / 4)
+        ).tolist():
             self.append(times_s[done:index], values[done * size : index * size])
             done, hole_s = index, float(holes_s[index])
             lost = max(1, round(hole_s / self._usual_step_s()))

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any, TypeVar
 
 import msgspec
@@ -20,6 +20,7 @@ from vitalgate_edge.model.memory import Memories
 from vitalgate_edge.signal.clock import Clock
 from vitalgate_edge.signal.held import Held
 from vitalgate_edge.signal.runs import Run
+from vitalgate_edge.signal.senders import Senders, Stretch
 from vitalgate_edge.signal.timeline import State, Timeline
 from vitalgate_edge.signal.tracks import Track, TrackSpec
 from vitalgate_edge.signal.uptime import BootClock
@@ -46,6 +47,7 @@ class StoredClock(Struct):
     span_s: float = 0.0
     holes_in_a_row: int = 0
     placed_s: float = 0.0
+    fallen_s: float = 0.0
     lost_s: float = 0.0
 
 
@@ -65,6 +67,7 @@ class StoredTrack(Struct):
     frame_s: float = 0.0
     ahead: StoredHeld | None = None
     ahead_of_s: float = 0.0
+    sender: int | None = None
 
 
 class StoredFeed(Struct):
@@ -89,12 +92,21 @@ class StoredPast(Struct):
     in_step: int
 
 
+class StoredSenders(Struct):
+    stretches: list[tuple[int, int, float, float, float, float, list[int]]]
+    """A track and a sender; its first and last time, how much of that it filled, when it was
+    heard, and its checksums."""
+    several_s: float
+    told_s: float
+
+
 class StoredBootClock(Struct):
     offset_s: float
     uptimes_s: tuple[float, float]
     rival_offset_s: float
     rival_since_s: float
     before_reboot: tuple[float, float] | None
+    seen_s: float = -math.inf
     missed_s: tuple[float, float] = (0.0, 0.0)
     held: list[list[StoredRun]] = []
     held_bytes: int = 0
@@ -108,6 +120,7 @@ class StoredEpisode(Struct):
     streak_from_s: float = 0.0
     last_s: float = -math.inf
     step_s: float = 0.0
+    usual_s: float = 0.0
     answered_s: float = 0.0
 
 
@@ -134,6 +147,7 @@ class StoredWearer(Struct):
     new_in_a_row: int = 1
     newest_record_s: float = -math.inf
     past: StoredPast | None = None
+    senders: StoredSenders | None = None
     past_episode: StoredEpisode = msgspec.field(default_factory=StoredEpisode)
     memories: StoredMemories = _NO_MEMORIES
     past_memories: StoredMemories = _NO_MEMORIES
@@ -190,6 +204,7 @@ def _stored(wearer: Wearer) -> StoredWearer:
         and copied(StoredPast, past, windows=_stored_feed(past.windows), parts=past.records.parts),
         memories=_stored_memories(wearer.memories),
         past_memories=_stored_memories(wearer.past_memories),
+        senders=wearer.senders and _stored_senders(wearer.senders),
         diagnosed_s=wearer.diagnosed.edges_s,
     )
 
@@ -216,6 +231,7 @@ def _live(stored: StoredWearer, specs: Sequence[TrackSpec]) -> Wearer:
         ),
         memories=Memories(*stored.memories),
         past_memories=Memories(*stored.past_memories),
+        senders=stored.senders and _live_senders(stored.senders),
         diagnosed=Spans(stored.diagnosed_s),
     )
 
@@ -229,12 +245,15 @@ def _stored_feed(feed: WindowFeed | None) -> StoredFeed | None:
             track,
             timeline,
             clock=copied(StoredClock, track.clock),
+            sender=sender,
             expected_period_s=track.spec.period_s,
             times=track.times.tobytes(),
             held=list(map(_stored_held, timeline.held)),
             ahead=timeline.ahead and _stored_held(timeline.ahead),
         )
-        for track, timeline in zip(feed.windower.tracks, feed.timelines, strict=True)
+        for track, timeline, sender in zip(
+            feed.windower.tracks, feed.timelines, feed.senders, strict=True
+        )
     ]
     return copied(
         StoredFeed, feed.windower, tracks=tracks, window=repr(feed.windower.tracks[0].spec.window)
@@ -266,7 +285,21 @@ def _live_feed(stored: StoredFeed | None, specs: Sequence[TrackSpec]) -> WindowF
         for track in stored.tracks
     ]
     wake_s = stored.wake_s if stored.window == repr(specs[0].window) else -math.inf
-    return WindowFeed(copied(Windower, stored, tracks=tracks, wake_s=wake_s), timelines)
+    return WindowFeed(
+        copied(Windower, stored, tracks=tracks, wake_s=wake_s),
+        timelines,
+        [track.sender for track in stored.tracks],
+    )
+
+
+def _stored_senders(senders: Senders) -> StoredSenders:
+    stretches = [(*key, *astuple(stretch)) for key, stretch in senders.stretches.items()]
+    return copied(StoredSenders, senders, stretches=stretches)
+
+
+def _live_senders(stored: StoredSenders) -> Senders:
+    stretches = {row[:2]: Stretch(*row[2:]) for row in stored.stretches}
+    return copied(Senders, stored, stretches=stretches)
 
 
 def _stored_memories(memories: Memories) -> StoredMemories:

@@ -26,7 +26,8 @@ class _Wearer(msgspec.Struct, tag="wearer"):
     episode_since_s: float | None
     episode: StoredEpisode | None = None
     heard_wall_s: float | None = None
-    """Format 1 has neither of these two."""
+    newest_s: float = -math.inf
+    """Format 1 has none of these three."""
 
 
 class _Subscriptions(msgspec.Struct, tag="subscriptions"):
@@ -70,6 +71,7 @@ class Roster:
                 wearer = stream.admit(stored.device, now)
                 episode = stored.episode or StoredEpisode(stored.episode_since_s)
                 wearer.episode, wearer.silent = copied(Episode, episode, streak=0), True
+                wearer.newest_s = stored.newest_s
                 quiet_s = max(stream.silence_s, now.wall_s - (stored.heard_wall_s or now.wall_s))
                 wearer.heard_s = [now.steady_s - quiet_s] * len(wearer.heard_s)
                 stream.diagnoser.show_no_data(wearer, round(now.wall_s, 3), _RESTARTED)
@@ -88,6 +90,7 @@ class Roster:
                 wearer.episode_since_s,
                 None if wearer.episode_since_s is None else copied(StoredEpisode, wearer.episode),
                 now.wall_s - steady_s + wearer.last_heard_s,
+                -math.inf if wearer.on_our_clock else wearer.newest_s,
             )
             for stream, wearer in gateway.wearers()
         ]

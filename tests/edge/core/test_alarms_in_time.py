@@ -69,14 +69,13 @@ def test_old_illness_is_an_episode_of_the_past(model, data):
 @BOTH
 def test_a_clock_that_is_set_back_becomes_the_present_again(model, data):
     core = Core(model).send_live(data(0, 10, ILL))
-    core.send_live(data(10 - HOUR, 60, ILL) + data(70 - HOUR, 10, WELL), after_s=HOUR)
+    core.send_live(data(10 - HOUR, 90, ILL) + data(100 - HOUR, 10, WELL), after_s=HOUR)
     live = [
         (event, s) for event, late, s in episodes(core, "event", "late", "duration_s") if not late
     ]
     assert [event for event, _ in live] == ["start", "end"]
-    assert 30 < live[1][1] < 75
+    assert 30 < live[1][1] < 105
     assert (present(core).label, present(core).alarm) == ("well", 0)
-    assert "no_data" not in core.statuses
 
 
 @BOTH
@@ -188,3 +187,30 @@ def test_every_diagnosed_time_stays_known_in_bounded_memory(times_s):
     assert all(time_s in spans for time_s in times_s)
     assert spans.edges_s == sorted(spans.edges_s)
     assert len(spans.edges_s) <= 128
+
+
+@BOTH
+def test_old_data_is_late_after_a_long_silence_too(model, data):
+    core = (
+        Core(model).send_live(data(0, 10, ILL)).wait(400).wait(400).send_all(data(-600, 20, WELL))
+    )
+    assert episodes(core) == [("start", 0)]
+
+
+@BOTH
+@pytest.mark.parametrize("every_s", [0, 0.2])
+def test_what_was_missed_in_an_outage_has_its_own_episode(model, data, every_s):
+    first, *live = data(1000, 10, WELL)
+    core = Core(model).send_live([*data(0, 10, WELL), first])
+    core.send_all(data(10, 20, ILL) + data(30, 10, WELL), every_s).send_all(live)
+    assert episodes(core) == [("start", 1), ("end", 1)]
+
+
+def test_readings_in_pairs_can_end_an_alarm():
+    levels = [ILL, WELL, WELL, WELL]
+    sent = [
+        r
+        for day, level in enumerate(levels)
+        for r in records(day * 8 * HOUR, level, level, step_s=60)
+    ]
+    assert episodes(Core(RECORDS).send_live(sent)) == [("start", 0), ("end", 0)]

@@ -219,7 +219,7 @@ def test_backfill_between_live_frames_is_diagnosed_in_its_own_time(is_live_first
 
 def test_a_boot_clock_backlog_is_dated_back_from_its_end():
     core = watched(TAKES_NONE, 'topic = "in/{device}"\ntime = { path = "time", epoch = "boot" }')
-    core.send_all(counting(64, 1800, start_s=500), every_s=0.001).wait(1.5)
+    core.send_all(counting(64, 1800, start_s=500), every_s=0.001).wait(6)
     times_s = [diagnosis["time"] for diagnosis in core.said()]
     assert np.diff(times_s) == pytest.approx(np.ones(1796), abs=0.002)
     assert times_s[-1] == pytest.approx(T0 + 1.8, abs=0.1)
@@ -242,3 +242,59 @@ def test_beats_cut_by_time_are_those_of_each_minute_live_and_in_a_file(link):
     for cut in cuts:
         within = (times_s >= cut.start_s) & (times_s < cut.start_s + 60)
         assert cut.x[~np.isnan(cut.x)].tolist() == rr[within].tolist()
+
+
+def notified(mean_ms, seed=0, start_s=T0):
+    """A strap that tells a phone once a second of its beats since the last time."""
+    intervals_ms = (mean_ms + 10 * noise(600, seed, 1)[:, 0]).round()
+    seconds = np.ceil(intervals_ms.cumsum() / 1000)
+    return [
+        {"time": start_s + s, "rr": intervals_ms[seconds == s].tolist()} for s in np.unique(seconds)
+    ]
+
+
+BY_PHONE = 'topic = "in/{device}"\ntime = { path = "time", marks = "last" }'
+
+
+@pytest.mark.parametrize("bpm", [50, 58, 60, 61, 75, 120])
+def test_beats_that_wait_for_a_notification_are_not_lost(bpm):
+    windows = answered(watched(BEATS, BY_PHONE).send_live(notified(60_000 / bpm)).wait(5))
+    assert len(windows) == 36
+    assert np.isnan(windows).sum() <= 2
+
+
+def test_a_second_strap_on_the_same_topic_is_not_mixed_in():
+    second = [message for message in notified(900, 1, T0 + 0.3) if message["time"] > T0 + 100]
+    sent = sorted(notified(700) + second[:250], key=lambda message: message["time"])
+    core = watched(BEATS, BY_PHONE).send_live(sent)
+    assert sum(np.nanmax(x) - np.nanmin(x) > 150 for x in answered(core)) <= 1
+    assert "two senders" in reasons(core)
+
+
+@pytest.mark.parametrize("skew_s", [1, 3, -30])
+def test_two_topics_that_fill_the_same_time_are_two_senders(skew_s):
+    core = watched(BEATS, 'topic = "in/{device}/#"')
+    sent = [(b, "left", 0) for b in beats(200)] + [(b, "right", skew_s) for b in beats(200, 1)]
+    for body, side, skew in sorted(sent, key=lambda entry: entry[0]["time"]):
+        core.wait(body["time"] - core.now.wall_s).send(
+            body | {"time": body["time"] + skew}, f"in/p1/{side}"
+        )
+    assert "different topics" in core.said()[-1]["reason"]
+
+
+@pytest.mark.parametrize("topics", [["a", "b"], ["ab"]], ids=["in turn", "copies"])
+def test_two_relays_are_one_sender(topics):
+    core = watched(TAKES_LOSS, 'topic = "in/{device}/#"')
+    for index, body in enumerate(counting(16, 30)):
+        for relay in topics[index % len(topics)]:
+            core.send_live([body], f"in/p1/{relay}")
+    assert core.statuses == ["ok"] * 27
+
+
+def test_equal_samples_under_one_whole_second_are_no_repeats():
+    values = np.random.default_rng(0).integers(100, size=1280).tolist()
+    values[:2] = 0, 1
+    core = watched(TAKES_LOSS).send_live(
+        {"time": T0 + i // 64, "a": a} for i, a in enumerate(values)
+    )
+    assert answered(core.wait(5))[-1].tolist() == values[-256:]

@@ -201,9 +201,9 @@ def uptime_frames(values, start_s):
 @pytest.mark.parametrize("every_s", [0, 0.25])
 def test_a_reboot_is_one_gap(every_s):
     core = Core(MODEL, BOOT).send_all(uptime_frames(VALUES, 482), every_s)
-    core.send_all(uptime_frames(noise(240, 1), 3), every_s).wait(2)
+    core.send_all(uptime_frames(noise(240, 1), 3), every_s).wait(6)
     assert core.statuses == ["ok"] * WINDOWS + ["poor_signal"] + ["ok"] * WINDOWS
-    assert core.said()[-1]["time"] == pytest.approx(core.now.wall_s - 2, abs=0.3 + 20 * every_s)
+    assert core.said()[-1]["time"] == pytest.approx(core.now.wall_s - 6, abs=0.3 + 20 * every_s)
     assert (np.diff([d["time"] for d in core.said()]) > 0).all()
 
 
