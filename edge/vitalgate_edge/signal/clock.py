@@ -169,7 +169,9 @@ class Clock:
                 holes_s = np.where(
                     np.abs(frames_s - holes_s) < max(3 * jitter_s, mark_s / 2), frames_s, holes_s
                 )
-        is_lagging = min(past_s) < -HORIZON_S - early_s  # steering cannot keep up with them
+        is_lagging = min(past_s) < -early_s - (
+            0 if tolerance.swing_s else HORIZON_S
+        )  # steering cannot keep up with them
         if is_lagging or (not tolerance.swing_s and self._is_slower(holes_s, mark_s, is_exact)):
             return Placed(elapsed_s[:0], Trouble.OTHER_CLOCK)
 

@@ -328,7 +328,9 @@ class Timeline:
         ratio = self._believed_ratio(track, fit, marks, is_final)
         claimed_s = float(np.ptp(marks.due_s)) * (ratio or 1)
         is_stale = span_s > _LONGEST_LEARNING_S and len(held) >= USUAL_EVENTS
-        if claimed_s > max(1, _UNPROVEN_SPEED * np.ptp(marks.stamps_s)):
+        # Where a second sender has just left, some of its samples are still among these.
+        speed = 1 + _KNOWN_WITHIN if ratio and self.state is State.CROWDED else _UNPROVEN_SPEED
+        if claimed_s > max(1, speed * np.ptp(marks.stamps_s)):
             # It may yet prove to be a stall at the start, or long frames at a higher rate.
             is_brief = self.held_s < BACKLOG_S or len(marks.stamps_s) < 4
             if not is_final and (is_brief or (not ratio and 1 < span_s < _SHORTEST_UNEVEN_S)):

@@ -267,7 +267,9 @@ def test_a_second_strap_on_the_same_topic_is_not_mixed_in():
     second = [message for message in notified(900, 1, T0 + 0.3) if message["time"] > T0 + 100]
     sent = sorted(notified(700) + second[:250], key=lambda message: message["time"])
     core = watched(BEATS, BY_PHONE).send_live(sent)
-    assert sum(np.nanmax(x) - np.nanmin(x) > 150 for x in answered(core)) <= 1
+    mixed = [np.nanmax(x) - np.nanmin(x) > 150 for x in answered(core)]
+    assert sum(mixed) <= 2  # those that hold the moment at which it joined
+    assert not mixed[-1]
     assert "two senders" in reasons(core)
 
 
