@@ -205,11 +205,20 @@ def month(_options):
                 "(window.drawn ??= performance.now()))"
                 ".observe(document, {childList: true, subtree: true})"
             )
-            for wearer in range(1, 8):
+            tools, cpu_ms = page.context.new_cdp_session(page), []
+            tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+            for wearer in range(1, 10):
+                before_s = race.usage(gateway.process.pid)[0]
                 page.goto(f"{page_url(gateway)}wearer.html?stream=s&device=p{wearer}")
                 drawn_ms.append(wait_until(lambda: page.evaluate("window.drawn")))
-            print(f"a day's view is drawn in {statistics.median(drawn_ms):.0f} ms")
-            print("  each:", *(f"{ms:.0f}" for ms in drawn_ms))
+                metrics = {
+                    m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]
+                }
+                served_s = race.usage(gateway.process.pid)[0] - before_s
+                cpu_ms.append((1000 * served_s, 1000 * metrics["TaskDuration"]))
+            served_ms, page_ms = map(statistics.median, zip(*cpu_ms, strict=True))
+            print("a day's view is drawn in", np.sort(drawn_ms).round(), "ms")
+            print(f"  with {served_ms:.0f} CPU ms in the gateway and {page_ms:.0f} in the page")
             page.close()
             print("`vitalgate history`:", median_ms(lambda: run("history", gateway.config), 1))
             client = broker.client("vitalgate/g/diagnosis/#")

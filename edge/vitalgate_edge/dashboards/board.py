@@ -14,7 +14,7 @@ from vitalgate_edge.dashboards.metrics import trouble
 from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, TRACE_POINTS, Snapshot, WearerFacts
 from vitalgate_edge.history import queries
 from vitalgate_edge.history.recorder import History
-from vitalgate_edge.model.decision import Status
+from vitalgate_edge.model.decision import ESTIMATE, Status
 
 # The page's groups, most urgent first.
 GROUPS = ("alarm", "no_answer", "silent", "answering")
@@ -95,6 +95,8 @@ def card(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> dict[str, Any]:
     if latest and status == latest.status:
         keys = ("label", "probability", "reason", "plausible", "heart_rate_bpm", "rmssd_ms")
         shown |= {key: getattr(latest, key) for key in keys}
+        if snapshot.streams[wearer.stream].quantity:
+            shown |= {key: latest.by_class.get(key) for key in ESTIMATE}
     if latest and heard_s is not None and latest.status != Status.NO_DATA:
         shown["age_s"] = round(age_s(latest.time, heard_s, now), 1)
         # How old its newest answer was when its last message came; below 0 for a fast clock

@@ -10,6 +10,7 @@ from vitalgate_edge.addon import StreamView, WearerView
 from vitalgate_edge.core.events import Discharged, Event, Now, Rejection
 from vitalgate_edge.dashboards.freshness import current_status, hop_s, shelf_life_s
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Health, Rejected
+from vitalgate_edge.model.card import Quantity
 
 TRACE_POINTS = 120
 EVENTS_KEPT = 50
@@ -38,11 +39,14 @@ class WearerFacts(Struct, frozen=True, gc=False):
     alarm_label: str | None = None
     trace: bytes = b""
     refusals: Refusals | None = None
+    values: tuple[float | None, ...] = ()
+    """For a model that gives a number: those behind the trace."""
 
 
 class StreamFacts(Struct, frozen=True):
     classes: tuple[str, ...]
     alarm_classes: tuple[str, ...]
+    quantity: Quantity | None
     shelf_life_s: float
     hop_s: float
 
@@ -101,7 +105,9 @@ class Snapshots:
         self, views: Mapping[str, StreamView], health: Health, broker_quiet_s: float, now: Now
     ) -> Snapshot:
         streams = {
-            name: StreamFacts(s.model.card.classes, s.alarm_classes, shelf_life_s(s), hop_s(s))
+            name: StreamFacts(
+                s.model.card.labels, s.alarm_classes, s.quantity, shelf_life_s(s), hop_s(s)
+            )
             for name, s in views.items()
         }
         self._refusals = {
@@ -115,7 +121,7 @@ class Snapshots:
             known = self._wearers if streams[name] == self._streams.get(name) else {}
             for device, wearer in stream.wearers.items():
                 before = known.get(wearer) or WearerFacts(name, device)
-                wearers[wearer] = self._facts(before, wearer, stream.alarm_classes)
+                wearers[wearer] = self._facts(before, wearer, streams[name])
         self._streams, self._wearers = streams, wearers
         strangers = [
             WearerFacts(stream, device, refusals=refusals)
@@ -126,12 +132,14 @@ class Snapshots:
         everyone = (*wearers.values(), *strangers)
         return Snapshot(now.steady_s, health, broker_quiet_s, streams, everyone, *news)
 
-    def _facts(
-        self, before: WearerFacts, wearer: WearerView, alarm_classes: tuple[str, ...]
-    ) -> WearerFacts:
-        latest, since_s, trace = wearer.latest, wearer.episode_since_s, before.trace
+    def _facts(self, before: WearerFacts, wearer: WearerView, stream: StreamFacts) -> WearerFacts:
+        latest, since_s = wearer.latest, wearer.episode_since_s
+        trace, values = before.trace, before.values
         if latest and latest is not before.latest:
-            trace = trace[1 - TRACE_POINTS :] + _point(latest, alarm_classes)
+            trace = trace[1 - TRACE_POINTS :] + _point(latest, stream.alarm_classes)
+            if stream.quantity:
+                values = (*values[1 - TRACE_POINTS :], latest.by_class.get("value"))
+                trace = _scaled(trace, values, stream.quantity.spread)
         key, label = (before.stream, before.device), None
         if since_s is not None:
             if start := self._episodes.get((*key, since_s)):
@@ -139,11 +147,11 @@ class Snapshots:
             elif since_s == before.episode_since_s:
                 label = before.alarm_label
             else:
-                label = " or ".join(alarm_classes)
+                label = " or ".join(stream.alarm_classes)
         heard_s, refusals = _heard_s(wearer), self._refusals.get(key)
         if refusals and refusals.heard_s != heard_s:
             refusals = None
-        return WearerFacts(*key, latest, heard_s, since_s, label, trace, refusals)
+        return WearerFacts(*key, latest, heard_s, since_s, label, trace, refusals, values)
 
     def _note_episode(self, event: EpisodeEvent) -> None:
         key = event.stream, event.device, event.since
@@ -177,3 +185,13 @@ def _point(latest: Diagnosis, alarm_classes: tuple[str, ...]) -> bytes:
     shares = [latest.by_class.get(f"p_{name}") for name in alarm_classes] or [latest.probability]
     point = _NO_ANSWER if None in shares else round(100 * min(1, max(0, sum(filter(None, shares)))))
     return bytes([point + _IN_EPISODE * latest.alarm])
+
+
+def _scaled(trace: bytes, values: tuple[float | None, ...], spread: float) -> bytes:
+    """The numbers' own range fills the trace, but a wobble well within the spread stays small."""
+    known = [value for value in values if value is not None] or [0.0]
+    middle, span = (max(known) + min(known)) / 2, max(max(known) - min(known), spread)
+    return bytes(
+        point & _IN_EPISODE | (_NO_ANSWER if v is None else round(50 + 100 * (v - middle) / span))
+        for point, v in zip(trace, values, strict=True)
+    )

@@ -122,7 +122,7 @@ def explanation(history: History, asked: EpisodeQuery) -> dict[str, Any]:
         if not (episode := db.execute(query, [asked.wearer, asked.id]).fetchone()):
             raise UserError("that alarm is no longer stored")
         gatherer = history.gatherers.get(episode["stream"])
-        if not gatherer or episode["label"] not in gatherer.model.card.classes:
+        if not gatherer or episode["label"] not in gatherer.model.card.labels:
             raise UserError("the model that raised this alarm is no longer in use")
         model, raised_s = gatherer.model, episode["raised"]
         window, names = model.card.window, [column.name for column in model.card.inputs]

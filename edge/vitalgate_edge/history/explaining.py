@@ -19,7 +19,7 @@ _GIVE_UP_S = 3.0
 # Drift, gait, tremor and freezing, the QRS complex, and muscle
 _BAND_EDGES_HZ = (0.0, 0.5, 3.0, 8.0, 20.0, math.inf)
 _USUAL_OF = 9
-# Of the log of the odds: a smaller move is not worth a line.
+# Of the log of the odds, or of a number's spread: a smaller move is not worth a line.
 _LEAST_MOVE = 0.1
 
 
@@ -46,26 +46,28 @@ def beats_in(model: Model, signal: Signal) -> list[float]:
 
 def explain(model: Model, x: Array, label: str) -> dict[str, Any]:
     """Take one thing at a time out of a record, or out of a window of [channels, samples]."""
-    index, deadline_s = model.card.classes.index(label), time.monotonic() + _GIVE_UP_S
+    quantity, deadline_s = model.card.quantity, time.monotonic() + _GIVE_UP_S
+    index = 0 if quantity else model.card.classes.index(label)
 
-    def probability(changed: Array) -> float:
+    def answer(changed: Array) -> float:
         return float(model.run(changed[None].astype(np.float32))[0][0, index])
 
-    whole, found, is_complete = probability(x), list[dict[str, Any]](), True
+    def evidence(given: float) -> float:
+        if quantity:
+            return given / quantity.spread * (-1 if label == "below" else 1)
+        return math.log((max(given, 0) + 1e-4) / (max(1 - given, 0) + 1e-4))
+
+    whole, found, is_complete = answer(x), list[dict[str, Any]](), True
     beats_s = model.beats(x[None].astype(np.float32))
     beats_s = None if beats_s is None else np.sort(beats_s[np.isfinite(beats_s)])
     for name, changed in _variants(model.card, x, beats_s):
-        without = probability(changed)
-        if abs(move := _log_odds(whole) - _log_odds(without)) >= _LEAST_MOVE:
+        without = answer(changed)
+        if abs(move := evidence(whole) - evidence(without)) >= _LEAST_MOVE:
             found.append({"name": name, "without": without, "move": move})
         if not (is_complete := time.monotonic() < deadline_s):
             break
     most = heapq.nlargest(_SHOWN, found, key=lambda feature: abs(feature["move"]))
-    return {"probability": whole, "features": most, "is_complete": is_complete}
-
-
-def _log_odds(share: float) -> float:
-    return math.log((max(share, 0) + 1e-4) / (max(1 - share, 0) + 1e-4))
+    return {"answer": whole, "features": most, "is_complete": is_complete}
 
 
 def _variants(card: Card, x: Array, beats_s: Array | None) -> Iterator[tuple[str, Array]]:

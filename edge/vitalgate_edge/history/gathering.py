@@ -45,7 +45,7 @@ class Gatherer:
         self._wearers: dict[str, _Wearer] = {}
         card = stream.model.card
         self._cutter = Cutter(card)
-        self._layout = Layout(card.inputs, is_table=bool(card.classes) and not card.window)
+        self._layout = Layout(card.inputs, is_table=bool(card.labels) and not card.window)
         self._layout_json = msgspec.json.encode(self._layout).decode()
         self._reach_s = max(stream.silence_s, self._cutter.window_s, 2 * self._cutter.hop_s)
         if card.window and not card.window.events:
@@ -63,7 +63,9 @@ class Gatherer:
             return
         wearer = self._wearers.get(event.device) or self._admit(event.device)
         share = event.probability
-        if share is not None and self._alarm_keys:
+        if share is None:
+            share = event.by_class.get("value")
+        elif self._alarm_keys:
             share = 0.0
             for key in self._alarm_keys:
                 share += event.by_class[key] or 0
@@ -144,7 +146,7 @@ class Gatherer:
         if wearer.runs:
             for layout, times_s, values in self._joined(wearer.runs):
                 self._add_recording(name, layout, times_s, values)
-                if not self.model.card.classes:  # no diagnosis says that it was worn
+                if not self.model.card.labels:  # no diagnosis says that it was worn
                     for second in np.unique(times_s // 1).tolist():
                         wearer.points += second, False, None, None, None
             wearer.runs, newest_s = [], wearer.live[-1].times_s[-1]

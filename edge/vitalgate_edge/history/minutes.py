@@ -13,7 +13,8 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.history.changes import Answers
 
-MEASURES = ("probability", "heart_rate_bpm", "rmssd_ms")
+# The answer is a probability, or the number that the model estimates.
+MEASURES = ("answer", "heart_rate_bpm", "rmssd_ms")
 _EACH = (len(MEASURES),)
 MINUTE = np.dtype(
     [
@@ -23,8 +24,8 @@ MINUTE = np.dtype(
         ("analysable", "<u8"),
         ("seconds", "<f4", _EACH),  # for how long each measure was known
         ("total", "<f4", _EACH),
-        ("low", "<f2", _EACH),
-        ("high", "<f2", _EACH),
+        ("low", "<f4", _EACH),
+        ("high", "<f4", _EACH),
     ]
 )
 _JOINS: dict[str, np.ufunc] = {
@@ -122,6 +123,6 @@ def measures(rows: Array, edges_s: Array) -> dict[str, dict[str, list[float]]]:
         mean = joined("total") / joined("seconds")
     figures = {"low": joined("low"), "mean": mean, "high": joined("high")}
     return {
-        measure: {name: values[:, index].round(3).tolist() for name, values in figures.items()}
+        measure: {name: values[:, index].round(6).tolist() for name, values in figures.items()}
         for index, measure in enumerate(MEASURES)
     }

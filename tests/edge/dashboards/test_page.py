@@ -5,7 +5,7 @@ import signal
 from playwright.sync_api import expect
 
 from tests.edge.dashboards.support import ILL, UNREADABLE, WEB, WELL, page_url, send
-from tests.support.models import toy_model
+from tests.support.models import number_model, toy_model
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;\"'"
 PHONE = {"width": 360, "height": 740}
@@ -67,6 +67,18 @@ def test_an_alarm_among_a_thousand_comes_first_and_a_lock_clears_all(
         gateway.reload()
         expect(page.locator("#link")).to_have_text("Locked")
         assert "p999" not in page.content()
+
+
+def test_a_number_is_shown_with_its_interval_and_its_limit(browser, broker, gateway_with):
+    gateway, client = gateway_with(WEB, number_model(alarm_above=150)).start(), broker.client()
+    send(client, "calm", {"a": 61.4})
+    send(client, "fast", {"a": 160}, {"a": 170})
+    with browser.new_page() as page:
+        page.goto(page_url(gateway))
+        expect(page.locator(".label")).to_have_text(["pulse above 150 bpm", "61 bpm"])
+        expect(page.locator(".probability")).to_have_text(["", "56 to 66"])
+        expect(page.locator(".since").first).to_contain_text("now 170 bpm (165 to 175)")
+        assert page.locator(".newest").last.get_attribute("d") == "M100,50h0"
 
 
 def test_it_says_when_nothing_is_current_and_recovers(browser, broker, gateway_with):

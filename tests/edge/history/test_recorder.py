@@ -10,7 +10,7 @@ from tests.edge.dashboards.support import ILL, WELL
 from tests.edge.history.support import signal
 from tests.support.broker import wait_until
 from tests.support.core import T0
-from tests.support.models import RATE_HZ, toy_model
+from tests.support.models import RATE_HZ, number_model, toy_model
 from vitalgate_edge.config.addons import HistoryConfig
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history import purging, queries
@@ -61,7 +61,14 @@ def test_the_days_summary_counts_wear_answers_and_burden(ward_with):
     assert figures["episodes"] == 2
     timeline = ward.report()["timeline"]
     assert [worn > 0 for worn in timeline["worn_s"][:8]] == [1, 1, 0, 0, 0, 0, 1, 1]
-    assert timeline["probability"]["high"][0] > 0.85 > 0.15 > timeline["probability"]["low"][0]
+    assert timeline["answer"]["high"][0] > 0.85 > 0.15 > timeline["answer"]["low"][0]
+
+
+def test_a_number_is_summarised_in_place_of_a_probability(ward_with):
+    ward = ward_with(number_model(alarm_above=150)).send_all([{"a": a} for a in (60, 160, 170)], 1)
+    days = ward.saved().report()["days"]
+    assert days["answer"] == {"low": [60], "mean": [130], "high": [170]}
+    assert (days["episodes"], ward.signals()[0].layout.is_table) == ([1], True)
 
 
 def test_events_that_come_again_after_a_kill_change_nothing(ward_with):

@@ -1,6 +1,6 @@
 // A wearer's present, as the ward's page and the wearer's own both word it.
 
-import { clock, duration, fill, percent } from "./common.js";
+import { alarmName, amount, clock, duration, fill, percent } from "./common.js";
 
 const STATUSES = {
   ok: "Answering",
@@ -27,14 +27,19 @@ function age({ age_s, status }) {
   return age_s < 2 ? "now" : `${duration(age_s)} ago`;
 }
 
-export function showCard(card, wearer) {
+/** The answer, and how sure it is. */
+function answerOf({ label, probability, value, low, high }, { quantity }) {
+  if (value == null || !quantity) return [label, probability == null ? "" : percent(probability)];
+  return [amount(value, quantity), low === null ? "" : `${amount(low, quantity, false)} to ${amount(high, quantity, false)}`];
+}
+
+export function showCard(card, wearer, stream) {
   const { status, group, heart_rate_bpm, rmssd_ms } = wearer;
   const answered = ["ok", "uncertain"].includes(status);
   const inAlarm = wearer.episode_since !== null;
-  const share = answered && wearer.probability !== null ? percent(wearer.probability) : "";
-  const answer = answered ? wearer.label : STATUSES[status];
+  const [answer, share] = answered ? answerOf(wearer, stream) : [STATUSES[status], ""];
   const differs = inAlarm && (status !== "ok" || answer !== wearer.alarm_label);
-  const now = `now ${answered ? `${answer} ${share}` : answer.toLowerCase()}`;
+  const now = `now ${answered ? answer + (share && ` (${share})`) : answer.toLowerCase()}`;
   const doubt = status === "uncertain" ? ", uncertain" : "";
   const calm = group === "answering" ? STATUSES[status] : group === "silent" ? "Silent" : "No answer";
   const heart = [
@@ -45,7 +50,7 @@ export function showCard(card, wearer) {
   card.classList.toggle("unanswered", !answered && !inAlarm);
   fill(card, {
     ".pill": inAlarm ? "Alarm" : calm,
-    ".label": inAlarm ? wearer.alarm_label : answer,
+    ".label": inAlarm ? alarmName(wearer.alarm_label, stream) : answer,
     ".probability": differs ? "" : share,
     ".since": inAlarm ? `since ${clock(wearer.episode_since)}${differs ? ` · ${now}${doubt}` : ""}` : "",
     ".heart": heart.filter(Boolean).join(" · "),

@@ -4,7 +4,7 @@ import { clock, fill } from "./common.js";
 
 // What A4 and Letter both leave between their margins
 const PRINT_WIDTH = 690;
-export const RECORDS_SHOWN = 7;
+export const RECORDS_SHOWN = 6;
 const figures = new Set();
 const root = document.documentElement;
 

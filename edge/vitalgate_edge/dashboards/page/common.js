@@ -14,6 +14,18 @@ export const find = (selector) => document.querySelector(selector);
 export const count = (number) => number.toLocaleString();
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
+/** A model's number, to as many decimals as its spread makes worth reading. */
+export function amount(value, { spread, unit }, withUnit = true) {
+  const decimals = Math.min(20, Math.max(0, 1 - Math.floor(Math.log10(spread))));
+  return value.toLocaleString(undefined, { maximumFractionDigits: decimals }) + (withUnit && unit ? ` ${unit}` : "");
+}
+
+/** For a number, a label is only the side of a limit. */
+export function alarmName(label, { quantity } = {}) {
+  const limit = quantity?.[`alarm_${label}`];
+  return limit == null ? label : `${quantity.name} ${label} ${amount(limit, quantity)}`;
+}
+
 export function clock(seconds) {
   const date = new Date(1000 * seconds);
   const today = date.toDateString() === new Date().toDateString();

@@ -30,8 +30,14 @@ function shaded(edges_s, tone, strengths) {
   return bands;
 }
 
+function rangeSpec(name, { low, mean, high }, height) {
+  const faint = { tone: "faint", width: 0.75 };
+  const lines = [{ values: low, ...faint }, { values: high, ...faint }, { values: mean, width: 1.75 }];
+  return { title: `${name}: lowest, highest and mean`, height, lines };
+}
+
 function showTimeline({ timeline, alarms_s, stored_s, episodes }, { from_s, to_s, now_s, stream }, actions) {
-  const { edges_s, worn_s, analysable_s, probability, heart_rate_bpm } = timeline;
+  const { edges_s, worn_s, analysable_s, answer, heart_rate_bpm } = timeline;
   const step_s = edges_s[1] - edges_s[0];
   // The newest minute has not been stored yet, so it is no gap.
   const knownUntil_s = now_s - 60;
@@ -52,17 +58,10 @@ function showTimeline({ timeline, alarms_s, stored_s, episodes }, { from_s, to_s
     height: hasModel ? 150 : 80,
     showsValues: hasModel,
     y: [-4, 102],
-    lines: [{ values: inPercent(probability.high), tone: "faint", width: 0.75 }, { values: inPercent(probability.mean), width: 1.75 }],
+    lines: [{ values: inPercent(answer.high), tone: "faint", width: 0.75 }, { values: inPercent(answer.mean), width: 1.75 }],
   }];
-  if (heart_rate_bpm.mean.some((rate) => rate !== null)) {
-    const faint = { tone: "faint", width: 0.75 };
-    const [low, mean, high] = ["low", "mean", "high"].map((key) => heart_rate_bpm[key].map((rate) => rate && Math.round(rate)));
-    specs.push({
-      title: "Heart rate (bpm): lowest, highest and mean",
-      height: 120,
-      lines: [{ values: low, ...faint }, { values: high, ...faint }, { values: mean, width: 1.75 }],
-    });
-  }
+  if (stream?.quantity) specs[0] = rangeSpec(stream.quantity.name, answer, 150);
+  if (heart_rate_bpm.mean.some((rate) => rate !== null)) specs.push(rangeSpec("Heart rate (bpm)", heart_rate_bpm, 120));
   showCharts(find("#timeline"), specs.map((spec) => ({ ...shared, ...spec })));
 }
 

@@ -1,7 +1,7 @@
 // One stretch of stored signal: its waveform, why it alarmed, and the forms that judge it.
 
 import { RECORDS_SHOWN, channelSpecs, showCharts, showRecords } from "./charts.js";
-import { clock, count, describeEpisode, describeReview, duration, fill, find, get, sendReviews, showList } from "./common.js";
+import { amount, clock, count, describeEpisode, describeReview, duration, fill, find, get, sendReviews, showList } from "./common.js";
 
 const MARGIN_S = 10;
 const LONGEST_LEAD_S = 30;
@@ -10,7 +10,6 @@ const DAY_S = 86_400;
 // Heartbeats are drawn line under line, as on paper.
 const MOST_LINES = 12;
 
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const [verdictForm, markForm] = [find("#verdict"), find("#mark")];
 let context, from_s, to_s, episode, found, turn = 0;
 
@@ -74,7 +73,10 @@ async function load(start_s, end_s) {
     if (mine !== turn) return;
     // A table shows only its last records, and nothing unseen should be marked.
     const [table] = answer.signals.filter((signal) => signal.is_table);
-    if (table) start_s = table.times_s.slice(-RECORDS_SHOWN)[0] - 0.001;
+    if (table) {
+      start_s = table.times_s.slice(-RECORDS_SHOWN)[0] - 0.001;
+      answer.before_s = table.times_s.findLast((time_s) => time_s < start_s) ?? answer.before_s;
+    }
     const isMoved = start_s !== from_s || end_s !== to_s;
     [found, from_s, to_s] = [answer, start_s, end_s];
     episode = found.episodes.find(({ id }) => id === episode?.id) ?? episode;
@@ -153,14 +155,16 @@ function show() {
 
 async function explain() {
   const { id, label } = episode;
+  const quantity = context.stream()?.quantity;
+  const figure = (given) => (quantity ? amount(given, quantity) : `${(100 * given).toFixed(1)}%`);
   let features = [], about;
   try {
     const answer = await get("explanation.json", { wearer: context.wearer, id });
     if (episode?.id !== id) return;
     features = answer.features;
     about = [
-      `Run again on the stored input, the model gives ${label} ${percent(answer.probability)}.`,
-      features.length ? "Each line takes one thing out of that input." : "Taking out no one part changes that.",
+      `Run again on the stored input, the model gives ${quantity?.name ?? label} ${figure(answer.answer)}.`,
+      features.length ? "Each line takes one thing out of that input." : "No single part was found to move that.",
       !answer.is_same_model && "This is the present model, and another raised the alarm.",
       !answer.is_complete && "There were too many parts to try them all.",
     ].filter(Boolean).join(" ");
@@ -169,7 +173,7 @@ async function explain() {
     about = `Not known: ${error.message}.`;
   }
   showList("#features", "#feature", features, (item, { name, without, move }) =>
-    fill(item, { bdi: name, span: `speaks ${move > 0 ? "for" : "against"} it: ${percent(without)} without` }),
+    fill(item, { bdi: name, span: `speaks ${move > 0 ? "for" : "against"} it: ${figure(without)} without` }),
   );
   fill(document, { "#why-about": about });
   find("#why").hidden = false;

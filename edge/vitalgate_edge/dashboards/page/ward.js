@@ -2,7 +2,7 @@
 
 import { showCard } from "./card.js";
 import {
-  clock, count, describeEpisode, describeReview, duration, fill, find, follow, sendReviews, showList, wearerAddress,
+  alarmName, clock, count, describeEpisode, describeReview, duration, fill, find, follow, sendReviews, showList, wearerAddress,
 } from "./common.js";
 import { sound } from "./sound.js";
 
@@ -50,10 +50,11 @@ function link(anchor, board, wearer, more) {
 }
 
 function showWearer(card, wearer, board) {
-  const { classes, alarm_classes } = board.streams[wearer.stream];
-  const traced = alarm_classes.length ? ` · p(${alarm_classes.join(" or ")})` : " · confidence";
+  const stream = board.streams[wearer.stream];
+  const { classes, alarm_classes, quantity } = stream;
+  const traced = ` · ${quantity?.name ?? (alarm_classes.length ? `p(${alarm_classes.join(" or ")})` : "confidence")}`;
   const hasTrace = Boolean(classes.length && wearer.trace);
-  showCard(card, wearer);
+  showCard(card, wearer, stream);
   link(card.querySelector("a"), board, wearer);
   fill(card, { ".device": wearer.device, ".traced": wearer.stream + (hasTrace ? traced : "") });
   card.querySelector("svg").toggleAttribute("hidden", !hasTrace);
@@ -69,7 +70,7 @@ function showEvent(item, message, kind, seconds, what) {
 }
 
 function showEpisode(item, episode, board) {
-  const words = [episode.label || "alarm", describeEpisode(episode), episode.stream, describeReview(episode)];
+  const words = [alarmName(episode.label, board.streams[episode.stream]) || "alarm", describeEpisode(episode), episode.stream, describeReview(episode)];
   showEvent(item, episode, episode.event, episode.since, words.filter(Boolean).join(" · "));
   link(item.querySelector("a"), board, episode, { episode: episode.id, at: episode.since });
 }
@@ -83,7 +84,8 @@ function showRejection(item, rejection, board) {
 function showWaiting(item, alarm, board) {
   const course = alarm.event === "start" ? "on since" : "over; it began at";
   const earlier = alarm.count > 1 ? ` · and ${count(alarm.count - 1)} earlier` : "";
-  fill(item, { ".who": alarm.device, ".what": `${alarm.label} · ${course} ${clock(alarm.since)}${earlier}` });
+  const name = alarmName(alarm.label, board.streams[alarm.stream]);
+  fill(item, { ".who": alarm.device, ".what": `${name} · ${course} ${clock(alarm.since)}${earlier}` });
   link(item.querySelector("a"), board, alarm, { episode: alarm.id, at: alarm.since });
   item.dataset.event = alarm.event;
   Object.assign(item.querySelector("button"), {

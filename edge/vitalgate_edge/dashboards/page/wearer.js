@@ -25,7 +25,7 @@ function showPresent(answer) {
   document.title = `${card?.episode_since ? "Alarm · " : ""}${who.device} · vitalgate`;
   find("#now").hidden = !card || Boolean(given.stay && (!stay || stay.discharged));
   if (!find("#now").hidden) {
-    showCard(find("#present"), card);
+    showCard(find("#present"), card, answer.stream);
     if (find("#fit").open) showLive(card.group === "silent" || card.status === "no_data" ? [] : live);
   }
   if (before && ((stay === null && card) || before !== JSON.stringify(card?.episode_since ?? null))) refresh();
