@@ -124,7 +124,7 @@ def test_the_command_times_beats_by_the_files_clock_across_gaps(vitalgate, tmp_p
 
 @pytest.mark.parametrize(
     ("name", "rate_hz", "problem"),
-    [("strap", 130, "give --signal"), ("ecg", 50, "at least 100 Hz")],
+    [("strap", 130, "give --signal"), ("ecg", 50, "at least 100 Hz"), ("ecg", 1e5, "at most")],
 )
 def test_the_command_says_why_it_cannot_look(vitalgate, tmp_path, name, rate_hz, problem):
     rows = pd.DataFrame({"time": np.arange(500) / rate_hz, name: np.arange(500) % 7})

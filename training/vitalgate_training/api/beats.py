@@ -12,7 +12,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_training.api.predicting import as_text
 from vitalgate_training.console import tell
 from vitalgate_training.datasets.timing import mean_rate_hz
-from vitalgate_training.features.beats.channels import kinds_of, why_too_slow
+from vitalgate_training.features.beats.channels import kinds_of, why_unfit
 from vitalgate_training.features.beats.finding import OVERLAP_S, find_beats
 from vitalgate_training.features.beats.kinds import Kind
 from vitalgate_training.readers.clock import usual_steps
@@ -33,7 +33,7 @@ def write_beats(path: Path, options: DataOptions, output: TextIO) -> None:
         if others and (name := group.names[column]) not in told:
             told.add(name)
             tell(f"{recording.name}: finding beats in {name!r}; pick another with --channels")
-        if obstacle := why_too_slow(kind, rate_hz := _rate_hz(group, recording)):
+        if obstacle := why_unfit(kind, rate_hz := _rate_hz(group, recording)):
             raise UserError(f"{recording.name}: {obstacle}; if that is wrong, give --clock-unit")
         if not number:
             writer.writerow(["recording", "time", "confidence", "rr_ms"])

@@ -15,7 +15,9 @@ from vitalgate_training.readers.names import Names, listed, name_key
 
 _NONE = "none"
 # A shorter window holds too few beats to show a rhythm.
-SHORTEST_WINDOW_S = 5
+_SHORTEST_WINDOW_S = 5
+# No recorder is faster, so the clock is in another unit.
+_HIGHEST_RATE_HZ = 20_000
 _NAMES = {
     ECG: re.compile(r"\b(e[ck]g|ml ?i{1,3}|lead (i{1,3}|[123])|av[rlf])\b"),
     PPG: re.compile(r"\b(ppg|bvp|pleth|plethysmogram)\b"),
@@ -70,7 +72,9 @@ def kinds_of(
     return dict(sorted(found.items()))
 
 
-def why_too_slow(kind: Kind, rate_hz: float) -> str | None:
+def why_unfit(kind: Kind, rate_hz: float) -> str | None:
+    if rate_hz > _HIGHEST_RATE_HZ:
+        return f"{kind.name.upper()} may have at most {_HIGHEST_RATE_HZ:,} Hz, not {rate_hz:,.0f}"
     # A device's clock may run a little slow.
     if rate_hz >= 0.98 * kind.lowest_rate_hz:
         return None
@@ -105,6 +109,6 @@ def with_signals(dataset: Dataset, settings: Sequence[str]) -> Dataset:
 
 
 def _obstacle(kind: Kind, channel: Input, window: Window) -> str | None:
-    if window.samples / window.rate_hz < 0.98 * SHORTEST_WINDOW_S:
-        return f"the window must last at least {SHORTEST_WINDOW_S} s"
-    return why_too_slow(kind, channel.rate_hz or window.rate_hz)
+    if window.samples / window.rate_hz < 0.98 * _SHORTEST_WINDOW_S:
+        return f"the window must last at least {_SHORTEST_WINDOW_S} s"
+    return why_unfit(kind, channel.rate_hz or window.rate_hz)
