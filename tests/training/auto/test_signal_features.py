@@ -4,8 +4,7 @@ import pytest
 from scipy import signal, stats
 
 from vitalgate_edge.model.card import Input, Window
-from vitalgate_training.features import SignalFeatures
-from vitalgate_training.features.bank import GAIN_FAMILIES
+from vitalgate_training.features.bank import GAIN_FAMILIES, SignalFeatures
 from vitalgate_training.features.running import run_graph
 
 

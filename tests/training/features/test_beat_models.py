@@ -11,7 +11,7 @@ from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.model.decision import STATUSES, Status
 from vitalgate_training.api.training import train
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.features import SignalFeatures
+from vitalgate_training.features.bank import SignalFeatures
 from vitalgate_training.features.beats.channels import with_signals
 
 RATE_HZ, SECONDS = 130, 10

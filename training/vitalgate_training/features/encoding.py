@@ -11,7 +11,7 @@ from vitalgate_export.graph import Tensor
 from vitalgate_training.datasets.dataset import Dataset
 
 if TYPE_CHECKING:
-    from vitalgate_training.features import SignalFeatures
+    from vitalgate_training.features.bank import SignalFeatures
 
 
 class Encoding(Protocol):
@@ -29,7 +29,7 @@ def encoding_for(dataset: Dataset) -> Encoding:
 
 
 def signal_features(dataset: Dataset) -> "SignalFeatures":
-    from vitalgate_training.features import SignalFeatures
+    from vitalgate_training.features.bank import SignalFeatures
     from vitalgate_training.features.rates import RateFeatures
 
     assert dataset.window is not None

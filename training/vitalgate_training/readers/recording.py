@@ -172,7 +172,7 @@ def group_channels(channels: Sequence[EvenChannel]) -> list[ChannelGroup]:
         ChannelGroup(
             tuple(channel.name for channel in members),
             tuple(channel.unit or None for channel in members),
-            start_s + np.arange(samples) / rate_hz,
+            np.arange(samples, dtype=float) / rate_hz + start_s,
             np.stack([channel.values for channel in members], 1, dtype=np.float32),
             rate_hz,
         )

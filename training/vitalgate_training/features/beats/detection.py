@@ -10,7 +10,7 @@ from vitalgate_export.graph import Tensor
 from vitalgate_training.features.beats.conditioning import Grid, band_passed, levelled
 from vitalgate_training.features.beats.network import Frames, read_frames
 from vitalgate_training.features.holes import bridged
-from vitalgate_training.features.moments import Moments
+from vitalgate_training.features.moments import Moments, ahead
 
 # Of two peaks this close, only the higher is a beat.
 _REFRACTORY_FRAMES = 5
@@ -22,11 +22,11 @@ _SHORTEST_INTERVAL_S = 0.1
 
 def earlier(values: Tensor) -> Tensor:
     """For each slot, the value of the slot before it; 0 for the first."""
-    return values.op("Pad", values.graph.ints([0, 0, 1, 0, 0, -1]))
+    return ahead(values, -1)
 
 
 def later(values: Tensor) -> Tensor:
-    return values.op("Pad", values.graph.ints([0, 0, -1, 0, 0, 1]))
+    return ahead(values, 1)
 
 
 @dataclass(frozen=True)

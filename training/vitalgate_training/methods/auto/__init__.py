@@ -1,7 +1,7 @@
 """The default method: a committee of small, diverse models, weighed on held-out subjects."""
 
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.features import SignalFeatures
+from vitalgate_training.features.bank import SignalFeatures
 from vitalgate_training.features.encoding import signal_features
 from vitalgate_training.features.rates import RateFeatures
 from vitalgate_training.methods.auto.beats import AutoBeatClassifier
