@@ -31,6 +31,7 @@ from vitalgate_training.features.beats.kinds import KINDS
 from vitalgate_training.features.beats.learning.sources import is_held_out
 from vitalgate_training.features.beats.vitals import vital_outputs
 from vitalgate_training.features.running import run_graph
+from vitalgate_training.fitting.memory import recall_of
 
 RECORDINGS = DATA / "recordings"
 MARKED = {"mitdb": "ecg", "bidmc": "ppg", "cinc2015-ppg": "ppg", "troika": "ppg"}
@@ -114,7 +115,7 @@ def rhythms(name):
     refused, costs = np.zeros(len(y), bool), []
     for train, test in GroupKFold(5).split(y, y, dataset.groups):
         model, _, cost = protocols.trained(with_rows(dataset, train))
-        answers = model.diagnose(dataset.x[test])
+        answers = model.diagnose(dataset.x[test], recall_of(with_rows(dataset, test)))
         probabilities[test], refused[test] = answers.probabilities, answers.label_index < 0
         weighted[test] = answers.probabilities * model.card.decision.weights
         costs.append(cost | {"ms": protocols.microseconds_a_row(model, dataset.x[test], 1) / 1000})

@@ -78,7 +78,9 @@ def test_noise_and_a_lead_off_are_poor_signals_with_reasons(heart):
     kind, _, model = heart
     noise = np.random.default_rng(0).normal(size=WINDOW.samples)
     stuck = np.where(np.arange(WINDOW.samples) < 600, window_of(kind), 3)
-    answers = diagnosed(model, noise, noise.cumsum(), window_of(kind) + 12 * noise, stuck)
+    answers = diagnosed(
+        model, noise, noise.cumsum(), window_of(kind) + 12 * noise, stuck, noise * 1e38
+    )
     assert {STATUSES[index] for index in answers.status_index} == {Status.POOR_SIGNAL}
     assert answers.reasons[0].startswith(f"{kind} shows too few clear heartbeats")
     assert answers.reasons[3].startswith(f"{kind} stands still")

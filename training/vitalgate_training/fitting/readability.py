@@ -9,6 +9,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Check, Input, Window
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.beats.split import split_channels
+from vitalgate_training.features.moments import fill
 from vitalgate_training.features.running import run_graph
 
 # The limit is what this share of the training windows keep within, so that a model which learnt
@@ -46,4 +47,5 @@ class Readability:
         hearts = split_channels(x, self.window, self.inputs).hearts.values()
         still = [heart.over_seen(heart.stillness) for heart in hearts]
         shares = concat([*still, *(heart.unreadable for heart in hearts)]).reshape(0, -1)
-        return shares / np.concatenate([self.limits / 2, self.limits])
+        # Only samples that overflow can make a share NaN.
+        return fill(shares, 1) / np.concatenate([self.limits / 2, self.limits])
