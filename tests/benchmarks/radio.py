@@ -24,6 +24,7 @@ from vitalgate_training import train
 SETS = {
     "daphnet": ({"window": "4s", "hop": "1s", "detect": "freeze"}, [4, 16], None),
     "afdb": ({"window": 64, "detect": "atrial_fibrillation"}, [1], 12_000),
+    "weda-fall": ({"window": "3s", "detect": "fall"}, [4], None),
 }
 LINKS = {
     "1% lost": Link(lost=0.01),

@@ -220,6 +220,10 @@ class Card(Struct, frozen=True, kw_only=True):
     settings: dict[str, Any] = {}
     holds_training_rows: bool | None = None
     """Whether patients' rows can be read from the file; null where that is not known."""
+    fingerprint: Annotated[str, Meta(pattern="^([A-Za-z0-9+/]{4})+\\Z", max_length=2048)] | None = (
+        None
+    )
+    """A digest of the training rows, by which `evaluate` knows them again."""
     performance: dict[str, Any] = {}
     about: About | None = None
     versions: dict[str, str] = {}

@@ -50,7 +50,9 @@ def test_two_methods_as_json_and_as_a_page_where_text_stays_text(clinic, tmp_pat
 
     page = Page(report.read_text())
     assert "svg" in page.tags and not {"script", "img", "b", "u", "link"} & page.tags
-    assert not {"src", "href"} & page.attributes
+    assert "src" not in page.attributes and not re.search(
+        'href="(?!data:image/svg)', report.read_text()
+    )
     assert page.text.index("<b>pulse") < page.text.index("noise")
     assert "Paired tests" in page.text and "<img src=x>patient-3" in page.text
 
@@ -59,7 +61,11 @@ def test_a_finished_file_is_scored_on_a_stream(tremors, tmp_path):
     train(tremors, model := tmp_path / "m.onnx", detect="TREMOR")
     (scores,) = evaluate(tremors, model=model, report=tmp_path / "r.html")
     assert (scores["alarms"]["found"], scores["positive_class"]) == (6, "tremor")
-    assert "false alarms an hour" in (tmp_path / "r.html").read_text()
+    page = Page((tmp_path / "r.html").read_text()).text
+    assert "false alarms a day" in page and "patient-313 normal, 7 tremor100%1 of 10" in page
+    assert "its own training data" in page and "its own training data" in as_text([scores])
+    (scores,) = evaluate(replace(tremors, x=tremors.x * 1.01), model=model)
+    assert scores["on_training_data"] is False
     with pytest.raises(UserError, match="'other'"):
         evaluate(replace(tremors, labels=np.full(120, "other")), model=model)
     with pytest.raises(UserError, match="as it is"):

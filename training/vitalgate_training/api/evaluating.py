@@ -14,9 +14,11 @@ from vitalgate_export.writing import check_writable
 from vitalgate_training.console import tell
 from vitalgate_training.datasets.classes import positive_class
 from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.fingerprint import was_trained_on
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.loading import DataOptions
 from vitalgate_training.evaluation.numbers import cross_validate_number, try_number_model
+from vitalgate_training.evaluation.provenance import command_for
 from vitalgate_training.evaluation.report import render_report
 from vitalgate_training.evaluation.scoring import Evaluation
 from vitalgate_training.evaluation.trials import cross_validate, try_model
@@ -59,6 +61,7 @@ def evaluate(
 
     The arguments are that command's options; `data_options` are fields of `DataOptions`.
     """
+    command = command_for(paths_of(data), _given(locals()))
     options, explain = DataOptions(**data_options), report is not None
     if report is not None:
         check_writable(Path(report), sources=[*paths_of(data), options.labels, model])
@@ -107,8 +110,16 @@ def evaluate(
         evaluation = _of_model(loaded, data, options, seed, explain)
     if report is not None:
         title = " and ".join(path.resolve().name for path in paths_of(data)) or "data"
-        write_atomically(Path(report), render_report(evaluation, title).encode())
+        write_atomically(Path(report), render_report(evaluation, title, command).encode())
     return evaluation.scores
+
+
+def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of `evaluate` that can change a score, where they are not the default."""
+    defaults = evaluate.__kwdefaults__ or {}
+    changed = {name: arguments[name] for name in defaults if arguments[name] != defaults[name]}
+    given = arguments["data_options"] | changed
+    return {name: value for name, value in given.items() if name not in ("jobs", "scheduler")}
 
 
 def _of_methods(
@@ -151,4 +162,5 @@ def _of_model(
     if n_left_out := len(labelled.x) - len(dataset.x):
         tell(f"left out {n_left_out:,} rows, for which the model gives no probabilities")
     positive = positive_class(classes, class_named(options.detect or card.decision.detect, classes))
-    return Evaluation(dataset, classes, positive, f"model file {model.digest}", [trial], seed)
+    seen = was_trained_on(card.fingerprint, dataset.x)
+    return Evaluation(dataset, classes, positive, f"model file {model.digest}", [trial], seed, seen)

@@ -25,6 +25,7 @@ from vitalgate_training.api.plausibility import (
     check_same_scale,
 )
 from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.fingerprint import fingerprint
 from vitalgate_training.datasets.folds import strata
 from vitalgate_training.datasets.loading import DataOptions
 from vitalgate_training.evaluation.numbers import number_performance
@@ -107,6 +108,7 @@ def export(
         decision=msgspec.structs.replace(card.decision, max_missing=_max_missing(adapter, dataset)),
         method=adapter.name,
         holds_training_rows=graph.holds_training_rows,
+        fingerprint=None if held_out else fingerprint(dataset.x),
     )
     novelty = familiarity.novelty(dataset.x)
     return write_model(Path(output), proto, card, dataset.x, answers, novelty)

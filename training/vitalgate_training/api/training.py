@@ -13,6 +13,7 @@ from vitalgate_edge.model.card import Card
 from vitalgate_export.writing import check_writable, write_model
 from vitalgate_training.console import tell
 from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.fingerprint import fingerprint
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.loading import DataOptions
 from vitalgate_training.evaluation.numbers import number_performance
@@ -64,10 +65,13 @@ def train(
     fitted = fit_pipeline(dataset, features, recipe, jobs)
     performance = _performance(fitted, recipe, dataset)
     graph, holds_training_rows = fitted.to_onnx(dataset)
-    card = msgspec.structs.replace(
-        fitted.card, holds_training_rows=holds_training_rows, performance=performance
-    )
     x = np.ascontiguousarray(dataset.x[:, fitted.kept_inputs], np.float32)
+    card = msgspec.structs.replace(
+        fitted.card,
+        holds_training_rows=holds_training_rows,
+        fingerprint=fingerprint(x),
+        performance=performance,
+    )
     return write_model(
         Path(output),
         graph,

@@ -1,182 +1,163 @@
-"""An evaluation as one HTML page, with no script and nothing to fetch."""
+"""An evaluation of classifiers as one HTML page."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from html import escape
-from importlib import resources
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.evaluation import charts, tables
+from vitalgate_training.evaluation import charts, curves, tables
+from vitalgate_training.evaluation.charts import Axis, Curve
+from vitalgate_training.evaluation.page import (
+    figure,
+    page,
+    panels,
+    saving,
+    section,
+    table,
+    text_table,
+)
+from vitalgate_training.evaluation.provenance import facts
 from vitalgate_training.evaluation.scoring import Evaluation
-from vitalgate_training.evaluation.tables import Scores, Table
+from vitalgate_training.evaluation.tables import Scores
+from vitalgate_training.evaluation.terms import terms_in
 
 _MOST_FEATURES = 15
 _MOST_SUBJECTS = 200
-_OPEN_CLASSES = 4
-_METHODS_IN_A_LINE = 3
 
 
-def render_report(evaluation: Evaluation, title: str) -> str:
-    methods = evaluation.scores
-    stacked = "stacked" if len(methods) > _METHODS_IN_A_LINE else ""
-    scores, paired, episodes, classes, curves, confusion, features, subjects = [
-        _section(
+def render_report(evaluation: Evaluation, title: str, command: str) -> str:
+    methods, dataset = evaluation.scores, evaluation.dataset
+    first, best = methods[0], " The best of each row is bold." * (len(methods) > 1)
+    unit = first["by_recording"] and first["by_recording"]["unit"]
+    sections = [
+        section(
             "Scores",
             "Labels follow the decision rule, whatever the status. The last column is a model "
-            "that always gives the commonest answer.",
-            _text_table(tables.measures_table(methods), stacked),
+            f"that always gives the commonest answer.{best}",
+            text_table(tables.measures_table(methods)),
         ),
-        _section(
+        section(
             "Paired tests",
             "Each method less the first, on the same resamples. The p-values are two-sided, with "
-            "Holm's correction for the number of methods. A lower log loss is better.",
-            _text_table(tables.differences_table(methods), stacked),
+            "Holm's correction for the number of methods. A significant difference (p < 0.05) is "
+            "bold and has a star. A lower log loss is better.",
+            text_table(tables.differences_table(methods)),
         ),
-        _section(
+        section(
+            f"One answer for each {unit}",
+            f"Each {unit} has one label. Its answer is the commonest label of its rows, and its "
+            f"probabilities are their mean.{best}",
+            text_table(tables.recordings_table(methods)),
+        ),
+        section(
             "Episodes",
-            "The answers, smoothed by the gateway's default rule. An episode is found if an alarm "
-            "is open during it; an alarm that overlaps no episode is false.",
-            _text_table(tables.alarms_table(methods)),
+            "The answers, played through the alarm rule of the model that gave them. On the "
+            "chart, the dot is that rule, and the line shows it with other thresholds.",
+            _episodes(evaluation),
         ),
-        _section(
+        section(
             "Each class",
             "Against all the others.",
-            "".join(_text_table(tables.classes_table(each)) for each in methods),
+            "".join(text_table(tables.classes_table(each)) for each in methods),
         ),
-        _section(
-            "Curves",
-            "On the ROC and precision-recall curves, the dot is the decision rule and the dashed "
-            "line is chance. A calibrated model follows the diagonal.",
-            _curves(evaluation),
-        ),
-        _section(
+        section(
             "Confusion matrix",
             "Shaded by the share of each true class.",
-            _panels(_confusion(each, index) for index, each in enumerate(methods)),
+            panels(_confusion(each, index) for index, each in enumerate(methods)),
         ),
-        _section(
+        section(
+            "Curves",
+            "On the ROC and precision-recall curves, the dot is the decision rule and the thin "
+            "dashed line is chance. A calibrated model follows the diagonal.",
+            _curves(evaluation),
+        ),
+        section(
             "The features that matter",
-            "How much the log loss on unseen rows rises when one feature is shuffled (for "
+            "How much the log loss on the scored rows rises when one feature is shuffled (for "
             "signals, in every channel). Features that say the same thing hide each other.",
-            _panels(_importance(evaluation, index) for index in range(len(methods))),
+            panels(_importance(evaluation, index) for index in range(len(methods))),
         ),
-        _section(
-            f"Each {evaluation.dataset.grouped_by}",
+        section(
+            f"Each {dataset.grouped_by}",
             f"The share of rows labelled correctly, worst first, for at most {_MOST_SUBJECTS}.",
             _subjects(evaluation),
         ),
     ]
-    columns = (scores, paired + episodes + classes + confusion, curves, features, subjects)
-    body = "".join(f"<div>{column}</div>" for column in columns if column)
-    style = resources.files(__package__).joinpath("report.css").read_text()
-    return (
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        '<meta http-equiv="Content-Security-Policy" '
-        "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
-        f"<title>Evaluation of {escape(title)}</title><style>{style}</style></head><body>"
-        f"<h1>Evaluation of {escape(title)}</h1><p>{escape(tables.describe(methods[0]))}</p>"
-        f"<main>{body}</main></body></html>\n"
-    )
+    about = {"Scored": tables.describe(first), **facts(command, dataset, evaluation.seed)}
+    terms = terms_in([about["Scored"], *sections])
+    return page(title, about, sections, terms, tables.training_data_warning(first))
 
 
-def _section(heading: str, note: str, body: str) -> str:
-    return body and f"<section><h2>{escape(heading)}</h2><p>{escape(note)}</p>{body}</section>"
-
-
-def _panels(parts: Iterable[str]) -> str:
-    return f'<div class="panels">{"".join(f"<div>{part}</div>" for part in parts)}</div>'
-
-
-def _table(table: Table, kind: str = "") -> str:
-    """The header and the rows' names are text; the other cells are already HTML."""
-    if not table:
+def _episodes(evaluation: Evaluation) -> str:
+    methods = evaluation.scores
+    if not evaluation.alarms:
         return ""
-    header, *rows = table
-    head = "".join(f"<th>{escape(cell)}</th>" for cell in header)
-    body = "".join(
-        f"<tr><th>{escape(name)}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
-        for name, *cells in rows
-    )
-    return f'<table class="{kind}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
-
-
-def _text_table(table: Table, kind: str = "") -> str:
-    """With each interval in smaller type."""
-    rows = [
-        [name, *(re.sub(r"\(.*", r"<small>\g<0></small>", escape(cell)) for cell in cells)]
-        for name, *cells in table[1:]
-    ]
-    return _table(table[:1] + rows, kind)
-
-
-def _bar(share: float, index: int, text: str) -> str:
-    fill = f'<i style="width:{share:.0%};background:{charts.colour(index)}"></i>'
-    return f'<span class="bar">{fill}</span>{text}'
+    scores = text_table(tables.alarms_table(methods))
+    rules = panels(text_table(tables.rules_table(each)) for each in methods)
+    if not (n_episodes := methods[0]["alarms"]["episodes"]):
+        return scores + rules
+    lines = {}
+    for each in methods:
+        dot, *points = (
+            (point["false_alarms_per_day"], point["found"] / n_episodes)
+            for point in (each["alarms"], *each["alarms"]["curve"])
+        )
+        false_a_day, found = np.array(points).T
+        lines[each["method"]] = Curve(false_a_day, found, [dot])
+    x = Axis("false alarms a day", 0, max(line.x.max() for line in lines.values()))
+    svg = charts.chart("Episodes found against false alarms", x, Axis("share found"), lines)
+    return panels([scores + rules, figure(svg, "episodes")])
 
 
 def _curves(evaluation: Evaluation) -> str:
-    truth, positive = evaluation.trials[0].outcomes.truth, evaluation.positive
-    present = np.unique(truth).tolist()
-    labels = [label for label in present if positive in (None, label) and len(present) > 1]
-    keys = "".join(
-        f'<span class="key"><i style="background:{charts.colour(index)}"></i>'
-        f"{escape(trial.method)}</span>"
-        for index, trial in enumerate(evaluation.trials)
-    )
-    panels = "".join(
-        f"<details{' open' * (len(labels) <= _OPEN_CLASSES or label == labels[0])}>"
-        f"<summary>{escape(evaluation.classes[label])} against the rest</summary>"
-        f'<div class="charts">{_class_charts(evaluation, label)}</div></details>'
-        for label in labels
-    )
-    return panels and f"<p>{keys}</p>{panels}"
+    present = np.unique(evaluation.trials[0].outcomes.truth).tolist()
+    labels = [label for label in present if evaluation.positive in (None, label)]
+    return "".join(_class_charts(evaluation, label) for label in labels if len(present) > 1)
 
 
 def _class_charts(evaluation: Evaluation, label: int) -> str:
-    outcomes = [trial.outcomes for trial in evaluation.trials]
-    truth = outcomes[0].truth == label
-    kinds: list[
-        tuple[str, str, str, Callable[[Array, Array, Array], charts.Curve], charts.Point]
-    ] = [
-        ("ROC", "false positive rate", "sensitivity", charts.roc, (0, 1)),
-        ("Precision-recall", "recall", "precision", charts.precision_recall, (truth.mean(),) * 2),
-        ("Calibration", "probability given", "share observed", charts.calibration, (0, 1)),
+    truth = evaluation.trials[0].outcomes.truth == label
+    kinds: list[tuple[str, str, str, Callable[[Array, Array, Array], Curve], charts.Point]] = [
+        ("ROC", "false positive rate", "sensitivity", curves.roc, (0, 1)),
+        ("Precision-recall", "recall", "precision", curves.precision_recall, (truth.mean(),) * 2),
+        ("Calibration", "probability given", "share observed", curves.calibration, (0, 1)),
     ]
-    parts = []
-    for heading, x_title, y_title, trace, chance in kinds:
-        curves = [trace(truth, o.probabilities[:, label], o.labels == label) for o in outcomes]
-        parts.append(
-            f"<div><h3>{heading}</h3>{charts.chart(x_title, y_title, curves, chance)}</div>"
-        )
-    return "".join(parts)
+    figures = []
+    for kind, x_title, y_title, trace, chance in kinds:
+        lines = {
+            trial.method: trace(truth, own.probabilities[:, label], own.labels == label)
+            for trial in evaluation.trials
+            for own in [trial.outcomes]
+        }
+        title = f"{kind}: {evaluation.classes[label]}"
+        svg = charts.chart(title, Axis(x_title), Axis(y_title), lines, list(enumerate(chance)))
+        figures.append(figure(svg, title))
+    return panels(figures)
 
 
 def _confusion(scores: Scores, index: int) -> str:
     header, *rows = tables.confusion_table(scores)
-    counts = np.array(scores["confusion_matrix"])
-    opacities = (150 * counts / np.maximum(counts.sum(1, keepdims=True), 1)).astype(int)
+    counts, colour = np.array(scores["confusion_matrix"]), charts.colour(index)
     shaded = [
         [
             name,
             *(
-                f'<span style="background:{charts.colour(index)}{opacity:02x}">{cell}</span>'
-                for cell, opacity in zip(cells, row, strict=True)
+                f'<span style="background:{colour}{int(255 * shade):02x}">{cell}</span>'
+                for cell, shade in zip(cells, charts.shades(own), strict=True)
             ),
         ]
-        for (name, *cells), row in zip(rows, opacities, strict=True)
+        for (name, *cells), own in zip(rows, counts, strict=True)
     ]
-    return _table([header, *shaded], "matrix")
+    title = f"Confusion matrix: {scores['method']}"
+    svg = charts.matrix(title, scores["classes"], counts, index)
+    return table([header, *shaded], "matrix") + saving(svg, title)
 
 
 def _importance(evaluation: Evaluation, index: int) -> str:
     trial = evaluation.trials[index]
-    top = list(trial.importance.items())[:_MOST_FEATURES]
-    most = max(top[0][1], 1e-3)
-    rows = [[name, _bar(max(loss, 0) / most, index, f"{loss:.4f}")] for name, loss in top]
-    return _table([[trial.method, ""], *rows])
+    top, title = dict(list(trial.importance.items())[:_MOST_FEATURES]), f"Features: {trial.method}"
+    return figure(charts.bars(title, top, index), title) if top else ""
 
 
 def _subjects(evaluation: Evaluation) -> str:
@@ -189,13 +170,23 @@ def _subjects(evaluation: Evaluation) -> str:
     names = np.arange(1, len(sizes) + 1) if named is None else named[firsts]
     truth = trials[0].outcomes.truth
     right = [np.bincount(members, trial.outcomes.labels == truth) / sizes for trial in trials]
+    episodes = {method: alarms.by_group() for method, alarms in evaluation.alarms.items()}
 
     def row(group: int) -> list[str]:
         labels, counts = np.unique(truth[members == group], return_counts=True)
         held = (f"{n:,} {evaluation.classes[c]}" for c, n in zip(labels, counts, strict=True))
-        bars = (_bar(shares[group], i, f"{shares[group]:.0%}") for i, shares in enumerate(right))
-        return [str(names[group]), escape(", ".join(held)), *bars]
+        cells = [str(names[group]), escape(", ".join(held))]
+        for index, trial in enumerate(trials):
+            share = f"{right[index][group]:.0%}"
+            fill = f'<i style="width:{share};background:{charts.colour(index)}"></i>'
+            cells.append(f'<span class="bar">{fill}</span>{share}')
+            if episodes:
+                n_episodes, found, false = episodes[trial.method][:, group]
+                cells += [f"{found:,} of {n_episodes:,}", f"{false:,}"]
+        return cells
 
+    kinds = ["labelled correctly", *(["episodes found", "false alarms"] if episodes else [])]
+    of_method = [f"{trial.method}: " * (len(trials) > 1) for trial in trials]
+    header = [dataset.grouped_by, "true labels", *(m + kind for m in of_method for kind in kinds)]
     worst_first = np.argsort(right[0], kind="stable")[:_MOST_SUBJECTS]
-    header = [dataset.grouped_by, "true labels", *(trial.method for trial in trials)]
-    return _table([header, *map(row, worst_first)])
+    return table([header, *map(row, worst_first)], "long")

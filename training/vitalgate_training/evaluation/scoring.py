@@ -13,6 +13,7 @@ from vitalgate_training.evaluation.stability import stability
 from vitalgate_training.evaluation.summary import (
     HEADLINE,
     by_class,
+    by_recording,
     majority_baseline,
     plain,
     with_intervals,
@@ -30,6 +31,8 @@ class Evaluation:
     """In words, how the rows were kept unseen."""
     trials: list[Trial]
     seed: int
+    on_training_data: bool | None = False
+    """Whether a file is known to have learnt from these rows; None if it does not say."""
 
     @cached_property
     def scores(self) -> list[dict[str, Any]]:
@@ -54,12 +57,14 @@ class Evaluation:
         return {
             "method": trial.method,
             "validation": self.validation,
+            "on_training_data": self.on_training_data,
             "rows": len(outcomes.truth),
             "groups": len(np.unique(outcomes.groups)),
             "classes": self.classes,
             "positive_class": None if self.positive is None else self.classes[self.positive],
             **with_intervals(estimates),
             **by_class(outcomes, self.classes),
+            "by_recording": by_recording(self.dataset, outcomes, self.positive, self.seed),
             **stability(trial.supports, trial.rankings),
             "alarms": alarms and alarms.scores(),
             "baseline": majority_baseline(outcomes, self.classes, self.positive),

@@ -10,11 +10,13 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Decision
 from vitalgate_edge.model.decision import Status
 from vitalgate_training.datasets.classes import positive_class
+from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.evaluation.measures import Estimate, Measures, bootstrap, confusion_matrix
 from vitalgate_training.evaluation.outcomes import Outcomes
 
 HEADLINE = ("accuracy", "balanced_accuracy", "auroc", "log_loss")
 _IN_CARD = (*HEADLINE, "sensitivity", "specificity", "coverage", "uncertain")
+_OF_RECORDINGS = ("auroc", "accuracy", "balanced_accuracy", "sensitivity", "specificity", "f1")
 _DECIMALS = 6
 
 
@@ -69,6 +71,36 @@ def by_class(outcomes: Outcomes, classes: Sequence[str]) -> dict[str, Any]:
     return {
         "confusion_matrix": confusion_matrix(outcomes),
         "per_class": {name: of_class(label) for label, name in enumerate(classes)},
+    }
+
+
+def by_recording(
+    dataset: Dataset, outcomes: Outcomes, positive: int | None, seed: int
+) -> dict[str, Any] | None:
+    """The scores of one answer for each recording, or a table's subject, if each has one label."""
+    unit, names = (
+        ("recording", dataset.recordings) if dataset.window else ("subject", dataset.subjects)
+    )
+    if names is None or (names == "").any():
+        return None
+    _, firsts, members, sizes = np.unique(names, True, True, True)
+    truth = outcomes.truth[firsts]
+    if len(firsts) in (1, len(names)) or (truth[members] != outcomes.truth).any():
+        return None
+    each = np.eye(outcomes.probabilities.shape[1], dtype=bool)
+    probabilities, votes = (
+        np.column_stack([np.bincount(members, column) for column in values.T])
+        for values in (outcomes.probabilities / sizes[members, None], each[outcomes.labels])
+    )
+    labels = (votes + probabilities / 2).argmax(1)  # the probabilities only break ties
+    statuses = np.zeros_like(truth)
+    wholes = Outcomes(truth, outcomes.groups[firsts], probabilities, labels, each[labels], statuses)
+    estimates = bootstrap(wholes, positive, seed)
+    return {
+        "unit": unit,
+        "count": len(truth),
+        **with_intervals({name: estimates[name] for name in _OF_RECORDINGS}),
+        "confusion_matrix": confusion_matrix(wholes),
     }
 
 

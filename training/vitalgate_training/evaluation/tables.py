@@ -31,6 +31,16 @@ TITLES = {
 }
 
 
+_LOWER_IS_BETTER = {"log_loss", "fpr", "fnr", "fdr"}
+# More of these is neither better nor worse.
+_UNRANKED = {"coverage", "uncertain", "unfamiliar", "poor_signal"}
+_SIGNIFICANT = 0.05
+
+
+class Marked(str):
+    """A cell that the report shows in bold."""
+
+
 def number(value: float | None, form: str = ".3f") -> str:
     return "-" if value is None else format(value, form)
 
@@ -41,15 +51,43 @@ def with_interval(scores: Scores, name: str, form: str = ".3f") -> str:
     return number(scores[name], form) + interval
 
 
+def _compared(methods: Sequence[Scores], name: str) -> list[str]:
+    """Each method's score, with the best marked unless all show the same."""
+    cells = [with_interval(each, name) for each in methods]
+    shown = [None if each[name] is None else round(each[name], 3) for each in methods]
+    if len(known := {value for value in shown if value is not None}) < 2 or name in _UNRANKED:
+        return cells
+    best = min(known) if name in _LOWER_IS_BETTER else max(known)
+    return [Marked(c) if value == best else c for c, value in zip(cells, shown, strict=True)]
+
+
+def _difference(difference: Scores, name: str) -> str:
+    p_value = difference["p_values"][name]
+    cell = f"{with_interval(difference, name, '+.3f')}, p {p_value:.3f}"
+    return Marked(f"{cell} *") if p_value < _SIGNIFICANT else cell
+
+
+def training_data_warning(scores: Scores) -> str:
+    if not scores["on_training_data"]:
+        return ""
+    return (
+        "This model is scored on its own training data: some or all of these rows are ones that "
+        "it learnt from. The scores flatter it, and say little of new people."
+    )
+
+
 def describe(scores: Scores) -> str:
     """How the scores were obtained, and how to read them."""
     positive, rows, groups = scores["positive_class"], scores["rows"], scores["groups"]
     grouping = f" in {groups:,} groups" if groups < rows else ""
     means = "are means over the classes, unless --detect names one"
+    is_unknown = scores["on_training_data"] is None
     refers = means if positive is None else f"refer to the class {positive}"
     return (
         f"{scores['validation'].capitalize()}: {rows:,} rows{grouping}, with 95% intervals from "
         f"resampling {'the groups' if grouping else 'them'}. Measures such as sensitivity {refers}."
+        + " The file does not say whether it learnt from these rows."
+        * is_unknown
     )
 
 
@@ -58,7 +96,7 @@ def measures_table(methods: Sequence[Scores]) -> Table:
     return [
         ["", *(scores["method"] for scores in methods), f"always {baseline['label']}"],
         *(
-            [title, *(with_interval(each, name) for each in methods), number(baseline.get(name))]
+            [title, *_compared(methods, name), number(baseline.get(name))]
             for name, title in TITLES.items()
             if any(each[name] is not None for each in methods)
         ),
@@ -73,13 +111,7 @@ def differences_table(methods: Sequence[Scores]) -> Table:
     return [
         [f"difference from {methods[0]['method']}", *(method for method, _ in later)],
         *(
-            [
-                title,
-                *(
-                    f"{with_interval(d, name, '+.3f')}, p {d['p_values'][name]:.3f}"
-                    for _, d in later
-                ),
-            ]
+            [title, *(_difference(difference, name) for _, difference in later)]
             for name, title in TITLES.items()
             if name in later[0][1]
         ),
@@ -101,15 +133,37 @@ def alarms_table(methods: Sequence[Scores]) -> Table:
     ]
 
 
-def classes_table(scores: Scores) -> Table:
-    """Empty where the measures already refer to one class."""
-    if scores["positive_class"] is not None:
-        return []
-    shown = ("sensitivity", "specificity", "precision", "npv", "auroc")
+def rules_table(scores: Scores) -> Table:
+    """The alarm rule of each fold's model, or of the one file."""
+    rules = scores["alarms"]["rules"]
+    keys = {"hop": "hop", "start_after": "start after", "end_after": "end after"}
+    keys["min_probability"] = "threshold"
     return [
-        [f"{scores['method']}, by class", *(TITLES[name] for name in shown)],
+        [f"{scores['method']}, alarm rule", *keys.values()],
         *(
-            [label, *(number(own[name]) for name in shown)]
+            [f"fold {fold}" if len(rules) > 1 else "the file's", *(f"{rule[k]:g}" for k in keys)]
+            for fold, rule in enumerate(rules, 1)
+        ),
+    ]
+
+
+def recordings_table(methods: Sequence[Scores]) -> Table:
+    """Empty unless each recording has one label."""
+    wholes = [scores["by_recording"] for scores in methods]
+    if not (first := wholes[0]):
+        return []
+    return [
+        [f"{first['count']:,} whole {first['unit']}s", *(scores["method"] for scores in methods)],
+        *([title, *_compared(wholes, name)] for name, title in TITLES.items() if name in first),
+    ]
+
+
+def classes_table(scores: Scores) -> Table:
+    shown = ("sensitivity", "specificity", "precision", "npv", "f1", "auroc")
+    return [
+        [f"{scores['method']}, by class", *(TITLES[name] for name in shown), "rows"],
+        *(
+            [label, *(number(own[name]) for name in shown), f"{own['rows']:,}"]
             for label, own in scores["per_class"].items()
         ),
     ]
@@ -124,9 +178,10 @@ def confusion_table(scores: Scores) -> Table:
 
 
 def as_text(methods: Sequence[Scores]) -> str:
-    tables = [measures_table(methods), differences_table(methods), alarms_table(methods)]
-    tables += [*map(classes_table, methods), *map(confusion_table, methods)]
-    return "\n\n".join([describe(methods[0]), *(aligned(table) for table in tables if table)])
+    tables = [measures_table(methods), differences_table(methods), recordings_table(methods)]
+    tables += [alarms_table(methods), *map(classes_table, methods), *map(confusion_table, methods)]
+    notes = [training_data_warning(methods[0]), describe(methods[0])]
+    return "\n\n".join(filter(None, [*notes, *map(aligned, tables)]))
 
 
 def aligned(table: Table) -> str:

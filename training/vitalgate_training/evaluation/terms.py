@@ -1,0 +1,45 @@
+"""What the report's words mean, for a reader who is no statistician."""
+
+from collections.abc import Iterable
+
+_TERMS = {
+    "AUROC": "The chance that a row of the class gets a higher probability than a row of another. "
+    "0.5 is chance and 1 is perfect.",
+    "log loss": "The mean of -ln(the probability given to the true class). Lower is better.",
+    "accuracy": "The share of rows whose label is right.",
+    "balanced accuracy": "The mean of the classes' sensitivities, so a rare class counts as much.",
+    "sensitivity": "Of the rows of the class, the share labelled so. Also called recall.",
+    "specificity": "Of the other rows, the share not labelled as the class.",
+    "precision": "Of the rows labelled as the class, the share that truly are. It depends on how "
+    "common the class is in this data.",
+    "NPV": "Negative predictive value: of the rows labelled otherwise, the share that truly are.",
+    "F1": "The harmonic mean of sensitivity and precision.",
+    "MCC": "Matthews' correlation between labels and truth. 0 is chance and 1 is perfect.",
+    "FPR": "False positive rate: 1 - specificity.",
+    "FNR": "False negative rate: 1 - sensitivity.",
+    "FDR": "False discovery rate: 1 - precision.",
+    "true class not ruled out": "The coverage of the conformal sets: the share of rows whose true "
+    "class is the label, or among those that remain plausible.",
+    "uncertain": "The answer has a label, but another class cannot be ruled out.",
+    "unfamiliar": "The row is unlike the training data, so a gateway would give no label.",
+    "poor_signal": "Too much is missing or flat, so a gateway would give no label.",
+    "accuracy when ok": "The accuracy of the answers that are none of those three.",
+    "Jaccard": "Of the features that either of two folds selected, the share that both did.",
+    "Spearman": "The correlation between two folds' rankings of the features.",
+    "cross-validation": "The data is split into folds, and each is answered by a model that was "
+    "trained on the others alone. No group is in two folds.",
+    "95% interval": "In brackets: the middle 95% of a score over bootstrap resamples of the "
+    "groups. With fewer than about ten groups it is too narrow.",
+    "p-value": "How often so large a difference would arise by chance, if there were none.",
+    "Holm": "A correction that raises p-values to allow for making several comparisons.",
+    "episode": "An unbroken stretch of the alarming class in the labels, however brief.",
+    "false alarm": "An alarm that is on during no episode, nor within one window after one.",
+    "median delay": "From the start of an episode to its alarm, over the episodes found.",
+    "hop": "The step from one window to the next, in samples or events.",
+    "Calibration": "Whether rows that are given a probability are of the class that often.",
+}
+
+
+def terms_in(texts: Iterable[str]) -> dict[str, str]:
+    text = " ".join(texts)
+    return {term: meaning for term, meaning in _TERMS.items() if term in text}
