@@ -41,7 +41,7 @@ class RateFeatures(SignalFeatures):
         window = self.window
         frame_s = max(_FRAME_S, 2 * _MOST_CYCLES / window.rate_hz)
         frames = math.ceil(window.samples / window.rate_hz / frame_s / 4 * 3)
-        return _Octaves(window, max(1, window.samples // frames // (4 * _MOST_CYCLES)), frames)
+        return _Octaves(window, max(1, window.samples // frames // (3 * _MOST_CYCLES)), frames)
 
     def describe(self) -> list[Feature]:
         names, hz = list(_Sources(self.inputs).names), self.scale.hz
@@ -91,12 +91,14 @@ class _Sources:
         is_axis = self._is_axis[:, None]
         sizes = signal.variance * is_axis + ~is_axis
         sizes = sizes / (x.like(self._pooling.T @ self._pooling) @ sizes)
-        power: Tensor = x.like(self._pooling) @ (scale.power(z, len(is_axis)) * sizes)
-        if not self._disturbed:
-            return power
-        lag = max(1, round(_LAG_S * window.rate_hz))
-        calm = _less(z.take(self._disturbed), _lagged(z.take(self._axes), lag, window.samples))
-        return concat([power, scale.power(calm, len(self._disturbed))])
+        channels, calm = len(is_axis), len(self._disturbed)
+        if calm:
+            lag = max(1, round(_LAG_S * window.rate_hz))
+            movements = _lagged(z.take(self._axes), lag, window.samples)
+            z = concat([z, _less(z.take(self._disturbed), movements)])
+        power = scale.power(z, channels + calm)
+        pooled = x.like(self._pooling) @ (power.slice(0, channels, axis=1) * sizes)
+        return concat([pooled, power.slice(channels, channels + calm, axis=1)]) if calm else pooled
 
 
 def _lagged(axes: Tensor, lag: int, samples: int) -> Tensor:

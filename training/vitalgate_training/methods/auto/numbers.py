@@ -203,4 +203,4 @@ def _kernel(data: TrainingSet) -> Linear:
 
 
 def _rate(rates: Array, data: TrainingSet) -> RateFinder:
-    return RateFinder.fit(data.filled, data.y, data.weights, rates)
+    return RateFinder.fit(data.filled, data.y, data.weights, rates, data.seed)
