@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.model.card import Input
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.bank import Feature, SignalFeatures
 from vitalgate_training.features.holes import bridged
-from vitalgate_training.features.moments import TINY, log, moments
+from vitalgate_training.features.moments import TINY, Moments, log, moments
 from vitalgate_training.features.spectra import Scale
 from vitalgate_training.features.waveforms import sensor_axes
 
@@ -34,7 +34,8 @@ class _Octaves(Scale):
 
 
 class RateFeatures(SignalFeatures):
-    """The usual features, and then the spectra: each as its logarithm and as its root."""
+    """The usual features; each channel's mean and spread, which a number often simply follows; and
+    the spectra, each as its logarithm and as its root."""
 
     @property
     def scale(self) -> Scale:
@@ -47,18 +48,25 @@ class RateFeatures(SignalFeatures):
         names, hz = list(_Sources(self.inputs).names), self.scale.hz
         name = "{}: rate spectrum".format
         spectra = [Feature(name(each), RATE_FAMILY, None) for each in names * 2 for _ in hz]
-        return [*self._usual.describe(), *spectra]
+        levels = [
+            Feature(f"{channel.name}: {measure}", "level", at)
+            for at, channel in enumerate(self.inputs)
+            for measure in ("mean", "spread")
+        ]
+        return [*self._usual.describe(), *levels, *spectra]
 
     @property
     def _usual(self) -> SignalFeatures:
         return SignalFeatures(self.window, self.inputs)
 
     def to_graph(self, x: Tensor, support: Array | None = None) -> Tensor:
-        usual, sources = self._usual.to_graph(x, support), _Sources(self.inputs)
+        signal, sources = moments(x, self.window.samples), _Sources(self.inputs)
+        levels = concat([signal.mean, signal.variance.op("Sqrt")], 2).reshape(0, -1)
+        usual = concat([self._usual.to_graph(x, support), levels])
         width = 2 * len(sources.names) * len(self.scale.hz)
         if support is not None and not support[-1]:
             return usual.op("Pad", x.graph.ints([0, 0, 0, width]))
-        power = sources.power(x, self.window, self.scale)
+        power = sources.power(signal, self.scale)
         shares = power / (power.reduce("L2") + TINY)
         spectra = concat([log(shares, _FLOOR), (shares + _FLOOR**3).op("Sqrt")])
         return concat([usual, spectra.reshape(0, -1)])
@@ -83,21 +91,20 @@ class _Sources:
         self.names = ["+".join(inputs[at].name for at in each) for each in pooled]
         self.names += [f"{inputs[at].name} less movement" for at in self._disturbed]
 
-    def power(self, x: Tensor, window: Window, scale: Scale) -> Tensor:
+    def power(self, signal: Moments, scale: Scale) -> Tensor:
         """[windows, sources, bins]."""
-        signal = moments(x, window.samples)
-        z = bridged(signal)
+        z, window = bridged(signal), scale.window
         # Axes add up at their true sizes, so that turning the sensor changes nothing.
         is_axis = self._is_axis[:, None]
         sizes = signal.variance * is_axis + ~is_axis
-        sizes = sizes / (x.like(self._pooling.T @ self._pooling) @ sizes)
+        sizes = sizes / (z.like(self._pooling.T @ self._pooling) @ sizes)
         channels, calm = len(is_axis), len(self._disturbed)
         if calm:
             lag = max(1, round(_LAG_S * window.rate_hz))
             movements = _lagged(z.take(self._axes), lag, window.samples)
             z = concat([z, _less(z.take(self._disturbed), movements)])
         power = scale.power(z, channels + calm)
-        pooled = x.like(self._pooling) @ (power.slice(0, channels, axis=1) * sizes)
+        pooled = z.like(self._pooling) @ (power.slice(0, channels, axis=1) * sizes)
         return concat([pooled, power.slice(channels, channels + calm, axis=1)]) if calm else pooled
 
 

@@ -11,7 +11,9 @@ from vitalgate_edge.model.card import Quantity
 from vitalgate_training.datasets.folds import effective_count
 from vitalgate_training.fitting.decision_rule import Aims, allowed_misses
 
-_CONFIDENCE = 0.975
+_CONFIDENCE = 0.95
+# With fewer degrees of freedom, a model that halves the error in every subject could still fail.
+_LEAST_FREEDOM = 3
 
 
 def described(quantity: Quantity, values: Array, aims: Aims) -> Quantity:
@@ -56,6 +58,6 @@ def beats_a_constant(truth: Array, values: Array, groups: Array) -> bool:
         if least.sum() > 0:
             ratio, n = own.sum() / least.sum(), len(own)
             error = np.linalg.norm(own - ratio * least) / least.sum() * math.sqrt(n / (n - 1))
-            if ratio + stdtrit(n - 1, _CONFIDENCE) * error < 1:
+            if ratio + stdtrit(max(_LEAST_FREEDOM, n - 1), _CONFIDENCE) * error < 1:
                 return True
     return False

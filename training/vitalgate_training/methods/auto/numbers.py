@@ -76,7 +76,9 @@ class AutoRegressor(TableMembers, NumberCommittee):
     vote_penalty = 50
 
     def _learners(self, x: Array, y: Array, groups: Array) -> Learners:
-        return {"straight": _straight} | super()._learners(x, y, groups)
+        return {
+            "straight": partial(_straight, max(10, int(row_weights(groups).sum()) // 4))
+        } | super()._learners(x, y, groups)
 
 
 @dataclass(frozen=True)
@@ -96,10 +98,10 @@ class _Unbent:
         return (scaled * self._width + self.scaling.mean).op("Sinh")
 
 
-def _straight(data: TrainingSet) -> Linear:
+def _straight(columns: int, data: TrainingSet) -> Linear:
     basis = _Unbent(data.preprocessing.scaling)
     x = basis.apply(data.scaled)
-    factors = data.emphasis(0, max(10, int(data.weights.sum()) // 4)) / (x.std(0) + 1e-6)
+    factors = data.emphasis(0, columns) / (x.std(0) + 1e-6)
     weights, bias = fit_linear(x * factors, data.y, data.weights, C=10)
     return Linear(basis, weights * factors[:, None], bias)
 
@@ -174,6 +176,7 @@ class AutoWindowRegressor(NumberCommittee):
             "additive": partial(_smooth, STEPS, 0.5, _ADDITIVE_COLUMNS, 10),
             "narrow": partial(_smooth, STEPS, 1, 4, 50),
             "kernel": _kernel,
+            "straight": partial(_straight, 2),
         }
         if self.hz is not None:
             values = self.mean_ + self.spread_ * y

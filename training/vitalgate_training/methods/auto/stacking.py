@@ -10,6 +10,8 @@ _LOGIT_SCALES = np.array([0.3, 0.5, 0.7, 1, 1.4, 2])
 # In standard deviations. Below this, an error counts as its square, which keeps the loss smooth.
 _ROUNDED_ERROR = 0.02
 _CONFIDENCE = 0.975
+# With fewer degrees of freedom, even a plain agreement in every subject would count for nothing.
+_LEAST_FREEDOM = 3
 
 
 def stack(
@@ -76,5 +78,5 @@ def credence(answers: Array, y: Array, weights: Array, groups: Array) -> float:
         return 0
     slope = agreement.sum() / size.sum()
     variance = ((agreement - slope * size) ** 2).sum() * len(size) / (len(size) - 1)
-    t = stdtrit(len(size) - 1, _CONFIDENCE)
+    t = stdtrit(max(_LEAST_FREEDOM, len(size) - 1), _CONFIDENCE)
     return float(np.clip(1 - t**2 * variance / agreement.sum() ** 2, 0, 1))
