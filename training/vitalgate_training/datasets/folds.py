@@ -71,3 +71,9 @@ def effective_count(groups: Array) -> float:
     """How many groups of equal size would say as much as these (Kish's formula)."""
     sizes = np.unique(groups, return_counts=True)[1]
     return float(sizes.sum() ** 2 / max(1, (sizes**2).sum()))
+
+
+def independent_units(groups: Array) -> Array:
+    """Each row's group, numbered from 0. One group can speak only for itself, row by row."""
+    members = np.unique(groups, return_inverse=True)[1]
+    return members if members.any() else np.arange(len(members))

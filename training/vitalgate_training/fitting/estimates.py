@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Quantity
-from vitalgate_training.datasets.folds import effective_count
+from vitalgate_training.datasets.folds import effective_count, independent_units
 from vitalgate_training.fitting.decision_rule import Aims, allowed_misses
 
 _CONFIDENCE = 0.95
@@ -50,9 +50,7 @@ def margin_for(errors: Array, groups: Array, coverage: float) -> float:
 
 def beats_a_constant(truth: Array, values: Array, groups: Array) -> bool:
     """Whether the errors, or their squares, are surely smaller than the best constant's."""
-    members = np.unique(groups, return_inverse=True)[1]
-    if members.max() == 0:  # one subject can speak only for themself
-        members = np.arange(len(members))
+    members = independent_units(groups)
     for power, constant in ((1, np.median(truth)), (2, truth.mean())):
         own, least = (np.bincount(members, np.abs(v - truth) ** power) for v in (values, constant))
         if least.sum() > 0:

@@ -76,9 +76,8 @@ class AutoRegressor(TableMembers, NumberCommittee):
     vote_penalty = 50
 
     def _learners(self, x: Array, y: Array, groups: Array) -> Learners:
-        return {
-            "straight": partial(_straight, max(10, int(row_weights(groups).sum()) // 4))
-        } | super()._learners(x, y, groups)
+        columns = max(10, int(row_weights(groups).sum()) // 4)
+        return {"straight": partial(_straight, columns)} | super()._learners(x, y, groups)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax, stdtrit
 
 from vitalgate_edge.arrays import Array
+from vitalgate_training.datasets.folds import independent_units
 
 _LOGIT_SCALES = np.array([0.3, 0.5, 0.7, 1, 1.4, 2])
 # In standard deviations. Below this, an error counts as its square, which keeps the loss smooth.
@@ -71,7 +72,7 @@ def credence(answers: Array, y: Array, weights: Array, groups: Array) -> float:
 
     Both are measured from the mean. A subject's rows err together, and count as one.
     """
-    members = np.unique(groups, return_inverse=True)[1]
+    members = independent_units(groups)
     agreement = np.bincount(members, weights * answers * y)
     size = np.bincount(members, weights * answers**2)
     if len(size) < 2 or agreement.sum() <= 0:
