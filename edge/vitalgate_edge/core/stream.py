@@ -33,7 +33,7 @@ class Stream:
         self.name, self.config, self.model = name, config.streams[name], model
         self._output, self._window = output, model.card.window
         try:
-            self.sources = sources_for(self.config, model.card.inputs)
+            self.sources = sources_for(self.config, model.card.inputs, self._window)
             self.diagnoser = Diagnoser(config.gateway.name, name, self.config, model, output)
         except UserError as error:
             raise UserError(f"in [streams.{name}]: {error}") from None
@@ -52,8 +52,11 @@ class Stream:
     @property
     def layout(self) -> str:
         """The shape of the samples that its wearers hold."""
+        return self.layout_with(self.tracks)
+
+    def layout_with(self, tracks: list[tuple[tuple[int, ...], float | None]]) -> str:
         names = [column.name for column in self.model.card.inputs]
-        return repr((names, self._window and self._window.events, self.tracks, len(self.sources)))
+        return repr((names, self._window and self._window.events, tracks, len(self.sources)))
 
     @property
     def alarm_classes(self) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from vitalgate_edge.storage.checkpoint import restore_streams, stored_streams
 from vitalgate_edge.storage.folders import Folders
 from vitalgate_edge.storage.journal import Checkpoint, Journal, Step
 from vitalgate_edge.storage.roster import Roster
+from vitalgate_edge.storage.shared_tracks import with_shared_tracks
 
 _REPAIR_EVERY_S = 10.0
 _CHANGE_ROSTER = {Admitted, Forgotten, EpisodeEvent}
@@ -122,7 +123,7 @@ class Engine:
         checkpoint, steps = self._journal.read()
         gateway = self.gateway
         if checkpoint:
-            restore_streams(gateway, checkpoint.streams)
+            restore_streams(gateway, with_shared_tracks(checkpoint.streams, gateway))
             gateway.listened_s = checkpoint.listened_s
         else:
             self.roster.restore(gateway, read_clocks())

@@ -2,9 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from itertools import starmap
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -16,6 +14,7 @@ from vitalgate_edge.errors import Refusal
 from vitalgate_edge.model.card import Input
 from vitalgate_edge.model.categories import Categories
 from vitalgate_edge.payloads.formats import as_number, read_json
+from vitalgate_edge.payloads.packing import by_sample, packer
 from vitalgate_edge.payloads.stamps import EARLIEST_S, LATEST_S, StampReader
 from vitalgate_edge.signal.runs import Run
 
@@ -44,7 +43,7 @@ class NativeDecoder:
         body = msgspec.defstruct("Body", [*fields, ("time", _Times, None)], rename=keys, gc=False)
         self._parse = msgspec.json.Decoder(body).decode
         self._has_categories = any(column.categories for column in inputs)
-        self._pack = _packer(len(inputs))
+        self._pack = packer(len(inputs))
 
     def decode(self, payload: bytes, channel: str | None, now_s: float) -> list[Run]:
         try:
@@ -57,8 +56,7 @@ class NativeDecoder:
             if self._has_categories:
                 count, samples = self._pack_any(values)
             elif type(values[0]) is list:
-                count = len(values[0])
-                samples = _by_sample(b"".join(starmap(_packer(count), values)), len(values))
+                count, samples = len(values[0]), by_sample(values)
             else:
                 count, samples = 1, self._pack(*values)
         except (TypeError, struct.error, OverflowError):
@@ -71,8 +69,7 @@ class NativeDecoder:
             return [Run(0, count, samples, None if time is None else self._stamps.one(time))]
         if len(time) != count:
             raise Refusal(f"`{self._stamps.stamp.path}` has {len(time)} times for {count} samples")
-        rows = np.frombuffer(samples, np.float32).reshape(count, -1)
-        return [Run.stamped(0, rows, self._stamps.many(time))]
+        return [Run.stamped(0, samples, self._stamps.many(time))]
 
     def _pack_any(self, values: Sequence[Any]) -> tuple[int, bytes]:
         columns = [value if type(value) is list else [value] for value in values]
@@ -92,12 +89,3 @@ class NativeDecoder:
         if np.isinf(packed).any():
             raise Refusal("a value is too large for float32")
         return count, packed.reshape(len(columns), -1).T.tobytes()
-
-
-@lru_cache(64)
-def _packer(count: int) -> Callable[..., bytes]:
-    return struct.Struct(f"<{count}f").pack
-
-
-def _by_sample(by_channel: bytes, channels: int) -> bytes:
-    return np.frombuffer(by_channel, np.float32).reshape(channels, -1).T.tobytes()

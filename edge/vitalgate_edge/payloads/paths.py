@@ -1,11 +1,15 @@
 """Paths into a document: `a.b` goes down, `a[]` takes each of a list, `a[k=v]` those that match."""
 
 import re
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
-from vitalgate_edge.errors import UserError
+from msgspec import Struct
+
+from vitalgate_edge.errors import Refusal, UserError
 
 _STEP = re.compile(r"((?:[^.\[\]\\]|\\.)*)(\[(?:([^=\]]+)=([^\]]*))?\])?(?:\.|$)")
+_LIST = frozenset({list})
 
 
 class Step(NamedTuple):
@@ -14,9 +18,24 @@ class Step(NamedTuple):
     where: tuple[str, str] | None = None
 
 
-class KeyPath(NamedTuple):
-    text: str
-    steps: tuple[Step, ...]
+class Document(Struct, gc=False):
+    root: Any
+    reached: dict[str, list[Any]]
+    """What the first steps of paths have led to, since channels often share those."""
+
+
+class KeyPath:
+    def __init__(self, text: str, steps: tuple[Step, ...]) -> None:
+        self.text, self.steps = text, steps
+        self.key = repr(steps)
+        """The same for paths that lead to the same place."""
+        lists = [count for count, step in enumerate(steps[:-1], 1) if step.each]
+        self.records = steps[: max(lists, default=0)]
+        """The steps to the records of which it reads a field, if it does."""
+        self._route = [
+            (repr(steps[:count]), itemgetter(step.key) if step.key else None, step.each, step.where)
+            for count, step in enumerate(steps, 1)
+        ]
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -44,19 +63,51 @@ class KeyPath(NamedTuple):
             steps[index] = own._replace(where=own.where or theirs.where)
         return KeyPath(self.text, tuple(steps))
 
-    def find(self, document: Any) -> list[Any]:
+    def find(self, document: Document) -> list[Any]:
         """The values here, with lists spread out. Raises `LookupError` if the path is absent."""
-        nodes = [document]
+        return spread(self.reach(document))
+
+    def reach(self, document: Document) -> list[Any]:
+        """As `find`, but lists stay whole. The result is shared, and must not be changed."""
+        nodes, reached = [document.root], document.reached
         try:
-            for key, each, where in self.steps:
-                if key:
-                    nodes = [node[key] for node in nodes]
+            for so_far, get, each, where in self._route:
+                if so_far in reached:
+                    nodes = reached[so_far]
+                    continue
+                if get:
+                    nodes = list(map(get, nodes))
                 if each:
-                    nodes = [item for node in nodes for item in list.__iter__(node)]
+                    nodes = _joined(nodes)
                 if where:
-                    nodes = [node for node in nodes if str(dict.get(node, where[0])) == where[1]]
-        except TypeError:
+                    key, wanted = where
+                    nodes = [node for node in nodes if str(node.get(key)) == wanted]
+                reached[so_far] = nodes
+        except (TypeError, AttributeError):
             raise LookupError from None
-        if list not in map(type, nodes):
-            return nodes
-        return [item for node in nodes for item in (node if type(node) is list else [node])]
+        return nodes
+
+    def find_any(self, document: Document) -> list[Any]:
+        try:
+            return self.find(document)
+        except LookupError:
+            return []
+
+    def require(self, document: Document) -> list[Any]:
+        try:
+            return self.find(document)
+        except LookupError:
+            raise Refusal(f"`{self.text}` is absent") from None
+
+
+def spread(nodes: list[Any]) -> list[Any]:
+    if _LIST.isdisjoint(map(type, nodes)):
+        return nodes
+    return _joined([node if type(node) is list else [node] for node in nodes])
+
+
+def _joined(lists: list[Any]) -> list[Any]:
+    """Raises `TypeError` if one is no list."""
+    if len(lists) == 1 and type(lists[0]) is list:
+        return lists[0]
+    return [item for each in lists for item in list.__iter__(each)]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from vitalgate_edge.config import StreamConfig
 from vitalgate_edge.config.mapping import Channel, Mapping, Stamp
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model.card import Input
+from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.payloads.mapped import MappedDecoder
 from vitalgate_edge.payloads.native import NativeDecoder
 from vitalgate_edge.payloads.presets import PRESETS, USUAL_CHANNELS
@@ -29,7 +29,9 @@ class Source:
     """That of dates which give none."""
 
 
-def sources_for(config: StreamConfig, inputs: Sequence[Input]) -> list[Source]:
+def sources_for(
+    config: StreamConfig, inputs: Sequence[Input], window: Window | None = None
+) -> list[Source]:
     names = [column.name for column in inputs]
     sources: list[Source] = []
     supplied: list[str] = []
@@ -52,7 +54,10 @@ def sources_for(config: StreamConfig, inputs: Sequence[Input]) -> list[Source]:
             mapping = _with_channels(mapping, inputs, only_source=len(config.sources) < 2)
             if not mapping.channels:
                 continue  # the model reads nothing from this device
-            decoder = MappedDecoder(mapping, inputs, len(supplied))
+            # A record's values and a window's events may each come when they will.
+            may_share = bool(window and not window.events and not pattern.names_channel)
+            first_track = sum(len(source.decoder.tracks) for source in sources)
+            decoder = MappedDecoder(mapping, inputs, first_track, may_share)
         supplied += [names[channel] for channels, _ in decoder.tracks for channel in channels]
         zone = time_zone(mapping.time.zone) if isinstance(mapping.time, Stamp) else None
         sources.append(Source(len(sources), pattern, decoder, mapping.wearers or {}, zone))

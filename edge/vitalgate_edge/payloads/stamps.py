@@ -1,14 +1,12 @@
 """Check the times that a message holds, and turn them into seconds."""
 
+import math
 import re
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-import numpy as np
-
-from vitalgate_edge.arrays import Array
 from vitalgate_edge.config.mapping import Stamp
 from vitalgate_edge.errors import Refusal, UserError
 from vitalgate_edge.signal.runs import Run
@@ -17,6 +15,7 @@ EARLIEST_S, LATEST_S = 946_684_800.0, 4_102_444_800.0  # the years 2000 and 2100
 _LONGEST_UPTIME_S = LATEST_S
 _SAME_MOMENT_S = 600.0
 _NUMBER = re.compile(r"\d{1,20}(\.\d*)?", re.ASCII)
+_NUMBER_TYPES = frozenset({float, int})
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -25,8 +24,9 @@ class StampReader:
 
     def __init__(self, stamp: Stamp) -> None:
         self.stamp = stamp
-        self._epoch_s = EARLIEST_S if stamp.epoch == "2000" else 0
+        self._epoch_s = EARLIEST_S if stamp.epoch == "2000" else 0.0
         self._range_s = (0, _LONGEST_UPTIME_S) if stamp.epoch == "boot" else (EARLIEST_S, LATEST_S)
+        self._per_second = float(_PER_SECOND[stamp.unit])
         self._zone = time_zone(stamp.zone)
 
     def one(self, value: object) -> float:
@@ -39,23 +39,30 @@ class StampReader:
         else:
             raise Refusal(f"`{self.stamp.path}` is neither a number nor an ISO 8601 time")
         if not self._range_s[0] <= time_s <= self._range_s[1]:
-            raise Refusal(
-                f"`{self.stamp.path}` cannot be right as {self.stamp.unit} since the "
-                f"{self.stamp.epoch} epoch: set the time's unit and epoch in the stream's config"
-            )
+            raise self._impossible()
         return time_s
 
-    def many(self, values: Sequence[Any]) -> Array:
-        """A time for each sample, of which there is at least one."""
-        if {float, int}.issuperset(map(type, values)):
-            self.one(min(values))
-            self.one(max(values))
-            times_s: Array = np.array(values, float) / _PER_SECOND[self.stamp.unit] + self._epoch_s
-        else:
-            times_s = np.array([self.one(value) for value in values])
-        if np.isnan(times_s).any():
+    def many(self, values: Sequence[Any]) -> list[float]:
+        """At least one time. The usual message has too few for numpy to be any quicker."""
+        if len(values) < 2 or not _NUMBER_TYPES.issuperset(map(type, values)):
+            return [self.one(value) for value in values or [None]]
+        per_second, epoch_s, (low_s, high_s) = self._per_second, self._epoch_s, self._range_s
+        try:
+            times_s = [value / per_second + epoch_s for value in values]
+        except OverflowError:
+            raise self._impossible() from None
+        if math.isnan(sum(times_s)):
             raise Refusal(f"`{self.stamp.path}` holds NaN")
+        ordered_s = sorted(times_s)  # they nearly always are, which makes this quicker than `min`
+        if ordered_s[0] < low_s or ordered_s[-1] > high_s:
+            raise self._impossible()
         return times_s
+
+    def _impossible(self) -> Refusal:
+        return Refusal(
+            f"`{self.stamp.path}` cannot be right as {self.stamp.unit} since the "
+            f"{self.stamp.epoch} epoch: set the time's unit and epoch in the stream's config"
+        )
 
     def _from_text(self, text: str) -> float:
         try:

@@ -47,9 +47,9 @@ class Marks(NamedTuple):
     """The counts of marks at which placing may stop, in order. The last is all of them."""
 
     @classmethod
-    def of_each(cls, stamps_s: Array, steps_s: Array) -> "Marks":
+    def of_each(cls, stamps_s: Array, steps_s: Array, stops: Array | None = None) -> "Marks":
         each = np.arange(len(stamps_s))
-        return cls(steps_s, stamps_s, each, each, each + 1)
+        return cls(steps_s, stamps_s, each, each, each + 1 if stops is None else stops)
 
     @property
     def due_s(self) -> Array:
@@ -123,7 +123,7 @@ class Clock:
     def place(self, marks: Marks, head_s: float, tolerance: Tolerance, is_final: bool) -> Placed:
         """Time the samples that follow one at `head_s`, as far as later stamps could not change
         that. `is_final` means that no later ones are coming."""
-        elapsed_s = np.cumsum(marks.steps_s)
+        elapsed_s = marks.steps_s.cumsum()
         due_s, jitter_s = elapsed_s[marks.stamped], self.jitter_s
         mark_s = float(elapsed_s[-1]) / len(due_s)
         is_exact = self.is_exact(tolerance)
@@ -150,16 +150,17 @@ class Clock:
         # Jitter spreads one step of the floor over as many marks as a delay can span.
         spread = min(horizon, 1 + int(4 * jitter_s / mark_s))
         count, trouble = _settled(floor_s, horizon, spread, hole_s, early_s, is_final)
-        count = int(np.append(0, marks.stops)[marks.stops.searchsorted(count, "right")])
-        if not count:
+        if not (stops := marks.stops.searchsorted(count, "right")):
             return Placed(elapsed_s[:0], trouble)
+        count = marks.stops.item(stops - 1)
         late_s, floor_s = late_s[: horizon + count], floor_s[: horizon + count]
         holes_s, since = _holes(floor_s, horizon, spread, hole_s)
         if tolerance.swing_s:
             self._forgive_swings(
                 holes_s, np.diff(floor_s[horizon - 1 :]), hole_s, tolerance.swing_s
             )
-        if not is_exact:
+        has_holes = np.count_nonzero(holes_s) > 0
+        if has_holes and not is_exact:
             # The last few stamps may all be late by chance, or be of one burst.
             witnesses = len(due_s) - np.arange(count)
             witnesses[witnesses < horizon] = witnesses[witnesses < horizon].clip(max=4)
@@ -176,20 +177,23 @@ class Clock:
             return Placed(elapsed_s[:0], Trouble.OTHER_CLOCK)
 
         samples = int(marks.firsts[count]) if count < len(due_s) else len(elapsed_s)
-        elapsed_s, lost_s = elapsed_s[:samples], np.zeros(samples)
-        lost_s[marks.firsts[:count]] = holes_s
-        recent_s = late_s[max(since, count) :] - holes_s.sum()
-        off_s = float(floor_s[-1] - holes_s.sum() if is_exact else recent_s.min())
+        elapsed_s, all_lost_s = elapsed_s[:samples], holes_s.sum() if has_holes else 0.0
+        recent_s = late_s[max(since, count) :] - all_lost_s
+        off_s = float(floor_s[-1] - all_lost_s if is_exact else _least(recent_s))
         if since:  # what is left of a hole is no sign of another rate
             self.slip_s = -off_s
         steer_s = self._steer(
             off_s, float(elapsed_s[-1]), math.inf if is_exact or tolerance.swing_s else hole_s
         )
         self.late_s = (recent_s - steer_s).tolist()
-        late_s[horizon:] -= np.cumsum(holes_s)
+        times_s = head_s + elapsed_s * (1 + steer_s / elapsed_s[-1])
+        if has_holes:
+            late_s[horizon:] -= holes_s.cumsum()
+            lost_s = np.zeros(samples)
+            lost_s[marks.firsts[:count]] = holes_s
+            times_s += lost_s.cumsum()
         delay_s = _mean_delay_s(late_s[horizon - len(past_s) :], count, horizon)
         self.jitter_s += min(1, count / max(32, 2 * horizon)) * (delay_s - jitter_s)
-        times_s = head_s + elapsed_s * (1 + steer_s / elapsed_s[-1]) + np.cumsum(lost_s)
         if is_exact and samples == count:
             stamps_s = marks.stamps_s[:count]
             times_s = (
@@ -238,7 +242,8 @@ def jitter_of(marks: Marks) -> float:
 
 def _scatter_s(late_s: Array) -> float:
     """The mean of independent exponential delays, from their differences. Loss cannot move it."""
-    changes_s = np.sort(np.abs(late_s[1:] - late_s[:-1]))
+    changes_s = np.abs(late_s[1:] - late_s[:-1])
+    changes_s.sort()
     return float(changes_s[(len(changes_s) - 1) // 2]) / math.log(2) if len(late_s) > 4 else 0
 
 
@@ -246,7 +251,7 @@ def _mean_delay_s(late_s: Array, count: int, horizon: int) -> float:
     """Of the newest marks. A slope adds to it either looking back or looking ahead, not both."""
     above_s = (late_s - _sliding_min(late_s[::-1], horizon)[::-1])[-count:]
     ahead_s = (late_s - _sliding_min(late_s, horizon))[:-horizon]
-    delay_s = min(above_s.mean(), ahead_s.mean() if ahead_s.size else math.inf)
+    delay_s = min(each_s.sum() / each_s.size for each_s in (above_s, ahead_s) if each_s.size)
     return max(float(delay_s), _scatter_s(late_s))
 
 
@@ -254,10 +259,10 @@ def _is_falling(late_s: Array, due_s: Array, jitter_s: float, swing_s: float) ->
     """Whether samples come at over one and a half times their rate, or catch up at all."""
     if (half := len(late_s) // 2) < 1:
         return False
-    newest_s = late_s[-half:].min()
+    newest_s = _least(late_s[-half:])
     least_s = (due_s[-1] - due_s[-half - 1]) * (0.1 if newest_s > HORIZON_S else 1 / 3)
     noise_s = jitter_s * min(2, 8 / half) + JITTER_S
-    return bool(late_s[:-half].min() - newest_s > max(least_s, swing_s) + noise_s)
+    return bool(_least(late_s[:-half]) - newest_s > max(least_s, swing_s) + noise_s)
 
 
 def _floor(late_s: Array, horizon: int) -> Array:
@@ -271,12 +276,19 @@ def _floor(late_s: Array, horizon: int) -> Array:
 
 def _sliding_min(values: Array, width: int) -> Array:
     """The least of each value and those after it, `width` in all, or fewer near the end."""
-    least, covered = values.copy(), 1
-    while covered < width:
-        shift = min(covered, width - covered)
-        least[:-shift] = np.minimum(least[:-shift], least[shift:])
-        covered += shift
+    # Each stretch is the end of one block of that width, and the start of the next.
+    count = len(values)
+    padded = np.empty((count // width + 2) * width)
+    padded[:count], padded[count:] = values, math.inf
+    from_start = np.minimum.accumulate(padded.reshape(-1, width), 1).ravel()
+    to_end = np.minimum.accumulate(padded[::-1].reshape(-1, width), 1).ravel()[::-1]
+    least: Array = np.minimum(to_end[:count], from_start[width - 1 : width - 1 + count])
     return least
+
+
+def _least(values: Array) -> float:
+    """As `min`, which takes three times as long on a few values."""
+    return float(values[values.argmin()])
 
 
 def _lowest_ahead(values: Array) -> Array:
@@ -291,10 +303,10 @@ def _settled(
     count = len(floor_s) - horizon
     known = len(floor_s) - 1 if is_final else count
     moved_s = floor_s[known:] - floor_s[known]
-    if (unsure := (moved_s > hole_s) | (moved_s < -early_s)).any():
+    if np.count_nonzero(unsure := (moved_s > hole_s) | (moved_s < -early_s)):
         count = max(0, known + int(unsure.argmax()) - horizon - (spread - 1))
     fallen_s = (floor_s[horizon - spread : -spread] - floor_s[horizon:])[:count]
-    if (went_back := fallen_s > early_s).any():
+    if np.count_nonzero(went_back := fallen_s > early_s):
         return int(went_back.argmax()), Trouble.OTHER_CLOCK
     return count, None
 
@@ -303,7 +315,7 @@ def _holes(floor_s: Array, horizon: int, spread: int, hole_s: float) -> tuple[Ar
     """The time lost before each new mark, and where in the floor the last hole ends."""
     holes_s, end = np.zeros(len(floor_s) - horizon), 0
     risen_s = floor_s[horizon:] - floor_s[horizon - spread : -spread]
-    for index in (np.flatnonzero(risen_s > hole_s) + horizon).tolist():
+    for index in ((risen_s > hole_s).nonzero()[0] + horizon).tolist():
         start, stop = max(index - spread, end), min(index + spread, len(floor_s))
         if index > end and (size_s := floor_s[stop - 1] - floor_s[start]) > hole_s:
             steepest = start + 1 + int(np.diff(floor_s[start:stop]).argmax())

@@ -46,12 +46,14 @@ def continues(track: Track, run: Run, times_s: Array) -> bool:
     if track.spec.is_irregular:
         taken_s = np.diff(times_s, prepend=track.times[-1])
         return bool(taken_s[0] > 0 and taken_s.max() <= track.period_s + track.slack_s)
-    exact_s, steps_s = track.tolerance.exact_s, track.steps_s(run.values)
+    exact_s, steps_s = track.exact_s, track.steps_s(run.values)
+    first_step_s = steps_s if isinstance(steps_s, float) else steps_s.item(0)
+    if not abs(times_s.item(0) - track.times[-1] - first_step_s) < exact_s:
+        return False
     if run.times is None:
-        step_s = steps_s if isinstance(steps_s, float) else float(steps_s[0])
-        return abs(float(times_s[0]) - track.times[-1] - step_s) < exact_s
-    before_s = np.concatenate((track.times[-1:], times_s[:-1]))
-    return bool(np.abs(times_s - before_s - steps_s).max() < exact_s)
+        return True
+    off_s = times_s[1:] - times_s[:-1] - (steps_s if isinstance(steps_s, float) else steps_s[1:])
+    return not np.count_nonzero(np.abs(off_s) >= exact_s)
 
 
 def without_repeats(track: Track, run: Run, times_s: Array) -> Run | None:
@@ -68,26 +70,27 @@ def without_repeats(track: Track, run: Run, times_s: Array) -> Run | None:
         != track.values[index * size : (index + overlap) * size]
     ):
         return run
-    values = np.frombuffer(run.values, np.float32).reshape(run.count, -1)
-    return Run.stamped(run.track, values[known:], times_s[known:]) if known < run.count else None
+    if known == run.count:
+        return None
+    return Run.stamped(run.track, run.values[known * size :], times_s[known:].tolist())
 
 
 def marks_of(track: Track, held: Sequence[Held]) -> Marks:
     runs = [one.run for one in held]
     counts = np.array([run.count for run in runs])
-    ends = np.cumsum(counts)
+    ends = counts.cumsum()
     if track.spec.is_irregular:
         stamps_s = np.concatenate([times_of(track, run) for run in runs])
         steps_s = np.diff(stamps_s, prepend=track.times[-1] if track.times else stamps_s[0])
         steps_s = steps_s.clip(ROUNDING_S / 1000, track.period_s + track.slack_s)
-        return Marks.of_each(stamps_s, steps_s)._replace(stops=ends)
-    steps_s = track.steps_s(values_of(held) if track.spec.interval else b"") * np.ones(ends[-1])
+        return Marks.of_each(stamps_s, steps_s, ends)
+    steps_s = np.empty(ends[-1])
+    steps_s[:] = track.steps_s(values_of(held) if track.spec.interval else b"")
     if all(run.times is None for run in runs):
         stamped = np.where([run.marks_last for run in runs], ends - 1, ends - counts)
         stamps_s, stops = np.array([one.stamp_s for one in held]), np.arange(1, len(runs) + 1)
         return Marks(steps_s, stamps_s, stamped, ends - counts, stops)
-    stamps_s = np.concatenate([times_of(track, run) for run in runs])
-    return Marks.of_each(stamps_s, steps_s)._replace(stops=ends)
+    return Marks.of_each(np.concatenate([times_of(track, run) for run in runs]), steps_s, ends)
 
 
 def values_of(held: Sequence[Held]) -> bytes:

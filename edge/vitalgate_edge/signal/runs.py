@@ -1,11 +1,10 @@
 """What every decoder gives: runs of samples, with what the message said about their time."""
 
+import struct
 from typing import Protocol
 
 import numpy as np
 from msgspec import Struct
-
-from vitalgate_edge.arrays import Array
 
 
 class Run(Struct, array_like=True, gc=False):
@@ -47,13 +46,14 @@ class Run(Struct, array_like=True, gc=False):
         return self.time_s + (0 if self.marks_last else (self.count - 1) * period_s)
 
     @classmethod
-    def stamped(cls, track: int, values: Array, times_s: Array) -> "Run":
-        """A run of float32 samples that each have a time, put in order."""
-        if (times_s[1:] < times_s[:-1]).any():
-            order = times_s.argsort(kind="stable")
-            values, times_s = values[order], times_s[order]
-        times = times_s.tobytes() if len(times_s) > 1 else None
-        return cls(track, len(times_s), values.tobytes(), float(times_s[0]), times)
+    def stamped(cls, track: int, values: bytes, times_s: list[float]) -> "Run":
+        """A run of samples that each have a time, put in order."""
+        count, ordered_s = len(times_s), sorted(times_s)
+        if ordered_s != times_s:
+            rows = np.frombuffer(values, np.float32).reshape(count, -1)
+            values = rows[np.array(times_s).argsort(kind="stable")].tobytes()
+        times = struct.pack(f"{count}d", *ordered_s) if count > 1 else None
+        return cls(track, count, values, ordered_s[0], times)
 
 
 class Decoder(Protocol):

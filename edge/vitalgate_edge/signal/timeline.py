@@ -15,8 +15,10 @@ Whatever is hard to undo, such as a jump ahead, takes a second run that agrees.
 """
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from itertools import accumulate
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -286,7 +288,7 @@ class Timeline:
         times_s, trouble = clock.place(marks_of(track, held), head_s, track.tolerance, is_final)
         if trouble is Trouble.BACKLOG and self.state is not State.DRAINING and track.times:
             track.breaks.append(len(track.times))  # whoever kept them may have dropped some
-        count = int(np.cumsum([one.run.count for one in held]).searchsorted(len(times_s), "right"))
+        count = bisect_right(list(accumulate([one.run.count for one in held])), len(times_s))
         if count:
             track.extend(times_s, values_of(held[:count]))
             placed = set(map(id, held[:count]))

@@ -103,14 +103,18 @@ class Track:
         return self.spec.max_jitter_s or max(JITTER_S, JITTER_PERIODS * self.clock.period_s)
 
     @property
+    def exact_s(self) -> float:
+        """Stamps that keep within this of their due time are taken as they are."""
+        return _EXACT_EVENT_S if self.spec.interval else max(self.clock.period_s, ROUNDING_S) / 2
+
+    @property
     def tolerance(self) -> Tolerance:
-        spec, period_s = self.spec, self.clock.period_s
+        spec, exact_s = self.spec, self.exact_s
         if spec.interval:
             # A strap's beats wait for its next notification, so they are up to a beat late.
             hole_s = spec.max_jitter_s or spec.period_s / 3
             loose_s = hole_s if spec.window.max_lost else self.slack_s
-            return Tolerance(_EXACT_EVENT_S, hole_s, loose_s, max(loose_s, 1.5 * spec.period_s))
-        exact_s = max(period_s / 2, ROUNDING_S / 2)
+            return Tolerance(exact_s, hole_s, loose_s, max(loose_s, 1.5 * spec.period_s))
         marks_loss = spec.window.max_lost and not spec.window.events and not spec.max_jitter_s
         hole_s = max(exact_s, ROUNDING_S) if marks_loss else self.slack_s
         return Tolerance(exact_s, hole_s, hole_s, 0)
@@ -150,9 +154,8 @@ class Track:
             holes_s[0] = 0
         # Filling may not make a message much larger than it came.
         spare = 4 * len(times_s) + _MOST_OVERSAMPLING * spec.window.samples
-        for index in np.flatnonzero(
-            holes_s > np.maximum(self.tolerance.hole_s, steps_s / 4)
-        ).tolist():
+        is_hole = holes_s > np.maximum(self.tolerance.hole_s, steps_s / 4)
+        for index in is_hole.nonzero()[0].tolist():
             self.append(times_s[done:index], values[done * size : index * size])
             done, hole_s = index, float(holes_s[index])
             lost = max(1, round(hole_s / self._usual_step_s()))

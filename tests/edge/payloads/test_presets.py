@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.core import T0, config_of
 from vitalgate_edge.errors import Refusal
-from vitalgate_edge.model.card import Input
+from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.payloads.sources import sources_for
 
 G = 9.80665
@@ -65,3 +65,51 @@ def test_a_straps_microvolts_reach_a_model_in_its_unit_unless_the_config_maps_th
     stream = 'preset = "polar-ecg"\n'
     assert decoded(stream, Input("ecg", "mV"), message) == [0.5]
     assert decoded(stream + 'channels.ecg = "voltage"', Input("ecg", "mV"), message) == [500]
+
+
+ROWS = 'topic = "in/{device}"\npaths = "rows[].{0}"\ntime = "rows[].t"\n'
+AXES = [Input(f"acc_{axis}", "m/s^2") for axis in "xyz"]
+SIGNAL = Window(200, 50, 50)
+
+
+def decoder_of(stream, inputs, window=SIGNAL):
+    (source,) = sources_for(config_of(stream).streams["s"], inputs, window)
+    return source.decoder
+
+
+@pytest.mark.parametrize(
+    ("stream", "window", "tracks"),
+    [
+        ('preset = "sensor-logger"', SIGNAL, [(0, 1, 2)]),
+        ('preset = "sensor-logger"\nchannels.acc_y = "gyroscope.y"', SIGNAL, [(0, 2), (1,)]),
+        (ROWS, SIGNAL, [(0, 1, 2)]),
+        (ROWS + "channels.acc_x.optional = true", SIGNAL, [(0,), (1, 2)]),
+        (ROWS + "channels.acc_z.rate_hz = 100", SIGNAL, [(0, 1), (2,)]),
+        (ROWS, None, [(0,), (1,), (2,)]),
+        (ROWS, Window(64, 64, 1, events=True), [(0,), (1,), (2,)]),
+        (ROWS.replace("rows[].t", "t"), SIGNAL, [(0,), (1,), (2,)]),
+        ('topic = "in/{device}"\npreset = "senml"', SIGNAL, [(0,), (1,), (2,)]),
+    ],
+)
+def test_channels_share_a_track_only_if_they_must_have_the_same_times(stream, window, tracks):
+    assert [channels for channels, _ in decoder_of(stream, AXES, window).tracks] == tracks
+
+
+def test_a_shared_track_is_put_in_order_as_a_whole():
+    records = [
+        {"name": "accelerometer", "time": (T0 + s) * 10**9, "values": {"x": s, "y": 0, "z": -s}}
+        for s in (2, 1)
+    ]
+    payload = json.dumps({"deviceId": "p", "payload": records}).encode()
+    (run,) = decoder_of('preset = "sensor-logger"', AXES).decode(payload, None, T0)
+    assert np.frombuffer(run.times).tolist() == [T0 + 1, T0 + 2]
+    assert np.frombuffer(run.values, np.float32).tolist() == [1, 0, -1, 2, 0, -2]
+
+
+def test_a_row_whose_channels_differ_in_length_needs_them_to_be_optional():
+    payload = json.dumps({"rows": [{"t": T0, "a": [1, 2], "b": [3]}]}).encode()
+    inputs = [Input("a"), Input("b")]
+    with pytest.raises(Refusal, match=r"`rows\[\]\.b` does not have the samples"):
+        decoder_of(ROWS, inputs).decode(payload, None, T0)
+    runs = decoder_of(ROWS + "optional = true", inputs).decode(payload, None, T0)
+    assert [run.count for run in runs] == [2, 1]

@@ -55,10 +55,12 @@ def test_a_model_and_a_gateways_state_open_whole(sample, tmp_path, with_journal)
     ]
 
 
+@pytest.mark.parametrize("name", ["ward", "phones"])
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
-def test_a_ward_goes_on_as_the_release_that_stored_it_did(sample, tmp_path):
-    """It has a boot clock, held runs, joined wearers, open episodes and a pushed model."""
-    ward = shutil.copytree(sample / "ward", tmp_path / "ward")
+def test_a_ward_goes_on_as_the_release_that_stored_it_did(sample, name, tmp_path):
+    """One has a boot clock, held runs, joined wearers, open episodes and a pushed model. In the
+    other, channels that now share a track have one each."""
+    ward = shutil.copytree(sample / name, tmp_path / "ward")
     config, problems = load_config(ward / "gateway.toml"), Problems()
     engine = open_engine(config, load_models(config, problems), ward / "journal.log", problems)
     for message in json_lines(ward / "messages.jsonl"):
