@@ -49,13 +49,12 @@ def _classifier(classifier: Any, x: Tensor) -> Tensor:
 def _regressor(regressor: Any, x: Tensor) -> Tensor:
     scores, start, objective = _scores(regressor, x)
     if objective in _BY_LOGARITHM:
-        return (scores + np.log(start)).op("Exp")
+        return (scores + np.asarray(np.log(start))).op("Exp")
     if objective == "reg:logistic":
-        return (scores + logit(start)).op("Sigmoid")
+        return (scores + np.asarray(logit(start))).op("Sigmoid")
     if not objective.startswith("reg:"):
         raise UserError(f"XGBoost's objective {objective} estimates no number")
-    values: Tensor = scores + start
-    return values
+    return scores + start
 
 
 def _scores(classifier: Any, x: Tensor) -> tuple[Tensor, Array, str]:

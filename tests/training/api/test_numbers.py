@@ -47,6 +47,13 @@ def test_new_rows_get_close_values_and_an_interval_that_covers(table_model):
     (scores,) = evaluate(scores_table(2000, seed=1), model=table_model)
     assert scores["mae"] < 1 < scores["rmse"] < 1.3 and scores["r2"] > 0.98
     assert 0.85 < scores["coverage"] < 0.95 and scores["has_skill"]
+    assert scores["sensitivity"] > 0.85 and not scores["on_training_data"]
+
+
+def test_scores_on_the_training_rows_are_marked(table_model, tmp_path):
+    (scores,) = evaluate(scores_table(200), model=table_model, report=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert scores["on_training_data"] and "own training data" in page and "Features: auto" in page
 
 
 def test_predict_prints_what_evaluate_scores(table_model, tmp_path, capsys):
@@ -72,7 +79,9 @@ def test_a_model_that_can_only_learn_who_is_who_has_no_skill(tmp_path, capsys):
     model = tmp_path / "m.onnx"
     assert "no skill" in printed(capsys, "train", *options, "-o", model)
     assert "no skill" in printed(capsys, "inspect", model)
-    assert "no skill" in printed(capsys, "evaluate", *options, "--folds=2")
+    report = tmp_path / "r.html"
+    assert "no skill" in printed(capsys, "evaluate", *options, "--folds=2", "--report", report)
+    assert all(part in report.read_text() for part in ("no skill", "Bland-Altman", "Each subject"))
     rows = predictions(capsys, model, path)
     assert {row["status"] for row in rows} == {"uncertain"}
     assert np.ptp([float(row["value"]) for row in rows]) < 1
@@ -109,6 +118,9 @@ def test_a_rate_is_found_under_stronger_movement_and_raises_alarms(tmp_path, cap
     rows = pd.DataFrame(rows)[["value", "truth", "alarm"]].replace("", np.nan).astype(float)
     assert (rows.value - rows.truth).abs().mean() < 5
     assert rows.alarm[rows.truth > 157].mean() > 0.7 and not rows.alarm[rows.truth < 85].any()
+    (scores,) = evaluate(tmp_path / "b", model=tmp_path / "m.onnx", target="rate_bpm")
+    alarms = scores["alarms"]
+    assert alarms["found"] >= alarms["episodes"] - 1 > 0 and not alarms["false_alarms"]
 
 
 def test_a_window_takes_the_mean_of_the_numbers_that_it_has(tmp_path):

@@ -17,7 +17,12 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.fingerprint import was_trained_on
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.loading import DataOptions
-from vitalgate_training.evaluation.numbers import cross_validate_number, try_number_model
+from vitalgate_training.evaluation.number_report import render_number_report
+from vitalgate_training.evaluation.numbers import (
+    NumberTrial,
+    cross_validate_number,
+    try_number_model,
+)
 from vitalgate_training.evaluation.provenance import command_for
 from vitalgate_training.evaluation.report import render_report
 from vitalgate_training.evaluation.scoring import Evaluation
@@ -65,6 +70,7 @@ def evaluate(
     options, explain = DataOptions(**data_options), report is not None
     if report is not None:
         check_writable(Path(report), sources=[*paths_of(data), options.labels, model])
+    evaluation: Evaluation | NumberTrial
     if model is None:
         aims = Aims(
             options.detect,
@@ -78,13 +84,8 @@ def evaluate(
         with on_cluster(scheduler):
             named = [method] if isinstance(method, str) else method or [DEFAULT_METHOD]
             dataset = training_data(data, options)
-            if dataset.quantity:
-                # `all` means all that can take this data.
-                named = [DEFAULT_METHOD if name == "all" else name for name in named]
-                (recipe,) = make_recipes(named, dataset, settings or {}, aims, seed)
-                trial = cross_validate_number(dataset, recipe, folds, explain=explain, jobs=jobs)
-                return [trial.scores(seed)]
-            evaluation = _of_methods(
+            of_methods = _of_number if dataset.quantity else _of_methods
+            evaluation = of_methods(
                 dataset, named, settings or {}, aims, folds, seed, jobs, explain
             )
     elif (
@@ -100,18 +101,18 @@ def evaluate(
         )
     elif (alarm_above, alarm_below) != (None, None):
         raise UserError("--model scores a file as it is: leave out --alarm-above and --alarm-below")
-    elif (loaded := Model.load(Path(model))).card.quantity:
-        labelled = labelled_rows(load(data, options, loaded.card))
-        trial = try_number_model(loaded, labelled, explain=explain, seed=seed)
-        if n_left_out := len(labelled.x) - len(trial.found):
-            tell(f"left out {n_left_out:,} rows, for which the model gives no value")
-        return [trial.scores(seed)]
     else:
-        evaluation = _of_model(loaded, data, options, seed, explain)
+        evaluation = _of_model(Model.load(Path(model)), data, options, seed, explain)
     if report is not None:
         title = " and ".join(path.resolve().name for path in paths_of(data)) or "data"
-        write_atomically(Path(report), render_report(evaluation, title, command).encode())
-    return evaluation.scores
+        write_atomically(Path(report), _rendered(evaluation, title, command).encode())
+    return [evaluation.scores] if isinstance(evaluation, NumberTrial) else evaluation.scores
+
+
+def _rendered(evaluation: Evaluation | NumberTrial, title: str, command: str) -> str:
+    if isinstance(evaluation, NumberTrial):
+        return render_number_report(evaluation, title, command)
+    return render_report(evaluation, title, command)
 
 
 def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -153,11 +154,29 @@ def _of_methods(
     return Evaluation(dataset, classes, positive, validation, trials, seed)
 
 
+def _of_number(
+    dataset: Dataset,
+    named: Sequence[str],
+    settings: Mapping[str, Any],
+    aims: Aims,
+    n_folds: int,
+    seed: int,
+    jobs: int | None,
+    explain: bool,
+) -> NumberTrial:
+    """Of `all` the methods, only the default can take this data."""
+    methods = [DEFAULT_METHOD if name == "all" else name for name in named]
+    (recipe,) = make_recipes(methods, dataset, settings, aims, seed)
+    return cross_validate_number(dataset, recipe, n_folds, explain=explain, jobs=jobs)
+
+
 def _of_model(
     model: Model, data: Data, options: DataOptions, seed: int, explain: bool
-) -> Evaluation:
+) -> Evaluation | NumberTrial:
     card, classes = model.card, list(model.card.classes)
     labelled = labelled_rows(loaded := load(data, options, card))
+    if card.quantity:
+        return try_number_model(model, labelled, explain=explain, seed=seed)
     dataset, trial = try_model(model, loaded, explain=explain, seed=seed)
     if n_left_out := len(labelled.x) - len(dataset.x):
         tell(f"left out {n_left_out:,} rows, for which the model gives no probabilities")

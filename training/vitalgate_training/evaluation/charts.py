@@ -19,6 +19,8 @@ _SIDE, _LINE = 240, 15
 # Wide enough for a letter of the broadest usual font, at size 11.
 _LETTER = 7
 _LONGEST_NAME = 36
+# More dots than this are a cloud, in which none may hide another.
+_CROWD = 30
 
 Point = tuple[float, float]
 
@@ -75,11 +77,14 @@ def chart(
     for index, (name, curve) in reversed(list(enumerate(curves.items()))):
         style, row = (colour(index), _DASHES[index % len(_DASHES)]), _SIDE + 50 + _LINE * index
         parts += [_line(pixels(np.c_[curve.x, curve.y]), *style)]
+        look = 'r="2" fill-opacity="0.4"' if len(curve.dots) > _CROWD else 'r="4" stroke="#fff"'
         parts += [
-            f'<circle cx="{across:.1f}" cy="{down:.1f}" r="4" fill="{style[0]}" stroke="#fff"/>'
+            f'<circle cx="{across:.1f}" cy="{down:.1f}" fill="{style[0]}" {look}/>'
             for across, down in pixels(curve.dots)
         ]
-        parts += [_line(np.array([[0, row], [28, row]]), *style), _text(34, row + 4, name, "start")]
+        if len(curve.x):
+            parts += [_line(np.array([[0, row], [28, row]]), *style)]
+            parts += [_text(34, row + 4, name, "start")]
     return _svg(title, parts, 58, _SIDE + 20, _SIDE + 48 + _LINE * len(curves))
 
 

@@ -3,17 +3,27 @@
 import math
 
 from vitalgate_edge.model.card import NO_SKILL
-from vitalgate_training.evaluation.tables import Scores, Table, aligned, number, with_interval
+from vitalgate_training.evaluation.tables import (
+    Scores,
+    Table,
+    alarms_table,
+    aligned,
+    number,
+    training_data_warning,
+    with_interval,
+)
 
 _IN_UNITS = {
     "mae": "mean absolute error",
     "rmse": "root mean square error",
-    "bias": "mean error, with its sign",
+    "bias": "bias",
     "interval_width": "width of the interval",
 }
 _SHARES = {
     "r2": "R²",
     "coverage": "truth within the interval",
+    "sensitivity": "sensitivity, {limits}",
+    "specificity": "specificity, {limits}",
     "unfamiliar": "share unfamiliar",
     "poor_signal": "share poor_signal",
 }
@@ -36,8 +46,9 @@ def describe_number(scores: Scores) -> str:
 
 
 def verdict(scores: Scores) -> str:
-    """Empty for a model with skill."""
-    return "" if scores["has_skill"] else f"This model has {NO_SKILL}."
+    """What a reader must know before the figures; empty where all is well."""
+    no_skill = "" if scores["has_skill"] else f"This model has {NO_SKILL}."
+    return f"{no_skill} {training_data_warning(scores)}".strip()
 
 
 def errors_table(scores: Scores) -> Table:
@@ -46,7 +57,11 @@ def errors_table(scores: Scores) -> Table:
     return [
         ["", scores["method"], "the best constant"],
         *(
-            [titles[name], with_interval(scores, name, form), number(baseline.get(name), form)]
+            [
+                titles[name].format(limits=scores["alarm_limits"]),
+                with_interval(scores, name, form),
+                number(baseline.get(name), form),
+            ]
             for name, form in forms.items()
             if scores[name] is not None
         ),
@@ -54,5 +69,6 @@ def errors_table(scores: Scores) -> Table:
 
 
 def number_as_text(scores: Scores) -> str:
-    parts = describe_number(scores), aligned(errors_table(scores)), verdict(scores)
+    tables = errors_table(scores), alarms_table([scores])
+    parts = verdict(scores), describe_number(scores), *map(aligned, tables)
     return "\n\n".join(filter(None, parts))

@@ -1,7 +1,7 @@
 """Get a model's estimates of a number for unseen rows, and score them."""
 
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -10,9 +10,11 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import Quantity
+from vitalgate_edge.model.card import EpisodeRule, Quantity
 from vitalgate_edge.model.decision import STATUSES, Status, estimates
+from vitalgate_training.console import tell
 from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.fingerprint import was_trained_on
 from vitalgate_training.datasets.folds import Fold, split, strata
 from vitalgate_training.datasets.subsets import with_rows
 from vitalgate_training.evaluation.importance import likeliest, mean_losses, shuffling_losses
@@ -23,8 +25,10 @@ from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.estimates import beats_a_constant, described, margin_for
 from vitalgate_training.fitting.parallel import run_all
 from vitalgate_training.fitting.pipeline import Recipe
+from vitalgate_training.fitting.timeline import Playback, Timeline
 
 _MARGIN_FOLDS = 5
+_ANSWERED = [STATUSES.index(status) for status in (Status.OK, Status.UNCERTAIN)]
 _IN_CARD = ("mae", "rmse", "r2", "coverage")
 
 
@@ -40,33 +44,55 @@ class NumberTrial:
     """[rows, 3]: each value, and the two ends of its interval."""
     statuses: Array | None = None
     importance: dict[str, float] = field(default_factory=dict)
+    seed: int = 0
+    episode: EpisodeRule = field(default_factory=EpisodeRule)
+    on_training_data: bool | None = False
 
-    def scores(self, seed: int) -> Any:
+    @cached_property
+    def scores(self) -> Any:
         """As `evaluate --json` prints them."""
         truth, groups = self.dataset.values, self.dataset.groups
         median = np.median(truth)
-        measured = resampled(self._measures, groups, seed)
+        measured = resampled(self._measures, groups, self.seed)
         scores = {
             "method": self.method,
             "validation": self.validation,
+            "on_training_data": self.on_training_data,
             "rows": len(truth),
             "groups": len(np.unique(groups)),
             "target": self.quantity.name,
             "unit": self.quantity.unit,
             **with_intervals(measured),
             "has_skill": beats_a_constant(truth, self.found[:, 0], groups),
+            "alarm_limits": self.quantity.alarm_text or None,
+            "alarms": self._alarms(),
             # The median has the least mean error of any constant, and the mean the least squares.
             "baseline": {"mae": np.abs(truth - median).mean(), "rmse": truth.std(), "r2": 0.0},
         }
         return plain(scores, max(6, self.quantity.decimals + 4))
 
-    def in_card(self, seed: int) -> dict[str, Any]:
-        scores = self.scores(seed)
+    def in_card(self) -> dict[str, Any]:
+        scores = self.scores
         return {
             **{name: scores[name] for name in ("validation", "rows", "groups", *_IN_CARD)},
             "constant_mae": scores["baseline"]["mae"],
             "intervals": {name: scores["intervals"][name] for name in _IN_CARD},
         }
+
+    def _is_beyond(self, values: Array) -> Array:
+        below, above = self.quantity.limits
+        return (values < below) | (values > above)
+
+    def _alarms(self) -> dict[str, Any] | None:
+        """For a stream with limits. An episode is a run of windows whose truth is beyond one."""
+        if self.statuses is None or not self.quantity.alarm_sides:
+            return None
+        labels = np.where(self._is_beyond(self.dataset.values), "beyond", "within")
+        if (timeline := Timeline.of(replace(self.dataset, labels=labels), "beyond")) is None:
+            return None
+        rows = np.flatnonzero(np.isin(self.statuses, _ANSWERED))
+        evidence = np.where(self._is_beyond(self.found[rows, 0]), 1, -1)
+        return timeline.score(Playback(timeline, rows, evidence, 1).alarms(self.episode))
 
     def _measures(self, weights: Array) -> dict[str, Array]:
         """[samples] of each, for `weights` [samples, rows]."""
@@ -76,6 +102,11 @@ class NumberTrial:
         def mean(each: Array) -> Array:
             return np.asarray(weights @ each / weights.sum(1))
 
+        def share(part: Array, whole: Array) -> Array:
+            total = mean(whole) if self.quantity.alarm_sides else np.zeros(len(weights))
+            return mean(part & whole) / np.where(total > 0, total, np.nan)
+
+        is_beyond, is_called = self._is_beyond(truth), self._is_beyond(value)
         variance = mean(excess**2) - mean(excess) ** 2
         varies = variance > 1e-9 * np.mean(excess**2)
         refusals = () if self.statuses is None else (Status.UNFAMILIAR, Status.POOR_SIGNAL)
@@ -86,6 +117,8 @@ class NumberTrial:
             "bias": mean(errors),
             "coverage": mean(np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high))),
             "interval_width": mean(high - low),
+            "sensitivity": share(is_called, is_beyond),
+            "specificity": share(~is_called, ~is_beyond),
             **{str(s): mean(np.asarray(self.statuses) == STATUSES.index(s)) for s in refusals},
         }
 
@@ -108,6 +141,7 @@ def cross_validate_number(
         np.concatenate(found)[order],
         np.concatenate(statuses)[order],
         mean_losses(losses),
+        recipe.seed,
     )
 
 
@@ -129,6 +163,8 @@ def try_number_model(model: Model, dataset: Dataset, *, explain: bool, seed: int
     assert card.quantity
     if not len(rows := np.flatnonzero(np.isfinite(answers.probabilities[:, 0]))):
         raise UserError("the model gives no value for any row of this data")
+    if n_left_out := len(dataset.x) - len(rows):
+        tell(f"left out {n_left_out:,} rows, for which the model gives no value")
     dataset, losses = with_rows(dataset, rows), {}
     if explain:
         x, y = dataset.x, dataset.values
@@ -136,7 +172,9 @@ def try_number_model(model: Model, dataset: Dataset, *, explain: bool, seed: int
         losses = mean_losses([shuffling_losses(lambda x: model.run(x)[0], x, y, columns, seed)])
     found, statuses = answers.probabilities[rows], answers.status_index[rows]
     validation = f"model file {model.digest}"
-    return NumberTrial(card.method, validation, dataset, card.quantity, found, statuses, losses)
+    trial = NumberTrial(card.method, validation, dataset, card.quantity, found, statuses, losses)
+    seen = was_trained_on(card.fingerprint, dataset.x)
+    return replace(trial, seed=seed, episode=card.episode, on_training_data=seen)
 
 
 def number_performance(
@@ -148,4 +186,4 @@ def number_performance(
     for others, rows in folds:
         margin = margin_for(held_out[others, 0] - truth[others], groups[others], coverage)
         found[rows] = estimates(msgspec.structs.replace(quantity, margin=margin), held_out[rows])
-    return NumberTrial("", validation, dataset, quantity, found).in_card(seed=0)
+    return NumberTrial("", validation, dataset, quantity, found).in_card()

@@ -6,6 +6,7 @@ from html import escape
 import numpy as np
 
 from vitalgate_edge.arrays import Array
+from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.evaluation import charts, curves, tables
 from vitalgate_training.evaluation.charts import Axis, Curve
 from vitalgate_training.evaluation.page import (
@@ -23,11 +24,11 @@ from vitalgate_training.evaluation.tables import Scores
 from vitalgate_training.evaluation.terms import terms_in
 
 _MOST_FEATURES = 15
-_MOST_SUBJECTS = 200
+MOST_SUBJECTS = 200
 
 
 def render_report(evaluation: Evaluation, title: str, command: str) -> str:
-    methods, dataset = evaluation.scores, evaluation.dataset
+    methods, dataset, trials = evaluation.scores, evaluation.dataset, evaluation.trials
     first, best = methods[0], " The best of each row is bold." * (len(methods) > 1)
     unit = first["by_recording"] and first["by_recording"]["unit"]
     sections = [
@@ -76,11 +77,11 @@ def render_report(evaluation: Evaluation, title: str, command: str) -> str:
             "The features that matter",
             "How much the log loss on the scored rows rises when one feature is shuffled (for "
             "signals, in every channel). Features that say the same thing hide each other.",
-            panels(_importance(evaluation, index) for index in range(len(methods))),
+            panels(importance_figure(t.method, t.importance, i) for i, t in enumerate(trials)),
         ),
         section(
             f"Each {dataset.grouped_by}",
-            f"The share of rows labelled correctly, worst first, for at most {_MOST_SUBJECTS}.",
+            f"The share of rows labelled correctly, worst first, for at most {MOST_SUBJECTS}.",
             _subjects(evaluation),
         ),
     ]
@@ -154,9 +155,15 @@ def _confusion(scores: Scores, index: int) -> str:
     return table([header, *shaded], "matrix") + saving(svg, title)
 
 
-def _importance(evaluation: Evaluation, index: int) -> str:
-    trial = evaluation.trials[index]
-    top, title = dict(list(trial.importance.items())[:_MOST_FEATURES]), f"Features: {trial.method}"
+def group_names(dataset: Dataset) -> list[str]:
+    """In the order of the groups' numbers."""
+    firsts = np.unique(dataset.groups, return_index=True)[1]
+    named = {"subject": dataset.subjects, "recording": dataset.recordings}.get(dataset.grouped_by)
+    return list(map(str, np.arange(1, len(firsts) + 1) if named is None else named[firsts]))
+
+
+def importance_figure(method: str, importance: dict[str, float], index: int) -> str:
+    top, title = dict(list(importance.items())[:_MOST_FEATURES]), f"Features: {method}"
     return figure(charts.bars(title, top, index), title) if top else ""
 
 
@@ -165,17 +172,15 @@ def _subjects(evaluation: Evaluation) -> str:
     dataset, trials = evaluation.dataset, evaluation.trials
     if dataset.grouped_by == "row":
         return ""
-    _, firsts, members, sizes = np.unique(dataset.groups, True, True, True)
-    named = {"subject": dataset.subjects, "recording": dataset.recordings}.get(dataset.grouped_by)
-    names = np.arange(1, len(sizes) + 1) if named is None else named[firsts]
-    truth = trials[0].outcomes.truth
+    _, members, sizes = np.unique(dataset.groups, return_inverse=True, return_counts=True)
+    names, truth = group_names(dataset), trials[0].outcomes.truth
     right = [np.bincount(members, trial.outcomes.labels == truth) / sizes for trial in trials]
     episodes = {method: alarms.by_group() for method, alarms in evaluation.alarms.items()}
 
     def row(group: int) -> list[str]:
         labels, counts = np.unique(truth[members == group], return_counts=True)
         held = (f"{n:,} {evaluation.classes[c]}" for c, n in zip(labels, counts, strict=True))
-        cells = [str(names[group]), escape(", ".join(held))]
+        cells = [names[group], escape(", ".join(held))]
         for index, trial in enumerate(trials):
             share = f"{right[index][group]:.0%}"
             fill = f'<i style="width:{share};background:{charts.colour(index)}"></i>'
@@ -188,5 +193,5 @@ def _subjects(evaluation: Evaluation) -> str:
     kinds = ["labelled correctly", *(["episodes found", "false alarms"] if episodes else [])]
     of_method = [f"{trial.method}: " * (len(trials) > 1) for trial in trials]
     header = [dataset.grouped_by, "true labels", *(m + kind for m in of_method for kind in kinds)]
-    worst_first = np.argsort(right[0], kind="stable")[:_MOST_SUBJECTS]
+    worst_first = np.argsort(right[0], kind="stable")[:MOST_SUBJECTS]
     return table([header, *map(row, worst_first)], "long")

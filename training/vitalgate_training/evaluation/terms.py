@@ -21,9 +21,17 @@ _TERMS = {
     "true class not ruled out": "The coverage of the conformal sets: the share of rows whose true "
     "class is the label, or among those that remain plausible.",
     "uncertain": "The answer has a label, but another class cannot be ruled out.",
-    "unfamiliar": "The row is unlike the training data, so a gateway would give no label.",
-    "poor_signal": "Too much is missing or flat, so a gateway would give no label.",
+    "unfamiliar": "The row is unlike the training data, so a gateway would give no answer.",
+    "poor_signal": "Too much is missing or flat, so a gateway would give no answer.",
     "accuracy when ok": "The accuracy of the answers that are none of those three.",
+    "mean absolute error": "The mean distance from the estimate to the truth.",
+    "root mean square error": "Like the mean absolute error, but large errors count for more.",
+    "bias": "The mean of the estimate less the truth. Above 0, the model reads too high.",
+    "R\N{SUPERSCRIPT TWO}": "The share of the truth's variance that the model explains. 1 is "
+    "perfect, and 0 or less is no better than a constant.",
+    "truth within the interval": "The coverage of the conformal interval, from `low` to `high`.",
+    "Bland-Altman": "A plot of each error against the size of the number, which shows whether "
+    "errors grow or change sign with it.",
     "Jaccard": "Of the features that either of two folds selected, the share that both did.",
     "Spearman": "The correlation between two folds' rankings of the features.",
     "cross-validation": "The data is split into folds, and each is answered by a model that was "
@@ -32,7 +40,7 @@ _TERMS = {
     "groups. With fewer than about ten groups it is too narrow.",
     "p-value": "How often so large a difference would arise by chance, if there were none.",
     "Holm": "A correction that raises p-values to allow for making several comparisons.",
-    "episode": "An unbroken stretch of the alarming class in the labels, however brief.",
+    "episode": "An unbroken stretch of the labels that calls for an alarm, however brief.",
     "false alarm": "An alarm that is on during no episode, nor within one window after one.",
     "median delay": "From the start of an episode to its alarm, over the episodes found.",
     "hop": "The step from one window to the next, in samples or events.",
