@@ -91,3 +91,10 @@ def test_where_the_names_do_not_tell_the_disease_each_class_is_reported(clinic, 
     found = scores["confusion_matrix"][0][0] / 40
     assert re.search(rf"\nAD +{found:.3f} ", as_text([scores]))
     assert f"AD{found:.3f}" in Page((tmp_path / "r.html").read_text()).text
+
+
+def test_a_stream_without_episodes_still_shows_its_false_alarms(tremors, tmp_path):
+    train(tremors, model := tmp_path / "m.onnx", detect="tremor")
+    calm = replace(tremors, labels=np.full(120, "normal"))
+    (scores,) = evaluate(calm, model=model, report=tmp_path / "r.html")
+    assert (scores["alarms"]["episodes"], scores["alarms"]["false_alarms"]) == (0, 6)

@@ -45,6 +45,6 @@ def with_choice_of_hop(
         finer = cut_at(f"{hop / window.rate_hz:.9f}s" if window.timed else hop)
     tell(
         f"{brief:,} episodes of {classes[positive]} are brief, so a window is cut every "
-        f"{hop / window.rate_hz:.3g} s, and held-out answers choose the hop; --hop sets it"
+        f"{hop / window.rate_hz:.3g} s; the model's hop may be longer, and --hop sets it"
     )
     return replace(finer, strides=tuple(n for n in range(1, parts + 1) if parts % n == 0))

@@ -138,13 +138,12 @@ class Playback:
         # Another group is another wearer, or a block of time that was answered apart.
         is_new = np.diff(timeline.groups[self._rows], prepend=-1) != 0
         self._steps_s[is_new] = np.inf
-        self._sure = cache(lambda least, near_s: self._streaks(self._evidence >= least, near_s))
-        self._starts = cache(lambda count, *key: np.flatnonzero(self._sure(*key) == count))
+        self._sure = cache(lambda least, near_s: self._runs(self._evidence >= least, near_s))
         self._stops = cache(self._find_stops)
 
     def alarms(self, rule: EpisodeRule) -> Alarms:
         near_s = Cadence.of(self._window, rule).near_s
-        starts = self._starts(rule.start_after, rule.min_probability, near_s)
+        starts = _nth(rule.start_after, *self._sure(rule.min_probability, near_s))
         stops = self._stops(rule.end_after, near_s)
         stop_of_start = stops[stops.searchsorted(starts, "right")]
         opens = np.diff(stop_of_start, prepend=-1) > 0
@@ -152,13 +151,17 @@ class Playback:
 
     def _find_stops(self, end_after: int, near_s: float) -> Array:
         """The answers at which an open alarm would be over."""
-        ends = self._streaks(self._evidence < 0, near_s) == end_after
-        return np.flatnonzero(
-            np.append(ends | (self._steps_s > max(ABANDON_AFTER_S, near_s)), True)
-        )
+        abandoned = np.append(self._steps_s > max(ABANDON_AFTER_S, near_s), True)
+        ended = _nth(end_after, *self._runs(self._evidence < 0, near_s))
+        return np.union1d(ended, np.flatnonzero(abandoned))
 
-    def _streaks(self, holds: Array, near_s: float) -> Array:
-        """At each answer, for how many in a row `holds` has been true."""
-        places = np.arange(len(holds))
-        broken_at = np.where(holds, np.where(self._steps_s > near_s, places - 1, -1), places)
-        return np.asarray(places - np.maximum.accumulate(broken_at))
+    def _runs(self, holds: Array, near_s: float) -> tuple[Array, Array]:
+        """The first and the last answer of each run in a row for which `holds` is true."""
+        goes_on = holds & np.roll(holds, 1) & (self._steps_s <= near_s)
+        return np.flatnonzero(holds & ~goes_on), np.flatnonzero(holds & ~np.roll(goes_on, -1))
+
+
+def _nth(count: int, firsts: Array, lasts: Array) -> Array:
+    """That answer of each run that is long enough."""
+    places = firsts + count - 1
+    return np.asarray(places[places <= lasts])
