@@ -14,12 +14,21 @@ from typing import NamedTuple
 import numpy as np
 
 from vitalgate_edge.arrays import Array
+from vitalgate_edge.signal.floor import (
+    HORIZON_S,
+    JITTER_S,
+    Resolution,
+    count_settled,
+    find_holes,
+    floor_of,
+    is_falling,
+    lowest,
+    lowest_ahead,
+    mean_delay_s,
+    scatter_s,
+)
 from vitalgate_edge.signal.rates import ROUNDING_S
 
-# Lateness must last this long to be more than a delay or a message out of order.
-HORIZON_S = 2.0
-# No smaller hole can be told from jitter, or from the drift within a frame.
-JITTER_S = 0.05
 # A stamp taken at sending may be this early, even where none was before.
 EARLY_S = 0.1
 # Samples may outrun their stamps for this long, as after a stall, before that needs a cause.
@@ -124,83 +133,94 @@ class Clock:
         """Time the samples that follow one at `head_s`, as far as later stamps could not change
         that. `is_final` means that no later ones are coming."""
         elapsed_s = marks.steps_s.cumsum()
-        due_s, jitter_s = elapsed_s[marks.stamped], self.jitter_s
-        mark_s = float(elapsed_s[-1]) / len(due_s)
-        is_exact = self.is_exact(tolerance)
-        hole_s = max(tolerance.exact_s, ROUNDING_S, min(mark_s / 2, max(JITTER_S, 6 * jitter_s)))
-        horizon = max(4, math.ceil(max(HORIZON_S, 6 * jitter_s) / mark_s))
-        if not is_exact:
-            hole_s = max(hole_s, tolerance.loose_hole_s, JITTER_S, jitter_s / 2)
-            horizon = max(horizon, 8, math.ceil(_CERTAINTY * jitter_s / hole_s))
-        horizon = min(horizon, _LONGEST_HORIZON_MARKS)
-        early_s = max(EARLY_S, tolerance.swing_s, 3 * jitter_s + hole_s * (not is_exact))
+        due_s = elapsed_s[marks.stamped]
         late_s = marks.stamps_s - head_s - due_s
-
-        if _is_falling(late_s[-horizon:], due_s[-horizon:], jitter_s, tolerance.swing_s):
+        resolution = self._resolution(float(elapsed_s[-1]) / len(due_s), tolerance)
+        horizon, nothing = resolution.horizon, elapsed_s[:0]
+        if is_falling(late_s[-horizon:], due_s[-horizon:], self.jitter_s, tolerance.swing_s):
             if elapsed_s[-1] < BACKLOG_S and not is_final:
-                return Placed(elapsed_s[:0])
-            if late_s.min() < -early_s:
-                return Placed(elapsed_s[:0], Trouble.OTHER_CLOCK)
+                return Placed(nothing)
+            if late_s.min() < -resolution.early_s:
+                return Placed(nothing, Trouble.OTHER_CLOCK)
             self.late_s = []
             return Placed(head_s + elapsed_s, Trouble.BACKLOG)
 
         past_s = self.late_s[-horizon:] or [0.0]
         late_s = np.concatenate(([min(past_s)] * (horizon - len(past_s)), past_s, late_s))
-        floor_s = _floor(late_s, horizon)
-        # Jitter spreads one step of the floor over as many marks as a delay can span.
-        spread = min(horizon, 1 + int(4 * jitter_s / mark_s))
-        count, trouble = _settled(floor_s, horizon, spread, hole_s, early_s, is_final)
+        floor_s = floor_of(late_s, horizon)
+        count, went_back = count_settled(floor_s, resolution, is_final)
+        trouble = Trouble.OTHER_CLOCK if went_back else None
         if not (stops := marks.stops.searchsorted(count, "right")):
-            return Placed(elapsed_s[:0], trouble)
+            return Placed(nothing, trouble)
         count = marks.stops.item(stops - 1)
         late_s, floor_s = late_s[: horizon + count], floor_s[: horizon + count]
-        holes_s, since = _holes(floor_s, horizon, spread, hole_s)
-        if tolerance.swing_s:
-            self._forgive_swings(
-                holes_s, np.diff(floor_s[horizon - 1 :]), hole_s, tolerance.swing_s
-            )
-        has_holes = np.count_nonzero(holes_s) > 0
-        if has_holes and not is_exact:
-            # The last few stamps may all be late by chance, or be of one burst.
-            witnesses = len(due_s) - np.arange(count)
-            witnesses[witnesses < horizon] = witnesses[witnesses < horizon].clip(max=4)
-            holes_s[holes_s * witnesses < _CERTAINTY * jitter_s] = 0
-            if np.ptp(marks.steps_s) == 0:  # loss takes whole frames
-                frames_s = np.round(holes_s / mark_s).clip(holes_s > 0) * mark_s
-                holes_s = np.where(
-                    np.abs(frames_s - holes_s) < max(3 * jitter_s, mark_s / 2), frames_s, holes_s
-                )
-        is_lagging = min(past_s) < -early_s - (
-            0 if tolerance.swing_s else HORIZON_S
-        )  # steering cannot keep up with them
-        if is_lagging or (not tolerance.swing_s and self._is_slower(holes_s, mark_s, is_exact)):
-            return Placed(elapsed_s[:0], Trouble.OTHER_CLOCK)
+        holes_s, since = self._holes(marks, floor_s, resolution, tolerance)
+        if self._keeps_another_rate(holes_s, min(past_s), resolution, tolerance):
+            return Placed(nothing, Trouble.OTHER_CLOCK)
 
         samples = int(marks.firsts[count]) if count < len(due_s) else len(elapsed_s)
-        elapsed_s, all_lost_s = elapsed_s[:samples], holes_s.sum() if has_holes else 0.0
-        recent_s = late_s[max(since, count) :] - all_lost_s
-        off_s = float(floor_s[-1] - all_lost_s if is_exact else _least(recent_s))
+        is_exact, elapsed_s, lost_s = self.is_exact(tolerance), elapsed_s[:samples], holes_s.sum()
+        recent_s = late_s[max(since, count) :] - lost_s
+        off_s = float(floor_s[-1] - lost_s if is_exact else lowest(recent_s))
         if since:  # what is left of a hole is no sign of another rate
             self.slip_s = -off_s
-        steer_s = self._steer(
-            off_s, float(elapsed_s[-1]), math.inf if is_exact or tolerance.swing_s else hole_s
-        )
+        noise_s = math.inf if is_exact or tolerance.swing_s else resolution.hole_s
+        steer_s = self._steer(off_s, float(elapsed_s[-1]), noise_s)
         self.late_s = (recent_s - steer_s).tolist()
         times_s = head_s + elapsed_s * (1 + steer_s / elapsed_s[-1])
-        if has_holes:
+        if lost_s:
             late_s[horizon:] -= holes_s.cumsum()
-            lost_s = np.zeros(samples)
-            lost_s[marks.firsts[:count]] = holes_s
-            times_s += lost_s.cumsum()
-        delay_s = _mean_delay_s(late_s[horizon - len(past_s) :], count, horizon)
-        self.jitter_s += min(1, count / max(32, 2 * horizon)) * (delay_s - jitter_s)
+            times_s += np.bincount(marks.firsts[:count], holes_s, samples).cumsum()
+        delay_s = mean_delay_s(late_s[horizon - len(past_s) :], count, horizon)
+        self.jitter_s += min(1, count / max(32, 2 * horizon)) * (delay_s - self.jitter_s)
         if is_exact and samples == count:
             stamps_s = marks.stamps_s[:count]
-            times_s = (
-                stamps_s if np.abs(stamps_s - times_s).max() < tolerance.exact_s / 2 else times_s
-            )
+            if np.abs(stamps_s - times_s).max() < tolerance.exact_s / 2:
+                times_s = stamps_s
         self.placed_s = float(times_s[-1])
         return Placed(times_s, trouble)
+
+    def _resolution(self, mark_s: float, tolerance: Tolerance) -> Resolution:
+        jitter_s = self.jitter_s
+        hole_s = max(tolerance.exact_s, ROUNDING_S, min(mark_s / 2, max(JITTER_S, 6 * jitter_s)))
+        horizon = max(4, math.ceil(max(HORIZON_S, 6 * jitter_s) / mark_s))
+        early_s = 3 * jitter_s
+        if not self.is_exact(tolerance):
+            hole_s = max(hole_s, tolerance.loose_hole_s, JITTER_S, jitter_s / 2)
+            horizon = max(horizon, 8, math.ceil(_CERTAINTY * jitter_s / hole_s))
+            early_s += hole_s
+        horizon = min(horizon, _LONGEST_HORIZON_MARKS)
+        spread = min(horizon, 1 + int(4 * jitter_s / mark_s))
+        return Resolution(mark_s, horizon, spread, hole_s, max(early_s, EARLY_S, tolerance.swing_s))
+
+    def _holes(
+        self, marks: Marks, floor_s: Array, resolution: Resolution, tolerance: Tolerance
+    ) -> tuple[Array, int]:
+        """As `find_holes`, less those that chance or a swing could explain."""
+        holes_s, since = find_holes(floor_s, resolution)
+        if tolerance.swing_s:
+            rises_s = np.diff(floor_s[resolution.horizon - 1 :])
+            self._forgive_swings(holes_s, rises_s, resolution.hole_s, tolerance.swing_s)
+        if self.is_exact(tolerance) or not np.count_nonzero(holes_s):
+            return holes_s, since
+        # The last few stamps may all be late by chance, or be of one burst.
+        after = len(marks.stamps_s) - np.arange(len(holes_s))
+        witnesses = np.where(after < resolution.horizon, after.clip(max=4), after)
+        holes_s[holes_s * witnesses < _CERTAINTY * self.jitter_s] = 0
+        if np.ptp(marks.steps_s) == 0:  # loss takes whole frames
+            frames_s = np.round(holes_s / resolution.mark_s).clip(holes_s > 0) * resolution.mark_s
+            is_near = np.abs(frames_s - holes_s) < max(3 * self.jitter_s, resolution.mark_s / 2)
+            holes_s = np.where(is_near, frames_s, holes_s)
+        return holes_s, since
+
+    def _keeps_another_rate(
+        self, holes_s: Array, lately_s: float, resolution: Resolution, tolerance: Tolerance
+    ) -> bool:
+        """Samples come faster than steering can follow, or leave too many holes to be loss."""
+        if tolerance.swing_s:
+            return lately_s < -resolution.early_s
+        is_faster = lately_s < -resolution.early_s - HORIZON_S
+        return is_faster or self._is_slower(holes_s, resolution.mark_s, self.is_exact(tolerance))
 
     def _forgive_swings(self, holes_s: Array, rises_s: Array, hole_s: float, most_s: float) -> None:
         """A rise that only makes up for what the floor has lately fallen is no hole."""
@@ -237,88 +257,4 @@ class Clock:
 def jitter_of(marks: Marks) -> float:
     """The mean delay, in stamps of which nothing else is known."""
     late_s = marks.stamps_s - marks.due_s
-    return max(float((late_s - _lowest_ahead(late_s)).mean()), _scatter_s(late_s))
-
-
-def _scatter_s(late_s: Array) -> float:
-    """The mean of independent exponential delays, from their differences. Loss cannot move it."""
-    changes_s = np.abs(late_s[1:] - late_s[:-1])
-    changes_s.sort()
-    return float(changes_s[(len(changes_s) - 1) // 2]) / math.log(2) if len(late_s) > 4 else 0
-
-
-def _mean_delay_s(late_s: Array, count: int, horizon: int) -> float:
-    """Of the newest marks. A slope adds to it either looking back or looking ahead, not both."""
-    above_s = (late_s - _sliding_min(late_s[::-1], horizon)[::-1])[-count:]
-    ahead_s = (late_s - _sliding_min(late_s, horizon))[:-horizon]
-    delay_s = min(each_s.sum() / each_s.size for each_s in (above_s, ahead_s) if each_s.size)
-    return max(float(delay_s), _scatter_s(late_s))
-
-
-def _is_falling(late_s: Array, due_s: Array, jitter_s: float, swing_s: float) -> bool:
-    """Whether samples come at over one and a half times their rate, or catch up at all."""
-    if (half := len(late_s) // 2) < 1:
-        return False
-    newest_s = _least(late_s[-half:])
-    least_s = (due_s[-1] - due_s[-half - 1]) * (0.1 if newest_s > HORIZON_S else 1 / 3)
-    noise_s = jitter_s * min(2, 8 / half) + JITTER_S
-    return bool(_least(late_s[:-half]) - newest_s > max(least_s, swing_s) + noise_s)
-
-
-def _floor(late_s: Array, horizon: int) -> Array:
-    """A morphological opening: it removes peaks narrower than the horizon, and keeps slopes and
-    steps. A wider peak goes too if lateness comes back from it."""
-    eroded = _sliding_min(late_s, horizon)
-    opened = -_sliding_min(-eroded[::-1], horizon)[::-1]
-    floor_s: Array = np.minimum(opened, np.maximum(_lowest_ahead(late_s), opened[0]))
-    return floor_s
-
-
-def _sliding_min(values: Array, width: int) -> Array:
-    """The least of each value and those after it, `width` in all, or fewer near the end."""
-    # Each stretch is the end of one block of that width, and the start of the next.
-    count = len(values)
-    padded = np.empty((count // width + 2) * width)
-    padded[:count], padded[count:] = values, math.inf
-    from_start = np.minimum.accumulate(padded.reshape(-1, width), 1).ravel()
-    to_end = np.minimum.accumulate(padded[::-1].reshape(-1, width), 1).ravel()[::-1]
-    least: Array = np.minimum(to_end[:count], from_start[width - 1 : width - 1 + count])
-    return least
-
-
-def _least(values: Array) -> float:
-    """As `min`, which takes three times as long on a few values."""
-    return float(values[values.argmin()])
-
-
-def _lowest_ahead(values: Array) -> Array:
-    lowest: Array = np.minimum.accumulate(values[::-1])[::-1]
-    return lowest
-
-
-def _settled(
-    floor_s: Array, horizon: int, spread: int, hole_s: float, early_s: float, is_final: bool
-) -> tuple[int, Trouble | None]:
-    """How many new marks can be placed. The floor begins with a horizon of old ones."""
-    count = len(floor_s) - horizon
-    known = len(floor_s) - 1 if is_final else count
-    moved_s = floor_s[known:] - floor_s[known]
-    if np.count_nonzero(unsure := (moved_s > hole_s) | (moved_s < -early_s)):
-        count = max(0, known + int(unsure.argmax()) - horizon - (spread - 1))
-    fallen_s = (floor_s[horizon - spread : -spread] - floor_s[horizon:])[:count]
-    if np.count_nonzero(went_back := fallen_s > early_s):
-        return int(went_back.argmax()), Trouble.OTHER_CLOCK
-    return count, None
-
-
-def _holes(floor_s: Array, horizon: int, spread: int, hole_s: float) -> tuple[Array, int]:
-    """The time lost before each new mark, and where in the floor the last hole ends."""
-    holes_s, end = np.zeros(len(floor_s) - horizon), 0
-    risen_s = floor_s[horizon:] - floor_s[horizon - spread : -spread]
-    for index in ((risen_s > hole_s).nonzero()[0] + horizon).tolist():
-        start, stop = max(index - spread, end), min(index + spread, len(floor_s))
-        if index > end and (size_s := floor_s[stop - 1] - floor_s[start]) > hole_s:
-            steepest = start + 1 + int(np.diff(floor_s[start:stop]).argmax())
-            holes_s[max(0, steepest - horizon)] += size_s
-            end = stop - 1
-    return holes_s, end
+    return max(float((late_s - lowest_ahead(late_s)).mean()), scatter_s(late_s))

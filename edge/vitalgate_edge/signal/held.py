@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 from msgspec import Struct
@@ -13,6 +14,7 @@ from vitalgate_edge.signal.runs import Run
 from vitalgate_edge.signal.tracks import Track
 
 BY_ARRIVAL = -1
+by_stamp = attrgetter("stamp_s")
 
 
 class Held(Struct, gc=False):

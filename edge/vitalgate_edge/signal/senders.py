@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from zlib import crc32
 
-from vitalgate_edge.signal.clock import HORIZON_S
+from vitalgate_edge.signal.floor import HORIZON_S
 from vitalgate_edge.signal.held import lasts_s
 from vitalgate_edge.signal.runs import Run
 from vitalgate_edge.signal.tracks import Track

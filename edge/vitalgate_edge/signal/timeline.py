@@ -6,7 +6,7 @@ it. What the clock finds moves the timeline from state to state:
     state       in it, runs                          leaves it for
     LEARNING    wait until they show their rate      EXACT, WAITING, SMOOTHING, CROWDED
     CROWDED     outnumber the time, and are dropped  the same
-    EXACT       keep their stamps                    WAITING
+    EXACT       keep their stamps                    WAITING, or LEARNING if another track restarts
     WAITING     wait for one that is missing         EXACT, SMOOTHING, DRAINING, LEARNING
     SMOOTHING   jitter, and are timed by their count the same
     DRAINING    catch up, and are timed from before  the same
@@ -19,17 +19,17 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from itertools import accumulate
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.signal import reasons
-from vitalgate_edge.signal.clock import BACKLOG_S, HORIZON_S, Marks, Trouble, jitter_of
+from vitalgate_edge.signal.clock import Trouble, jitter_of
+from vitalgate_edge.signal.floor import HORIZON_S
 from vitalgate_edge.signal.held import (
-    BY_ARRIVAL,
     Held,
+    by_stamp,
     continues,
     lasts_s,
     marks_of,
@@ -37,18 +37,11 @@ from vitalgate_edge.signal.held import (
     values_of,
     without_repeats,
 )
-from vitalgate_edge.signal.rates import ROUNDING_S, RateFit, fit_rate
+from vitalgate_edge.signal.learning import Doubt, Evidence, is_enough
+from vitalgate_edge.signal.rates import ROUNDING_S
 from vitalgate_edge.signal.runs import Run
-from vitalgate_edge.signal.tracks import USUAL_EVENTS, Track
+from vitalgate_edge.signal.tracks import Track
 
-# Only a device's own even stamps can prove a rate above this many times the expected one:
-# a backlog, or two senders, look just the same.
-_UNPROVEN_SPEED = 1.5
-# Long frames that take this many times as long as they should have pauses between them.
-_PAUSED = 1.8
-# A rate is known once it is certain to this share.
-_KNOWN_WITHIN = 0.1
-_SHORTEST_UNEVEN_S, _LONGEST_LEARNING_S = 7.5, 30.0
 # Held runs are looked at this seldom, in seconds of samples, and at least that often.
 _LOOK_EVERY_S, _LOOK_AT_LEAST_EVERY_S = 0.25, 5.0
 _FAR_FUTURE_S = 3600.0
@@ -89,7 +82,6 @@ _NEXT_STATE = {
     State.DRAINING: _TIMED | {Finding.BACKLOG: State.DRAINING},
 }
 _EXACT, _UNTIMED = State.EXACT, (State.LEARNING, State.CROWDED)
-_by_stamp = attrgetter("stamp_s")
 
 
 class Restart(NamedTuple):
@@ -152,14 +144,10 @@ class Timeline:
         run_s, newest_s = lasts_s(track, run), self.newest_s
         self._take(track, Held(run, stamp_s, run_s, now_s, sender))
         is_next = self.held_s > run_s and 0 <= stamp_s - newest_s < _LOOK_EVERY_S
-        return (
-            not is_next
-            or self.held_s - self.looked_at_s >= _LOOK_EVERY_S
-            or (
-                self.state in _UNTIMED
-                and self.held_s > 0.999 * track.spec.window_s > self.looked_at_s
-            )
-        )
+        if not is_next or self.held_s - self.looked_at_s >= _LOOK_EVERY_S:
+            return True
+        is_filled = track.spec.is_filled_by
+        return self.state in _UNTIMED and is_filled(self.held_s) and not is_filled(self.looked_at_s)
 
     def settle(self, track: Track, now_s: float, wake_s: float) -> Restart | None:
         """Place what can be placed. No window ends before `wake_s`, so that much may wait.
@@ -210,11 +198,8 @@ class Timeline:
         if held.stamp_s - self.newest_s <= reach_s or self.newest_s == -math.inf or is_now:
             self._hold(track, held)
             return
-        was_passed, self.ahead, self.ahead_of_s = (
-            self.newest_s > self.ahead_of_s,
-            held,
-            self.newest_s,
-        )
+        was_passed = self.newest_s > self.ahead_of_s
+        self.ahead, self.ahead_of_s = held, self.newest_s
         if other is None:
             return
         later_s = held.stamp_s - other.stamp_s
@@ -256,7 +241,7 @@ class Timeline:
             return  # nothing has come that could fill the hole
         rest: list[Held] = []
         behind: list[Held] = []
-        for held in sorted(self.held, key=_by_stamp):
+        for held in sorted(self.held, key=by_stamp):
             run, times_s = held.run, times_of(track, held.run)
             if not rest and times_s[0] <= track.times[-1]:
                 if (fresh := without_repeats(track, run, times_s)) is None:
@@ -281,7 +266,7 @@ class Timeline:
         is_clear = jitter_s < self.held_s / len(self.held) / 8
         if track.times and self.held[-1].stamp_s < track.times[-1] - self.frame_s:
             return self.held  # the clock went back, so what came first is first
-        return sorted(self.held, key=_by_stamp) if is_clear else self.held
+        return sorted(self.held, key=by_stamp) if is_clear else self.held
 
     def _place(self, track: Track, head_s: float, is_final: bool) -> Restart | None:
         held, clock = self._ordered(track, track.clock.jitter_s), track.clock
@@ -309,44 +294,23 @@ class Timeline:
             self._find(Finding.OUT_OF_PLACE if self.held else Finding.EXACT_STAMPS)
 
     def _learn(self, track: Track, is_final: bool) -> Restart | None:
-        spec, held = track.spec, self.held
-        span_s = self.newest_s - held[0].stamp_s
-        fills_window = self.held_s > 0.999 * spec.window_s
-        if spec.window.events:
-            samples = sum([one.run.count for one in held])
-            is_enough = samples >= spec.window.samples or len(held) >= 4 * USUAL_EVENTS
-        else:
-            is_enough = fills_window or max(self.held_s, span_s) >= HORIZON_S
         is_new = self.looked_at_s < (math.inf if is_final else self.held_s)
         self.looked_at_s = math.inf if is_final else self.held_s
-        if is_new and len(held) > _MOST_DISORDER and self._begin_as_expected(track):
+        if not is_new or (len(self.held) > _MOST_DISORDER and self._begin_as_expected(track)):
             return None
-        if not (is_new and (is_enough or is_final)):
+        if not (is_final or is_enough(track, self.held, self.held_s)):
             return None
-        marks = marks_of(track, sorted(held, key=_by_stamp))
-        fit = _fit_of(marks)
-        if not fit.is_even:
-            fit = _fit_of(marks := marks_of(track, held))
-        ratio = self._believed_ratio(track, fit, marks, is_final)
-        claimed_s = float(np.ptp(marks.due_s)) * (ratio or 1)
-        is_stale = span_s > _LONGEST_LEARNING_S and len(held) >= USUAL_EVENTS
-        # Where a second sender has just left, some of its samples are still among these.
-        speed = 1 + _KNOWN_WITHIN if ratio and self.state is State.CROWDED else _UNPROVEN_SPEED
-        if claimed_s > max(1, speed * np.ptp(marks.stamps_s)):
-            # It may yet prove to be a stall at the start, or long frames at a higher rate.
-            is_brief = self.held_s < BACKLOG_S or len(marks.stamps_s) < 4
-            if not is_final and (is_brief or (not ratio and 1 < span_s < _SHORTEST_UNEVEN_S)):
-                return None
-            reason = reasons.surplus(spec)
-            self._find(Finding.SURPLUS)
+        verdict = Evidence(track, self.held, is_final).verdict(self.state is State.CROWDED)
+        if not isinstance(verdict, Doubt):
+            return self._begin(track, verdict, is_final)
+        if verdict is Doubt.TOO_SOON:
+            return None
+        if verdict is not Doubt.UNKNOWN:
             self._keep([])
-            return Restart(self.newest_s, reason)
-        if not ratio:
-            if is_stale:
-                self._keep([])
-            is_missed = is_stale or (is_final and fills_window)
-            return Restart(self.newest_s, reasons.unknown_rate(spec)) if is_missed else None
-        return self._begin(track, ratio, is_final)
+        if verdict is Doubt.SURPLUS:
+            self._find(Finding.SURPLUS)
+            return Restart(self.newest_s, reasons.surplus(track.spec))
+        return Restart(self.newest_s, reasons.unknown_rate(track.spec))
 
     def _begin_as_expected(self, track: Track) -> bool:
         """Most devices stamp their samples exactly when we expect, which needs no fit."""
@@ -360,52 +324,13 @@ class Timeline:
         self._find(Finding.EXACT_STAMPS)
         return True
 
-    def _believed_ratio(
-        self, track: Track, fit: RateFit, marks: Marks, is_final: bool
-    ) -> float | None:
-        """By how much to change the period. None means that it is not known yet."""
-        spec, doubt, count = track.spec, fit.doubt, len(marks.stamps_s)
-        if spec.window.events:
-            return fit.believed(of_events=True) if count > 2 else 1.0
-        frame_fills_window = self.frame_s > 0.999 * spec.window_s
-        if count == 2:  # one step proves nothing, unless it is the expected one
-            doubt = 0.02 if abs(fit.ratio - 1) < 0.02 else math.inf
-        elif count < USUAL_EVENTS and not fit.is_even:
-            doubt = max(2 * doubt, 0.02)
-        if doubt > _KNOWN_WITHIN:
-            is_given = spec.is_rate_given or track.clock.is_inherited
-            may_assume = is_given if frame_fills_window else is_final and count > 2
-            if not may_assume:
-                return None
-        if not (
-            fit.is_exact or is_final or self.held_s > 0.999 * min(spec.window_s, 2 * HORIZON_S)
-        ):
-            return None  # more stamps tell their jitter better, and no window is waiting
-        if abs(fit.believed(of_events=False) - 1) <= doubt:
-            return 1.0
-        if not fit.is_exact:  # a stall or a few losses can mimic a rate, but not for long
-            later = _fit_of(marks, count // 2)
-            if abs(later.ratio - 1) <= later.doubt < abs(fit.ratio - 1):
-                return 1.0
-            if np.ptp(marks.stamps_s) < _SHORTEST_UNEVEN_S and not is_final:
-                return None
-        senders = {one.sender for one in self.held}
-        stamps_each = all(one.run.times is not None for one in self.held)
-        is_alone = len(senders) == 1 and BY_ARRIVAL not in senders
-        is_own_clock = fit.is_exact or (fit.is_even and self.frame_s > 1)
-        is_proven = is_alone and (stamps_each or (is_own_clock and not spec.is_rate_given))
-        if frame_fills_window and not stamps_each and fit.ratio > _PAUSED:
-            return 1.0 if spec.is_rate_given else None
-        slowest_s = min(track.period_s, spec.period_s) / _UNPROVEN_SPEED
-        return fit.ratio if is_proven or fit.ratio * track.period_s > slowest_s else 1.0
-
     def _begin(self, track: Track, ratio: float, is_final: bool) -> Restart | None:
         track.clock.rescale(ratio)
         for held in self.held:
             held.lasts_s *= ratio
         self.frame_s *= ratio
         self._keep(self.held)
-        in_order = marks_of(track, sorted(self.held, key=_by_stamp))
+        in_order = marks_of(track, sorted(self.held, key=by_stamp))
         head_s = track.clock.start(marks_of(track, self._ordered(track, jitter_of(in_order))))
         self._find(Finding.JITTER)
         restart = self._place(track, head_s, is_final)
@@ -414,9 +339,3 @@ class Timeline:
             if restart:
                 self._keep(self.held[len(self.held) // 2 + 1 :])
         return restart
-
-
-def _fit_of(marks: Marks, first: int = 0) -> RateFit:
-    if len(marks.stamps_s) - first < 2:
-        return RateFit(1, math.inf, False)
-    return fit_rate(marks.stamps_s[first:], marks.due_s[first:])

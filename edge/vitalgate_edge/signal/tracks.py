@@ -11,7 +11,8 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
-from vitalgate_edge.signal.clock import JITTER_S, Clock, Tolerance
+from vitalgate_edge.signal.clock import Clock, Tolerance
+from vitalgate_edge.signal.floor import JITTER_S
 from vitalgate_edge.signal.rates import ROUNDING_S, quantile
 
 # For a model that takes no lost samples, a sample may be this late, or `JITTER_S`, with no gap.
@@ -63,6 +64,10 @@ class TrackSpec:
     @property
     def window_s(self) -> float:
         return self.window.samples / self.window.rate_hz
+
+    def is_filled_by(self, samples_s: float) -> bool:
+        """Whether samples that last this long make a window, rounding apart."""
+        return samples_s > 0.999 * self.window_s
 
     @property
     def is_irregular(self) -> bool:

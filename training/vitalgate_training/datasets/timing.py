@@ -8,7 +8,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import MAX_INPUT_VALUES, Input, Window
-from vitalgate_edge.signal.clock import JITTER_S
+from vitalgate_edge.signal.floor import JITTER_S
 from vitalgate_edge.signal.rates import measure_rate_hz
 from vitalgate_training.readers.clock import split_unit
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions

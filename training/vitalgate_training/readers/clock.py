@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.signal.clock import JITTER_S
+from vitalgate_edge.signal.floor import JITTER_S
 from vitalgate_edge.signal.tracks import JITTER_PERIODS
 from vitalgate_training.console import tally
 from vitalgate_training.readers import dates
