@@ -81,6 +81,14 @@ def test_a_number_is_shown_with_its_interval_and_its_limit(browser, broker, gate
         assert page.locator(".newest").last.get_attribute("d") == "M100,50h0"
 
 
+def test_a_model_with_no_skill_says_so(browser, broker, gateway_with):
+    gateway = gateway_with(WEB, number_model(has_skill=False)).start()
+    send(broker.client(), "p1", {"a": 61.4})
+    with browser.new_page() as page:
+        page.goto(page_url(gateway))
+        expect(page.locator(".hint")).to_contain_text("no skill")
+
+
 def test_it_says_when_nothing_is_current_and_recovers(browser, broker, gateway_with):
     gateway = gateway_with(WEB).start()
     with browser.new_page() as page:

@@ -27,7 +27,9 @@ def render_number_report(trial: NumberTrial, title: str, command: str) -> str:
         section(
             "Scores",
             "Every row counts, whatever its status. The last column is the best that a model "
-            "could do by always giving one value.",
+            "could do by always giving one value."
+            + " The class is the rows beyond an alarm limit."
+            * bool(scores["alarm_limits"]),
             text_table(errors_table(scores)),
         ),
         section(

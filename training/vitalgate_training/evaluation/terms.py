@@ -29,7 +29,7 @@ _TERMS = {
     "bias": "The mean of the estimate less the truth. Above 0, the model reads too high.",
     "R\N{SUPERSCRIPT TWO}": "The share of the truth's variance that the model explains. 1 is "
     "perfect, and 0 or less is no better than a constant.",
-    "truth within the interval": "The coverage of the conformal interval, from `low` to `high`.",
+    "truth within the interval": "The coverage of the conformal interval, which each estimate has.",
     "Bland-Altman": "A plot of each error against the size of the number, which shows whether "
     "errors grow or change sign with it.",
     "Jaccard": "Of the features that either of two folds selected, the share that both did.",

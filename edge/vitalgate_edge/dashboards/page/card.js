@@ -14,12 +14,13 @@ const STATUSES = {
   recording: "Recording",
 };
 
-function hints({ status, reason, plausible, refusal, behind_s }) {
+function hints({ status, reason, plausible, refusal, behind_s }, { quantity }) {
   const refused = status === "refused" ? refusal : `its last message was refused: ${refusal}`;
   const late = `its clock is ${duration(behind_s)} behind, or it is sending a backlog`;
   const offset = behind_s > 0 ? late : `its clock is ${duration(-behind_s)} ahead`;
-  const remaining = plausible && `could be ${plausible.replaceAll("|", " or ")}`;
-  return [status !== "recording" && reason, remaining, refusal && refused, behind_s && offset].filter(Boolean).join("\n");
+  const noSkill = status === "uncertain" && quantity?.has_skill === false && "this model has no skill: a constant does as well";
+  const doubt = noSkill || (plausible && `could be ${plausible.replaceAll("|", " or ")}`);
+  return [status !== "recording" && reason, doubt, refusal && refused, behind_s && offset].filter(Boolean).join("\n");
 }
 
 function age({ age_s, status }) {
@@ -54,7 +55,7 @@ export function showCard(card, wearer, stream) {
     ".probability": differs ? "" : share,
     ".since": inAlarm ? `since ${clock(wearer.episode_since)}${differs ? ` · ${now}${doubt}` : ""}` : "",
     ".heart": heart.filter(Boolean).join(" · "),
-    ".hint": hints(wearer),
+    ".hint": hints(wearer, stream ?? {}),
     ".age": age(wearer),
   });
 }
