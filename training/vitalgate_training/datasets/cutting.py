@@ -154,14 +154,14 @@ class _Spans:
         self._times_s = times_s
         # Annotations are given in rounded seconds, and must not miss their own sample.
         edges = np.searchsorted(times_s, np.maximum.accumulate(labelled.starts_s) - 1e-7)
-        self._edges = np.array([0, *edges, len(times_s)])
-        self._labels = np.append(
-            "", _class_names(labelled.labels, np.diff(self._edges)[1:] > 0, classes)
-        )
+        self._edges = np.concatenate(([0], edges, [len(times_s)]))
+        self._sizes = self._edges[1:] - self._edges[:-1]
+        names = _class_names(labelled.labels, self._sizes[1:] > 0, classes)
+        self._labels = np.concatenate(([""], names))
 
     def _running(self, values: Array) -> Array:
         """At each edge, the sum over the samples so far of a value for each episode."""
-        return np.append(0, np.cumsum(np.diff(self._edges) * values))
+        return np.concatenate(([0], (self._sizes * values).cumsum()))
 
     def _sums(self, running: Sequence[Array], start_s: Array, end_s: Array) -> Array:
         """[running sums, spans]."""
@@ -180,7 +180,7 @@ class _Majority(_Spans):
         # A tie goes to the first of these: to a label before none, and against an alarm.
         names = sorted(set(self._labels), key=lambda name: (not name, name != classes.rest, name))
         self._names = np.array(names)
-        filled = np.diff(self._edges) > 0
+        filled = self._sizes > 0
         firsts, stops = self._edges[:-1][filled], self._edges[1:][filled]
         self.spans = Spans.of(times_s[firsts], times_s[stops - 1], self._labels[filled])
         self._counts = [self._running(self._labels == name) for name in names]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -42,6 +43,7 @@ _FASTEST_SENSOR_HZ = 20_000
 _EXCEL_DAYS, _EXCEL_1970_DAYS, _MINUTE_DAYS = (35_000, 60_000), 25_569, 7e-4
 
 
+@lru_cache(1024)
 def split_unit(name: str) -> tuple[str, str | None]:
     """`rr_ms` and `RR (ms)` are both ("rr", "ms")."""
     if match := _UNIT_ENDING.fullmatch(key := name_key(name)):
@@ -69,7 +71,7 @@ def time_columns(table: Table) -> list[int]:
         if not _NAMED_FOR_TIME.search(split_unit(name_words(table.names[column]))[0]):
             return False
         steps = np.diff(table.parse(column)[0][:_ROWS_JUDGED])
-        return bool((steps > 0).any() and np.mean(steps >= 0) > 0.95)
+        return bool((steps > 0).any() and np.count_nonzero(steps >= 0) / len(steps) > 0.95)
 
     return list(filter(tells_time, range(min(len(table.names), _COLUMNS_JUDGED))))
 
@@ -77,7 +79,7 @@ def time_columns(table: Table) -> list[int]:
 def holds_text_times(table: Table, column: int) -> bool:
     if not pa.types.is_string(table.cells[column].type):
         return False
-    rows = np.linspace(0, len(table) - 1, 5).astype(int)
+    rows = [(len(table) - 1) * quarter // 4 for quarter in range(5)]
     cells = [cell for row in rows if (cell := table.cell(row, column))]
     return 2 * sum(map(dates.looks_like_time, cells)) > len(cells)
 

@@ -45,7 +45,8 @@ class AmbiguousDates(ValueError):
 
 def looks_like_time(cell: str) -> bool:
     """A quick look, for telling a column's kind."""
-    if len(cell) > 60 or not _LOOKS_LIKE_TIME.search(cell):
+    is_decimal = cell.removeprefix("-").replace(".", "", 1).isdecimal()
+    if is_decimal or len(cell) > 60 or not _LOOKS_LIKE_TIME.search(cell):
         return False
     words = re.findall(r"[^\W\d]{4,}", cell)
     return all(re.match(rf"{_MONTH}|.*days?$", word, re.IGNORECASE) for word in words)

@@ -15,6 +15,7 @@ _SEPARATORS = "\t;|,"
 _MONITOR_STAMP = re.compile(r"^(\d\d?:\d\d:\d\d\.\d+) -> ?", re.MULTILINE)
 # A value as its serial plotter takes it: `x:0.12`.
 _PLOTTER_NAME = re.compile(r"\b([^\W\d]\w*+) ?[:=] ?(?=-?\d|nan)")
+_QUOTED = re.compile(r'"[^"]*"')
 _COMMA_NUMBER = re.compile(r"[+-]?\d+(?:,\d+)?")
 # No whole number is written so.
 _ONLY_AS_FRACTION = re.compile(r"^(?:-0,\d|-?\d+,0\d)", re.MULTILINE)
@@ -48,15 +49,15 @@ def plain_rows(text: str, source: str, decimal: str | None) -> tuple[str, str]:
 
 
 def _most(lines: list[str], pattern: str) -> bool:
-    return 2 * sum(re.fullmatch(pattern, line) is not None for line in lines) > len(lines)
+    return 2 * sum(map(bool, map(re.compile(pattern).fullmatch, lines))) > len(lines)
 
 
 def _find_separator(lines: list[str]) -> str:
     """The separator that cuts most lines into equally many cells; a space stands for any blanks."""
-    unquoted = [re.sub(r'"[^"]*"', "q", line) for line in lines]
+    unquoted = [_QUOTED.sub("q", line) if '"' in line else line for line in lines]
 
     def agreement(separator: str) -> int:
-        counts = Counter(line.count(separator) for line in unquoted if separator in line)
+        counts = Counter([line.count(separator) for line in unquoted if separator in line])
         return max(counts.values(), default=0)
 
     best = max(_SEPARATORS, key=agreement)
@@ -77,7 +78,7 @@ def _is_one_column(text: str, lower: list[str], source: str, decimal: str | None
         above = line.strip() or above
     if above:
         # A header has as many cells as its table.
-        return "," not in re.sub(r'"[^"]*"', "", above) or stated_unit(above) is not None
+        return "," not in _QUOTED.sub("", above) or stated_unit(above) is not None
     if decimal == "," or _ONLY_AS_FRACTION.search(text):
         return True
     if len({len(line.partition(",")[2]) for line in lower}) == 1:

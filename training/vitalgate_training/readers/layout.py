@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import count, islice
 
 from vitalgate_edge.errors import UserError
 from vitalgate_training.readers import numbers
@@ -50,7 +50,8 @@ def rows_of(text: str, separator: str, source: str, skip: int = 0) -> Iterator[t
     lines = islice(lines_of(text), skip, None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        yield from ((skip + reader.line_num, row) for row in reader if row)
+        for row in filter(None, reader):
+            yield skip + reader.line_num, row
     except csv.Error as error:
         line = skip + reader.line_num
         raise UserError(f"{source}, line {line}: {error}; is a quote left open?") from None
@@ -58,7 +59,10 @@ def rows_of(text: str, separator: str, source: str, skip: int = 0) -> Iterator[t
 
 def extent(row: Row) -> int:
     """The length of a row without its empty end."""
-    return next((len(row) - i for i, cell in enumerate(reversed(row)) if cell.strip()), 0)
+    length = len(row)
+    while length and not row[length - 1].strip():
+        length -= 1
+    return length
 
 
 def to_csv(rows: Iterator[Row], separator: str) -> str:
@@ -76,7 +80,7 @@ def find_layout(
     for line, row in rows_of(text, separator, source):
         check_width(len(row), source)
         if extent(row) and not row[0].startswith("sep="):
-            sample.append((above, line, [cell.strip() for cell in row]))
+            sample.append((above, line, list(map(str.strip, row))))
             cells += len(row)
         above = line
         if len(sample) >= SAMPLE_ROWS or (cells > _SAMPLE_CELLS and len(sample) > 3):
@@ -115,7 +119,7 @@ def _first_of_table(rows: list[Row], known_names: Collection[str]) -> int:
     """Pass over a title and notes."""
     usual = sorted(map(extent, rows))[len(rows) // 2]
     lower = rows[len(rows) // 2 :]
-    margin = min(next(i for i, cell in enumerate(row) if cell) for row in lower)
+    margin = next(i for i in count() if any(row[i] for row in lower if i < len(row)))
 
     def is_full(row: Row) -> bool:
         # R leaves the column of row names out of the header; that is reported, not passed over.
@@ -185,6 +189,8 @@ def _is_header(first: Row, below: list[Row], known_names: Collection[str]) -> bo
 
 def _units(row: Row, below: list[Row]) -> dict[int, str] | None:
     """The units, if the row under the header holds those: words in brackets, or above numbers."""
+    if any(map(_is_number, row)):
+        return None
     columns = _columns(below, len(row))
     words = [i for i, cell in enumerate(row[: len(columns)]) if _is_word(cell)]
     marked = all(_BRACKETED.fullmatch(cell) or cell in ("", "-") for cell in row)
@@ -192,6 +198,6 @@ def _units(row: Row, below: list[Row]) -> dict[int, str] | None:
     bare = (len(words) > 1 or any(is_unit(row[i]) for i in words)) and all(
         _is_numeric(columns[i]) for i in words
     )
-    if any(map(_is_number, row)) or not (marked or bare):
+    if not (marked or bare):
         return None
     return {i: unbracketed(cell) for i, cell in enumerate(row) if _is_word(cell)}

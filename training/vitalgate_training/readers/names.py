@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.categories import fold_text
@@ -21,11 +21,13 @@ _PERSON_NAME = re.compile(
 )
 
 
+@lru_cache(1024)  # the files of a folder have the same few names
 def name_key(name: str) -> str:
     """Equal for `Max heart rate` and `max_heart_rate`."""
     return fold_text(unicodedata.normalize("NFKC", name).replace("_", " "))
 
 
+@lru_cache(1024)
 def name_words(name: str) -> str:
     """`PatientID` and `patient.id` are both "patient id"."""
     return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|\.", " ", name))

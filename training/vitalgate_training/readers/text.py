@@ -23,7 +23,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     content = bytearray()
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            while len(content) <= MAX_TEXT_BYTES and (block := file.read(2**20)):
+            while len(content) <= MAX_TEXT_BYTES and (block := file.read(2**16)):
                 content += block
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
