@@ -154,6 +154,14 @@ def test_after_a_ping_any_bytes_keep_the_link_and_silence_ends_it(clock, heard, 
         assert (wire.client.socket() is not None) == is_kept
 
 
+def test_any_bytes_stand_for_the_answer_to_a_ping():
+    with Wire() as wire:
+        for byte in publish(1, b"")[:2]:
+            wire.client.ping()
+            assert wire.written() == PING
+            wire.deliver(bytes([byte]))
+
+
 @given(
     st.lists(st.tuples(st.binary(max_size=200), st.booleans()), min_size=1, max_size=5),
     st.integers(1, 300),
