@@ -72,13 +72,13 @@ def _read(text: str, separator: str, width: int) -> list[pa.Array] | None:
     """Columns of strings, or None unless every row has `width` cells."""
     names = numbered(width)
     try:
-        # `read_csv` starts a thread for signals, which costs more than a small file does.
-        table = pyarrow.csv.open_csv(
+        # `open_csv` is quicker on a small file, but its thread can abort the process at exit.
+        table = pyarrow.csv.read_csv(
             pa.py_buffer(text.encode()),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in text),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        ).read_all()
+        )
     except pa.ArrowInvalid:
         return None
     return [column.chunk(0) for column in table.combine_chunks().columns] if len(table) else None
