@@ -28,8 +28,8 @@ _FEWEST_WINDOWS = 500
 _FEWEST_CHANGING_GROUPS = 3
 # Windows that usually lie more hops apart than this are samples, and no stretch of life.
 _CONTINUOUS_HOPS = 1.75
-_GAP_HOPS, _SHORTEST_GAP_S = 10, 60
-_FOLDS, _MOST_ROWS, _INVERSE_PENALTY = 5, 4000, 300
+_GAP_WINDOWS, _SHORTEST_GAP_S = 10, 60
+_FOLDS, _MOST_ROWS, _INVERSE_PENALTY = 5, 4000, 100
 _LEAST_VOTE = 0.02
 
 
@@ -90,7 +90,8 @@ def _timeline(dataset: Dataset, rows: Answered) -> tuple[float, Array] | None:
     if window is None or recordings is None or time_s is None:
         return None
     hop_s = window.hop / window.rate_hz
-    within_s = float(round(max(_GAP_HOPS * hop_s, _SHORTEST_GAP_S)))
+    window_s = max(window.samples / window.rate_hz, hop_s)
+    within_s = float(round(max(_GAP_WINDOWS * window_s, _SHORTEST_GAP_S)))
     previous = earlier_rows(Memory(1, 1, within_s), recordings, time_s)[:, 0]
     is_next = (previous >= 0) & (time_s - time_s[previous] <= _CONTINUOUS_HOPS * hop_s)
     changing = np.unique(rows.groups[is_next & (rows.y != rows.y[previous])])

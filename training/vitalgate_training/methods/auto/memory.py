@@ -25,9 +25,11 @@ _AGES = np.arange(1, WINDOWS + 1)
 _FADING = np.exp(-_AGES / SPANS[:, None]) * (REACHES[:, None] >= _AGES)
 # The signs are steadied over the shortest spans alone; a longer mean would undo the baseline.
 _SIGN_SPANS = 2
-# In the wearer's usual, a window weighs as its odds of the well class to this power.
-_WELLNESS_POWER = 0.5
-_MOST_LOG_WEIGHT = 30
+# In the wearer's usual, a block of this many windows weighs as its odds of the well class, to this
+# power. Single windows would look well by chance.
+_BLOCK, _WELLNESS_POWER = 8, 0.5
+_BLOCKS = np.eye(WINDOWS // _BLOCK, dtype=np.float32).repeat(_BLOCK, 0)
+_TINY = 1e-30
 ROWS_AT_ONCE = 1024
 
 
@@ -62,15 +64,15 @@ def contributions(summaries: Array, past: Array, wellness: Array | None) -> Arra
     if wellness is None:
         return np.concatenate([summaries[None], recent])
     classes = len(wellness)
-    signs = changes[..., classes:]
-    log_weights = signs @ (_WELLNESS_POWER * wellness[:, None]).astype(signs.dtype)
-    weights = np.exp(np.minimum(log_weights, _MOST_LOG_WEIGHT)) * known
-    unusual = -(weights.mT @ signs)[:, 0] / (weights.sum(1) + 1)
-    # The wellest of many windows look well partly by chance, and this makes up for it.
-    allowance = (1 - 1 / np.sqrt(known.sum(1) + 1)) * wellness
+    blocks = _BLOCKS[: past.shape[1]].T
+    counts = blocks @ known
+    means = blocks @ changes[..., classes:] / np.maximum(counts, 1)
+    shares = softmax(means @ (_WELLNESS_POWER * wellness[:, None]) + np.log(counts + _TINY), 1)
+    # With few windows, the usual is partly this one.
+    unusual = (shares * means).sum(1) * (1 / (counts.sum(1) + 1) - 1)
     steadied = recent[:_SIGN_SPANS, :, classes:]
     own = summaries[None, :, :classes]
-    return np.concatenate([own, recent[..., :classes], steadied, [unusual, allowance]])
+    return np.concatenate([own, recent[..., :classes], steadied, [unusual]])
 
 
 @dataclass(frozen=True)
@@ -132,17 +134,17 @@ class Remembering:
         recent = (changes @ fading / (known @ fading + 1)).reshape(0, -1)
         span_votes = self.votes[None, 1 : 1 + len(SPANS)]
         if self.baseline:
-            steadying = np.pad(self.votes[1 + len(SPANS) : -2], (0, len(SPANS) - _SIGN_SPANS))
+            steadying = np.pad(self.votes[1 + len(SPANS) : -1], (0, len(SPANS) - _SIGN_SPANS))
             span_votes = np.vstack([span_votes, steadying])
         mixing = np.einsum("ks,cd->kcsd", span_votes, np.eye(classes)).reshape(-1, classes)
         count = known.reduce("Sum", keepdims=False)
         own_vote = own.like(self.votes[0]).where(count > 0, self.first_vote)
         logits = own * own_vote + recent.op("Gemm", mixing, self.start)
         if self.baseline:
-            signs, wellness = changes.slice(classes, size, axis=1), self.baseline.wellness
-            log_weights = signs.like(_WELLNESS_POWER * wellness[None]) @ signs
-            weights = log_weights.op("Min", _MOST_LOG_WEIGHT).op("Exp") * known
-            usual = (weights * signs).reduce("Sum") / (weights.reduce("Sum") + 1)
-            maturity = 1 - 1 / (count + 1).op("Sqrt")
-            logits += maturity * (self.votes[-1] * wellness) - usual.reshape(0, -1) * self.votes[-2]
+            counts = known @ _BLOCKS
+            means = changes.slice(classes, size, axis=1) @ _BLOCKS / counts.op("Max", 1)
+            wellness = means.like(_WELLNESS_POWER * self.baseline.wellness[None]) @ means
+            shares = (wellness + (counts + _TINY).op("Log")).op("Softmax")
+            unusual = (shares * means).reduce("Sum", keepdims=False) * (1 / (count + 1) - 1)
+            logits += unusual * self.votes[-1]
         return logits.op("Softmax", axis=1), kept
