@@ -5,7 +5,7 @@ import sys
 
 NAMES = [
     *("race", "gateway", "payloads", "commands", "reading", "fleet", "dashboards", "history"),
-    *("tables", "recordings", "regression", "familiarity", "heart", "radio", "papers"),
+    *("tables", "recordings", "wearables", "regression", "familiarity", "heart", "radio", "papers"),
 ]
 
 for name in sys.argv[1:] or NAMES:

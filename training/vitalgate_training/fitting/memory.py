@@ -65,19 +65,22 @@ def fit_memory(
     evidence = np.hstack([contributions(table[own], table[past], wellness) for own, past in pasts])
 
     best = alone = Weighing.of(evidence[:1], rows, weights)
-    for kinds in (1 + len(SPANS), len(evidence)):
-        if (richer := Weighing.of(evidence[:kinds], rows, weights)).beats(best):
+    for kinds in (1 + len(SPANS), len(evidence) - 1):
+        if (richer := Weighing.of(evidence[:kinds], rows, weights)).beats(best, errors=1):
             best = richer
     if best is alone:
         return None, rows.probabilities
-    baseline, memory = None, Memory(WINDOWS, 2 * classes, within_s)
-    votes = np.where(best.votes < _LEAST_VOTE, 0, best.votes)
-    if len(votes) == len(evidence):
-        baseline = Baseline(preprocessing, sign_weights, wellness)
-    else:
-        memory = Memory(int(REACHES[votes[1:] > 0].max(initial=1)), classes, within_s)
+    votes, first_vote = np.where(best.votes < _LEAST_VOTE, 0, best.votes), float(alone.votes[0])
     answers = np.where(previous[:, None] < 0, alone.probabilities, best.probabilities)
-    return Remembering(memory, rows.start, votes, baseline, float(alone.votes[0])), answers
+    if len(votes) == 1 + len(SPANS):
+        memory = Memory(int(REACHES[votes[1:] > 0].max(initial=1)), classes, within_s)
+        return Remembering(memory, rows.start, votes, None, first_vote), answers
+    memory, baseline = (
+        Memory(WINDOWS, 2 * classes, within_s),
+        Baseline(preprocessing, sign_weights, wellness),
+    )
+    remembering = Remembering(memory, rows.start, votes, baseline, first_vote)
+    return remembering, remembering.guarded(answers, evidence[0], evidence[-1])
 
 
 def _timeline(dataset: Dataset, rows: Answered) -> tuple[float, Array] | None:

@@ -63,7 +63,8 @@ def fit_convolution(
     without, joined = (
         Weighing.of(kinds, rows, np.ones(len(x))) for kinds in (evidence[:1], evidence)
     )
-    if not joined.beats(without):
+    # Unlike memory, which can make an alarm late, one more opinion risks little.
+    if not joined.beats(without, errors=0):
         return None, rows.probabilities
     return Convolution(views, networks, rows.start, joined.votes), joined.probabilities
 

@@ -65,8 +65,8 @@ class Weighing:
         losses = np.bincount(groups, -weights * log_p[everyone, y])
         return cls(votes_from(everyone), np.exp(log_p), losses)
 
-    def beats(self, simpler: "Weighing") -> bool:
-        """By more than the standard error over subjects, and by enough to be worth computing."""
+    def beats(self, simpler: "Weighing", errors: float) -> bool:
+        """By this many standard errors over subjects, and by enough to be worth computing."""
         gains = simpler.losses - self.losses
         error = gains.std(ddof=1) * np.sqrt(len(gains))
-        return bool(gains.sum() > max(error, _LEAST_GAIN * simpler.losses.sum()))
+        return bool(gains.sum() > max(errors * error, _LEAST_GAIN * simpler.losses.sum()))

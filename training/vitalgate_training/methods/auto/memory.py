@@ -1,19 +1,19 @@
 """Let an answer use the wearer's earlier windows.
 
-Memory adds only differences between those windows and this one. So a wearer's first window gets
-the committee's own label, and so does a wearer whose windows never change, however ill.
+Memory adds differences between those windows and this one, so it has no term for the time that has
+passed, and this window's own evidence always keeps its vote.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Memory
 from vitalgate_edge.model.memory import Lookup, Recall
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.moments import fill
+from vitalgate_training.methods.arithmetic import Values, softmax
 from vitalgate_training.methods.auto.evidence import evidence_in
 from vitalgate_training.methods.auto.training_set import Preprocessing
 
@@ -55,6 +55,7 @@ def contributions(summaries: Array, past: Array, wellness: Array | None) -> Arra
 
     A summary is a window's evidence and then, with a baseline, its signs. `past` is
     [rows, windows, size], newest first, and NaN where nothing is remembered.
+    With a baseline, one more kind comes last: the evidence in the wearer's usual, for `guarded`.
     """
     changes = past - summaries[:, None]
     known = ~np.isnan(changes[..., :1])
@@ -63,16 +64,17 @@ def contributions(summaries: Array, past: Array, wellness: Array | None) -> Arra
     recent = np.moveaxis(fading @ changes / (fading @ known + 1), 1, 0)
     if wellness is None:
         return np.concatenate([summaries[None], recent])
-    classes = len(wellness)
-    blocks = _BLOCKS[: past.shape[1]].T
+    classes, blocks = len(wellness), _BLOCKS[: past.shape[1]].T
     counts = blocks @ known
-    means = blocks @ changes[..., classes:] / np.maximum(counts, 1)
-    shares = softmax(means @ (_WELLNESS_POWER * wellness[:, None]) + np.log(counts + _TINY), 1)
+    means = blocks @ changes / np.maximum(counts, 1)
+    log_odds = means[..., classes:] @ (_WELLNESS_POWER * wellness[:, None])
+    usual = (softmax(log_odds + np.log(counts + _TINY)) * means).sum(1)
     # With few windows, the usual is partly this one.
-    unusual = (shares * means).sum(1) * (1 / (counts.sum(1) + 1) - 1)
-    steadied = recent[:_SIGN_SPANS, :, classes:]
-    own = summaries[None, :, :classes]
-    return np.concatenate([own, recent[..., :classes], steadied, [unusual]])
+    trust = 1 - 1 / (counts.sum(1) + 1)
+    own, steadied = summaries[:, :classes], recent[:_SIGN_SPANS, :, classes:]
+    # To be as usual is itself a sign of being well.
+    of_usual = [-usual[:, classes:] * trust, wellness * trust, own + usual[:, :classes]]
+    return np.concatenate([[own], recent[..., :classes], steadied, of_usual])
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,18 @@ class Remembering:
     """The committee's own vote with nothing remembered, where there is less reason to be sure."""
 
     def of_first_windows(self, probabilities: Array) -> Array:
-        own = evidence_in(probabilities, self.start)
-        return np.asarray(softmax(self.start + self.first_vote * own, axis=1))
+        return self._alone(evidence_in(probabilities, self.start))
+
+    def _alone(self, evidence: Values) -> Values:
+        return softmax(evidence * self.first_vote + self.start)
+
+    def guarded(self, probabilities: Values, own: Values, usual: Values) -> Values:
+        """As far as the wearer's usual looks ill itself, the window is judged alone."""
+        assert self.baseline is not None
+        is_well = (self.baseline.wellness > 0)[:, None].astype(float)
+        alone = self._alone(own)
+        mixed: Values = alone + (probabilities - alone) * (self._alone(usual) @ is_well)
+        return mixed
 
     def apply(
         self,
@@ -99,21 +111,23 @@ class Remembering:
         is_familiar: Array,
     ) -> Array:
         """As a gateway would: it skips a poor window, and learns nothing from an unfamiliar one."""
-        summaries = evidence_in(probabilities, self.start)
+        summaries, wellness = evidence_in(probabilities, self.start), None
         if self.baseline:
             summaries = np.hstack([summaries, self.baseline.signs(features)])
-        kept, logits = np.where(is_familiar[:, None], summaries, np.nan).astype(np.float32), []
+            wellness = self.baseline.wellness
+        kept, answers = np.where(is_familiar[:, None], summaries, np.nan).astype(np.float32), []
         for first in range(0, len(summaries), ROWS_AT_ONCE):
             rows = slice(first, first + ROWS_AT_ONCE)
             lookup = Lookup(self.memory, "", recall.part(rows), is_usable[rows])
             past = np.concatenate([lookup.remembered, kept[rows]])[lookup.earlier]
             lookup.remember(kept[rows])
-            wellness = self.baseline.wellness if self.baseline else None
             evidence = contributions(summaries[rows], past, wellness)
+            later = softmax(self.start + np.tensordot(self.votes, evidence[: len(self.votes)], 1))
+            if self.baseline:
+                later = self.guarded(later, evidence[0], evidence[-1])
             is_first = np.isnan(past[..., :1]).all(1)
-            later = np.tensordot(self.votes, evidence, 1)
-            logits.append(np.where(is_first, self.first_vote * evidence[0], later))
-        return np.asarray(softmax(self.start + np.vstack(logits), axis=1))
+            answers.append(np.where(is_first, self._alone(evidence[0]), later))
+        return np.vstack(answers)
 
     def to_graph(
         self, probabilities: Tensor, features: Tensor, width: int, novelty: Tensor
@@ -134,17 +148,19 @@ class Remembering:
         recent = (changes @ fading / (known @ fading + 1)).reshape(0, -1)
         span_votes = self.votes[None, 1 : 1 + len(SPANS)]
         if self.baseline:
-            steadying = np.pad(self.votes[1 + len(SPANS) : -1], (0, len(SPANS) - _SIGN_SPANS))
+            steadying = np.pad(self.votes[1 + len(SPANS) : -2], (0, len(SPANS) - _SIGN_SPANS))
             span_votes = np.vstack([span_votes, steadying])
         mixing = np.einsum("ks,cd->kcsd", span_votes, np.eye(classes)).reshape(-1, classes)
         count = known.reduce("Sum", keepdims=False)
         own_vote = own.like(self.votes[0]).where(count > 0, self.first_vote)
         logits = own * own_vote + recent.op("Gemm", mixing, self.start)
-        if self.baseline:
-            counts = known @ _BLOCKS
-            means = changes.slice(classes, size, axis=1) @ _BLOCKS / counts.op("Max", 1)
-            wellness = means.like(_WELLNESS_POWER * self.baseline.wellness[None]) @ means
-            shares = (wellness + (counts + _TINY).op("Log")).op("Softmax")
-            unusual = (shares * means).reduce("Sum", keepdims=False) * (1 / (count + 1) - 1)
-            logits += unusual * self.votes[-1]
-        return logits.op("Softmax", axis=1), kept
+        if not self.baseline:
+            return softmax(logits), kept
+        counts, wellness = known @ _BLOCKS, self.baseline.wellness
+        means = changes @ _BLOCKS / counts.op("Max", 1)
+        log_odds = means.like(np.pad(_WELLNESS_POWER * wellness, (classes, 0))[None]) @ means
+        shares = (log_odds + (counts + _TINY).op("Log")).op("Softmax")
+        usual = (shares * means).reduce("Sum", keepdims=False)
+        against_usual = self.votes[-1] * wellness - usual.slice(classes, size) * self.votes[-2]
+        logits += against_usual * (1 - 1 / (count + 1))
+        return self.guarded(softmax(logits), own, own + usual.slice(0, classes)), kept
