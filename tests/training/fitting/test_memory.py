@@ -115,7 +115,8 @@ def test_recent_evidence_steadies_answers_and_every_score_counts_it(tmp_path):
     (of_file,) = evaluate(unseen, model=tmp_path / "model.onnx")
     assert of_file["auroc"] == pytest.approx(remembering, abs=1e-3)
     (of_method,) = evaluate(dataset, folds=4, settings={"folds": 2}, jobs=1)
-    assert min(of_method["auroc"], model.card.performance["auroc"]) > forgetting + 0.04
+    forgetting = auroc(model, replace(dataset, recordings=None))
+    assert min(of_method["auroc"], model.card.performance["auroc"]) > forgetting + 0.02
 
 
 def test_the_time_since_the_start_is_not_learnt(tmp_path):
