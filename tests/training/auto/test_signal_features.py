@@ -163,3 +163,14 @@ def test_lost_beats_do_not_make_fibrillation_look_steadier():
     whole, holed = (features_of(x, 1.25, events=True) for x in (rr_ms, with_holes(rr_ms, 10, 2)))
     names = ["log RMSSD at lag 1", "share matching at lag 1 within 9%", "entropy after 1 within 9%"]
     assert holed[names].tolist() == pytest.approx(whole[names].tolist(), abs=0.06)
+
+
+@pytest.mark.parametrize("interval_ms", [600, 1200])
+def test_a_window_cut_by_time_shows_breathing_in_its_band_at_any_heart_rate(interval_ms):
+    """Simulated: a minute of beats that swing at 0.2 Hz, and then padding."""
+    times_s = np.arange(0, 60, interval_ms / 1000)
+    x = np.full((1, 1, 180), np.nan, np.float32)
+    x[..., : len(times_s)] = interval_ms + 30 * np.sin(2 * np.pi * 0.2 * times_s)
+    bank = SignalFeatures(Window(180, 180, 3, events=True, timed=True), (Input("rr_ms"),))
+    found = dict(zip(bank.get_feature_names_out(), bank.transform(x)[0], strict=True))
+    assert np.exp(found["rr_ms: log share 0.15-0.25 Hz"]) > 0.7

@@ -109,7 +109,7 @@ def test_an_unfamiliar_window_leaves_no_trace(with_baseline):
 
 def test_recent_evidence_steadies_answers_and_every_score_counts_it(tmp_path):
     dataset, unseen = (noisy_wearers(spells(seed, 15), seed) for seed in (0, 1))
-    model = trained(dataset, tmp_path)
+    model = trained(dataset, tmp_path, folds=5)
     remembering, forgetting = auroc(model, unseen), auroc(model, replace(unseen, recordings=None))
     assert remembering > forgetting + 0.05
     (of_file,) = evaluate(unseen, model=tmp_path / "model.onnx")

@@ -14,6 +14,7 @@ from vitalgate_training.features.beats.quality import Quality
 from vitalgate_training.features.beats.rhythm import Rhythm
 from vitalgate_training.features.beats.shapes import Shapes
 from vitalgate_training.features.beats.split import plain_channels, split_channels
+from vitalgate_training.features.holes import stretched
 from vitalgate_training.features.intervals import interval_features
 from vitalgate_training.features.moments import Features, moments
 from vitalgate_training.features.running import run_graph
@@ -89,7 +90,9 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
         return blocks
 
     def _families(self, x: Tensor, inputs: list[Input]) -> dict[str, Features]:
-        signal = moments(x, self.window.samples)
+        samples = self.window.samples
+        in_time = moments(stretched(x, samples) if self.window.timed else x, samples)
+        signal = moments(x, samples)
         mean_square = signal.mean_square
         level = [
             (["log RMS"], mean_square.op("Log") * 0.5),
@@ -100,10 +103,10 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
                 signal.mean / mean_square.reduce("Mean", 1).op("Sqrt"),
             ),
         ]
-        families = waveform_features(self.window, inputs, signal)
+        families = waveform_features(self.window, inputs, in_time)
         if self.window.events:
             kept = {name: families[name] for name in ("spectrum", "rhythm", "shape", "texture")}
-            families = interval_features(self.window.samples, len(inputs), signal) | kept
+            families = interval_features(samples, len(inputs), signal) | kept
         return {"level": level} | families
 
 

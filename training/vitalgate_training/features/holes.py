@@ -38,3 +38,14 @@ def bridged(signal: Moments, sagging: bool = True) -> Tensor:
         line *= (since * until * pace * -_FADING).op("Exp")
     mended = values.op("ScatterElements", places, line).reshape(-1, width).slice(1, -1)
     return signal.replacing_holed(signal.standardised, mended, signal.samples)
+
+
+def stretched(x: Tensor, samples: int) -> Tensor:
+    """Windows cut by time, with their events repeated evenly to fill the padding.
+
+    A place then lasts about `1 / rate_hz`, so a spectrum has true frequencies, and its taper
+    covers the events and not the padding.
+    """
+    is_present = x.op("Equal", x, dtype=bool).cast(np.float32)
+    length = (is_present * np.arange(1, samples + 1)).reduce("Max").cast(np.int64)
+    return x.op("GatherElements", length * np.arange(samples) / samples, axis=2)

@@ -42,20 +42,20 @@ def recall_of(dataset: Dataset) -> Recall | None:
 
 def fit_memory(
     dataset: Dataset, features: Array, preprocessing: Preprocessing, rows: Answered, is_ill: Array
-) -> tuple[Remembering | None, Array]:
+) -> tuple[Remembering | None, Answered]:
     """The memory, if the recordings show its worth, and the held-out answers after it.
 
     `is_ill` marks the class that raises alarms.
     """
     classes = len(rows.start)
     if len(rows.y) < _FEWEST_WINDOWS or 2 * classes * WINDOWS > MAX_MEMORY_VALUES:
-        return None, rows.probabilities
+        return None, rows
     if not (found := _timeline(dataset, rows)):
-        return None, rows.probabilities
+        return None, rows
     within_s, previous = found
     weights = _ageless(rows.y, previous)
     if not weights.any():
-        return None, rows.probabilities
+        return None, rows
     well = np.where(is_ill, -np.inf, rows.start).argmax()
     wellness = (np.eye(classes)[well] * classes - 1) / (classes - 1)
     sign_weights, signs = _signs(preprocessing.apply(features)[1], previous, rows, weights)
@@ -69,18 +69,18 @@ def fit_memory(
         if (richer := Weighing.of(evidence[:kinds], rows, weights)).beats(best, errors=1):
             best = richer
     if best is alone:
-        return None, rows.probabilities
+        return None, rows
     votes, first_vote = np.where(best.votes < _LEAST_VOTE, 0, best.votes), float(alone.votes[0])
     answers = np.where(previous[:, None] < 0, alone.probabilities, best.probabilities)
     if len(votes) == 1 + len(SPANS):
         memory = Memory(int(REACHES[votes[1:] > 0].max(initial=1)), classes, within_s)
-        return Remembering(memory, rows.start, votes, None, first_vote), answers
+        return Remembering(memory, rows.start, votes, None, first_vote), rows.after(answers)
     memory, baseline = (
         Memory(WINDOWS, 2 * classes, within_s),
         Baseline(preprocessing, sign_weights, wellness),
     )
     remembering = Remembering(memory, rows.start, votes, baseline, first_vote)
-    return remembering, remembering.guarded(answers, evidence[0], evidence[-1])
+    return remembering, rows.after(remembering.guarded(answers, evidence[0], evidence[-1]))
 
 
 def _timeline(dataset: Dataset, rows: Answered) -> tuple[float, Array] | None:

@@ -37,6 +37,7 @@ from vitalgate_training.methods import SELF_VALIDATING, settings_of
 from vitalgate_training.methods.auto.convolution.network import Convolution
 from vitalgate_training.methods.auto.evidence import Answered
 from vitalgate_training.methods.auto.memory import Remembering
+from vitalgate_training.methods.auto.windows import AutoWindowClassifier
 from vitalgate_training.methods.calibration import Calibration
 
 INNER_FOLDS = 3
@@ -168,15 +169,15 @@ def fit_pipeline(
     learnt = np.where(hidden, 0, lossy.among(features)) if lossy else features
     classifier, held_out = _fit_with_held_out(learnt, y, dataset.groups, recipe, jobs)
     convolution = remembering = None
-    if lossy and getattr(classifier, "network", False):
-        rows = Answered(held_out.probabilities, y, dataset.groups, recipe.seed)
-        convolution, answers = fit_convolution(dataset, lossy, classifier.uses_gain_, rows, jobs)
-        held_out = replace(held_out, probabilities=answers)
-    if getattr(classifier, "memory", False):
-        rows = Answered(held_out.probabilities, y, dataset.groups, recipe.seed)
-        is_ill = classes == recipe.aims.detect
-        remembering, answers = fit_memory(dataset, learnt, classifier.preprocessing_, rows, is_ill)
-        held_out = replace(held_out, probabilities=answers)
+    if lossy and isinstance(classifier, AutoWindowClassifier):
+        rows = Answered.by(classifier, y, dataset.groups, recipe.seed)
+        if classifier.network:
+            convolution, rows = fit_convolution(dataset, lossy, classifier.uses_gain_, rows, jobs)
+        if classifier.memory:
+            is_ill, preprocessing = classes == recipe.aims.detect, classifier.preprocessing_
+            remembering, rows = fit_memory(dataset, learnt, preprocessing, rows, is_ill)
+        if convolution or remembering:
+            held_out = replace(held_out, probabilities=rows.probabilities)
     quantity: Quantity | UnsetType = UNSET
     if dataset.quantity:
         calibration, rule = None, Decision((), coverage=recipe.aims.coverage)

@@ -26,7 +26,7 @@ _VALUES_AT_ONCE = 2_000_000
 
 def fit_convolution(
     dataset: Dataset, lossy: LossySample, use_gain: bool, rows: Answered, jobs: int | None
-) -> tuple[Convolution | None, Array]:
+) -> tuple[Convolution | None, Answered]:
     """The network, if it gets a vote, and the held-out answers after it.
 
     Each fold's network answers for the subjects that it left out. The file holds all of them, in
@@ -35,13 +35,13 @@ def fit_convolution(
     x, classes = dataset.x, len(rows.start)
     groups = len(np.unique(rows.groups))
     if len(x) < _FEWEST_WINDOWS or groups < _FEWEST_GROUPS or x.shape[2] < _FEWEST_SAMPLES:
-        return None, rows.probabilities
+        return None, rows
     # A heart channel's beats are lost in views this coarse, and have a network of their own.
     if any(channel.signal for channel in dataset.inputs):
-        return None, rows.probabilities
+        return None, rows
     views, folds = Views.of(dataset, use_gain), split(rows.y, rows.groups, _FOLDS, rows.seed)
     if any(len(np.unique(rows.y[train])) < classes for train, _ in folds):
-        return None, rows.probabilities
+        return None, rows
     # Importing torch takes seconds, which small data should not wait for.
     from vitalgate_training.fitting.convolution.learning import learn
 
@@ -64,9 +64,9 @@ def fit_convolution(
         Weighing.of(kinds, rows, np.ones(len(x))) for kinds in (evidence[:1], evidence)
     )
     # Unlike memory, which can make an alarm late, one more opinion risks little.
-    if not joined.beats(without, errors=0):
-        return None, rows.probabilities
-    return Convolution(views, networks, rows.start, joined.votes), joined.probabilities
+    if not joined.beats(without, errors=0.5):
+        return None, rows
+    return Convolution(views, networks, rows.start, joined.votes), rows.after(joined.probabilities)
 
 
 def _examples(dataset: Dataset, views: Views, rows: Answered) -> tuple[Array, Array]:

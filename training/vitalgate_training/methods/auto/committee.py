@@ -109,6 +109,7 @@ class BaseCommittee(BaseEstimator):
         def votes_from(rows: Array) -> Array:
             return self._votes(evidence[:, rows], offset[rows], y[rows], groups[rows])
 
+        self.out_of_fold_start_ = start
         tested, logits = self._tested(y, groups), start + offset
         for train, test in folds:
             logits[test] += np.tensordot(votes_from(train[tested[train]]), evidence[:, test], 1)

@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 from vitalgate_edge.arrays import Array
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.methods.arithmetic import Values, log
+from vitalgate_training.methods.auto.committee import Committee
 from vitalgate_training.methods.auto.stacking import stack
 
 _FLOOR = 1e-4
@@ -16,7 +17,7 @@ _FOLDS = 5
 _MOST_ROWS = 10_000
 # A subject's windows err together, and are worth about this many independent rows.
 _ROWS_A_SUBJECT = 20
-_LEAST_GAIN = 0.01
+_LEAST_GAIN = 0.03
 
 
 def evidence_in(probabilities: Values, start: Array) -> Values:
@@ -32,6 +33,15 @@ class Answered(NamedTuple):
     groups: Array
     seed: int
 
+    @classmethod
+    def by(cls, committee: Committee, y: Array, groups: Array, seed: int) -> Self:
+        """Without each fold's own class shares, which lean against those of its test subjects."""
+        odds = committee.out_of_fold_proba_ * np.exp(-committee.out_of_fold_start_) * np.bincount(y)
+        return cls(odds / odds.sum(1, keepdims=True), y, groups, seed)
+
+    def after(self, probabilities: Array) -> Self:
+        return self._replace(probabilities=probabilities)
+
     @property
     def start(self) -> Array:
         return np.asarray(np.log(np.bincount(self.y) / len(self.y)))
@@ -44,7 +54,8 @@ class Weighing:
     votes: Array
     probabilities: Array
     losses: Array
-    """Each subject's part of the log loss."""
+    """Each subject's part of one minus the AUROC. With few subjects, a log loss would mostly show
+    how their shares of the classes differ."""
 
     @classmethod
     def of(cls, evidence: Array, rows: Answered, weights: Array) -> Self:
@@ -61,12 +72,22 @@ class Weighing:
         for train, test in split(y, groups, _FOLDS, rows.seed):
             logits = start + np.tensordot(votes_from(train), evidence[:, test], 1)
             log_p[test] = log_softmax(logits, axis=1)
-        everyone = np.arange(len(y))
-        losses = np.bincount(groups, -weights * log_p[everyone, y])
-        return cls(votes_from(everyone), np.exp(log_p), losses)
+        losses = np.bincount(groups, _misranked(log_p, y, weights))
+        return cls(votes_from(np.arange(len(y))), np.exp(log_p), losses)
 
     def beats(self, simpler: "Weighing", errors: float) -> bool:
         """By this many standard errors over subjects, and by enough to be worth computing."""
         gains = simpler.losses - self.losses
         error = gains.std(ddof=1) * np.sqrt(len(gains))
         return bool(gains.sum() > max(errors * error, _LEAST_GAIN * simpler.losses.sum()))
+
+
+def _misranked(scores: Array, y: Array, weights: Array) -> Array:
+    """For each row, the share of other classes' rows that outscore it for its own class."""
+    losses = np.empty(len(y))
+    for label, column in enumerate(scores.T):
+        own, order = y == label, np.argsort(column)
+        below = np.cumsum((weights * ~own)[order])
+        share_above = 1 - below[np.argsort(order)][own] / below[-1]
+        losses[own] = share_above * weights[own] / weights[own].sum()
+    return np.asarray(losses / scores.shape[1])
