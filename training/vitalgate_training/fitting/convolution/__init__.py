@@ -18,7 +18,7 @@ from vitalgate_training.methods.auto.evidence import Answered, Weighing, evidenc
 from vitalgate_training.methods.auto.windows import balanced
 
 _FEWEST_WINDOWS, _FEWEST_GROUPS, _FEWEST_SAMPLES = 3000, 4, 32
-_FOLDS = 3
+_FOLDS, _LEAST_VOTE = 3, 0.1
 # The augmented windows that all folds draw from: fewer, where each holds many values.
 _EXAMPLES, _EXAMPLE_VALUES = (4000, 30_000), 25_000_000
 _VALUES_AT_ONCE = 2_000_000
@@ -64,7 +64,7 @@ def fit_convolution(
         Weighing.of(kinds, rows, np.ones(len(x))) for kinds in (evidence[:1], evidence)
     )
     # Unlike memory, which can make an alarm late, one more opinion risks little.
-    if not joined.beats(without, errors=0.5):
+    if joined.votes[1] < _LEAST_VOTE or not joined.beats(without, errors=0.5):
         return None, rows
     return Convolution(views, networks, rows.start, joined.votes), rows.after(joined.probabilities)
 
