@@ -6,6 +6,7 @@ import sys
 NAMES = [
     *("race", "gateway", "payloads", "commands", "reading", "fleet", "dashboards", "history"),
     *("tables", "recordings", "wearables", "regression", "familiarity", "heart", "radio", "papers"),
+    "ready_made",
 ]
 
 for name in sys.argv[1:] or NAMES:

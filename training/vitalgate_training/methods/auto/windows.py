@@ -47,9 +47,10 @@ class AutoWindowClassifier(Committee):
     """Smooth members only: float32 features differ in their last bit between processors, and a
     tree would turn that into a different answer.
 
-    `features` describes the columns. `use_gain` says whether the size of a signal may count. By
-    default it may not where each subject has a single label, since it could then be the sensor's
-    and not the patient's, unless it tells the classes apart and nothing else does.
+    `features` describes the columns, and `without` names families of them to leave unread.
+    `use_gain` says whether the size of a signal may count. By default it may not where each
+    subject has a single label, since it could then be the sensor's and not the patient's, unless
+    it tells the classes apart and nothing else does.
 
     `network` and `memory` let the pipeline try those beside the members, which read features alone.
     """
@@ -61,6 +62,7 @@ class AutoWindowClassifier(Committee):
         network: bool = True,
         memory: bool = True,
         folds: int = 5,
+        without: Sequence[str] = (),
         random_state: int | None = 0,
     ) -> None:
         self.features = features
@@ -68,6 +70,7 @@ class AutoWindowClassifier(Committee):
         self.network = network
         self.memory = memory
         self.folds = folds
+        self.without = without
         self.random_state = random_state
 
     def fit(self, X: Array, y: Array, groups: Array | None = None) -> Self:
@@ -102,7 +105,8 @@ class AutoWindowClassifier(Committee):
         return [
             column
             for column, feature in enumerate(self.features)
-            if self.uses_gain_ or feature.family not in GAIN_FAMILIES
+            if (self.uses_gain_ or feature.family not in GAIN_FAMILIES)
+            and feature.family not in self.without
         ]
 
     def _training_set(self, x: Array, y: Array, groups: Array, seed: int) -> TrainingSet:

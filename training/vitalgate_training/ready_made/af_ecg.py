@@ -1,0 +1,82 @@
+"""`af-ecg`: atrial fibrillation, from any single lead."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from vitalgate_edge.model.card import About, EpisodeRule, Input, Window
+from vitalgate_training.datasets.loading import DataOptions, load_for_training
+from vitalgate_training.features.beats.vitals import vital_outputs
+from vitalgate_training.features.running import run_graph
+from vitalgate_training.ready_made import sources
+from vitalgate_training.ready_made.ectopy import with_ectopy
+from vitalgate_training.ready_made.recipe import Recipe
+from vitalgate_training.ready_made.rhythms import AF, NOT_AF, ONLY_AF
+from vitalgate_training.ready_made.scores import Test
+from vitalgate_training.ready_made.sources import Lessons, joined
+
+# A Polar H10's rate, so that its samples pass untouched.
+_WINDOW = Window(samples=3900, hop=650, rate_hz=130.0)
+_INPUTS = (Input("ecg", "mV", signal="ecg"),)
+_ECTOPIC_COPIES = {"normal": 1400, AF: 150}
+_FEWEST_BEATS = 12
+
+
+def _lessons(recordings: Path, random: Generator) -> Lessons:
+    options = DataOptions(window="30s", hop="30s", rate=_WINDOW.rate_hz, relabel="noisy=")
+    dataset = load_for_training(recordings / "cinc2017", options)
+    real = Lessons(dataset.x[:, 0], np.asarray(dataset.labels), np.asarray(dataset.subjects))
+    x, labels, people = joined(real, _ectopic_copies(real, random))
+    return Lessons(x, np.where(labels == AF, AF, NOT_AF), people)
+
+
+def _ectopic_copies(real: Lessons, random: Generator) -> Lessons:
+    """Some are of fibrillation, so that the marks of the cutting tell nothing of the class."""
+    is_whole = ~np.isnan(real.x).any(1)
+    rows = np.concatenate(
+        [
+            random.choice(np.flatnonzero(is_whole & (real.labels == label)), count, replace=False)
+            for label, count in _ECTOPIC_COPIES.items()
+        ]
+    )
+    slots_s = run_graph(lambda x: vital_outputs(x, _WINDOW, _INPUTS)["beats"], real.x[rows, None])
+    enough = np.isfinite(slots_s).sum(1) >= _FEWEST_BEATS
+    rows, copies = rows[enough], []
+    for row, beats_s in zip(rows, slots_s[enough].astype(float), strict=True):
+        is_ventricular = real.labels[row] == AF or random.random() < 0.5
+        beats_s = beats_s[np.isfinite(beats_s)]
+        copies.append(with_ectopy(real.x[row], beats_s, _WINDOW.rate_hz, is_ventricular, random))
+    return Lessons(np.array(copies), real.labels[rows], real.people[rows])
+
+
+RECIPE = Recipe(
+    About(
+        purpose="Atrial fibrillation and heart rate, from one ECG lead at 100 Hz or more.",
+        limits=(
+            ONLY_AF,
+            "Episodes under about two minutes raise no alarm. Flutter may count either way.",
+            "It learnt from handheld recordings at rest, and is untested in exercise and children.",
+        ),
+        data=(
+            sources.CINC2017,
+            "Copies of those recordings with simulated premature beats",
+            f"For finding beats only: {sources.MITDB}",
+            f"For finding beats only: {sources.NSTDB}",
+        ),
+    ),
+    _INPUTS,
+    _WINDOW,
+    _lessons,
+    tests=(
+        Test(
+            "MIT-BIH Arrhythmia, lead MLII, whose rhythms it never learnt from (they guided the "
+            "alarm rule, and its beat detector learnt from three quarters of these people)",
+            "mitdb",
+            DataOptions(columns="MLII", where="channels=*MLII*", relabel=sources.MITDB_AF),
+        ),
+    ),
+    detect=AF,
+    episode=EpisodeRule(start_after=18, end_after=12, min_probability=0.55),
+    min_sensitivity=0.9,
+)
