@@ -16,9 +16,9 @@ def demo(*options):
 def test_the_demo_shows_diagnoses_on_its_own_broker_and_ends():
     shown, log = demo("--duration", "5")
     assert re.search(r"^biopsy +clinic +(ok|uncertain) +(benign|malignant)", shown, re.MULTILINE)
-    assert re.search(
-        r"^simulated-rhythm +simulated-\d +(ok|uncertain) +(ir)?regular", shown, re.MULTILINE
-    )
+    assert re.search(r"simulated-steady +ok +not_atrial_fibrillation .* 6\d bpm$", shown, re.M)
+    assert re.search(r"simulated-fibrillation +ok +atrial_fibrillation .* alarm$", shown, re.M)
+    assert not re.search(r"simulated-(steady|early-beats) .* alarm$", shown, re.M)
     (address,) = re.findall(r"live page at (http://127\.0\.0\.1:\S+)", log)
     assert address in "".join(shown.splitlines()[-24:])
 

@@ -119,12 +119,13 @@ class _Screen:
 
 
 def _line(body: dict[str, Any]) -> str:
-    who = f"{body['stream']:<18}{body['device']:<14}"
+    who = f"{body['stream']:<15}{body['device']:<24}"
     if "event" in body:
         return f"{who}** episode {body['event']} **"
     probability = "" if body["probability"] is None else f"{body['probability']:.2f}"
     alarm = "alarm" * body["alarm"]
-    return f"{who}{body['status']:<13}{body['label']:<12} {probability:<6}{alarm}".rstrip()
+    rate = "" if body["heart_rate_bpm"] is None else f"{body['heart_rate_bpm']:3.0f} bpm"
+    return f"{who}{body['status']:<12}{body['label']:<23} {probability:<6}{rate:<9}{alarm}".rstrip()
 
 
 @contextmanager

@@ -3,20 +3,22 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
+from vitalgate_edge.builtin import model_path
 from vitalgate_edge.errors import UserError
 from vitalgate_training.api.announcing import announce
 from vitalgate_training.api.training import train
 from vitalgate_training.datasets.loading import DataOptions, load_for_training
-from vitalgate_training.demo.rhythm import IRREGULAR, simulated_beats
+from vitalgate_training.demo.ecg import simulated_wearers
+from vitalgate_training.readers.recording import Recording
 from vitalgate_training.replay.messages import ROWS_PER_S
 
 _HELD_OUT_ROWS = 169
 _BIOPSIES_PER_S = 0.5
-# So that there are alarms to look at from the start
-_RHYTHM_HEAD_START_S = 600
+_READY_MADE = "builtin:af-ecg"
+# So that there is an alarm to look at from the start
+_HEAD_START_S = 180
 # Tried in turn on data that comes with no --window: a table, a signal, events.
 _USUAL_WINDOWS: list[dict[str, Any]] = [
     {},
@@ -28,7 +30,7 @@ _USUAL_WINDOWS: list[dict[str, Any]] = [
 class Act(NamedTuple):
     stream: str
     model: Path
-    data: Path
+    data: Path | list[Recording]
     options: DataOptions
     speed: float
     head_start_s: float = 0
@@ -36,7 +38,7 @@ class Act(NamedTuple):
 
 def built_in_acts(folder: Path) -> list[Act]:
     """Neither plays anything that its model was trained on."""
-    return [_biopsies(folder), _rhythm(folder)]
+    return [_biopsies(folder), _rhythm()]
 
 
 def own_act(folder: Path, data: Path, given: dict[str, Any], speed: float) -> Act:
@@ -68,22 +70,10 @@ def _biopsies(folder: Path) -> Act:
     return Act("biopsy", model, played, DataOptions(), _BIOPSIES_PER_S / ROWS_PER_S)
 
 
-def _rhythm(folder: Path) -> Act:
-    print("Training `simulated-rhythm` on simulated heartbeats, which come from no person.")
-    known = _simulate(folder / "known", range(100, 130), beats=1200)
-    model = _trained(folder / "rhythm.onnx", known, window=32, hop=8, detect=IRREGULAR)
-    played = _simulate(folder / "played", range(1, 5), beats=20_000)
-    return Act("simulated-rhythm", model, played, DataOptions(), 1, _RHYTHM_HEAD_START_S)
-
-
-def _simulate(folder: Path, seeds: range, beats: int) -> Path:
-    folder.mkdir()
-    names = [f"simulated-{seed}" for seed in seeds]
-    for seed, name in zip(seeds, names, strict=True):
-        simulated_beats(seed, beats).to_csv(folder / f"{name}.csv", index=False)
-    index = pd.DataFrame({"file": [f"{name}.csv" for name in names], "subject": names})
-    index.to_csv(folder / "index.csv", index=False)
-    return folder
+def _rhythm() -> Act:
+    print(f"`simulated-ecg` runs {_READY_MADE} on simulated ECGs, which come from no person.")
+    wearers = simulated_wearers()
+    return Act("simulated-ecg", model_path(_READY_MADE), wearers, DataOptions(), 1, _HEAD_START_S)
 
 
 def _trained(path: Path, data: Any, **options: Any) -> Path:
