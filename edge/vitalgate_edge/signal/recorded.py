@@ -9,7 +9,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.signal.clock import BACKLOG_S, Marks
-from vitalgate_edge.signal.rates import fit_rate
+from vitalgate_edge.signal.rates import ROUNDING_S, fit_rate
 from vitalgate_edge.signal.tracks import Track, TrackSpec
 from vitalgate_edge.signal.windows import Cut, Windower
 
@@ -56,6 +56,9 @@ def _retimed(track: Track, signal: Signal, columns: Array) -> Array:
     values = np.asarray(signal.values[:, columns], np.float32).tobytes() if spec.interval else b""
     sample_s = stamps_s[:_SAMPLES_FOR_RATE]
     steps_s = np.broadcast_to(track.steps_s(values), len(stamps_s))
+    # Most files are stamped at just the expected rate, which leaves nothing to measure.
+    if np.ptp(stamps_s - steps_s.cumsum()) < ROUNDING_S / 100:
+        return stamps_s
     ratio = fit_rate(sample_s, np.cumsum(steps_s[: len(sample_s)])).believed(spec.window.events)
     clock.rescale(ratio)
     steps_s = np.broadcast_to(track.steps_s(values), len(stamps_s))
