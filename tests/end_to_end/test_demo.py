@@ -19,6 +19,7 @@ def test_the_demo_shows_diagnoses_on_its_own_broker_and_ends():
     assert re.search(r"simulated-steady +ok +not_atrial_fibrillation .* 6\d bpm$", shown, re.M)
     assert re.search(r"simulated-fibrillation +ok +atrial_fibrillation .* alarm$", shown, re.M)
     assert not re.search(r"simulated-(steady|early-beats) .* alarm$", shown, re.M)
+    assert "WARNING" not in log
     (address,) = re.findall(r"live page at (http://127\.0\.0\.1:\S+)", log)
     assert address in "".join(shown.splitlines()[-24:])
 

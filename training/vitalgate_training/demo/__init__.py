@@ -70,7 +70,10 @@ def _config(acts: list["Act"], broker: BrokerConfig, page_port: int) -> str:
         "broker": msgspec.structs.asdict(broker),
         "history": {},
         "web": {"port": page_port},
-        **{f"streams.{a.stream}": {"topic": _input_topic(a), "model": a.model} for a in acts},
+        **{
+            f"streams.{a.stream}": {"topic": _input_topic(a), "model": a.model, "alarm": a.alarm}
+            for a in acts
+        },
     }
     lines = []
     for name, table in tables.items():

@@ -34,6 +34,7 @@ class Act(NamedTuple):
     options: DataOptions
     speed: float
     head_start_s: float = 0
+    alarm: tuple[str, ...] | None = None
 
 
 def built_in_acts(folder: Path) -> list[Act]:
@@ -67,7 +68,8 @@ def _biopsies(folder: Path) -> Act:
     table = wdbc.data.assign(label=wdbc.target_names[wdbc.target]).sample(frac=1, random_state=0)
     table[:_HELD_OUT_ROWS].to_csv(played := folder / "clinic.csv", index=False)
     model = _trained(folder / "biopsy.onnx", table[_HELD_OUT_ROWS:])
-    return Act("biopsy", model, played, DataOptions(), _BIOPSIES_PER_S / ROWS_PER_S)
+    # Each row is another patient's, so there are no episodes to alarm on.
+    return Act("biopsy", model, played, DataOptions(), _BIOPSIES_PER_S / ROWS_PER_S, alarm=())
 
 
 def _rhythm() -> Act:
