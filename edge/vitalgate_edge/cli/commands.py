@@ -4,16 +4,11 @@ import argparse
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from vitalgate_edge.errors import UserError, is_the_machines_fault
 
-if TYPE_CHECKING:
-    from vitalgate_edge.config import BrokerConfig
-
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-
-PASSWORD_VARIABLE = "VITALGATE_PASSWORD"
 
 
 def add_parsers(subparsers: Subparsers) -> None:
@@ -59,40 +54,6 @@ def add_parsers(subparsers: Subparsers) -> None:
 
     models = subparsers.add_parser("models", help="list the ready-made models")
     models.set_defaults(run=_models)
-
-
-def add_broker_options(parser: argparse.ArgumentParser, required: bool = True) -> None:
-    """For commands that talk to a broker without a config file."""
-    group = parser.add_argument_group("broker")
-    group.add_argument("--broker", required=required, metavar="URL", help="mqtt:// or mqtts://")
-    group.add_argument("--username")
-    group.add_argument(
-        "--password-file", type=Path, metavar="FILE", help=f"or set {PASSWORD_VARIABLE}"
-    )
-    group.add_argument("--ca-file", type=Path, metavar="FILE", help="trust this authority")
-    group.add_argument("--cert-file", type=Path, metavar="FILE", help="a client certificate")
-    group.add_argument("--key-file", type=Path, metavar="FILE", help="the certificate's key")
-    group.add_argument(
-        "--allow-plaintext", action="store_true", help="permit mqtt:// to another host"
-    )
-
-
-def broker_config(options: argparse.Namespace) -> "BrokerConfig":
-    from vitalgate_edge.config import BrokerConfig
-
-    from_environment = options.username and not options.password_file
-    return BrokerConfig(
-        url=options.broker,
-        username=options.username,
-        password_file=options.password_file,
-        password_env=PASSWORD_VARIABLE
-        if from_environment and PASSWORD_VARIABLE in os.environ
-        else None,
-        ca_file=options.ca_file,
-        cert_file=options.cert_file,
-        key_file=options.key_file,
-        allow_plaintext=options.allow_plaintext,
-    )
 
 
 def _run(options: argparse.Namespace) -> int:

@@ -70,6 +70,13 @@ def test_recordings_play_at_once_and_whole(play, write, recording_csv, tmp_path)
     assert play(paths[0], topic="in/one")[0][1]["a"] == heard[0][1]["a"]
 
 
+def test_a_head_start_is_sent_at_once_and_ends_in_the_present(play, write, recording_csv):
+    path = write(recording_csv(np.arange(3000) / 10))
+    began_s = time.time()
+    heard = play(path, "--head-start", "300", "--speed", "1")
+    assert began_s - 2 < heard[-1][1]["time"][-1] <= time.time() < began_s + 100
+
+
 def test_each_rate_has_its_own_messages(broker):
     listener = broker.client("#")
     recording = Recording("p", [signal("ecg", 500, 4), signal("hr", 1, 4)])

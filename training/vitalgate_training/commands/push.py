@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers, add_broker_options, broker_config
+from vitalgate_edge.cli.commands import Subparsers
 from vitalgate_edge.errors import UserError
+from vitalgate_training.commands._broker_options import add_broker_options, broker_config
 
 NOT_ALL_TOOK_IT = 1
 

@@ -4,7 +4,8 @@ import argparse
 import math
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers, add_broker_options, broker_config
+from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_training.commands._broker_options import add_broker_options, broker_config
 from vitalgate_training.commands._data_options import add_data_options, data_options
 
 
@@ -19,6 +20,13 @@ def add_parser(subparsers: Subparsers) -> None:
         default=1.0,
         metavar="X",
         help="1 is real time, or 200 rows of a table a second; max or 0 is as fast as possible",
+    )
+    parser.add_argument(
+        "--head-start",
+        type=seconds,
+        default=0.0,
+        metavar="SECONDS",
+        help="recordings begin this long ago, and that much is sent at once",
     )
     parser.add_argument("--device", help="one id for all (default: each recording or subject)")
     parser.add_argument(
@@ -42,6 +50,12 @@ def speed(text: str) -> float:
     return factor or math.inf
 
 
+def seconds(text: str) -> float:
+    if not 0 <= (amount := float(text)) < math.inf:
+        raise ValueError(text)
+    return amount
+
+
 def run(options: argparse.Namespace) -> None:
     from vitalgate_training.readers.options import DataOptions
     from vitalgate_training.replay import replay
@@ -54,6 +68,7 @@ def run(options: argparse.Namespace) -> None:
         device=options.device,
         time_key=options.time_key,
         kind=options.kind,
+        head_start_s=options.head_start,
         options=DataOptions(**data_options(options)),
     )
     print(f"the broker acknowledged {sent:,} messages")
