@@ -29,14 +29,14 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from vitalgate_training.demo import run_demo
-    from vitalgate_training.demo.acts import built_in_acts, own_act
+    from vitalgate_training.demo.running import run_demo
+    from vitalgate_training.demo.streams import built_in_streams, own_stream
 
     run_demo(
         lambda folder: (
-            [own_act(folder, options.data, data_options(options), options.speed or 1)]
+            [own_stream(folder, options.data, data_options(options), options.speed or 1)]
             if options.data
-            else built_in_acts(folder)
+            else built_in_streams(folder)
         ),
         broker_config(options) if options.broker else None,
         options.port,

@@ -12,12 +12,16 @@ from amqtt.broker import Broker
 from vitalgate_edge.config import BrokerConfig
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 @contextmanager
 def embedded_broker() -> Iterator[BrokerConfig]:
     for talkative in ("amqtt", "transitions", "asyncio"):
         logging.getLogger(talkative).setLevel(logging.CRITICAL)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     settings = {
         "listeners": {"default": {"type": "tcp", "bind": address}},
         "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},

@@ -3,20 +3,20 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sklearn.datasets import load_breast_cancer
-
 from vitalgate_edge.builtin import model_path
 from vitalgate_edge.errors import UserError
 from vitalgate_training.api.announcing import announce
 from vitalgate_training.api.training import train
 from vitalgate_training.datasets.loading import DataOptions, load_for_training
-from vitalgate_training.demo.ecg import simulated_wearers
-from vitalgate_training.readers.recording import Recording
+from vitalgate_training.demo.ecg import RATE_HZ
+from vitalgate_training.demo.examples import CREDITS, THREE_HEARTS, wdbc
+from vitalgate_training.readers.recording import EvenChannel, Recording, group_channels
 from vitalgate_training.replay.messages import ROWS_PER_S
 
 _HELD_OUT_ROWS = 169
 _BIOPSIES_PER_S = 0.5
 _READY_MADE = "builtin:af-ecg"
+_ECG_S = 3600
 # So that there is an alarm to look at from the start
 _HEAD_START_S = 180
 # Tried in turn on data that comes with no --window: a table, a signal, events.
@@ -27,8 +27,10 @@ _USUAL_WINDOWS: list[dict[str, Any]] = [
 ]
 
 
-class Act(NamedTuple):
-    stream: str
+class Stream(NamedTuple):
+    """A model, and the data that is played to it."""
+
+    name: str
     model: Path
     data: Path | list[Recording]
     options: DataOptions
@@ -37,12 +39,12 @@ class Act(NamedTuple):
     alarm: tuple[str, ...] | None = None
 
 
-def built_in_acts(folder: Path) -> list[Act]:
+def built_in_streams(folder: Path) -> list[Stream]:
     """Neither plays anything that its model was trained on."""
     return [_biopsies(folder), _rhythm()]
 
 
-def own_act(folder: Path, data: Path, given: dict[str, Any], speed: float) -> Act:
+def own_stream(folder: Path, data: Path, given: dict[str, Any], speed: float) -> Stream:
     print(f"Training on {data}. The same data is then played, so this is no test of accuracy.")
     errors = []
     for window in [{}] if "window" in given else _USUAL_WINDOWS:
@@ -52,30 +54,31 @@ def own_act(folder: Path, data: Path, given: dict[str, Any], speed: float) -> Ac
         except UserError as error:
             errors.append(error)
         else:
-            return Act(
-                "data",
-                _trained(folder / "data.onnx", dataset, detect=options.detect),
-                data,
-                options,
-                speed,
-            )
+            aims = {"detect": options.detect, "regress": options.regress}
+            model = _trained(folder / "data.onnx", dataset, **aims)
+            return Stream("data", model, data, options, speed)
     raise errors[0]
 
 
-def _biopsies(folder: Path) -> Act:
-    print("Training `biopsy` on real data: WDBC (Wolberg, Street and Mangasarian, 1995).")
-    wdbc = load_breast_cancer(as_frame=True)
-    table = wdbc.data.assign(label=wdbc.target_names[wdbc.target]).sample(frac=1, random_state=0)
+def _biopsies(folder: Path) -> Stream:
+    print(f"Training `biopsy` on {CREDITS['wdbc']}.")
+    table = wdbc().sample(frac=1, random_state=0)
     table[:_HELD_OUT_ROWS].to_csv(played := folder / "clinic.csv", index=False)
     model = _trained(folder / "biopsy.onnx", table[_HELD_OUT_ROWS:])
     # Each row is another patient's, so there are no episodes to alarm on.
-    return Act("biopsy", model, played, DataOptions(), _BIOPSIES_PER_S / ROWS_PER_S, alarm=())
+    return Stream("biopsy", model, played, DataOptions(), _BIOPSIES_PER_S / ROWS_PER_S, alarm=())
 
 
-def _rhythm() -> Act:
-    print(f"`simulated-ecg` runs {_READY_MADE} on simulated ECGs, which come from no person.")
-    wearers = simulated_wearers()
-    return Act("simulated-ecg", model_path(_READY_MADE), wearers, DataOptions(), 1, _HEAD_START_S)
+def _rhythm() -> Stream:
+    print(f"`simulated-ecg` runs {_READY_MADE} on {CREDITS['ecg']}.")
+    wearers = [
+        Recording(heart.name, group_channels([EvenChannel("ecg", "mV", RATE_HZ, ecg)]))
+        for heart in THREE_HEARTS
+        for _, ecg in [heart.simulate(_ECG_S)]
+    ]
+    return Stream(
+        "simulated-ecg", model_path(_READY_MADE), wearers, DataOptions(), 1, _HEAD_START_S
+    )
 
 
 def _trained(path: Path, data: Any, **options: Any) -> Path:
