@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from vitalgate_edge.model.card import Input
 from vitalgate_training.datasets.loading import load_for_model
@@ -29,7 +30,22 @@ def test_labels_stay_apart_where_they_are_codes(write, load):
     assert (load(path, detect="aa").labels == "aa").sum() == 20
     assert set(load(path, relabel="AA,Aa=dominant").labels) == {"dominant", "aa"}
     assert set(load(path, where="label=AA,Aa").labels) == {"AA", "Aa"}
-    assert len(set(load(write(table(values, ("Yes", "yes", "No", "no")))).labels)) == 2
+
+
+@pytest.mark.parametrize(
+    ("spellings", "kinds"),
+    [
+        (("Yes", "yes", "No", "no"), 2),
+        (("Yes", "No", "no"), 2),
+        (("AF", "af", "Normal", "normal"), 2),
+        (("A", "a", "unsure"), 3),
+        (("AABB", "AaBb", "aabb"), 3),
+    ],
+)
+def test_case_counts_only_in_codes_for_labels_and_features_alike(write, load, spellings, kinds):
+    assert len(set(load(write(table(np.arange(60) % 7 / 2, spellings))).labels)) == kinds
+    (column,) = load(write(table(np.repeat(spellings, 20)))).inputs
+    assert len(column.categories) == kinds
 
 
 def test_ranges_of_labels(write, load):

@@ -92,8 +92,10 @@ def test_a_channel_of_spoilt_numbers_is_not_dropped(write, read_group):
         read_group(write("time,x,y\n" + lines("{t},1,{x} g")))
 
 
-def test_empatica_with_dates(write, read_group):
-    group = read_group(write("2024-03-14 10:00:00\n64.0\n" + lines("{x}"), "S1/BVP.csv").parent)
+@pytest.mark.parametrize("start", ["2024-03-14 10:00:00", "Ward 3 export\n\n1710410400.0"])
+def test_empatica_with_a_date_or_a_title(write, read_group, start):
+    group = read_group(write(f"{start}\n64.0\n" + lines("{x}"), "S1/BVP.csv").parent)
+    np.testing.assert_array_equal(group.values[:, 0], np.float32(X))
     assert (group.names, group.rate_hz, group.times_s[0]) == (("bvp",), 64, 1_710_410_400)
 
 

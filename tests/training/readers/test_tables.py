@@ -145,6 +145,8 @@ def test_options_settle_what_the_file_leaves_open(write, load):
         load(path, ignore="codes")
     cyrillic = write("x,label\n1,да\n2,нет\n".encode("cp1251"))
     assert load(cyrillic, encoding="cp1251").labels.tolist() == ["да", "нет"]
+    with pytest.raises(UserError, match="not a text encoding"):
+        load(cyrillic, encoding="zip")
 
 
 def test_detect_folds_the_other_classes(write, load):

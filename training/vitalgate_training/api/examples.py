@@ -1,7 +1,7 @@
 """The real rows against which `export` checks a user's own model. Labels are optional."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,9 @@ from vitalgate_training.datasets.loading import DataOptions, load_for_training
 from vitalgate_training.datasets.records import as_dataset
 from vitalgate_training.readers.frames import as_table
 from vitalgate_training.readers.recordings import holds_signals
-from vitalgate_training.readers.table import Table, Texts, numbered
-from vitalgate_training.readers.tables import Roles, read_table
+from vitalgate_training.readers.roles import Roles
+from vitalgate_training.readers.table import Table, numbered
+from vitalgate_training.readers.tables import read_table
 
 
 def example_rows(data: Any, wanted: Sequence[str] | None, options: DataOptions) -> Dataset:
@@ -33,8 +34,8 @@ def example_rows(data: Any, wanted: Sequence[str] | None, options: DataOptions) 
         path = Path(data)
         if options.window is not None or holds_signals(path):
             return load_for_training(path, options, max_lost=0)
-        table = read_table(path, options, wanted or ()).where(options.where)
-        return _from_table(table, wanted, options, set())
+        table = read_table(path, options, wanted or ())
+        return _from_table(table, wanted, options)
     if not isinstance(data, pd.DataFrame):
         array = np.asarray(data)
         if array.ndim == 3:
@@ -49,7 +50,7 @@ def example_rows(data: Any, wanted: Sequence[str] | None, options: DataOptions) 
 
 
 def _from_table(
-    table: Table, wanted: Sequence[str] | None, options: DataOptions, texts: set[int]
+    table: Table, wanted: Sequence[str] | None, options: DataOptions, texts: Collection[int] = ()
 ) -> Dataset:
     """The model is already fitted, so no column is refused or left out as training would."""
     roles, names = Roles(table, options), table.names
@@ -57,14 +58,17 @@ def _from_table(
     if absent := [name for name, i in zip(wanted or (), found, strict=True) if i is None]:
         raise UserError(f"{names.lacks(absent)}, which the model needs")
     columns = [i for i in found if i is not None] if wanted else roles.features()
-    texts = texts | set(names.select(options.categorical, "--categorical"))
-    # The model has already settled which spellings are one category.
-    values = [table.texts(i, "apart") if i in texts else table.values(i) for i in columns]
+    features = [
+        table.feature(i, is_text=True, keep_case=True)
+        if i in texts
+        else roles.feature(i, keep_case=True)
+        for i in columns
+    ]
     inputs = tuple(
-        Input(names[i], table.units.get(i), each.names if isinstance(each, Texts) else None)
-        for i, each in zip(columns, values, strict=True)
+        Input(names[i], table.units.get(i), feature.categories)
+        for i, feature in zip(columns, features, strict=True)
     )
-    x = np.column_stack([each.as_numbers() if isinstance(each, Texts) else each for each in values])
+    x = np.column_stack([feature.numbers for feature in features])
     if (labels := roles.labels()) and options.regress:
         labels = labels.mapped(Numbers().of)
     return as_dataset(x, inputs, labels, roles)

@@ -8,11 +8,11 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import NO_LABEL, Card, Quantity
 from vitalgate_edge.model.categories import text_key
 from vitalgate_training.console import tell
+from vitalgate_training.readers.categories import differing_by_case
 from vitalgate_training.readers.names import listed, name_key
 from vitalgate_training.readers.numbers import parse_number
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.table import differing_by_case
-from vitalgate_training.readers.tables import number_text
+from vitalgate_training.readers.roles import number_text
 from vitalgate_training.readers.units import is_unit, split_name
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)

@@ -17,10 +17,11 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.timing import interval_units_s, mean_rate_hz
 from vitalgate_training.readers.dates import DATED_FROM_S
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.recording import Recording, Request
+from vitalgate_training.readers.recording import ChannelGroup, Recording, Request
 from vitalgate_training.readers.recordings import holds_signals, is_recording, read_recordings
-from vitalgate_training.readers.table import Table, Texts
-from vitalgate_training.readers.tables import Roles, read_table
+from vitalgate_training.readers.roles import Roles
+from vitalgate_training.readers.table import Table
+from vitalgate_training.readers.tables import read_table
 
 _FIRST_VALUES = 3
 
@@ -28,9 +29,7 @@ _FIRST_VALUES = 3
 def inspect_data(path: Path, options: DataOptions) -> dict[str, Any]:
     """Data that cannot be read raises `UserError`. Data that cannot be trained on says why."""
     with listening() as notices, tallying():
-        table = None
-        if not holds_signals(path):
-            table = read_table(path, options, ["time"]).where(options.where)
+        table = None if holds_signals(path) else read_table(path, options, ["time"])
         if table is not None and options.window == "row":
             found = _of_table(table, options, lambda: loading.load_for_training(path, options))
         elif table is not None and not is_recording(table, options):
@@ -43,17 +42,14 @@ def inspect_data(path: Path, options: DataOptions) -> dict[str, Any]:
 
 
 def _of_table(table: Table, options: DataOptions, load: Callable[[], Dataset]) -> dict[str, Any]:
-    roles = Roles(table, options)
-    categorical = table.names.select(options.categorical, "--categorical")
-    columns = []
+    roles, columns = Roles(table, options), []
     for at in roles.features():
-        values = table.categories(at) if at in categorical else table.values(at)
-        column: dict[str, Any] = {"name": table.names[at], "unit": table.units.get(at)}
-        if isinstance(values, Texts):
-            column["categories"], values = list(values.names), values.as_numbers()
-        else:
-            column["first"] = _first(values)
-        columns.append(column | {"missing": float(np.isnan(values).mean())})
+        numbers, categories = roles.feature(at)
+        held = {"first": _first(numbers)} if categories is None else {"categories": categories}
+        missing = float(np.isnan(numbers).mean())
+        columns.append(
+            {"name": table.names[at], "unit": table.units.get(at), **held, "missing": missing}
+        )
     labels, subjects = roles.labels(), roles.subjects()
     return {
         "rows": len(table),
@@ -75,7 +71,7 @@ def _of_recordings(read: Iterator[Recording], path: Path, options: DataOptions) 
         return windows.checked(cut, [path], options)
 
     training = _training(load)
-    for _ in recordings:
+    for _ in recordings:  # count those that training did not reach
         pass
     if totals.failure:
         raise totals.failure
@@ -141,21 +137,22 @@ class _Totals:
             "label_hours": {name: s / 3600 for name, s in sorted(self.label_s.items()) if s > 0},
         }
 
+    def _add_channels(self, group: ChannelGroup) -> None:
+        ticks = group.rate_hz or group.times_s[-1] > group.times_s[0]
+        rates_hz = {float(f"{mean_rate_hz(group):.4g}")} if ticks else set()
+        each = zip(group.names, group.units, group.values.T, interval_units_s(group), strict=True)
+        for name, unit, values, interval_s in each:
+            new: dict[str, Any] = {"name": name, "unit": unit, "events": bool(interval_s)}
+            counts = {"recordings": 0, "samples": 0, "missing": 0, "first": _first(values)}
+            channel = self.channels.setdefault(name, new | {"rates_hz": []} | counts)
+            channel["rates_hz"] = sorted(rates_hz.union(channel["rates_hz"]))
+            channel["recordings"] += 1
+            channel["samples"] += len(values)
+            channel["missing"] += int(np.isnan(values).sum())
+
     def _add(self, recording: Recording) -> None:
         for group in recording.groups:
-            ticks = group.rate_hz or group.times_s[-1] > group.times_s[0]
-            rate_hz = float(f"{mean_rate_hz(group):.4g}") if ticks else None
-            each = zip(
-                group.names, group.units, group.values.T, interval_units_s(group), strict=True
-            )
-            for name, unit, values, interval_s in each:
-                new: dict[str, Any] = {"name": name, "unit": unit, "events": bool(interval_s)}
-                counts = {"recordings": 0, "samples": 0, "missing": 0, "first": _first(values)}
-                channel = self.channels.setdefault(name, new | {"rates_hz": []} | counts)
-                channel["rates_hz"] = sorted({*channel["rates_hz"], rate_hz} - {None})
-                channel["recordings"] += 1
-                channel["samples"] += len(values)
-                channel["missing"] += int(np.isnan(values).sum())
+            self._add_channels(group)
         times_s = recording.fastest.times_s
         ticks = times_s[-1] > times_s[0]
         step_s = 1 / mean_rate_hz(recording.fastest) if ticks else 0.0
@@ -169,9 +166,8 @@ class _Totals:
             labels = listed.spelled()
             lasts_s = np.full(len(labels), self.seconds[-1] / len(labels))
         elif episodes := recording.episodes:
-            edges = times_s.searchsorted(np.maximum.accumulate(episodes.starts_s) - 1e-7)
             labels = np.append("", episodes.labels.spelled())
-            lasts_s = np.diff([0, *edges, len(times_s)]) * step_s
+            lasts_s = np.diff([0, *episodes.first_samples(times_s), len(times_s)]) * step_s
         for label, seconds in zip(labels.tolist(), lasts_s.tolist(), strict=True):
             self.label_s[label] += seconds
 

@@ -122,8 +122,8 @@ def why_not_a_channel(name: str, x: Array, labels: Array) -> str | None:
     return None
 
 
-def why_not_beside(name: str, numbers: Array, targets: Array) -> str | None:
-    """For a number: whether a column is that number again, perhaps in another unit."""
+def why_not_for_number(name: str, numbers: Array, targets: Array) -> str | None:
+    """The same where the target is a number, which a column may repeat in another unit."""
     known = ~np.isnan(numbers)
     pair = np.array([numbers[known], targets[known]], float)
     if known.sum() < _MIN_ROWS or not np.ptp(pair, axis=1).all():

@@ -10,14 +10,13 @@ from typing import TypeAlias
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import MAX_LOST, Card
 from vitalgate_training.console import tallying
-from vitalgate_training.datasets import records, windows
+from vitalgate_training.datasets import model_windows, records, windows
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.readers.clock import running_clock
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recordings import holds_signals
-from vitalgate_training.readers.stacking import stacked
+from vitalgate_training.readers.stacking import read_tables
 from vitalgate_training.readers.table import Table
-from vitalgate_training.readers.tables import read_table
 
 __all__ = ["DataOptions", "load_for_model", "load_for_training", "stream_for_model"]
 
@@ -40,7 +39,7 @@ def load_for_training(
             return windows.for_training(paths, options, max_lost)
         if signals := next(filter(holds_signals, paths), None):
             raise UserError(f"{signals} holds recordings; {_HOW_TO_CUT}")
-        return from_table(_read_tables(paths, options, ()), options)
+        return from_table(read_tables(paths, options), options)
 
 
 def from_table(table: Table, options: DataOptions) -> Dataset:
@@ -61,12 +60,12 @@ def load_for_model(data: Paths, card: Card, options: DataOptions | None = None) 
     paths, options = as_paths(data), options_for(card, options)
     with tallying():
         if card.window is not None:
-            return windows.for_model(paths, card, options)
+            return model_windows.for_model(paths, card, options)
         if signals := next(filter(holds_signals, paths), None):
             raise UserError(f"{signals} holds recordings, and this model takes the rows of a table")
         if options.labels:
             raise UserError("--labels is for recordings; give a table's labels as a column")
-        table = _read_tables(paths, options, [column.name for column in card.inputs])
+        table = read_tables(paths, options, [column.name for column in card.inputs])
         return records.for_model(table, card, options)
 
 
@@ -78,7 +77,7 @@ def stream_for_model(
         yield load_for_model(path, card, options)
         return
     with tallying():
-        yield from windows.stream_for_model(Path(path), card, options_for(card, options))
+        yield from model_windows.stream_for_model(Path(path), card, options_for(card, options))
 
 
 def options_for(card: Card, options: DataOptions | None) -> DataOptions:
@@ -90,7 +89,7 @@ def options_for(card: Card, options: DataOptions | None) -> DataOptions:
 
 
 def as_paths(data: Paths) -> list[Path]:
-    """The same rows twice would fall on both sides of a split."""
+    """No path may lie in another, or the same rows would fall on both sides of a split."""
     paths = [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))
     if not paths:
         raise UserError("give at least one file or folder of data")
@@ -98,7 +97,3 @@ def as_paths(data: Paths) -> list[Path]:
         if inner.resolve().is_relative_to(outer.resolve()):
             raise UserError(f"{inner} is given twice, by itself and as {outer} or a part of it")
     return paths
-
-
-def _read_tables(paths: list[Path], options: DataOptions, expected: Sequence[str]) -> Table:
-    return stacked([read_table(path, options, expected).where(options.where) for path in paths])

@@ -1,5 +1,7 @@
 """A table's rows as a `Dataset`."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from vitalgate_edge.arrays import Array
@@ -12,60 +14,63 @@ from vitalgate_training.datasets.channels import scale_for
 from vitalgate_training.datasets.classes import Classes, check_classes, quantity_named
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import strata
-from vitalgate_training.datasets.leaks import stop_at, why_not_a_feature, why_not_beside
+from vitalgate_training.datasets.leaks import stop_at, why_not_a_feature, why_not_for_number
+from vitalgate_training.readers.categories import Texts, differing_by_case
 from vitalgate_training.readers.names import listed
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.table import Table, Texts, differing_by_case
-from vitalgate_training.readers.tables import Roles, relabel
+from vitalgate_training.readers.roles import Roles, relabel
+from vitalgate_training.readers.table import Feature, Table
 
 _MAX_NAME_LENGTH = 256
 
 
-def for_training(table: Table, options: DataOptions, features: list[int] | None = None) -> Dataset:
+def for_training(table: Table, options: DataOptions, columns: list[int] | None = None) -> Dataset:
+    """`columns` take the place of the features that the options pick."""
     table, labels, classes = rows_with_classes(table, options)
     roles = Roles(table, options)
-    features = features or roles.features()
-    categorical = set(table.names.select(options.categorical, "--categorical"))
+    columns = columns or roles.features()
+    why_not = _leak_test(roles, labels, classes, len(columns))
     vouched = set(table.names.select(options.keep, "--keep"))
-    labelings = [labels.codes, classes.codes] if options.detect else [labels.codes]
-    if options.regress:
-        targets = classes.spelled().astype(float)
-        labelings = [strata(targets)]
-    subjects = people.codes if (people := roles.subjects()) else None
-
-    x = np.empty((len(table), len(features)), np.float32, order="F")
+    x = np.empty((len(table), len(columns)), np.float32, order="F")
     inputs: list[Input] = []
     empty, faults = [], {}
-    for column in features:
-        name = table.names[column]
-        values = table.categories(column) if column in categorical else table.values(column)
-        categories = values.names if isinstance(values, Texts) else None
-        numbers = values.as_numbers() if isinstance(values, Texts) else values
-        if np.isnan(numbers).all():
+    for column in columns:
+        name, feature = table.names[column], roles.feature(column)
+        if np.isnan(feature.numbers).all():
             empty.append(name)
             continue
-        if isinstance(values, Texts) and (alike := values.alike()):
+        if alike := differing_by_case(feature.categories or ()):
             tell(f"{name!r} has categories that differ only by case: {listed(alike)}")
         if table.names.find(name) != column or len(name) > _MAX_NAME_LENGTH:
             raise UserError(f"{table.source}: give column {column + 1} a name with --rename")
         if column not in vouched:
-            faults[name] = why_not_a_feature(
-                name, numbers, categories, labelings, subjects, len(features)
-            )
-            if options.regress:
-                faults[name] = faults[name] or why_not_beside(name, numbers, targets)
-        x[:, len(inputs)] = numbers
-        inputs.append(Input(name, table.units.get(column), categories))
+            faults[name] = why_not(name, feature)
+        x[:, len(inputs)] = feature.numbers
+        inputs.append(Input(name, table.units.get(column), feature.categories))
     stop_at(faults, table.source)
     if not inputs:
         raise UserError(f"{table.source} has no feature with a value; check --ignore and --columns")
     if empty:
         tell(f"left out the columns that have no value: {listed(empty)}")
-    if notes := sorted(table.notes.intersection(roles.others()).difference(features)):
+    if notes := sorted(table.notes.intersection(roles.others()).difference(columns)):
         names = listed([table.names[at] for at in notes])
         tell(f"left out {names}, which describe the rows; --columns can pick them")
-    x = np.ascontiguousarray(x[:, : len(inputs)])
-    return as_dataset(x, tuple(inputs), classes, roles)
+    return as_dataset(np.ascontiguousarray(x[:, : len(inputs)]), tuple(inputs), classes, roles)
+
+
+def _leak_test(
+    roles: Roles, labels: Texts, classes: Texts, columns: int
+) -> Callable[[str, Feature], str | None]:
+    """What says why a feature, one of so many `columns`, would give the label away."""
+    subjects = people.codes if (people := roles.subjects()) else None
+    if not roles.options.regress:
+        labelings = [labels.codes, classes.codes] if roles.options.detect else [labels.codes]
+        return lambda name, feature: why_not_a_feature(name, *feature, labelings, subjects, columns)
+    bands = [strata(targets := classes.spelled().astype(float))]
+    return lambda name, feature: (
+        why_not_a_feature(name, *feature, bands, subjects, columns)
+        or why_not_for_number(name, feature.numbers, targets)
+    )
 
 
 def for_model(table: Table, card: Card, options: DataOptions) -> Dataset:
@@ -78,7 +83,7 @@ def for_model(table: Table, card: Card, options: DataOptions) -> Dataset:
     x = np.zeros((len(table), len(columns)), np.float32)
     for place, (wanted, column) in enumerate(zip(card.inputs, columns, strict=True)):
         if column is not None and wanted.categories:
-            x[:, place] = _category_indices(table.texts(column, "apart"), wanted.categories)
+            x[:, place] = _category_indices(table.texts(column, keep_case=True), wanted.categories)
         elif column is not None:
             scale = scale_for(table.units.get(column), wanted, table.source)
             x[:, place] = table.numbers(column) * scale
@@ -111,7 +116,7 @@ def model_classes(roles: Roles, card: Card) -> Texts | None:
     if (labels := roles.labels()) is None or roles.target is None:
         return None
     if differing_by_case(card.classes):
-        labels = relabel(roles.table.texts(roles.target, "apart"), roles.options)
+        labels = relabel(roles.table.texts(roles.target, keep_case=True), roles.options)
     return labels._replace(names=tuple(map(Classes.of_card(card).of, labels.names)))
 
 

@@ -9,9 +9,10 @@ from vitalgate_edge.arrays import Array
 from vitalgate_training.datasets.dataset import Dataset
 
 
-def with_rows(dataset: Dataset, rows: Array) -> Dataset:
+def with_rows(dataset: Dataset, rows: Array, **picked: Array) -> Dataset:
+    """`picked` are arrays from which the caller has taken those rows already."""
     parts: dict[str, Any] = {
-        name: values[rows]
+        name: picked[name] if name in picked else values[rows]
         for name, values in vars(dataset).items()
         if isinstance(values, np.ndarray)
     }

@@ -10,9 +10,9 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import MAX_INPUT_VALUES, Input, Window
 from vitalgate_edge.signal.floor import JITTER_S
 from vitalgate_edge.signal.rates import measure_rate_hz
-from vitalgate_training.readers.clock import split_unit
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions
 from vitalgate_training.readers.recording import ChannelGroup, Recording
+from vitalgate_training.readers.time_columns import split_unit
 
 _SIZE = re.compile(rf"(\d+\.?\d*|\.\d+) *({'|'.join(SECONDS_IN)})?")
 _INTERVAL_NAME = re.compile(r"(?:.* )?(?:rri?|ibi|nni?|ppi?|interval|stride)s?(?: .*)?")

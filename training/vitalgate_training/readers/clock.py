@@ -1,87 +1,39 @@
 """The time of each row of a table, in seconds."""
 
 import math
-import re
-from functools import lru_cache
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.payloads.stamps import LATEST_S
 from vitalgate_edge.signal.floor import JITTER_S
 from vitalgate_edge.signal.tracks import JITTER_PERIODS
 from vitalgate_training.console import tally
 from vitalgate_training.readers import dates
-from vitalgate_training.readers.names import name_key, name_words
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions
 from vitalgate_training.readers.table import Table
+from vitalgate_training.readers.time_columns import (
+    date_beside,
+    find_clock,
+    holds_text_times,
+    stated_unit_s,
+)
 
-_SPELLED_UNITS = {
-    **dict.fromkeys(("sec", "secs", "seconds"), "s"),
-    **dict.fromkeys(("msec", "millis", "milliseconds"), "ms"),
-    **dict.fromkeys(("μs", "micros", "microseconds"), "us"),
-    **{"nanoseconds": "ns", "minutes": "min", "hours": "h", "days": "d"},
-}
-_UNIT_ENDING = re.compile(rf"(.*?) ?[ (\[]({'|'.join([*SECONDS_IN, *_SPELLED_UNITS])})[)\]]?")
-_CLOCK_NAMES = ("time", "timestamp", "datetime")
-_NAMED_FOR_TIME = re.compile(r"timestamp|\b(?:time|elapsed|seconds|millis|micros)\b|^ts?$")
-_COLUMNS_JUDGED = 100
-_ROWS_JUDGED = 1000
-_YEAR_2100_S = 4_102_444_800
 # Rows this far out of order are a logger's jitter; any further, and its clock was reset.
 _MAX_DISORDER_S = 1.0
 # Rows further apart than this are visits or records, not the samples of a signal.
 _SLOWEST_STEP_S = 3.0
-# Over the first many rows, gaps are rare; over the second, bursts of stamps even out.
+# A rate is judged over spans of this many rows. A short one seldom holds a gap, and in a long one
+# bursts of stamps even out.
 _SPANS = (32, 512)
 _MAX_RATE_ERROR = 0.3
 _ABSURD_RATE_ERROR = 100
-_FASTEST_SENSOR_HZ = 20_000
-# What Excel holds for the years 1995 to 2064 and for 1970, and a little over a minute in its unit.
-_EXCEL_DAYS, _EXCEL_1970_DAYS, _MINUTE_DAYS = (35_000, 60_000), 25_569, 7e-4
-
-
-@lru_cache(1024)
-def split_unit(name: str) -> tuple[str, str | None]:
-    """`rr_ms` and `RR (ms)` are both ("rr", "ms")."""
-    if match := _UNIT_ENDING.fullmatch(key := name_key(name)):
-        return match[1], _SPELLED_UNITS.get(match[2], match[2])
-    return key, _SPELLED_UNITS.get(key)
-
-
-def find_clock(table: Table, options: DataOptions) -> int | None:
-    """The column that is named so; else the first that tells the time. `--ignore` drops it."""
-    if options.clock is not None:
-        return table.names.select([str(options.clock)], "--clock")[-1]
-    stems = [split_unit(name)[0] if "time" in name.lower() else "" for name in table.names.all]
-    column = next((stems.index(name) for name in _CLOCK_NAMES if name in stems), None)
-    if column is None and (others := time_columns(table)):
-        column = next((at for at in others if not _is_date_alone(table, at)), None)
-    return None if column in _ignored(table, options) else column
-
-
-def time_columns(table: Table) -> list[int]:
-    """The columns of dates or times, and those that are named for time and keep rising."""
-
-    def tells_time(column: int) -> bool:
-        if holds_text_times(table, column):
-            return True
-        if not _NAMED_FOR_TIME.search(split_unit(name_words(table.names[column]))[0]):
-            return False
-        steps = np.diff(table.parse(column)[0][:_ROWS_JUDGED])
-        return bool((steps > 0).any() and np.count_nonzero(steps >= 0) / len(steps) > 0.95)
-
-    return list(filter(tells_time, range(min(len(table.names), _COLUMNS_JUDGED))))
-
-
-def holds_text_times(table: Table, column: int) -> bool:
-    if not pa.types.is_string(table.cells[column].type):
-        return False
-    rows = [(len(table) - 1) * quarter // 4 for quarter in range(5)]
-    cells = [cell for row in rows if (cell := table.cell(row, column))]
-    return 2 * sum(map(dates.looks_like_time, cells)) > len(cells)
+FASTEST_SENSOR_HZ = 20_000
+# Excel counts days from 1900. These are the years 1995 to 2064, and the start of 1970.
+_EXCEL_DAYS, _EXCEL_1970_DAYS = (35_000, 60_000), 25_569
+_MINUTE_DAYS = 7e-4
 
 
 def running_clock(table: Table, options: DataOptions) -> int | None:
@@ -90,27 +42,17 @@ def running_clock(table: Table, options: DataOptions) -> int | None:
     if column is None or len(table) < 10:
         return None
     try:
-        times_s = read_stamps(table, column, options) * (unit_s(table, column, options) or 1.0)
+        times_s = read_stamps(table, column, options) * (
+            stated_unit_s(table, column, options) or 1.0
+        )
     except UserError:
         return column if holds_text_times(table, column) and _has_seconds(table, column) else None
-
-    def ticks(span: int) -> bool:
-        steps_s = np.nan_to_num(times_s[span:] - times_s[:-span]) / span
-        first, low, middle, high = np.quantile(steps_s, [0.05, 0.2, 0.5, 0.8])
-        return bool(first >= 0 and 0 < middle < _SLOWEST_STEP_S and high - low < middle)
 
     # Sorted whole numbers, such as months of follow-up, would pass for stamps in bursts.
     is_stamp = holds_text_times(table, column) or times_s[0] > dates.DATED_FROM_S
     may_burst = is_stamp or (times_s % 1 > 0).any()
-    return column if ticks(1) or (may_burst and ticks(_spans(len(table))[-1])) else None
-
-
-def unit_s(table: Table, column: int, options: DataOptions) -> float | None:
-    """As the options, the column's name or a row of units state it."""
-    if holds_text_times(table, column):
-        return 1.0
-    under = split_unit(f"time {table.units.get(column)}")[1]
-    return SECONDS_IN.get(options.clock_unit or under or split_unit(table.names[column])[1] or "")
+    spans = [1, _spans(len(table))[-1]] if may_burst else [1]
+    return column if any(_ticks(times_s, span) for span in spans) else None
 
 
 def read_stamps(table: Table, column: int, options: DataOptions) -> Array:
@@ -144,7 +86,7 @@ def read_clock(
     stamps = read_stamps(table, column, options)
     if (absent := np.isnan(stamps)).any():
         raise _no_time(table, int(absent.argmax()), column)
-    stated_s = unit_s(table, column, options)
+    stated_s = stated_unit_s(table, column, options)
     if _EXCEL_DAYS[0] < stamps[0] < _EXCEL_DAYS[1]:
         if stated_s == dates.DAY_S:
             return np.asarray(((stamps - _EXCEL_1970_DAYS) * dates.DAY_S).round(3))
@@ -154,7 +96,7 @@ def read_clock(
     times_s = stamps * (stated_s or 1.0)
     if rate_hz and len(rows) > 1:
         times_s = times_s * _unit_that_fits(table, column, times_s[rows], rate_hz, stated_s)
-    if (late := np.abs(times_s) > _YEAR_2100_S).any():
+    if (late := np.abs(times_s) > LATEST_S).any():
         problem = "is after the year 2100; give the clock's unit with --clock-unit"
         raise table.fault(int(late.argmax()), column, problem)
     return times_s
@@ -183,6 +125,11 @@ def in_order(table: Table, column: int, times_s: Array) -> tuple[Array | slice, 
     return order, times_s[order]
 
 
+def step_over_s(times_s: Array, span: int) -> float:
+    """The time from one sample to the next, in the typical run of `span` of them."""
+    return float(np.median(times_s[span:] - times_s[:-span])) / span
+
+
 def usual_steps(times_s: Array) -> tuple[float, Array]:
     """The usual time between samples, and which steps are no gap."""
     steps_s = np.diff(times_s)
@@ -196,10 +143,9 @@ def _unit_that_fits(
     """Bare numbers that step 1,000 times too far for the rate are milliseconds."""
     if not (steps_s := [step_s for step_s in _mean_steps_s(times_s) if step_s > 0]):
         return 1.0
-    off = min((step_s * rate_hz for step_s in steps_s), key=lambda off: abs(math.log(off)))
-    if off < _ABSURD_RATE_ERROR and (
-        off > 1 / _ABSURD_RATE_ERROR or rate_hz / off < _FASTEST_SENSOR_HZ
-    ):
+    step_s = min(steps_s, key=lambda step_s: abs(math.log(step_s * rate_hz)))
+    shortest_s = min(1 / rate_hz / _ABSURD_RATE_ERROR, 1 / FASTEST_SENSOR_HZ)
+    if shortest_s < step_s < _ABSURD_RATE_ERROR / rate_hz:
         return 1.0
     name = table.names[column]
     for unit in ("ms", "us", "ns") if stated_s is None else ():
@@ -207,9 +153,16 @@ def _unit_that_fits(
             tally(table.source, f"took {name!r} to be in {unit}, which fits {rate_hz:g} Hz")
             return SECONDS_IN[unit]
     raise UserError(
-        f"{table.source}: {name!r} steps by {off / rate_hz:.3g} s, which is far from "
+        f"{table.source}: {name!r} steps by {step_s:.3g} s, which is far from "
         f"{rate_hz:g} Hz; give the clock's unit with --clock-unit, or drop it with --ignore"
     )
+
+
+def _ticks(times_s: Array, span: int) -> bool:
+    """Whether runs of `span` rows go forward at a signal's pace, and take about equally long."""
+    steps_s = np.nan_to_num(times_s[span:] - times_s[:-span]) / span
+    least, low, middle, high = np.quantile(steps_s, [0.05, 0.2, 0.5, 0.8])
+    return bool(least >= 0 and 0 < middle < _SLOWEST_STEP_S and high - low < middle)
 
 
 def _spans(rows: int) -> list[int]:
@@ -219,34 +172,13 @@ def _spans(rows: int) -> list[int]:
 def _mean_steps_s(times_s: Array) -> list[float]:
     times_s = times_s[:100_000]
     spans = _spans(len(times_s)) if len(times_s) > 1 else []
-    return [float(np.median(times_s[span:] - times_s[:-span])) / span for span in spans]
-
-
-def _is_date_alone(table: Table, column: int) -> bool:
-    cells = (re.sub("[ T]00:00:00$", "", table.cell(row, column)) for row in (0, len(table) // 2))
-    timed = any(re.search(r":|[ T]\d\d?\.\d\d\.|T\d{4}", cell) for cell in cells)
-    return holds_text_times(table, column) and not timed and table.cell(0, column) != "00:00:00"
+    return [step_over_s(times_s, span) for span in spans]
 
 
 def _has_seconds(table: Table, column: int) -> bool:
     """Whether neighbouring rows are within a minute, whichever way their dates are read."""
     minutes = [table.cell(row, column).rpartition(":")[0] for row in range(10)]
     return all(minutes) and len(set(minutes)) <= 2
-
-
-def date_beside(table: Table, column: int, options: DataOptions) -> int | None:
-    """The column of dates that goes with a column of times of day."""
-    if not re.fullmatch(
-        r"\d\d?(?::|\.\d\d\.)[\d:.,]+\W*(?:[ap]\.?m\.?)?", table.cell(0, column), re.I
-    ):
-        return None
-    ignored = _ignored(table, options)
-    days = [at for at in time_columns(table) if _is_date_alone(table, at) and at not in ignored]
-    return min(days, key=lambda at: (abs(at - column), at), default=None)
-
-
-def _ignored(table: Table, options: DataOptions) -> set[int]:
-    return {at for pattern in options.ignore for at in table.names.matching(pattern)}
 
 
 def _no_time(table: Table, row: int, column: int) -> UserError:

@@ -80,6 +80,15 @@ def read_times(cells: pa.Array, order: str | None = None) -> Array:
     return _only_sensible([reading(each) for each in orders])
 
 
+def read_time(text: str, order: str | None = None) -> float | None:
+    """As `read_times`; None for a text that is no time, or is ambiguous."""
+    try:
+        time_s = float(read_times(pa.array([text]), order)[0])
+    except AmbiguousDates:
+        return None
+    return None if np.isnan(time_s) else time_s
+
+
 def _split(cells: pa.Array) -> tuple[list[str], Array, Array, Array]:
     """The different texts around the time of day, each row's index into them, its hour, and the
     seconds past that."""

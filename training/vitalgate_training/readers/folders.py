@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tell
 from vitalgate_training.readers.empatica import sensor_files
@@ -15,12 +16,14 @@ from vitalgate_training.readers.names import Names, listed, name_key, names_a_pe
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.paths import PathPattern, files_under, stem_of
 from vitalgate_training.readers.recording import Episodes
+from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.table import Table, strings, table_of
-from vitalgate_training.readers.tables import JSON, PARQUET, WORKBOOKS, Roles, read_table
+from vitalgate_training.readers.tables import JSON, PARQUET, WORKBOOKS, read_table
 from vitalgate_training.readers.text import format_of
 
 EDF = (".edf", ".bdf")
 _TABLES = ((".csv", ".tsv", *PARQUET, *WORKBOOKS), (".mat",), (".txt",), (".arff",), JSON)
+_PATH_NAMES = ("file", "record")
 FORMATS = frozenset({".hea", ".dat", *EDF, *(ending for kind in _TABLES for ending in kind)})
 
 
@@ -68,17 +71,23 @@ def has_index(folder: Path) -> bool:
     return _index_path(folder) is not None
 
 
-def unnamed_people(folder: Path, options: DataOptions) -> tuple[str, str] | None:
-    """The index and its column that tells people apart, if it has one and no `subject`."""
+def check_people_are_subjects(folder: Path, options: DataOptions) -> None:
+    """A person's id under another name than `subject` would not keep their recordings together."""
     fields = PathPattern(options.files or "", "--files").fields
     index = _read_index(folder, options)
     if "subject" in map(name_key, [*fields, *(index.names.all if index else ())]):
-        return None
+        return
+    suspects = [("--files", name) for name in fields if names_a_person(name)]
     if index is not None:
-        for column, name in enumerate(index.names.all):
-            if names_a_person(name) and 1 < len(index.texts(column).names) < len(index):
-                return index.source, name
-    return next((("--files", name) for name in fields if names_a_person(name)), None)
+        people = (at for at, name in enumerate(index.names.all) if names_a_person(name))
+        repeated = (at for at in people if 1 < len(index.texts(at).names) < len(index))
+        suspects[:0] = [(index.source, index.names[at]) for at in repeated]
+    if suspects:
+        source, name = suspects[0]
+        raise UserError(
+            f"{source}: column {name!r} looks like a person's id; "
+            f"give --subject {name!r}, or rename it if it is not one"
+        )
 
 
 def _index_path(folder: Path) -> Path | None:
@@ -89,7 +98,7 @@ def _index_path(folder: Path) -> Path | None:
 def _read_index(folder: Path, options: DataOptions) -> Table | None:
     if (path := _index_path(folder)) is None:
         return None
-    return read_table(path, options.for_side_files(), ["file", "record"])
+    return read_table(path, options.for_side_files(), _PATH_NAMES)
 
 
 def _search(folder: Path, pattern: PathPattern | None, skip: set[Path]) -> dict[str, str]:
@@ -97,11 +106,9 @@ def _search(folder: Path, pattern: PathPattern | None, skip: set[Path]) -> dict[
     files = [file for file in files_under(folder) if not skip or file.resolve() not in skip]
     picked: dict[Path, str] = {}
     for file in files:
-        relative = file.relative_to(folder).as_posix()
-        forms = [
-            relative,
-            *([file.parent.relative_to(folder).as_posix()] * bool(sensor_files(file))),
-        ]
+        # An E4's export may be picked by the name of its folder.
+        places = [file, file.parent] if sensor_files(file) else [file]
+        forms = [place.relative_to(folder).as_posix() for place in places]
         if fit := next((f for f in forms if pattern is None or pattern.match(f) is not None), None):
             picked[file] = fit
     if not picked and pattern is not None:
@@ -141,12 +148,15 @@ def _recordings_among(files: list[Path]) -> dict[Path, Path]:
     return {file: file for file in max(kinds, key=len)}
 
 
-def _paths_in(index: Table) -> list[str]:
-    found = [index.names.find(name) for name in ("file", "record")]
-    if not (columns := [column for column in found if column is not None]):
+def _path_columns(index: Table) -> list[int]:
+    if not (columns := [at for name in _PATH_NAMES if (at := index.names.find(name)) is not None]):
         raise UserError(f"{index.names.lacks(['file'])}; it needs `file`, or `record` for WFDB")
-    cells = ([index.cell(row, column) for column in columns] for row in range(len(index)))
-    return [next(filter(None, row), "").replace("\\", "/") for row in cells]
+    return columns
+
+
+def _paths_in(index: Table) -> list[str]:
+    rows = zip(*map(index.column, _path_columns(index)), strict=True)
+    return [next(filter(None, row), "").replace("\\", "/") for row in rows]
 
 
 def _with_fields(index: Table, paths: list[str], pattern: PathPattern) -> Table:
@@ -176,23 +186,8 @@ def _entries(
         texts.spelled().tolist() if texts else [""] * len(index)
         for texts in (roles.subjects(), classes)
     )
-    timed = MarkTable.of_index(index, labels if classes else None, options)
-    rate_column = index.names.find("rate_hz")
-    rates_hz = np.full(len(index), np.nan) if rate_column is None else index.numbers(rate_column)
-    if rate_column is not None and (rates_hz <= 0).any():
-        raise index.fault(int((rates_hz <= 0).argmax()), rate_column, "is not a rate")
-
-    rows_of: dict[str, list[int]] = {}
-    paths = _paths_in(index)
-    named = (index.names.matching("file") or index.names.matching("record"))[0]
-    for row, relative in enumerate(paths):
-        if not relative or not ((folder / relative).exists() or wfdb_header(folder / relative)):
-            raise index.fault(row, named, f"is not a recording in {folder}")
-        rows = rows_of.setdefault(Path(relative).as_posix(), [])
-        if rows and (timed is None or subjects[row] != subjects[rows[0]]):
-            problem = "is listed twice, which needs one subject, `start_time` and `end_time`"
-            raise index.fault(row, named, problem)
-        rows.append(row)
+    timed = _marks_in(index, labels if classes else None, options)
+    rates_hz, rows_of = _rates_hz(index), _rows_by_path(index, folder, subjects, bool(timed))
     fields = {name_key(n): index.names.one(n, "--files") for n in pattern.fields} if pattern else {}
     return [
         Entry(
@@ -207,6 +202,39 @@ def _entries(
         )
         for relative, (row, *more) in rows_of.items()
     ]
+
+
+def _marks_in(index: Table, labels: list[str] | None, options: DataOptions) -> WrittenMarks | None:
+    """A start time alone only describes its file, unless a file has several rows."""
+    times = MarkTable.by_names(index, or_moment=False)
+    if times.start is None or not (times.has_spans or len(set(_paths_in(index))) < len(index)):
+        return None
+    return times.written(labels, options)
+
+
+def _rates_hz(index: Table) -> Array:
+    """NaN where a row states none."""
+    if (column := index.names.find("rate_hz")) is None:
+        return np.full(len(index), np.nan)
+    if (bad := (rates_hz := index.numbers(column)) <= 0).any():
+        raise index.fault(int(bad.argmax()), column, "is not a rate")
+    return rates_hz
+
+
+def _rows_by_path(
+    index: Table, folder: Path, subjects: list[str], may_repeat: bool
+) -> dict[str, list[int]]:
+    rows_of: dict[str, list[int]] = {}
+    column = _path_columns(index)[0]
+    for row, relative in enumerate(_paths_in(index)):
+        if not relative or not ((folder / relative).exists() or wfdb_header(folder / relative)):
+            raise index.fault(row, column, f"is not a recording in {folder}")
+        rows = rows_of.setdefault(Path(relative).as_posix(), [])
+        if rows and not (may_repeat and subjects[row] == subjects[rows[0]]):
+            problem = "is listed twice, which needs one subject, `start_time` and `end_time`"
+            raise index.fault(row, column, problem)
+        rows.append(row)
+    return rows_of
 
 
 def _named_apart(entries: list[Entry]) -> list[Entry]:

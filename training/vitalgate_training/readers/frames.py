@@ -25,7 +25,7 @@ def as_table(frame: Any, options: DataOptions) -> Table:
         units={at: "s" for at, kind in kinds if kind.kind == "m"},
         declared=frozenset(at for at, kind in kinds if kind.name == "category"),
     )
-    return table.with_options(options).where(options.where)
+    return table.with_options(options)
 
 
 def _cells(column: Any) -> pa.Array:

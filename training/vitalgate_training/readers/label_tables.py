@@ -10,7 +10,7 @@ import numpy as np
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.categories import text_key
 from vitalgate_training.console import tally, tell
-from vitalgate_training.readers import clock
+from vitalgate_training.readers.categories import merge_spellings
 from vitalgate_training.readers.dates import DATED_FROM_S
 from vitalgate_training.readers.delimited import parse_delimited
 from vitalgate_training.readers.folders import Entry
@@ -18,9 +18,14 @@ from vitalgate_training.readers.mark_tables import MarkTable, WrittenMarks
 from vitalgate_training.readers.matching import ByFields, ByPath
 from vitalgate_training.readers.names import name_key, name_words, names_a_person
 from vitalgate_training.readers.recording import Episodes, Marks, Recording, Request
-from vitalgate_training.readers.table import Table, merge_spellings
-from vitalgate_training.readers.tables import person_in, read_table, read_targets, relabel
+from vitalgate_training.readers.roles import person_in, read_targets, relabel
+from vitalgate_training.readers.table import Table
+from vitalgate_training.readers.tables import read_table
 from vitalgate_training.readers.text import format_of, read_text
+from vitalgate_training.readers.time_columns import (
+    holds_text_times,
+    time_columns,
+)
 
 _FILE_NAMES = ("file", "filename", "file name", "path", "record", "recording", "record name")
 _LABEL_NAMES = ("label", "class", "annotation", "event", "stage", "description", "trial type")
@@ -37,8 +42,8 @@ class LabelTable:
         self._person = self._person_column()
         key_columns, self._keys = self._find_keys()
         free = [at for at in range(len(table.names)) if at not in (*key_columns, self._person)]
-        times = _time_columns(table, free)
-        spare = clock.time_columns(table) if times.start is not None else []
+        times = _mark_columns(table, free)
+        spare = time_columns(table) if times.start is not None else []
         column = self._label_column(
             [at for at in free if at not in (*times.columns, *spare)], times
         )
@@ -94,22 +99,21 @@ class LabelTable:
         """The columns that say whose row it is."""
         table, entries = self._table, self._entries
 
-        def cells(column: int) -> list[str]:
-            return [table.cell(row, column) for row in range(len(table))]
-
         if (named := _named(table, _FILE_NAMES)) is not None:
-            return [named], ByPath(cells(named), entries, table.source)
+            return [named], ByPath(table.column(named), entries, table.source)
         target = name_key(str(self._request.options.target or "label"))
         shared = {key: table.names.find(key) for key in entries[0].fields if key != target}
         if self._person is not None and entries[0].subject:
             shared["subject"] = self._person
         if columns := {key: at for key, at in shared.items() if at is not None}:
-            return list(columns.values()), ByFields({k: cells(at) for k, at in columns.items()})
+            return list(columns.values()), ByFields(
+                {k: table.column(at) for k, at in columns.items()}
+            )
         if self._person is not None:
-            return [self._person], ByPath(cells(self._person), entries, table.source)
+            return [self._person], ByPath(table.column(self._person), entries, table.source)
         taken = {*MarkTable.by_names(table, or_moment=True).columns, _named(table, _LABEL_NAMES)}
         free = [at for at in range(min(len(table.names), _KEY_COLUMNS)) if at not in taken]
-        keys = {at: ByPath(cells(at), entries, table.source) for at in free}
+        keys = {at: ByPath(table.column(at), entries, table.source) for at in free}
         found = [at for at in free if _names_recordings(table, at, keys[at], entries)]
         # Names of which none fits are names still: the file is about other recordings.
         if not found and 0 in free and _holds_words(table, 0):
@@ -126,8 +130,7 @@ class LabelTable:
         holding = [at for at in free if wanted & set(map(text_key, table.texts(at).names))]
         if len(holding) == 1:
             return holding[0]
-        has_spans = times.end is not None or times.duration is not None
-        if has_spans and self._request.detect and not options.relabel and _has_header(table):
+        if times.has_spans and self._request.detect and not options.relabel and _has_header(table):
             if free:
                 tell(f"{table.source}: every row marks {self._request.detect!r}; see --target")
             return None
@@ -176,7 +179,7 @@ def _read(path: Path, request: Request, entries: Sequence[Entry]) -> Table:
 
 
 def _header_names_a_recording(table: Table, entries: Sequence[Entry]) -> bool:
-    """A true name of a column, such as `sample`, is a word of every path or of none."""
+    """A column's true name, such as `sample`, occurs in every recording's path or in none."""
     tops = [ByPath([name], entries, table.source) for name in table.names.all[:_KEY_COLUMNS]]
     fitting = [sum(bool(top.rows_for(entry)) for entry in entries) for top in tops]
     return any(0 < count < len(entries) for count in fitting) or (
@@ -194,11 +197,11 @@ def _named(table: Table, names: Sequence[str]) -> int | None:
 
 
 def _holds_words(table: Table, column: int) -> bool:
-    return table.parse(column)[1] is not None and not clock.holds_text_times(table, column)
+    return table.parse(column)[1] is not None and not holds_text_times(table, column)
 
 
 def _names_recordings(table: Table, column: int, keys: ByPath, entries: Sequence[Entry]) -> bool:
-    """Whether a column of no known name does. A time or a class may fit one file by chance."""
+    """For a column of no known name. It must fit most files: a time or a class may fit one."""
     if not _holds_words(table, column) and column > 0:
         return False
     fitting = sum(bool(keys.rows_for(entry)) for entry in entries)
@@ -207,17 +210,17 @@ def _names_recordings(table: Table, column: int, keys: ByPath, entries: Sequence
     return 2 * fitting > len(entries)
 
 
-def _time_columns(table: Table, free: list[int]) -> MarkTable:
+def _mark_columns(table: Table, free: list[int]) -> MarkTable:
     """By their names. Without a header, a start and an end are the first columns."""
     if _has_header(table):
         times = MarkTable.by_names(table, or_moment=True)
         return times if times.start in free else MarkTable(table, None, None, None)
 
     def is_time(column: int) -> bool:
-        return clock.holds_text_times(table, column) or table.parse(column)[1] is None
+        return holds_text_times(table, column) or table.parse(column)[1] is None
 
     leading = list(takewhile(is_time, free))[:2]
-    if leading == free and leading and not clock.holds_text_times(table, free[-1]):
+    if leading == free and leading and not holds_text_times(table, free[-1]):
         # The last numbers are labels, unless they are Unix times, or ends that follow the starts.
         first, last = table.parse(free[0])[0], table.parse(free[-1])[0]
         if not (last.min() > DATED_FROM_S or (last > first).all()):

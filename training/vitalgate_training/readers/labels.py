@@ -13,7 +13,7 @@ from vitalgate_training.readers.matching import ByFields, ByPath
 from vitalgate_training.readers.names import listed, name_key
 from vitalgate_training.readers.paths import PathPattern, files_under
 from vitalgate_training.readers.recording import Recording, Request
-from vitalgate_training.readers.tables import relabel
+from vitalgate_training.readers.roles import relabel
 from vitalgate_training.readers.text import format_of
 
 

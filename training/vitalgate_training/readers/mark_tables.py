@@ -12,11 +12,17 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally
 from vitalgate_training.readers import clock
+from vitalgate_training.readers.categories import differing_by_case
 from vitalgate_training.readers.dates import DATED_FROM_S, DAY_S
 from vitalgate_training.readers.names import name_words
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions
 from vitalgate_training.readers.recording import Marks, Recording
-from vitalgate_training.readers.table import Table, differing_by_case
+from vitalgate_training.readers.table import Table
+from vitalgate_training.readers.time_columns import (
+    holds_text_times,
+    split_unit,
+    stated_unit_s,
+)
 
 _COUNTED = r"samples?|index|idx|frames?|rows?"
 _AROUND = rf"(?:.* )?(?:{{}})(?: ?(?:time|timestamp|datetime|at|{_COUNTED}))?"
@@ -63,7 +69,7 @@ class WrittenMarks:
         if not (timed := np.isfinite(marks.starts_s)).any():
             return marks
         first_s, last_s = recording.span_s
-        if self._describes(recording):
+        if self._is_recordings_own_span(recording):
             return Marks(np.array([-np.inf]), np.array([np.inf]), marks.labels)
         readings = self._readings(marks, recording)
         within = [
@@ -86,7 +92,7 @@ class WrittenMarks:
             tally(recording.name, "{count} marks lie outside the signal", int(outside))
         return best
 
-    def _describes(self, recording: Recording) -> bool:
+    def _is_recordings_own_span(self, recording: Recording) -> bool:
         """Whether a lone span only says where the recording lay, on a clock that it lacks."""
         (first_s, last_s), (starts, ends, _) = recording.span_s, self.marks
         if len(starts) > 1 or not self.units_s or recording.zero_s is not None:
@@ -99,6 +105,7 @@ class WrittenMarks:
         return bool(self.units_s and np.max(marks.starts_s) * min(self.units_s) > DATED_FROM_S)
 
     def _readings(self, marks: Marks, recording: Recording) -> list[Marks]:
+        """The marks on the recording's clock, for each unit and origin that they could have."""
         first_s, last_s = recording.span_s
         if not self.units_s:
             times_s = recording.fastest.times_s
@@ -149,7 +156,7 @@ class MarkTable:
     @classmethod
     def by_names(cls, table: Table, or_moment: bool) -> Self:
         """With `or_moment`, a column called `time` is a start too."""
-        stems = [clock.split_unit(name_words(name))[0] for name in table.names.all]
+        stems = [split_unit(name_words(name))[0] for name in table.names.all]
 
         def first(name: re.Pattern[str]) -> int | None:
             return next((at for at, stem in enumerate(stems) if name.fullmatch(stem)), None)
@@ -158,19 +165,9 @@ class MarkTable:
         start = first(_MOMENT) if start is None and or_moment else start
         return cls(table, start, first(_END), first(_DURATION))
 
-    @classmethod
-    def of_index(
-        cls, index: Table, labels: Sequence[str] | None, options: DataOptions
-    ) -> WrittenMarks | None:
-        """An index is timed by a start and an end; either alone may only describe its file."""
-        found = cls.by_names(index, or_moment=False)
-        files = index.texts(
-            (index.names.matching("file") or index.names.matching("record") or [0])[0]
-        )
-        has_span = found.end is not None or found.duration is not None
-        if found.start is None or not (has_span or len(files.names) < len(index)):
-            return None
-        return found.written(labels, options)
+    @property
+    def has_spans(self) -> bool:
+        return self.end is not None or self.duration is not None
 
     @property
     def columns(self) -> set[int]:
@@ -183,16 +180,16 @@ class MarkTable:
         units_s = (1.0, SECONDS_IN[options.clock_unit]) if options.clock_unit else (1.0,)
         table, options = self.table, options.for_side_files()
         starts = clock.read_stamps(table, self.start, options)
-        stated_s = clock.unit_s(table, self.start, options)
+        stated_s = stated_unit_s(table, self.start, options)
 
         def in_starts_unit(column: int) -> Array:
-            own_s = clock.unit_s(table, column, options)
+            own_s = stated_unit_s(table, column, options)
             return (
                 clock.read_stamps(table, column, options) * (own_s or 1) / (stated_s or own_s or 1)
             )
 
         ends = np.full(len(table), np.nan)
-        is_text = clock.holds_text_times(table, self.start)
+        is_text = holds_text_times(table, self.start)
         if self.end is not None:
             ends = in_starts_unit(self.end)
             # An event that is written in times of day may pass midnight.

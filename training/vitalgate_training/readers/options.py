@@ -1,6 +1,5 @@
 """What a user may say about a file: the data options of every command, by their Python names."""
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
@@ -80,8 +79,8 @@ class DataOptions:
         if self.clock_unit not in (None, *SECONDS_IN):
             raise UserError(f"--clock-unit must be one of {', '.join(SECONDS_IN)}")
         try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError:
+            " ".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError):
             raise UserError(f"--encoding: {self.encoding!r} is not a text encoding") from None
         if self.decimal not in (None, ".", ","):
             raise UserError("--decimal must be . or ,")

@@ -9,9 +9,14 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally
+from vitalgate_training.readers.categories import (
+    Texts,
+    are_codes,
+    differing_by_case,
+    merge_spellings,
+)
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.table import Texts, merge_spellings
 
 UNNAMED_CHANNEL = "signal"
 
@@ -42,12 +47,17 @@ class Episodes(NamedTuple):
     ) -> "Episodes":
         """`alike` are labels of the same source that differ only by case, and stay apart."""
         names, codes = np.unique([*labels, *alike], return_inverse=True)
-        texts = merge_spellings(names.tolist(), codes, "apart" if alike else "codes")
+        keep_case = bool(alike) or are_codes(differing_by_case(names.tolist()))
+        texts = merge_spellings(names.tolist(), codes, keep_case)
         return cls(np.array(starts_s), texts._replace(codes=texts.codes[: len(labels)]))
 
     @classmethod
     def whole(cls, label: str, alike: Sequence[str]) -> "Episodes":
         return cls.of([-np.inf], [label], alike)
+
+    def first_samples(self, times_s: Array) -> Array:
+        """Where each starts among these times. Its own is rounded, and must not miss its sample."""
+        return times_s.searchsorted(np.maximum.accumulate(self.starts_s) - 1e-7)
 
 
 class Marks(NamedTuple):

@@ -18,8 +18,9 @@ from vitalgate_training.readers.names import listed
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.paths import stem_of
 from vitalgate_training.readers.recording import LacksChannel, Marks, Recording, Request
+from vitalgate_training.readers.roles import person_in, relabel
 from vitalgate_training.readers.table import Table
-from vitalgate_training.readers.tables import person_in, read_table, relabel
+from vitalgate_training.readers.tables import read_table
 from vitalgate_training.readers.tabular_recording import split_recordings
 from vitalgate_training.readers.text import format_of
 
@@ -98,7 +99,7 @@ def _read_file(entry: Entry, request: Request, table: Table | None) -> Iterator[
     elif sensor_files(path):
         recording = read_empatica(path, entry.name, request)
     else:
-        table = table or read_table(path, options, ["time", *request.channels]).where(options.where)
+        table = table or read_table(path, options, ["time", *request.channels])
         yield from split_recordings(table, entry.name, request)
         return
     if not recording.groups or not all(len(group.times_s) for group in recording.groups):

@@ -1,101 +1,40 @@
 """A table from any format: cells as the file had them, read as numbers or text on demand."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model.categories import text_key, tidy_text
+from vitalgate_edge.model.categories import text_key
+from vitalgate_training.console import tally
 from vitalgate_training.readers import numbers
+from vitalgate_training.readers.categories import Texts, are_codes, merge_spellings
 from vitalgate_training.readers.names import Names, listed
 from vitalgate_training.readers.options import DataOptions, pairs
 from vitalgate_training.readers.preamble import Preamble
 from vitalgate_training.readers.units import split_name
 
-MAX_COLUMNS = 100_000
+MAX_COLUMNS, MAX_CELLS = 100_000, 250_000_000
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 # A column with more different measurements than this is no list of categories.
 _FEW_NUMBERS = 10
-_DRESSED_NUMBER = re.compile(r"[<>=≤≥~$€£( ]*[+-]?\d[\d.,]*(?: ?[^\d-][^\d]{0,11})?")
-# A spelling with fewer rows than this, or a smaller share of its kind, is a slip of the hand.
-_COMMON_ROWS, _COMMON_SHARE = 5, 0.1
-
-# In a word of more letters than this, case is a matter of style; `Aa` and `aa` are codes.
-CODE_LETTERS = 2
-
-Case = Literal["joined", "common", "codes", "apart"]
-"""Which texts that differ only by case stay apart: none, the common ones, short ones, or all."""
+_NEARLY_A_NUMBER = re.compile(r"[<>=≤≥~$€£( ]*[+-]?\d[\d.,]*(?: ?[^\d-][^\d]{0,11})?")
 
 
-class Texts(NamedTuple):
-    """A column of labels, ids or categories."""
+class Feature(NamedTuple):
+    numbers: Array
+    """float64, with NaN for missing. A category is its index."""
+    categories: tuple[str, ...] | None
 
-    names: tuple[str, ...]
-    """The different ones, sorted, each in its most common spelling."""
-    codes: Array
-    """Each row's index into `names`; -1 where it is missing."""
-
-    def spelled(self) -> Array:
-        """Each row's text, with "" where it is missing."""
-        spelled: Array = np.array([*self.names, ""])[self.codes]
-        return spelled
-
-    def as_numbers(self) -> Array:
-        return np.where(self.codes < 0, np.nan, self.codes)
-
-    def alike(self) -> list[str]:
-        return differing_by_case(self.names)
-
-    def mapped(self, change: Callable[[str], str]) -> "Texts":
-        cells, codes = [*map(change, self.names), ""], self.codes % (len(self.names) + 1)
-        return merge_spellings(cells, codes, "apart" if self.alike() else "joined")
-
-
-def differing_by_case(names: Sequence[str]) -> list[str]:
-    """The names that differ from another only so."""
-    keys = list(map(text_key, names))
-    counts = Counter(keys)
-    return [name for name, key in zip(names, keys, strict=True) if counts[key] > 1]
-
-
-def merge_spellings(cells: Sequence[str], codes: Array, case: Case = "joined") -> Texts:
-    """Make one of the cells that differ only in spacing, or in case; an empty one is missing."""
-    counts = np.bincount(codes, minlength=len(cells)).tolist()
-    keys = [text_key(cell) for cell in cells]
-    if case != "joined" and len(set(keys)) < len(keys):
-        keys = _cased_keys(keys, cells, counts, case)
-    spellings: dict[str, str] = {}
-    for index in sorted(range(len(cells)), key=lambda index: (-counts[index], cells[index])):
-        if keys[index] and counts[index]:
-            spellings.setdefault(keys[index], tidy_text(cells[index]))
-    place = {key: index for index, key in enumerate(sorted(spellings))}
-    merged = np.array([place.get(key, -1) for key in keys], np.int32)[codes]
-    return Texts(tuple(spellings[key] for key in place), merged)
-
-
-def _cased_keys(keys: list[str], cells: Sequence[str], counts: list[int], case: Case) -> list[str]:
-    letters = ["".join(filter(str.isalpha, tidy_text(cell))) for cell in cells]
-    uses: dict[str, Counter[str]] = defaultdict(Counter)
-    for key, spelling, count in zip(keys, letters, counts, strict=True):
-        uses[key][spelling] += count
-
-    def case_counts(spellings: Counter[str]) -> bool:
-        if case == "codes":
-            return all(len(spelling) <= CODE_LETTERS for spelling in spellings)
-        least = max(_COMMON_ROWS, _COMMON_SHARE * spellings.total())
-        return case == "apart" or sum(count >= least for count in spellings.values()) > 1
-
-    return [
-        f"{key}\0{spelling}" if key and case_counts(uses[key]) else key
-        for key, spelling in zip(keys, letters, strict=True)
-    ]
+    @classmethod
+    def of(cls, texts: Texts) -> Self:
+        return cls(np.where(texts.codes < 0, np.nan, texts.codes), texts.names)
 
 
 @dataclass(frozen=True)
@@ -131,7 +70,7 @@ class Table:
         return len(self.rows)
 
     def with_options(self, options: DataOptions) -> Self:
-        """With the user's names for columns and for missing values."""
+        """With the user's names for columns and for missing values, and the rows that they want."""
         names = self.names
         if options.names:
             given = [name.strip() for part in options.names for name in part.split(",")]
@@ -142,14 +81,14 @@ class Table:
             names = Names(given, self.source)
         named = enumerate(split_name(name)[1] for name in names.all)
         units = {column: unit for column, unit in named if unit} | self.units
-        names = names.renamed(options.rename)
-        return replace(self, names=names, units=units, missing=options.missing)
+        table = replace(self, names=names.renamed(options.rename), missing=options.missing)
+        return replace(table, units=units).where(options.where)
 
     def where(self, conditions: Sequence[str]) -> Self:
         """The rows that meet every `COLUMN=VALUE`."""
         table = self
         for name, wanted in pairs(conditions, "--where"):
-            texts = table.texts(table.names.one(name, "--where"), "common")
+            texts = table.categories(table.names.one(name, "--where"))
             patterns = [text_key(pattern) for pattern in (wanted, *wanted.split(","))]
             fits = [any(fnmatchcase(text_key(t), p) for p in patterns) for t in texts.names]
             if set(wanted.split(",")) <= set(texts.alike()):
@@ -168,6 +107,9 @@ class Table:
     def cell(self, row: int, column: int) -> str:
         return str(self.cells[column][int(self.rows[row])].as_py()).strip()
 
+    def column(self, column: int) -> list[str]:
+        return [self.cell(row, column) for row in range(len(self))]
+
     def fault(self, row: int, column: int, problem: str) -> UserError:
         """An error that says where a cell is and what it holds."""
         return UserError(
@@ -175,17 +117,25 @@ class Table:
             f"{self.cell(row, column)[:60]!r} {problem}"
         )
 
-    def texts(self, column: int, case: Case = "joined") -> Texts:
+    def texts(self, column: int, keep_case: bool = False) -> Texts:
         cells, codes = numbers.distinct(self.cells[column])
         missing = {text_key(marker) for marker in self.missing}
         # A format that declares its categories has a mark of its own for a missing value.
         missing |= set() if column in self.declared else numbers.MISSING
         cells = ["" if text_key(cell) in missing else cell for cell in cells]
-        return merge_spellings(cells, codes[self.rows], case)
+        return merge_spellings(cells, codes[self.rows], keep_case)
 
-    def categories(self, column: int) -> Texts:
-        """The genotypes `AA` and `Aa` are two, and a stray `Male` among `male` is not."""
-        return self.texts(column, "apart" if column in self.declared else "common")
+    def categories(self, column: int, keep_case: bool = False) -> Texts:
+        """Case counts where the format says so, or among common codes such as `AA` and `Aa`."""
+        texts = self.texts(column, keep_case=True)
+        if keep_case or column in self.declared or not texts.alike():
+            return texts
+        if are_codes(alike := texts.commonly_alike()):
+            return texts
+        if alike:
+            name = self.names[column]
+            tally(self.source, f"joined what differs only by case in {name!r}: {listed(alike)}")
+        return self.texts(column)
 
     def numbers(self, column: int) -> Array:
         """float64, with NaN for missing. A word is an error."""
@@ -198,19 +148,17 @@ class Table:
             matrix[:, place] = self.numbers(column)
         return matrix
 
-    def values(self, column: int) -> Array | Texts:
-        """Numbers or categories, whichever the column holds."""
-        if column in self.declared:
-            return self.categories(column)
+    def feature(self, column: int, is_text: bool = False, keep_case: bool = False) -> Feature:
+        """Numbers or categories, whichever the column holds, unless it `is_text`."""
+        if is_text or column in self.declared:
+            return Feature.of(self.categories(column, keep_case))
         values, words = self.parse(column)
         if words is None:
-            return self.checked(column, values, words)
-        texts = self.categories(column)
-        found = values[~np.isnan(values)]
-        dressed = sum(_DRESSED_NUMBER.fullmatch(name) is not None for name in texts.names)
-        if len(found) >= words.sum() or dressed > max(_FEW_NUMBERS, 0.8 * len(texts.names)):
-            return self.checked(column, values, words, ", or give --categorical for this column")
-        return texts
+            return Feature(self.checked(column, values, words), None)
+        texts = self.categories(column, keep_case)
+        if _are_faulty_numbers(values, words, texts.names):
+            raise self._no_number(column, words, ", or give --categorical for this column")
+        return Feature.of(texts)
 
     def parse(self, column: int) -> tuple[Array, Array | None]:
         """The column's numbers, and a mask of the rows that hold a word instead, if any do."""
@@ -224,18 +172,32 @@ class Table:
                 words = words & (self.texts(column).codes >= 0)
         return values, words if words is not None and words.any() else None
 
-    def checked(self, column: int, values: Array, words: Array | None, fix: str = "") -> Array:
+    def checked(self, column: int, values: Array, words: Array | None) -> Array:
         """The result of `parse`, if it is all numbers."""
         if words is not None:
-            row = int(words.argmax())
-            if numbers.reads_either_way(self.cell(row, column)):
-                problem = "has either a decimal mark or a thousands mark; give --decimal . or ,"
-            else:
-                problem = f"is not a number; correct it, or name it with --missing{fix}"
-            raise self.fault(row, column, problem)
+            raise self._no_number(column, words)
         if (huge := np.abs(values) > _LARGEST_FLOAT32).any():
             raise self.fault(int(huge.argmax()), column, "is too large; correct or empty it")
         return values
+
+    def _no_number(self, column: int, words: Array, other_fix: str = "") -> UserError:
+        problem = f"is not a number; correct it, or name it with --missing{other_fix}"
+        if numbers.reads_either_way(self.cell(row := int(words.argmax()), column)):
+            problem = "has either a decimal mark or a thousands mark; give --decimal . or ,"
+        return self.fault(row, column, problem)
+
+
+def _are_faulty_numbers(values: Array, words: Array, texts: Sequence[str]) -> bool:
+    """Whether a column with words is of numbers: most cells are, or many are such as `<5 mg`."""
+    nearly = sum(_NEARLY_A_NUMBER.fullmatch(text) is not None for text in texts)
+    are_most = np.count_nonzero(~np.isnan(values)) >= np.count_nonzero(words)
+    return bool(are_most or nearly > max(_FEW_NUMBERS, 0.8 * len(texts)))
+
+
+def check_size(rows: int, columns: int, source: str) -> None:
+    check_width(columns, source)
+    if rows * columns > MAX_CELLS:
+        raise UserError(f"{source} has {rows * columns:,} cells, and the limit is {MAX_CELLS:,}")
 
 
 def check_width(columns: int, source: str) -> None:

@@ -3,9 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally
 from vitalgate_training.readers import clock
-from vitalgate_training.readers.dates import AmbiguousDates, read_times
+from vitalgate_training.readers.categories import Texts
+from vitalgate_training.readers.dates import read_time
 from vitalgate_training.readers.names import Names, listed, name_words
 from vitalgate_training.readers.recording import (
     UNNAMED_CHANNEL,
@@ -22,8 +22,15 @@ from vitalgate_training.readers.recording import (
     Recording,
     Request,
 )
-from vitalgate_training.readers.table import Table, Texts, strings
-from vitalgate_training.readers.tables import Roles
+from vitalgate_training.readers.roles import Roles
+from vitalgate_training.readers.table import Table
+from vitalgate_training.readers.time_columns import (
+    date_beside,
+    find_clock,
+    holds_text_times,
+    stated_unit_s,
+    time_columns,
+)
 
 _COUNTER_NAME = re.compile(r"\b(?:index|idx|sample|counter|packet|seq|row|frame)\b|^column 1$")
 _MEASURED = re.compile(r"[+-]?\d+(?:[.,]\d+\D{0,8}|;)")
@@ -36,43 +43,44 @@ def split_recordings(table: Table, name: str, request: Request) -> Iterator[Reco
     """One recording, or one for each value of the `subject` and `recording` columns."""
     options = request.options
     roles = Roles(table, options, optional=request.indexed)
-    clock_column = clock.find_clock(table, options)
+    clock_column = find_clock(table, options)
     if options.clock is None and clock_column in map(table.names.find, request.channels):
         clock_column = None
     part_column = table.names.find("recording")
-    day = None if clock_column is None else clock.date_beside(table, clock_column, options)
+    day = None if clock_column is None else date_beside(table, clock_column, options)
     channels, values = _channels(table, request, roles.others(clock_column, day, part_column))
-    units = [table.units.get(column, table.preamble.unit) for column in channels]
+    units = tuple(table.units.get(column, table.preamble.unit) for column in channels)
     labels, subjects = roles.labels(), roles.subjects()
     parts = None if part_column is None else table.texts(part_column)
     pieces = _rows_by(len(table), subjects, parts)
-    interval = _interval(table, channels, request, clock_column)
-    stated_hz = request.rate_hz or table.preamble.rate_hz
-    if interval is None and clock_column is not None:
-        expected_hz = stated_hz or options.rate or request.model_rate_hz
+    intervals_s = _intervals_s(table, channels, request, clock_column)
+    stated_hz = request.rate_hz or table.preamble.rate_hz or options.rate
+    start = table.preamble.start if clock_column is None else None
+    zero_s = read_time(start, table.preamble.date_order) if start else None
+    if intervals_s is None and clock_column is not None:
+        expected_hz = stated_hz or request.model_rate_hz
         stamps_s = clock.read_clock(table, clock_column, options, expected_hz, max(pieces, key=len))
-
+    group_of = partial(ChannelGroup, tuple(channels.values()), units)
     for rows in pieces:
-        rate_hz = None
-        if interval is not None:
-            times_s = np.cumsum(interval[rows])
-        elif clock_column is not None:
+        if intervals_s is not None:
+            times_s = np.cumsum(intervals_s[rows])
+            groups = [group_of(times_s, values[rows])]
+        elif clock_column is None:
+            rate_hz = stated_hz or _assumed_rate(table, request)
+            times_s = np.arange(len(rows)) / rate_hz
+            groups = [group_of(times_s, values[rows], rate_hz)]
+        else:
             order, times_s = clock.in_order(table.taking(rows), clock_column, stamps_s[rows])
             rows = rows[order]
-        else:
-            rate_hz = stated_hz or options.rate or _assumed_rate(table, request)
-            times_s = np.arange(len(rows)) / rate_hz
-        whole = ChannelGroup(tuple(channels.values()), tuple(units), times_s, values[rows], rate_hz)
-        groups = [whole]
-        if interval is None and clock_column is not None:
-            groups = _with_stated_rate(_by_pace(whole, table.source), request, table)
+            groups = _by_pace(group_of(times_s, values[rows]), table.source)
+            groups = _with_stated_rate(groups, request, table)
         subject, part = (_text_at(texts, rows[0]) for texts in (subjects, parts))
         yield Recording(
             "-".join(filter(None, (name, subject, part))) if len(pieces) > 1 else name,
             groups,
             subject,
             None if labels is None else _episodes(times_s, labels.names, labels.codes[rows]),
-            zero_s=_stated_start_s(table) if clock_column is None else None,
+            zero_s=zero_s,
         )
 
 
@@ -106,7 +114,7 @@ def _channels(table: Table, request: Request, free: list[int]) -> tuple[dict[int
 
     def usual() -> list[int]:
         ignored = table.names.select(request.options.ignore, "--ignore")
-        clocks, causes = clock.time_columns(table), defaultdict(list)
+        clocks, causes = time_columns(table), defaultdict(list)
         for column in (column for column in free if column not in ignored):
             cause = "times" if column in clocks else _why_no_signal(table, column, *parse(column))
             causes[cause].append(column)
@@ -116,7 +124,7 @@ def _channels(table: Table, request: Request, free: list[int]) -> tuple[dict[int
         return causes[None]
 
     names = table.names
-    numbered = [at for at in free if not clock.holds_text_times(table, at)] if len(free) < 3 else []
+    numbered = [at for at in free if not holds_text_times(table, at)] if len(free) < 3 else []
     if len(numbered) == 1 and re.fullmatch(r"column_\d", names[numbered[0]]):
         names = names.renamed([f"{names[numbered[0]]}={UNNAMED_CHANNEL}", *request.options.rename])
     channels = {at: name for at, name in request.pick(names, usual).items() if at in free}
@@ -149,7 +157,7 @@ def _by_pace(whole: ChannelGroup, source: str) -> list[ChannelGroup]:
         return [whole]
     paces: dict[bytes, list[int]] = defaultdict(list)
     for column, rows in enumerate(present.T):
-        own = _fills_its_time(whole.times_s, rows)
+        own = _has_its_own_pace(whole.times_s, rows)
         paces[(rows if own else np.ones_like(rows)).tobytes()].append(column)
     masks = [np.frombuffer(rows, bool) for rows in paces]
     if unused := np.count_nonzero(~np.any(masks, axis=0)):
@@ -165,13 +173,12 @@ def _by_pace(whole: ChannelGroup, source: str) -> list[ChannelGroup]:
     ]
 
 
-def _fills_its_time(times_s: Array, present: Array) -> bool:
-    """Whether the rows that lack a channel lie, for the most part, where it has no hole."""
+def _has_its_own_pace(times_s: Array, present: Array) -> bool:
+    """Whether most rows that lack a channel lie between two successive samples of it."""
     own_s = times_s[present]
     if len(own_s) < 3 or present.all():
         return False
-    span = min(_STEPS_AVERAGED, len(own_s) // 2)
-    usual_s = np.median(own_s[span:] - own_s[:-span]) / span
+    usual_s = clock.step_over_s(own_s, min(_STEPS_AVERAGED, len(own_s) // 2))
     around_s = np.diff(own_s, prepend=-np.inf, append=np.inf)[np.cumsum(present)[~present]]
     return bool(np.mean(around_s < _HOLE_STEPS * usual_s) > 0.6)
 
@@ -194,15 +201,7 @@ def _with_stated_rate(
     return groups
 
 
-def _stated_start_s(table: Table) -> float | None:
-    with suppress(AmbiguousDates):
-        if start := table.preamble.start:
-            start_s = float(read_times(strings([start]), table.preamble.date_order)[0])
-            return None if np.isnan(start_s) else start_s
-    return None
-
-
-def _interval(
+def _intervals_s(
     table: Table, channels: dict[int, str], request: Request, clock_column: int | None
 ) -> Array | None:
     """Each row's time since the one before, in seconds, where a column is to supply that."""
@@ -210,10 +209,10 @@ def _interval(
         names = Names([channels.get(*pair) for pair in enumerate(table.names.all)], table.source)
         names = table.names if table.names.matching(request.options.intervals) else names
         column = names.one(request.options.intervals, "--intervals")
-        unit_s = clock.unit_s(table, column, request.options)
+        unit_s = stated_unit_s(table, column, request.options)
     elif request.intervals is not None and clock_column is None:
         column = next(at for at, name in channels.items() if name == request.intervals[0])
-        unit_s = clock.unit_s(table, column, request.options) or request.intervals[1]
+        unit_s = stated_unit_s(table, column, request.options) or request.intervals[1]
     else:
         return None
     if unit_s is None:

@@ -76,7 +76,7 @@ def _read(path: Path, options: DataOptions, kind: str | None) -> Table | list[Re
     with tallying():
         if holds_signals(path):
             return list(read_recordings(path, request))
-        table = read_table(path, options, ["time"]).where(options.where)
+        table = read_table(path, options, ["time"])
         if options.window == "row":
             return list(rows_as_recordings(table, request))
         if kind == "recording" or (kind is None and is_recording(table, options)):

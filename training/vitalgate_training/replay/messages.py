@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.payloads.stamps import EARLIEST_S
 from vitalgate_training.readers.clock import usual_steps
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recording import ChannelGroup, Recording
-from vitalgate_training.readers.table import Table, Texts
-from vitalgate_training.readers.tables import Roles
+from vitalgate_training.readers.roles import Roles
+from vitalgate_training.readers.table import Feature, Table
 
 ROWS_PER_S = 200
 # A frame holds this much of the listener's time, as far as the limits on its size allow.
@@ -39,15 +38,11 @@ def of_table(
 ) -> Iterator[Message]:
     """A message for each row, from its subject or else from `device`. A bad cell stops it first."""
     roles = Roles(table, options)
-    features = roles.features()
-    categorical = table.names.select(options.categorical, "--categorical")
-    columns = [table.texts(at) if at in categorical else table.values(at) for at in features]
-    # The model knows which spellings are one category, and a few rows cannot show it.
-    columns = [
-        table.texts(at, "apart") if isinstance(column, Texts) else column
-        for at, column in zip(features, columns, strict=True)
-    ]
+    if not (features := roles.features()):
+        raise UserError(f"{table.source} has no feature to send; check --ignore and --columns")
+    columns = [roles.feature(at, keep_case=True) for at in features]
     keys, subjects = [table.names[at] for at in features], roles.subjects()
+    devices = subjects.spelled().tolist() if subjects else [""] * len(table)
     if time_key is not None:
         _check_time_key(time_key, keys)
     clock_key = time_key or ("" if "time" in keys else "time")
@@ -57,17 +52,12 @@ def of_table(
         for start in range(0, len(table), step):
             part = slice(start, start + step)
             cells = zip(*(_as_json(column, part) for column in columns), strict=True)
-            people = _as_json(subjects, part) if subjects else []
-            for row, values in enumerate(cells):
+            for row, values in enumerate(cells, start):
                 time_ms = max(time_ms + 1, time.time_ns() // 10**6)
                 body = {clock_key: time_ms / 1000} if clock_key else {}
                 payload = msgspec.json.encode(body | dict(zip(keys, values, strict=True)))
-                yield Message(
-                    (start + row) / ROWS_PER_S, (people and people[row]) or device, payload
-                )
+                yield Message(row / ROWS_PER_S, devices[row] or device, payload)
 
-    if not columns:
-        raise UserError(f"{table.source} has no feature to send; check --ignore and --columns")
     return rows()
 
 
@@ -78,7 +68,7 @@ def of_recordings(
     now_s, streams = time.time() - head_start_s, []
     for recording in recordings:
         _check_time_key(time_key, recording.channels)
-        start_s = min(float(group.times_s[0]) for group in recording.groups)
+        start_s = recording.span_s[0]
         shift_s = math.floor(now_s) - math.floor(start_s) if start_s < EARLIEST_S else 0
         # One length for all groups keeps the slow channels abreast of the fast ones.
         frame_s = min(_FRAME_S * speed, *map(_longest_frame_s, recording.groups))
@@ -113,11 +103,12 @@ def _frames(
             first = end
 
 
-def _as_json(column: Array | Texts, part: slice) -> list[Any]:
+def _as_json(column: Feature, part: slice) -> list[Any]:
     """Whole numbers lose their `.0`, since a model may hold them as categories."""
-    if isinstance(column, Texts):
-        return [column.names[code] if code >= 0 else None for code in column.codes[part].tolist()]
-    return [int(v) if v.is_integer() and abs(v) < 2**53 else v for v in column[part].tolist()]
+    numbers = column.numbers[part].tolist()
+    if column.categories:
+        return [None if math.isnan(code) else column.categories[int(code)] for code in numbers]
+    return [int(v) if v.is_integer() and abs(v) < 2**53 else v for v in numbers]
 
 
 def _check_time_key(time_key: str, names: Sequence[str]) -> None:

@@ -12,11 +12,10 @@ import pyarrow as pa
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally
-from vitalgate_training.readers.formats import check_size
 from vitalgate_training.readers.names import Names, listed, name_key
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.preamble import Preamble
-from vitalgate_training.readers.table import Table, numbered, strings, table_of
+from vitalgate_training.readers.table import Table, check_size, numbered, strings, table_of
 
 _RATE_NAME = re.compile(r"(?:.*\.)?(?:fs|sfreq|s?rate|sampl\w* ?(?:rate|freq\w*))(?: hz)?")
 
