@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,7 +40,11 @@ def entries(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 
 class Graph:
-    """A graph under construction, with one float32 input `x` of shape [batch, *shape]."""
+    """A graph under construction, with one float32 input `x` of shape [batch, *shape].
+
+    A node or a constant that is asked for twice is added once. So the parts of a model share
+    their common work, such as finding beats, without knowing of each other.
+    """
 
     def __init__(self, shape: Sequence[int]) -> None:
         self.shape = tuple(shape)
@@ -50,13 +54,18 @@ class Graph:
         None where a part was converted by others, and may hold anything."""
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
+        self._added: dict[Hashable, list[Tensor]] = {}
         self._optional_inputs: list[onnx.ValueInfoProto] = []
         self._names = (f"t{number}" for number in itertools.count())
 
     def constant(self, value: ArrayLike, dtype: DTypeLike) -> Tensor:
-        array, name = np.asarray(value, dtype), next(self._names)
-        self._constants.append(numpy_helper.from_array(array, name))
-        return Tensor(self, name, array.dtype)
+        array = np.asarray(value, dtype)
+        proto = numpy_helper.from_array(array)
+        if (key := proto.SerializeToString()) not in self._added:
+            proto.name = next(self._names)
+            self._constants.append(proto)
+            self._added[key] = [Tensor(self, proto.name, array.dtype)]
+        return self._added[key][0]
 
     def optional_input(self, name: str, default: Array) -> Tensor:
         """An input with any number of rows, which is `default` unless it is fed."""
@@ -79,10 +88,12 @@ class Graph:
         **attributes: Any,
     ) -> list[Tensor]:
         """Add a node with an output for each of `dtypes`."""
-        outputs = [Tensor(self, next(self._names), np.dtype(dtype)) for dtype in dtypes]
-        names = [[tensor.name for tensor in side] for side in (inputs, outputs)]
-        self._nodes.append(helper.make_node(op_type, names[0], names[1], **attributes))
-        return outputs
+        node = helper.make_node(op_type, [tensor.name for tensor in inputs], [], **attributes)
+        if (key := (node.SerializeToString(), len(dtypes))) not in self._added:
+            self._added[key] = [Tensor(self, next(self._names), np.dtype(each)) for each in dtypes]
+            node.output.extend(tensor.name for tensor in self._added[key])
+            self._nodes.append(node)
+        return self._added[key]
 
     def inline(self, model: onnx.ModelProto, x: Tensor | Sequence[Tensor], output: str) -> Tensor:
         """Feed the inputs of a graph that another exporter made, and return its `output`."""
@@ -184,8 +195,9 @@ class Tensor:
         """A wider matrix, with these columns where the mask is true and zeros between them."""
         return self.op("Pad", self.graph.ints([0, 1, 0, 0])).take(np.cumsum(present) * present)
 
-    def slice(self, start: int, stop: int, axis: int = -1) -> Tensor:
-        return self.op("Slice", *(self.graph.ints([value]) for value in (start, stop, axis)))
+    def slice(self, start: int, stop: int | None, axis: int = -1) -> Tensor:
+        end = np.iinfo(np.int32).max if stop is None else stop
+        return self.op("Slice", *(self.graph.ints([value]) for value in (start, end, axis)))
 
     def reshape(self, *shape: int) -> Tensor:
         """As in ONNX, 0 keeps an axis's size and -1 takes what is left."""

@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 import wfdb
@@ -45,7 +46,8 @@ def holter(data, record, seconds):
     path = str(data / "recordings/mitdb" / record)
     marks = wfdb.read_annotations(path, annotator="atr", stop=seconds * 360)
     beats = marks.sample[np.isin(marks.symbol, list("NLRAaJSVFe"))]
-    return wfdb.rdrecord(path, sampto=seconds * 360).p_signal[:, 0], np.diff(beats) / 0.36
+    leads = wfdb.read_record(path, layout="uniform", stop=seconds * 360).signals.values
+    return leads[:, 0], np.diff(beats) / 0.36
 
 
 def pocket(data, trial, seconds=30):
@@ -64,7 +66,7 @@ def test_straps_and_phones_need_only_a_model_and_a_preset(data, broker, tmp_path
     for record in ("201", "119"):
         ecg_mv, intervals_ms = holter(data, record, 330)
         rates_bpm[record] = 60_000 / intervals_ms.mean()
-        messages += senders.polar_ecg(record, ecg_mv[: 140 * 360], 360, start_s)
+        messages += senders.polar_ecg(record, ecg_mv[: 180 * 360], 360, start_s)
         messages += senders.polar_hr(record, intervals_ms, start_s)
     phones = {f"{phone}-{trial}": (phone, trial) for phone in ("ios", "android") for trial in MOVES}
     for device, (phone, trial) in phones.items():
@@ -135,6 +137,11 @@ def test_the_five_are_small_and_each_card_says_what_a_user_must_know():
         assert name in listed.stdout
         assert card.holds_training_rows is False
         assert card.about.limits and card.about.data and card.about.tests
+
+
+def test_a_file_finds_the_beats_once():
+    graph = onnx.load(model_path("builtin:af-ecg")).graph
+    assert Counter(node.op_type for node in graph.node)["Softsign"] == 1
 
 
 def test_inspect_evaluate_and_push_take_a_ready_made_model(data, capsys):

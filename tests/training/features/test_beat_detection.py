@@ -77,7 +77,8 @@ def test_nothing_gives_no_beats(kind, samples):
 
 def test_a_holter_record_that_the_detector_never_saw(data):
     record = str(data / "recordings/mitdb/228")
-    ecg, marks = wfdb.rdrecord(record).p_signal[:, 0], wfdb.rdann(record, "atr")
+    ecg = wfdb.read_record(record, layout="uniform").signals.values[:, 0]
+    marks = wfdb.read_annotations(record, annotator="atr")
     true_s = marks.sample[np.isin(marks.symbol, BEAT_SYMBOLS)] / 360
     beats, missed, false = count(find_beats(ecg, 360, ECG).places / 360, true_s, 1805, "ecg")
     assert missed + false < 0.01 * beats

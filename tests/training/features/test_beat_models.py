@@ -97,6 +97,15 @@ def test_rounding_does_not_move_an_answer(heart):
     assert diagnosed(model, *nudged).probabilities == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["ecg", "ppg"])
+def test_the_other_windows_of_a_batch_change_no_feature(kind):
+    bank = SignalFeatures(WINDOW, (Input(kind, signal=kind),))
+    x = np.array([[window_of(kind, bpm, 0.1)] for bpm in (35, 70, 200, 70, 70)])
+    x[3, :, 300:500], x[4] = np.nan, 0
+    alone = np.vstack([bank.transform(window[None]) for window in x])
+    assert bank.transform(x) == pytest.approx(alone, abs=1e-3)
+
+
 def test_predict_prints_the_rate_or_leaves_it_blank(heart, vitalgate, write):
     kind, path, _ = heart
     samples = [*window_of(kind, 72), *np.random.default_rng(0).normal(size=WINDOW.samples)]

@@ -38,6 +38,30 @@ class _Block(NamedTuple):
     channels: list[int]
     families: dict[str, Features]
 
+    @property
+    def rows(self) -> int:
+        """One for each channel and, if there are several, one for their mean."""
+        return len(self.channels) + (len(self.channels) > 1)
+
+    @property
+    def width(self) -> int:
+        return sum(len(names) for features in self.families.values() for names, _ in features)
+
+    def table(self, used: Array) -> Tensor:
+        """[windows, rows * width]. What goes into no column that is `used` is left out."""
+        features = [each for family in self.families.values() for each in family]
+        ends = np.cumsum([len(names) for names, _ in features])
+        needed = np.split(used.reshape(self.rows, -1).any(0), ends[:-1])
+        any_column = features[0][1].slice(0, 1)
+        parts = [
+            values if need.any() else any_column @ np.zeros((1, len(need)))
+            for (_, values), need in zip(features, needed, strict=True)
+        ]
+        table = concat(parts, 2)
+        if len(self.channels) > 1:
+            table = concat([table, table.reduce("Mean", 1)])
+        return table.reshape(0, -1)
+
 
 class SignalFeatures(TransformerMixin, BaseEstimator):
     """[windows, channels, samples] to [windows, features]. It learns nothing from data."""
@@ -77,9 +101,11 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
         return np.array([feature.name for feature in self.describe()], object)
 
     def to_graph(self, x: Tensor, support: Array | None = None) -> Tensor:
-        """A family with no feature in `support`, a mask, is not computed and comes out as zeros."""
-        used = {f.family for i, f in enumerate(self.describe()) if support is None or support[i]}
-        return concat([_table(block, used) for block in self._blocks(x)])
+        """Features outside `support`, a mask, may come out as zeros, which cost nothing."""
+        blocks = self._blocks(x)
+        sizes = [block.rows * block.width for block in blocks]
+        used = np.ones(sum(sizes), bool) if support is None else support[: sum(sizes)]
+        return concat([*map(_Block.table, blocks, np.split(used, np.cumsum(sizes)))])
 
     def _blocks(self, x: Tensor) -> list[_Block]:
         """A heart channel is described by its beats alone, which any gain and rate show alike."""
@@ -118,18 +144,3 @@ def _beat_families(quality: Quality) -> dict[str, Features]:
         "quality": quality.features(),
         DETECTOR_FAMILY: hidden_features(beats.frames, beats.seen, beats.grid.kind),
     }
-
-
-def _table(block: _Block, used: set[str]) -> Tensor:
-    _, any_values = next(iter(block.families.values()))[0]
-    parts = []
-    for family, features in block.families.items():
-        if family in used:
-            parts += [values for _, values in features]
-        else:
-            width = sum(len(names) for names, _ in features)
-            parts.append(any_values.slice(0, 1) @ np.zeros((1, width)))
-    table = concat(parts, 2)
-    if len(block.channels) > 1:
-        table = concat([table, table.reduce("Mean", 1)])
-    return table.reshape(0, -1)

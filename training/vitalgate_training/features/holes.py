@@ -3,13 +3,13 @@
 import numpy as np
 
 from vitalgate_export.graph import Tensor
-from vitalgate_training.features.moments import Moments, true_at
+from vitalgate_training.features.moments import Signal, true_at
 
 # How fast a line sags, against the mean square of the signal's steps.
 _FADING = 0.5
 
 
-def bridged(signal: Moments, sagging: bool = True) -> Tensor:
+def bridged(signal: Signal, sagging: bool = True) -> Tensor:
     """The standardised signal, with each hole crossed by a line that may sag toward the mean.
 
     The sharp edges of an empty hole would spread a spectrum's peaks over all its bands. The line
@@ -21,11 +21,12 @@ def bridged(signal: Moments, sagging: bool = True) -> Tensor:
     def pick(source: Tensor, indices: Tensor) -> Tensor:
         return source.op("Gather", indices)
 
-    channels, holed = signal.standardised.reshape(-1, signal.samples), signal.holed
+    z, holed = signal.standardised, signal.present.holed
+    channels, masks = z.reshape(-1, signal.samples), signal.present.patterns.mask
     # With the mean at both ends of each channel, every hole lies between two values.
     ends = graph.ints([0, 1, 0, 1])
     values = pick(channels, holed).op("Pad", ends).reshape(-1)
-    missing = (1 - signal.present_in_holed.mask).op("Pad", ends).reshape(-1).cast(bool)
+    missing = (1 - masks.slice(1, None, axis=0)).op("Pad", ends).reshape(-1).cast(bool)
     places = true_at(missing)
     opens, closes = (pick(missing, places + side).op("Not") for side in (-1, 1))
     hole = opens.cast(np.int64).op("CumSum", 0) - 1
@@ -37,7 +38,8 @@ def bridged(signal: Moments, sagging: bool = True) -> Tensor:
         pace = pick(signal.step_moments.power.slice(0, 1).reshape(-1), pick(holed, places / width))
         line *= (since * until * pace * -_FADING).op("Exp")
     mended = values.op("ScatterElements", places, line).reshape(-1, width).slice(1, -1)
-    return signal.replacing_holed(signal.standardised, mended, signal.samples)
+    replaced = channels.op("ScatterND", holed.reshape(-1, 1), mended)
+    return replaced.op("Reshape", z.op("Shape", dtype=np.int64))
 
 
 def stretched(x: Tensor, samples: int) -> Tensor:

@@ -3,8 +3,9 @@
 A missing sample counts for nothing: each mean is over the samples, or pairs, that are present.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -57,13 +58,9 @@ class Presence:
     mask: Tensor
     """1 or 0."""
 
-    @cached_property
+    @property
     def count(self) -> Tensor:
         return self.mask.reduce("Sum")
-
-    @cached_property
-    def _divisor(self) -> Tensor:
-        return self.count.op("Max", 1)
 
     def mean(self, zero_in_holes: Tensor) -> Tensor:
         """Along the last axis; 0 if nothing is present."""
@@ -71,11 +68,34 @@ class Presence:
 
     def share(self, total: Tensor) -> Tensor:
         """A sum along the last axis, as a mean."""
-        return total / self._divisor
+        return total / self.count.op("Max", 1)
 
     def pairs(self, lag: int) -> "Presence":
         """The places that hold a value, and have another `lag` places later."""
         return Presence(self.mask * ahead(self.mask, lag))
+
+    def measure(self, of_mask: Callable[["Presence"], Tensor]) -> Tensor:
+        """A value that depends only on which places are present."""
+        return of_mask(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Holes(Presence):
+    """The presence of a signal's samples. Few channels have holes, so only those cost any work."""
+
+    holed: Tensor
+    """Which channels have a hole, with all the windows' channels numbered in a row."""
+    patterns: Presence
+    """[1 + holed channels, samples]: a whole channel, and then each of those."""
+    pattern: Tensor
+    """[windows, channels]: each channel's row of `patterns`."""
+
+    @property
+    def count(self) -> Tensor:
+        return self.measure(lambda present: present.count)
+
+    def measure(self, of_mask: Callable[[Presence], Tensor]) -> Tensor:
+        return of_mask(self.patterns).op("Gather", self.pattern)
 
 
 def steps(x: Tensor, present: Presence, lag: int) -> tuple[Tensor, Presence]:
@@ -95,69 +115,73 @@ class StepMoments(NamedTuple):
 
 @dataclass(frozen=True)
 class Moments:
-    """`mean`, `variance` and `highest` are [windows, channels, 1]; `centred` is 0 in a hole."""
+    """`mean` and `variance` are [windows, channels, 1]; `centred` is 0 in a hole."""
 
-    samples: int
     present: Presence
-    highest: Tensor
     mean: Tensor
     variance: Tensor
     centred: Tensor
 
-    @cached_property
+    @property
     def mean_square(self) -> Tensor:
         return self.mean * self.mean + self.variance
 
-    @cached_property
+
+@dataclass(frozen=True)
+class Signal(Moments):
+    """The moments of a window's samples `x`, which are NaN in a hole."""
+
+    present: Holes
+    x: Tensor
+    samples: int
+
+    @property
+    def _gain(self) -> Tensor:
+        return self.variance.op("Sqrt").op("Reciprocal")
+
+    @property
     def standardised(self) -> Tensor:
-        return self.centred * self.variance.op("Sqrt").op("Reciprocal")
-
-    @cached_property
-    def holed(self) -> Tensor:
-        """Which channels have a hole, with all the windows' channels numbered in a row."""
-        return true_at(self.present.count < self.samples)
-
-    @cached_property
-    def present_in_holed(self) -> Presence:
-        """[holed channels, samples]: work on these costs next to nothing where none is lost."""
-        return Presence(self.present.mask.reshape(-1, self.samples).op("Gather", self.holed))
+        return self.centred * self._gain
 
     @cached_property
     def step_moments(self) -> StepMoments:
         """Of the standardised signal, at three lags."""
         lags, sums = [lag for lag in (1, 4, 16) if lag < self.samples], []
-        z = self.standardised / self.present.mask  # NaN in a hole, and so in each step into one
         for lag in lags:
-            change = _zero_for_nan(ahead(z, lag, np.nan) - z)
+            change = _zero_for_nan(ahead(self.x, lag, np.nan) - self.x)
             square = change * change
-            sums.append(
-                [part.reduce("Sum") for part in (change.op("Abs"), square, square * change)]
-            )
-        # The variance is NaN where a sample overflowed, and that must not pass for a hole.
-        pairs = self._pair_counts(lags).op("Max", 1) + self.variance * 0
-        return StepMoments(lags, *(concat(parts, 2) / pairs for parts in zip(*sums, strict=True)))
-
-    def _pair_counts(self, lags: list[int]) -> Tensor:
-        """[windows, channels, lags]: how many samples have another that much later."""
-        counts = self.present.count - lags
-        fewer = concat([self.present_in_holed.pairs(lag).count for lag in lags])
-        return self.replacing_holed(counts, fewer, len(lags))
-
-    def replacing_holed(self, values: Tensor, rows: Tensor, width: int) -> Tensor:
-        """`values`, [windows, channels, width], with `rows` for the channels that have a hole."""
-        replaced = values.reshape(-1, width).op("ScatterND", self.holed.reshape(-1, 1), rows)
-        return replaced.op("Reshape", values.op("Shape", dtype=np.int64))
+            # The cube of a small unit would underflow, so one factor is standardised first.
+            parts = change.op("Abs"), square, square * (change * self._gain)
+            sums.append([part.reduce("Sum") for part in parts])
+        size, power, cube = (concat(parts, 2) for parts in zip(*sums, strict=True))
+        pairs = self.present.measure(
+            lambda present: concat([present.pairs(lag).count for lag in lags]).op("Max", 1)
+        )
+        squares = pairs * self.variance
+        return StepMoments(lags, size * self._gain / pairs, power / squares, cube / squares)
 
 
-# The features and the familiarity check of one graph then share these nodes.
-@lru_cache(maxsize=1)
-def moments(x: Tensor, samples: int) -> Moments:
-    present = Presence(x.op("Equal", x, dtype=bool).cast(np.float32))
-    highest = _zero_for_nan(fill(x, -np.inf).reduce("Max"))
+def moments(x: Tensor, samples: int) -> Signal:
+    # A channel with a hole, or with an infinite sample, has no finite sum.
+    is_holed = (x.reduce("Sum", keepdims=False) * 0).op("IsNaN", dtype=bool)
+    holed, ones = true_at(is_holed), is_holed.cast(np.int64)
+    numbers = ones.reshape(-1).op("CumSum", 0).op("Reshape", ones.op("Shape"))
+    # The first row stands for every whole channel. It also keeps the table from being empty, which
+    # onnxruntime 1.31 cannot reduce.
+    rows = x.reshape(-1, samples).op("Gather", holed)
+    rows = rows.op("Pad", x.graph.ints([1, 0, 0, 0]), -np.inf)
+    patterns, pattern = (
+        Presence(rows.op("Equal", rows, dtype=bool).cast(np.float32)),
+        numbers * ones,
+    )
+    present = Holes(patterns.mask.op("Gather", pattern), holed, patterns, pattern)
     # Taking off one sample is exact for a flat line and keeps a small ripple on a large offset;
     # the rounding of a float32 mean would drown both.
-    depths = _zero_for_nan(highest - x)
-    depth = present.mean(depths)
-    centred = (depth - depths) * present.mask
-    variance = present.mean(centred * centred) + TINY
-    return Moments(samples, present, highest, highest - depth, variance, centred)
+    highest = fill(rows, -np.inf).reduce("Max").op("Gather", pattern)
+    sample = _zero_for_nan(fill(x.slice(0, 1), -np.inf).op("Max", highest))
+    depths = sample - x
+    depth = present.mean(_zero_for_nan(depths))
+    mean, centred = sample - depth, _zero_for_nan(depth - depths)
+    # An infinite sample must not pass for a hole, so it makes the variance NaN as it does the mean.
+    variance = present.mean(centred * centred) + (mean * 0 + TINY)
+    return Signal(present, mean, variance, centred, x, samples)

@@ -10,9 +10,9 @@ from vitalgate_edge.model.card import Input
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.bank import Feature, SignalFeatures
 from vitalgate_training.features.holes import bridged
-from vitalgate_training.features.moments import TINY, Moments, log, moments
+from vitalgate_training.features.moments import TINY, Signal, log, moments
+from vitalgate_training.features.sensors import sensor_axes
 from vitalgate_training.features.spectra import Scale
-from vitalgate_training.features.waveforms import sensor_axes
 
 RATE_FAMILY = "rate spectrum"
 BINS_AN_OCTAVE = 32
@@ -91,7 +91,7 @@ class _Sources:
         self.names = ["+".join(inputs[at].name for at in each) for each in pooled]
         self.names += [f"{inputs[at].name} less movement" for at in self._disturbed]
 
-    def power(self, signal: Moments, scale: Scale) -> Tensor:
+    def power(self, signal: Signal, scale: Scale) -> Tensor:
         """[windows, sources, bins]."""
         z, window = bridged(signal), scale.window
         # Axes add up at their true sizes, so that turning the sensor changes nothing.
@@ -117,7 +117,7 @@ def _less(signals: Tensor, movements: Tensor) -> Tensor:
     """What least squares on nine standardised `movements` leaves of each signal (Gram-Schmidt)."""
     rest = concat([movements, signals])
     for _ in range(9):
-        first, rest = rest.slice(0, 1, axis=1), rest.slice(1, np.iinfo(np.int32).max, axis=1)
+        first, rest = rest.slice(0, 1, axis=1), rest.slice(1, None, axis=1)
         variance = (first * first).reduce("Mean") + _LEAST_MOVEMENT
         rest = rest - first * ((rest * first).reduce("Mean") / variance)
     return rest

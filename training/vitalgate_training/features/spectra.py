@@ -80,9 +80,12 @@ class Scale:
         basis -= basis.mean(0)  # takes each frame's own mean off
         basis /= np.tile(gains, 2)
         basis *= np.sqrt(2 / (self.frames * self.samples * np.sum(self.taper**2)))
-        parts: Tensor = centred.reshape(-1, self.samples) @ basis
-        squares = (parts * parts).reshape(-1, 2 * self.frames, len(self.bins))
-        return squares.reduce("Sum", 1, keepdims=False).reshape(-1, channels, len(self.bins))
+        frames = centred.reshape(-1, self.samples)
+        real, imaginary = (frames @ half for half in np.hsplit(basis, 2))
+        squares: Tensor = real * real + imaginary * imaginary
+        if self.frames > 1:
+            squares = squares.reshape(-1, self.frames, len(self.bins)).reduce("Sum", 1)
+        return squares.reshape(-1, channels, len(self.bins))
 
 
 def _thinned(x: Tensor, samples: int, taps: Array, stride: int) -> Tensor:

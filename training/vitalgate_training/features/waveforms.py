@@ -1,7 +1,6 @@
 """Features of evenly sampled signals. All are continuous: rounding never makes one jump."""
 
 import itertools
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +9,8 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.holes import bridged
-from vitalgate_training.features.moments import TINY, Features, Moments, ahead, log, steps
+from vitalgate_training.features.moments import TINY, Features, Signal, ahead, log, steps
+from vitalgate_training.features.sensors import sensor_axes
 from vitalgate_training.features.spectra import Scale
 
 # Slow swings of heart rate and breathing, locomotion (0.5-3), tremor and freezing (3-8), the EEG's
@@ -23,10 +23,12 @@ RHYTHM_FRAME_S = 10
 # Wider bins would blur the bands of an EEG, so a fast signal also gets frames of a second.
 _COARSEST_BIN_HZ = 1.5
 _SHARE_FLOOR = 1e-4
+# How nearly the period is the one best lag, and not a mean of the good ones.
+_SHARPNESS = 50
 
 
 def waveform_features(
-    window: Window, inputs: Sequence[Input], signal: Moments
+    window: Window, inputs: Sequence[Input], signal: Signal
 ) -> dict[str, Features]:
     """Each family of features. Only "power" depends on a sensor's gain."""
     z, channels = signal.standardised, len(inputs)
@@ -74,13 +76,6 @@ def waveform_features(
         names = [f"its sensor's log share {band}" for band in bands]
         families["sensor"] = [(names, log(summed, _SHARE_FLOOR))]
     return families
-
-
-def sensor_axes(inputs: Sequence[Input]) -> Array:
-    """[channels, channels]: whether two are among three axes, such as `acc_x`, `acc_y`, `acc_z`."""
-    stems = [re.sub(r"[\W_]+[^\W_]+$|[xyzXYZ]$", "", channel.name) for channel in inputs]
-    same = np.equal.outer(stems, stems)
-    return np.asarray(same & (same.sum(0) == 3) | np.eye(len(inputs), dtype=bool))
 
 
 def _band_shares(window: Window, spectra: dict[Scale, Tensor]) -> tuple[list[str], Tensor]:
@@ -131,14 +126,17 @@ def _rhythm(scale: Scale, power: Tensor, prefix: str) -> Features:
     mismatch = share @ unlike
     # As in the YIN pitch tracker, a lag must beat the mean of all shorter ones, so that a smooth
     # signal does not seem to repeat at once. A slight cost on length rules out two periods.
-    relative = mismatch / (share @ (unlike.cumsum(1) / lags) + 0.01)
+    scores = mismatch / (share @ (unlike.cumsum(1) / lags / -_SHARPNESS) - 0.01 / _SHARPNESS)
     cost = 0.1 * np.log(lags) + 2 * np.exp((1 - lags) / 3)
-    chosen = ((relative + cost) * -50).op("Softmax")
+    logits = scores - cost * _SHARPNESS
+    # Without a floor, most lags get a denormal weight, with which a processor is very slow.
+    chosen = logits.op("Max", logits.reduce("Max") - 40).op("Softmax")
+    relative = (chosen * scores).reduce("Sum") / -_SHARPNESS
     late = mismatch.slice(len(lags) // 2, len(lags))
     period = (chosen * np.log(lags / scale.rate_hz)).reduce("Sum")
     return [
         ([f"{prefix}log period, s"], period),
-        ([f"{prefix}log irregularity"], log((chosen * relative).reduce("Sum").op("Relu"), 0.01)),
+        ([f"{prefix}log irregularity"], log(relative.op("Relu"), 0.01)),
         (
             [f"{prefix}log irregularity over several periods"],
             log(late.reduce("Min").op("Relu"), 0.02),
@@ -147,7 +145,7 @@ def _rhythm(scale: Scale, power: Tensor, prefix: str) -> Features:
     ]
 
 
-def _shape(signal: Moments) -> Features:
+def _shape(signal: Signal) -> Features:
     z, present = signal.standardised, signal.present
     squares = z * z
     time = np.linspace(-1, 1, signal.samples)
@@ -160,12 +158,12 @@ def _shape(signal: Moments) -> Features:
         (["trend"], present.share((z * time).reduce("Sum"))),
         (
             ["trend of power", "power at the ends over the middle"],
-            present.share((squares - present.mask) @ trends),
+            present.share(squares @ trends - present.measure(lambda each: each.mask @ trends)),
         ),
     ]
 
 
-def _texture(signal: Moments) -> Features:
+def _texture(signal: Signal) -> Features:
     """The size, evenness and lopsidedness of the output of difference filters of three widths."""
     lags, size, power, cube = signal.step_moments
     rms = (power + 1e-8).op("Sqrt")

@@ -18,9 +18,9 @@ from vitalgate_edge.model.card import Check, Input, Window
 from vitalgate_export.graph import Graph, Tensor, concat
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.features.beats.split import plain_channels, split_channels
-from vitalgate_training.features.moments import TINY, Moments, fill, log, moments
+from vitalgate_training.features.moments import TINY, Signal, fill, log, moments
 from vitalgate_training.features.running import run_graph
-from vitalgate_training.features.waveforms import sensor_axes
+from vitalgate_training.features.sensors import sensor_axes
 from vitalgate_training.fitting.readability import Readability
 
 _FOLDS = 5
@@ -56,7 +56,7 @@ _STRANGENESS = _Margin(0.15, 0.3, 0.01)
 _CLIPPED = _Margin(0.04, 1, 0.005)
 _TILT = _Margin(0.4, 0.1, 0.005)
 # A sample this near the highest or the lowest, in standard deviations, is level with it.
-_LEVEL = 1e-3
+_LEVEL = 2e-3
 _SAMPLES_JUDGED = 256
 # A channel is at rest below this share of its variance when lively.
 _REST = 0.005
@@ -242,15 +242,16 @@ class _Windows:
             )
         return measures
 
-    def _clipping(self, signal: Moments) -> list[_Measure]:
+    def _clipping(self, signal: Signal) -> list[_Measure]:
         """The share of each channel's samples that are level with its highest, and its lowest."""
         if self._are_events:
             return []
         z = some = signal.standardised
         if (stride := math.ceil(self._samples / _SAMPLES_JUDGED)) > 1:
             some = z.op("Slice", *(z.graph.ints([n]) for n in (0, self._samples, -1, stride)))
-        level = some > z.reduce("Max") - _LEVEL, some < z.reduce("Min") + _LEVEL
-        counts = concat([side.cast(np.float32).reduce("Sum") for side in level], 2)
+        # A sample counts from 1 at the extreme down to 0, so that rounding moves no count.
+        level = some - (z.reduce("Max") - _LEVEL), (z.reduce("Min") + _LEVEL) - some
+        counts = concat([side.op("Relu").reduce("Sum") for side in level], 2) / _LEVEL
         # At rest, a sensor has few values to choose from, and many samples are level by chance.
         activity = signal.variance / (signal.variance + self._rest_variance)
         shares = (counts - 1).op("Relu") * activity * (stride / self._samples)
@@ -261,7 +262,7 @@ class _Windows:
         alike = np.equal.outer(is_axis, is_axis)
         return [_Measure(_CLIPPED, shares.reshape(0, -1), check, alike=alike)]
 
-    def _tilt(self, signal: Moments) -> list[_Measure]:
+    def _tilt(self, signal: Signal) -> list[_Measure]:
         """The share of gravity along each axis of a sensor, where the model goes by direction."""
         axes = np.flatnonzero(self._sensors.sum(1) > 1)
         if self._either_way or not len(axes):
@@ -280,9 +281,9 @@ class _Windows:
         return (parts + _unless_flat(signal)).reduce("Mean", 1, keepdims=False)
 
 
-def _unless_flat(signal: Moments) -> Tensor:
+def _unless_flat(signal: Signal) -> Tensor:
     """0, or NaN for a flat line, which is for the check on signal quality to judge."""
-    return signal.mean.like(0).where(signal.variance > 2 * TINY, np.nan)
+    return 0 / (signal.variance - 2 * TINY).op("Relu")
 
 
 def _fences(values: Array, y: Array, folds: list[tuple[Array, Array]], margin: _Margin) -> Array:

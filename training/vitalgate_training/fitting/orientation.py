@@ -11,7 +11,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.features.encoding import encode
-from vitalgate_training.features.waveforms import sensor_axes
+from vitalgate_training.features.sensors import sensor_axes
 
 _WINDOWS_TURNED = 32
 # Features are logarithms and shares near 1, so a smaller change than this is rounding noise.

@@ -16,8 +16,9 @@ from vitalgate_training.ready_made.rhythms import AF, NOT_AF, ONLY_AF
 from vitalgate_training.ready_made.scores import Test
 from vitalgate_training.ready_made.sources import Lessons, joined
 
-# A Polar H10's rate, so that its samples pass untouched.
-_WINDOW = Window(samples=3900, hop=650, rate_hz=130.0)
+# A Polar H10's rate, so that its samples pass untouched. The heart rate is a mean over the window
+# and an alarm waits for minutes, so a shorter hop would add cost and little else.
+_WINDOW = Window(samples=3900, hop=1300, rate_hz=130.0)
 _INPUTS = (Input("ecg", "mV", signal="ecg"),)
 _ECTOPIC_COPIES = {"normal": 1400, AF: 150}
 _FEWEST_BEATS = 12
@@ -77,6 +78,6 @@ RECIPE = Recipe(
         ),
     ),
     detect=AF,
-    episode=EpisodeRule(start_after=18, end_after=12, min_probability=0.55),
+    episode=EpisodeRule(start_after=9, end_after=6, min_probability=0.55),
     min_sensitivity=0.9,
 )

@@ -64,10 +64,11 @@ def band_passed(x: Tensor, grid: Grid) -> Tensor:
     resampled = _held(x, reach, reach + past_end).op("Conv", filters[:, None], strides=[step])
     wave = resampled.op("Transpose", perm=[0, 2, 1]).reshape(0, 1, -1).slice(0, grid.samples)
     # The baseline is slow, so once for each frame is enough.
-    frames = wave.reshape(0, grid.frames, -1)
-    means = frames @ np.full((grid.kind.stride, 1), 1 / grid.kind.stride)
-    baseline = smoothed(means, 2 * round(grid.kind.baseline_s / grid.kind.frame_s) + 1)
-    return (frames - baseline).reshape(0, 1, -1)
+    blocks = wave.reshape(0, -1, _BLOCK_FRAMES * grid.kind.stride)
+    in_frame = np.eye(_BLOCK_FRAMES).repeat(grid.kind.stride, axis=1)
+    means = blocks @ (in_frame.T / grid.kind.stride)
+    baseline = _smoothed(means, 2 * round(grid.kind.baseline_s / grid.kind.frame_s) + 1)
+    return (blocks - baseline.reshape(0, -1, _BLOCK_FRAMES) @ in_frame).reshape(0, 1, -1)
 
 
 def levelled(wave: Tensor, grid: Grid) -> Tensor:
@@ -76,13 +77,13 @@ def levelled(wave: Tensor, grid: Grid) -> Tensor:
     # A mean of square roots lets a jolt dim the beats around it far less than a plain mean.
     sizes = blocks.reduce("L2").op("Sqrt")
     # The floor keeps the rounding noise of a flat stretch from being magnified into a signal.
-    root = smoothed(sizes, _GAIN_BLOCKS) + (sizes.reduce("Mean", 1) * 0.1 + 1e-12)
+    root = _smoothed(sizes, _GAIN_BLOCKS) + (sizes.reduce("Mean", 1) * 0.1 + 1e-12)
     gain = math.sqrt(_BLOCK_FRAMES * grid.kind.stride) / 4 / (root * root)
     return (blocks * gain).op("Softsign").reshape(0, 1, -1) * 4
 
 
-def smoothed(values: Tensor, length: int) -> Tensor:
-    """A weighted mean over an odd `length` of neighbours, for [windows, values, 1]."""
+def _smoothed(values: Tensor, length: int) -> Tensor:
+    """A weighted mean over an odd `length` of neighbours, as [windows, values, 1]."""
     weights: Array = np.hanning(length + 2)[1:-1]
     padded = _held(values.reshape(0, 1, -1), length // 2, length // 2)
     return padded.op("Conv", (weights / weights.sum())[None, None]).reshape(0, -1, 1)

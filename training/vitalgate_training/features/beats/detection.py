@@ -6,15 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from vitalgate_export.graph import Tensor
+from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.beats.conditioning import Grid, band_passed, levelled
 from vitalgate_training.features.beats.network import Frames, read_frames
 from vitalgate_training.features.holes import bridged
-from vitalgate_training.features.moments import Moments, ahead
+from vitalgate_training.features.moments import Presence, Signal, ahead
 
 # Of two peaks this close, only the higher is a beat.
 _REFRACTORY_FRAMES = 5
 _MOST_BEATS_A_SECOND = 4.2
+_FEWEST_SLOTS = 8
 _NEAR_FRAMES = np.arange(-3, 4)
 _NEVER = -30.0
 _SHORTEST_INTERVAL_S = 0.1
@@ -31,18 +32,20 @@ def later(values: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Beats:
-    """The beats of a window, in order, in the first of a fixed number of slots.
+    """The beats of a window, in order, in the first of its slots.
 
+    A batch has one slot more than its fullest window needs, so no work goes into beats that could
+    have been. An empty slot has no weight in any feature, so the batch changes no answer.
     A value for each slot is [windows, 1, slots], and one for each frame [windows, 1, frames].
     """
 
     grid: Grid
-    signal: Moments
+    signal: Signal
     """Of one channel."""
     least_confidence: float = 0.5
 
     @property
-    def slots(self) -> int:
+    def most_slots(self) -> int:
         return math.ceil(self.grid.frames * self.grid.frame_s * _MOST_BEATS_A_SECOND)
 
     @cached_property
@@ -60,12 +63,15 @@ class Beats:
         grid = self.grid
         per_frame = grid.frame_s * grid.input_rate_hz
         edges = np.round((np.arange(grid.frames) + np.array([[-1.5], [1.5]])) * per_frame)
-        so_far = self.signal.present.mask.op("CumSum", self.wave.graph.ints(2))
-        before, after = (so_far.take(e.clip(0, grid.input_samples - 1), 2) for e in edges)
-        # Counts are whole numbers, so this comparison is the same on every processor.
-        needed = edges[1] - edges[0] - math.floor(grid.kind.hiding_s * grid.input_rate_hz)
-        enough: Tensor = after - before > needed - 0.5
-        return enough.cast(np.float32)
+        # Counts are whole numbers, so the comparison is the same on every processor.
+        needed = edges[1] - edges[0] - math.floor(grid.kind.hiding_s * grid.input_rate_hz) - 0.5
+
+        def enough(present: Presence) -> Tensor:
+            so_far = present.mask.op("CumSum", present.mask.graph.ints(1))
+            before, after = (so_far.take(e.clip(0, grid.input_samples - 1)) for e in edges)
+            return (after - before > needed).cast(np.float32)
+
+        return self.signal.present.measure(enough)
 
     @cached_property
     def peaks(self) -> Tensor:
@@ -73,7 +79,7 @@ class Beats:
         odds, reach = self.frames.beat, _REFRACTORY_FRAMES
         padded = odds.op("Pad", odds.graph.ints([0, 0, reach, 0, 0, reach]), _NEVER)
         highest = padded.op("MaxPool", kernel_shape=[reach])
-        before, after = highest.slice(0, -reach - 1), highest.slice(reach + 1, 2**31)
+        before, after = highest.slice(0, -reach - 1), highest.slice(reach + 1, None)
         is_peak = (odds > before).op("And", (odds < after).op("Not"))
         return (odds - _NEVER) * is_peak.cast(np.float32) * self.seen + _NEVER
 
@@ -81,9 +87,17 @@ class Beats:
     def _picked(self) -> list[Tensor]:
         """For each slot: above 0 if it holds a beat, and its frame."""
         least_odds = math.log(self.least_confidence / (1 - self.least_confidence))
-        earliness = (self.peaks > least_odds).cast(np.float32) * np.arange(self.grid.frames, 0, -1)
-        inputs = [earliness, earliness.graph.ints([self.slots])]
-        return earliness.graph.node("TopK", inputs, [np.float32, np.int64])
+        is_beat = (self.peaks > least_odds).cast(np.float32)
+        fullest = is_beat.reduce("Sum").reshape(-1).reduce("Max", 0)
+        slots = (fullest + 1).op("Clip", _FEWEST_SLOTS, self.most_slots).cast(np.int64)
+        earliness = is_beat * np.arange(self.grid.frames, 0, -1)
+        return is_beat.graph.node("TopK", [earliness, slots], [np.float32, np.int64])
+
+    def in_all_slots(self, values: Tensor, empty: float = 0) -> Tensor:
+        """With `most_slots` slots, whatever the batch."""
+        graph = values.graph
+        spare = self.most_slots - self.filled.op("Shape", start=2, dtype=np.int64)
+        return values.op("Pad", concat([graph.ints([0] * 5), spare], 0), empty)
 
     @cached_property
     def filled(self) -> Tensor:
@@ -133,21 +147,19 @@ class Beats:
     @cached_property
     def shift(self) -> Tensor:
         """From each slot's frame to its beat, in frames. Apart, they keep float32's precision."""
-        return self.near(self.frames.offset) + (self._votes @ _NEAR_FRAMES[:, None]).reshape(
-            0, 1, -1
-        )
+        to_voters = (self._votes @ _NEAR_FRAMES[:, None]).reshape(0, 1, -1)
+        return to_voters + self.near(self.frames.offset)
 
     @cached_property
     def _votes(self) -> Tensor:
-        votes = self._around(self.frames.beat.op("Sigmoid") - 0.6 * self.least_confidence).op(
-            "Relu"
-        )
+        chances = self._around(self.frames.beat).op("Sigmoid")
+        votes = (chances - 0.6 * self.least_confidence).op("Relu")
         return votes / (votes.reduce("Sum") + 1e-9)
 
     def _around(self, values: Tensor) -> Tensor:
         """[windows, slots, near frames]."""
         picked = values.op("GatherElements", self._neighbours, axis=2)
-        return picked.reshape(0, self.slots, -1)
+        return picked.reshape(0, -1, len(_NEAR_FRAMES))
 
     @cached_property
     def _neighbours(self) -> Tensor:

@@ -8,7 +8,6 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.beats.kinds import Kind
-from vitalgate_training.features.beats.summaries import Measure
 from vitalgate_training.features.moments import Features, Presence, log
 
 _STATES_KEPT = (0, 3, -1)
@@ -25,8 +24,8 @@ class Frames(NamedTuple):
     """The log odds that it came from the ventricles. It means nothing in a PPG."""
     noise: Tensor
     """The log of the noise's power over the heart's."""
-    hidden: Tensor
-    """[windows, units, frames]: the state after the first layers, midway, and at the end."""
+    hidden: list[Tensor]
+    """Each [windows, units, frames]: the state after the first layers, midway, and at the end."""
 
 
 @cache
@@ -36,31 +35,38 @@ def _layers(kind: Kind) -> list[tuple[Array, Array]]:
 
 
 def read_frames(levelled: Tensor, kind: Kind) -> Frames:
+    # As images one row high, onnxruntime convolves them with its fastest kernels.
     def convolved(x: Tensor, layer: tuple[Array, Array], dilation: int, stride: int = 1) -> Tensor:
-        reach = layer[0].shape[2] // 2 * dilation
-        return x.op("Conv", *layer, dilations=[dilation], strides=[stride], pads=[reach] * 2)
+        weights, bias = layer
+        pads = [0, weights.shape[2] // 2 * dilation] * 2
+        steps = {"dilations": [1, dilation], "strides": [1, stride]}
+        return x.op("Conv", weights[:, :, None], bias, pads=pads, **steps)
 
     first, second, *residual, last = _layers(kind)
-    states = [convolved(convolved(levelled, first, 1, kind.stride).op("Abs"), second, 1)]
+    sizes = convolved(levelled.reshape(0, 1, 1, -1), first, 1, kind.stride).op("Abs")
+    states = [convolved(sizes, second, 1)]
     for layer, dilation in zip(residual, kind.dilations, strict=True):
         states.append(states[-1] + convolved(states[-1], layer, dilation).op("Relu"))
-    outputs = convolved(states[-1], last, 1)
+    outputs = convolved(states[-1], last, 1).reshape(0, 0, -1)
     beat, offset, ventricular, noise = (outputs.slice(i, i + 1, axis=1) for i in range(4))
-    return Frames(beat, offset, ventricular, noise, concat([states[i] for i in _STATES_KEPT]))
+    hidden = [states[i].reshape(0, 0, -1) for i in _STATES_KEPT]
+    return Frames(beat, offset, ventricular, noise, hidden)
 
 
 def hidden_features(frames: Frames, seen: Tensor, kind: Kind) -> Features:
     """What the network made of the window on its way to the beats: waves that they leave out."""
-    mean = Measure(frames.hidden, seen).mean()
-    centred = (frames.hidden - mean) * seen
-    summaries = {
-        "mean": mean,
-        "highest": centred.reduce("Max") + mean,
-        "lowest": centred.reduce("Min") + mean,
-        "log variance": log(Presence(seen).share(centred.reduce("SumSquare")), 1e-4),
-    }
+    frames_seen, summaries = Presence(seen), []
+    for state in frames.hidden:
+        mean = frames_seen.mean(state * seen)
+        centred = (state - mean) * seen
+        variance = frames_seen.mean(centred * centred)
+        summaries.append(
+            [mean, centred.reduce("Max") + mean, centred.reduce("Min") + mean, log(variance, 1e-4)]
+        )
     units = range(len(_STATES_KEPT) * len(_layers(kind)[1][1]))
     return [
-        ([f"{name} of the detector's unit {unit + 1}" for unit in units], values.reshape(0, 1, -1))
-        for name, values in summaries.items()
+        ([f"{name} of the detector's unit {u + 1}" for u in units], concat(parts).reshape(0, 1, -1))
+        for name, *parts in zip(
+            ("mean", "highest", "lowest", "log variance"), *summaries, strict=True
+        )
     ]

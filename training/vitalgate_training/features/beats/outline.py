@@ -31,9 +31,13 @@ def cut_beats(beats: Beats) -> Tensor:
     shift = (beats.shift * grid.kind.stride).reshape(0, -1, 1)
     whole = shift.op("Floor")
     start = beats.frame.reshape(0, -1, 1) * grid.kind.stride + whole.cast(np.int64)
-    places = (start + np.append(lags, lags[-1] + 1)).op("Clip", 0, grid.samples - 1)
-    cut = beats.wave.op("GatherElements", places.reshape(0, 1, -1), axis=2)
-    cut = cut.reshape(0, beats.slots, -1)
+    # The wave holds its level past both ends, for a beat that lies near one or just outside.
+    margin = 2 * len(lags)
+    wave = beats.wave.op("Pad", start.graph.ints([0, 0, margin] * 2), mode="edge")
+    start = start.op("Clip", -len(lags), grid.samples + len(lags) - 1)
+    places = start + (np.append(lags, lags[-1] + 1) + margin)
+    cut = wave.op("GatherElements", places.reshape(0, 1, -1), axis=2)
+    cut = cut.reshape(0, -1, len(lags) + 1)
     before, after = cut.slice(0, -1), cut.slice(1, len(lags) + 1)
     return before + (after - before) * (shift - whole)
 

@@ -113,5 +113,5 @@ class Quality:
             (["log share of beats in error"], log(self.errors, 1e-3)),
             (["log share unreadable"], log(self.unreadable, 0.01)),
             (["share of time between sure beats"], self.coverage),
-            *summarised(measures, beats.slots),
+            *summarised(measures),
         ]

@@ -26,7 +26,7 @@ class Rhythm:
     def lateness(self) -> Measure:
         """The log of each interval over the median one."""
         values, weights = self.log_interval
-        return Measure(values - self.log_interval.median(self.quality.beats.slots), weights)
+        return Measure(values - self.log_interval.median(), weights)
 
     @cached_property
     def prematurity(self) -> Measure:
@@ -41,10 +41,9 @@ class Rhythm:
         return (self.prematurity.values * 30 - 3).op("Sigmoid") * self.prematurity.weights
 
     def families(self) -> dict[str, Features]:
-        slots = self.quality.beats.slots
         return {
-            "rate": summarised({"log interval, s": self.log_interval}, slots),
-            **interval_features(slots, 1, self._moments()),
+            "rate": summarised({"log interval, s": self.log_interval}),
+            **interval_features(self.quality.beats.most_slots, 1, self._moments()),
             "premature beats": self._premature(),
         }
 
@@ -54,7 +53,8 @@ class Rhythm:
         mean = Measure(beats.interval_s, weights).mean()
         centred = beats.interval_s - mean
         variance = Measure(centred * centred, weights).mean() + 1e-8
-        return Moments(beats.slots, Presence(weights), mean, mean, variance, centred)
+        weights, centred = map(beats.in_all_slots, (weights, centred))
+        return Moments(Presence(weights), mean, variance, centred)
 
     def _premature(self) -> Features:
         own, weights = self.lateness
@@ -90,4 +90,4 @@ class Rhythm:
         for lag in (1, 2, 3):
             past = Measure(*map(earlier, past))
             features += correlation(f"intervals {lag} apart", self.lateness, past, _JITTER**2)
-        return [*features, *summarised(measures, self.quality.beats.slots)]
+        return [*features, *summarised(measures)]

@@ -83,7 +83,7 @@ class Shapes:
             variation.append(([f"likeness to the last {name}"], to_last.mean()))
         return {
             "typical beat": typical,
-            "beats' shapes": [*variation, *summarised(measures, self._beats.slots)],
+            "beats' shapes": [*variation, *summarised(measures)],
             "oddest beats": self._oddest(),
         }
 

@@ -1,6 +1,5 @@
 """Part a window's channels into those with heartbeats and the others."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 from vitalgate_edge.model.card import Input, Window
@@ -23,8 +22,6 @@ def plain_channels(inputs: tuple[Input, ...]) -> list[int]:
     return [at for at, channel in enumerate(inputs) if not channel.signal]
 
 
-# The features, the checks and the heart rate of one graph then share one detector.
-@lru_cache(maxsize=1)
 def split_channels(x: Tensor, window: Window, inputs: tuple[Input, ...]) -> Channels:
     hearts = {}
     for at, channel in enumerate(inputs):

@@ -30,8 +30,8 @@ class Measure(NamedTuple):
     def mean(self) -> Tensor:
         return (self.values * self.weights).reduce("Sum") / self.weights.reduce("Sum").op("Max", 1)
 
-    def median(self, slots: int) -> Tensor:
-        return _span_means(self, slots, ["median"])
+    def median(self) -> Tensor:
+        return _span_means(self, ["median"])
 
 
 def soft_log(change: Tensor, floor: float) -> Tensor:
@@ -39,11 +39,11 @@ def soft_log(change: Tensor, floor: float) -> Tensor:
     return (change * (1 / floor)).op("Asinh")
 
 
-def summarised(measures: dict[str, Measure], slots: int) -> Features:
+def summarised(measures: dict[str, Measure]) -> Features:
     """The extremes, the quartiles and the mean of each. None jumps as a beat's weight fades."""
     together = Measure(*(concat(parts) for parts in zip(*measures.values(), strict=True)))
     names = [f"{span} {name}" for name in measures for span in _SPANS]
-    return [(names, _span_means(together, slots, list(_SPANS)).reshape(0, 1, -1))]
+    return [(names, _span_means(together, list(_SPANS)).reshape(0, 1, -1))]
 
 
 def correlation(name: str, first: Measure, second: Measure, floor: float) -> Features:
@@ -54,15 +54,14 @@ def correlation(name: str, first: Measure, second: Measure, floor: float) -> Fea
     return [([f"correlation of {name}"], both / ((of_a + floor) * (of_b + floor)).op("Sqrt"))]
 
 
-def _span_means(measures: Measure, slots: int, spans: list[str]) -> Tensor:
+def _span_means(measures: Measure, spans: list[str]) -> Tensor:
     """[windows, measures, slots] to [windows, measures, spans]."""
     graph = measures.values.graph
-    values, order = graph.node(
-        "TopK", [measures.values, graph.ints([slots])], [np.float32, np.int64], largest=0
-    )
+    slots = measures.values.op("Shape", start=2, dtype=np.int64)
+    values, order = graph.node("TopK", [measures.values, slots], [np.float32, np.int64], largest=0)
     weights = measures.weights.op("GatherElements", order, axis=2)
     through = weights.op("CumSum", graph.ints(2)).reshape(0, 0, 1, -1)
-    before, total = through - weights.reshape(0, 0, 1, -1), through.slice(slots - 1, slots)
+    before, total = through - weights.reshape(0, 0, 1, -1), through.slice(-1, None)
     start, end = (
         total * shares[:, None] + counts[:, None]
         for shares, counts in np.array([_SPANS[span] for span in spans]).transpose(1, 2, 0)

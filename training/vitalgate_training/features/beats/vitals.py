@@ -51,7 +51,8 @@ def vital_outputs(x: Tensor, window: Window, inputs: tuple[Input, ...]) -> dict[
         outputs[name] = best.reshape(0, 1)
     if hearts:
         beats = hearts[0].beats
-        outputs["beats"] = beats.time_s.where(beats.filled > 0, np.nan).reshape(0, -1)
+        times_s = beats.time_s.where(beats.filled > 0, np.nan)
+        outputs["beats"] = beats.in_all_slots(times_s, np.nan).reshape(0, -1)
     return outputs
 
 

@@ -40,7 +40,7 @@ def _learnt_from(folder: Path) -> list[dict[str, str]]:
 def holter_records(folder: Path) -> Iterator[Source]:
     """MIT-BIH Arrhythmia, with the beats that its cardiologists marked."""
     for entry in _learnt_from(folder):
-        marks = wfdb.rdann(str(folder / entry["record"]), "atr")
+        marks = wfdb.read_annotations(folder / entry["record"], annotator="atr")
         is_beat = np.isin(marks.symbol, _BEATS)
         ventricular = np.isin(marks.symbol, _VENTRICULAR)[is_beat]
         leads = _leads(folder / entry["record"])
@@ -55,7 +55,7 @@ def noise_records(folder: Path) -> Array:
 
 def _leads(record: Path) -> Array:
     """Low-passed, so that they can be sampled at any speed without aliasing."""
-    leads = np.nan_to_num(wfdb.rdrecord(str(record)).p_signal.T)
+    leads = np.nan_to_num(wfdb.read_record(record, layout="uniform").signals.values.T)
     return np.asarray(sosfiltfilt(butter(4, 55, fs=RATE_HZ["ecg"], output="sos"), leads), "f4")
 
 

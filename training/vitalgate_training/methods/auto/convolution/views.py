@@ -12,7 +12,7 @@ from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.holes import stretched
 from vitalgate_training.features.moments import TINY, moments
-from vitalgate_training.features.waveforms import sensor_axes
+from vitalgate_training.features.sensors import sensor_axes
 
 # A longer window is averaged down to this, which bounds the time of a fit and of an answer.
 _MOST_PLACES = 128
