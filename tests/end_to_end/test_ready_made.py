@@ -101,7 +101,7 @@ def test_an_ecg_may_have_any_name_rate_gain_and_polarity(
     data, tmp_path, capsys, rate_hz, gain, offset
 ):
     for record, label in {"221": AF, "100": f"not_{AF}"}.items():
-        lead = resample_poly(holter(data, record, 41)[0], rate_hz, 360) * gain + offset
+        lead = resample_poly(holter(data, record, 51)[0], rate_hz, 360) * gain + offset
         table = pd.DataFrame({"time": np.arange(len(lead)) / rate_hz, "adc": lead})
         table.to_csv(tmp_path / "lead.csv", index=False)
         rows = predicted(capsys, "builtin:af-ecg", tmp_path / "lead.csv")
