@@ -19,7 +19,6 @@ from vitalgate_edge.model.audit import audit
 from vitalgate_edge.model.card import METADATA_KEY, Card
 from vitalgate_edge.model.memory import Recall
 from vitalgate_edge.model.runtime import Model, open_session, tolerance
-from vitalgate_export.graph import Tensor
 from vitalgate_export.vectors import make_test_vectors
 
 _LIBRARIES = ("vitalgate", "numpy", "onnx", "onnxruntime", "scikit-learn", "torch")
@@ -38,14 +37,6 @@ def check_writable(path: Path, sources: Iterable[object]) -> None:
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
-
-
-def finish(answer: Tensor, novelty: Tensor, output: str = "probabilities") -> onnx.ModelProto:
-    """The graph with the outputs that a gateway reads."""
-    outputs = {output: answer, "novelty": novelty}
-    return answer.graph.to_model(
-        {name: tensor.cast(np.float32) for name, tensor in outputs.items()}, ranks=[2, 1]
-    )
 
 
 def write_model(

@@ -280,3 +280,10 @@ def test_a_first_format_export_may_have_wrongly_denied_holding_rows(card_for):
 
     assert read("scikit-learn OneVsRestClassifier", 1) is None
     assert read("scikit-learn LogisticRegression", 2) is read("auto", 1) is False
+
+
+def test_an_unfamiliar_input_is_named(clinic, out):
+    frame = clinic()[[*NUMBERS, "label"]]
+    export(LogisticRegression().fit(frame[NUMBERS], frame["label"]), frame, out)
+    (reason,) = answers(out, frame[:1].assign(pulse=70_000)).reasons
+    assert reason == "pulse is about 1,000 times larger than in training; check its unit"

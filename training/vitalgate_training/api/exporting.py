@@ -17,7 +17,7 @@ from vitalgate_export.adapters import Adapter, adapt
 from vitalgate_export.adapters.onnx_graph import OnnxAdapter
 from vitalgate_export.adapters.outputs import Outputs
 from vitalgate_export.graph import Graph
-from vitalgate_export.writing import check_writable, finish, write_model
+from vitalgate_export.writing import check_writable, write_model
 from vitalgate_training.api.examples import example_rows
 from vitalgate_training.api.plausibility import (
     check_not_below_chance,
@@ -102,10 +102,12 @@ def export(
         card, kinds = _class_card(dataset, answers, names, aims, held_out), answers.argmax(1)
         answer = form.to_graph(adapter.to_graph(graph.x, dataset.inputs)).take(order)
     familiarity = Familiarity(dataset.window, dataset.inputs).fit(dataset.x, kinds, dataset.groups)
-    proto = finish(answer, familiarity.to_graph(graph.x), card.output)
+    tensors = {card.output: answer.cast(np.float32), **familiarity.outputs(graph.x)}
+    proto = graph.to_model(tensors, ranks=[1 if name == "novelty" else 2 for name in tensors])
     card = msgspec.structs.replace(
         card,
         decision=msgspec.structs.replace(card.decision, max_missing=_max_missing(adapter, dataset)),
+        checks=familiarity.checks_,
         method=adapter.name,
         holds_training_rows=graph.holds_training_rows,
         fingerprint=None if held_out else fingerprint(dataset.x),
