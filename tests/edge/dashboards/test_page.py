@@ -14,7 +14,7 @@ expect.set_options(timeout=30_000)
 
 
 def test_markup_stays_text_and_fits_a_phone(browser, broker, gateway_with):
-    model = toy_model(classes=(f"<b>{'ill' * 40}</b>", "well"))
+    model = toy_model(classes=(f"<b>{'ill' * 40}</b>", "all_well"))
     gateway, client = gateway_with(WEB, model, name="<i>" + "ward" * 15).start(), broker.client()
     send(client, MARKUP, b"junk", ILL, ILL)
     send(client, "W" * 128, b"junk", WELL)
@@ -26,7 +26,7 @@ def test_markup_stays_text_and_fits_a_phone(browser, broker, gateway_with):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(page_url(gateway))
         expect(page.locator(".device")).to_have_text([MARKUP, "loose", "W" * 128])
-        expect(page.locator(".label")).to_contain_text(["<b>ill", "Poor signal", "well"])
+        expect(page.locator(".label")).to_contain_text(["<b>ill", "Poor signal", "all well"])
         expect(page.locator(".probability")).to_have_text(["95%", "", "95%"])
         expect(page.locator("#episodes .who")).to_have_text([MARKUP])
         expect(page.locator("#rejections .who")).to_have_text(["W" * 128, MARKUP])

@@ -5,7 +5,7 @@ import time
 
 from playwright.sync_api import expect
 
-from tests.edge.dashboards.support import WEB, page_url, send
+from tests.edge.dashboards.support import WEB, fetch, page_url, send
 from tests.edge.history.support import HISTORY, signal, stored_episodes
 from tests.support.core import frames
 from tests.support.models import RATE_HZ, WINDOW, toy_model
@@ -56,7 +56,7 @@ def test_an_alarm_waits_through_a_restart_and_is_reviewed(browser, broker, gatew
 
         press(page, ("link", "p1"))
         expect(page.locator("#signal canvas")).to_have_count(2)
-        expect(page.locator("#why-about")).to_contain_text("the model gives ill")
+        expect(page.locator("#why-about")).to_contain_text(re.compile(r"model gives [\d.]+% ill"))
         expect(page.locator("#days tr").last).to_contain_text(
             re.compile(r"2 min \d+ s.*2\d\.\d%\s*2")
         )
@@ -85,3 +85,21 @@ def test_an_alarm_waits_through_a_restart_and_is_reviewed(browser, broker, gatew
     reviews = client.wait_for("vitalgate/g/review/s/p1", 3)
     assert [review["verdict"] for review in reviews] == ["false", "marked", "acknowledged"]
     assert reviews[0]["note"] == stored_episodes(gateway)[1]["note"] == MARKUP
+
+
+def test_an_episode_is_fitted_to_its_signal_and_fills_in(browser, broker, gateway_with):
+    gateway = gateway_with(HISTORY + WEB, toy_model(window=WINDOW)).start()
+    client = broker.client("vitalgate/g/episode/#", "vitalgate/g/diagnosis/#")
+    messages = frames(signal((40, 2)), RATE_HZ, int(time.time()) - 300)
+    send(client, "p1", *messages[: len(messages) // 5])
+    (start,) = client.wait_for("vitalgate/g/episode/#")
+    with browser.new_page() as page:
+        page.clock.install()
+        query = f"stream=s&device=p1&episode={start['id']}&at={start['since']}"
+        page.goto(f"{page_url(gateway)}wearer.html?{query}")
+        expect(page.locator("#strip-about")).to_contain_text(re.compile(r"^\d s from"))
+        send(client, "p1", *messages[len(messages) // 5 :])
+        client.wait_for("vitalgate/g/diagnosis/#", 40)
+        fetch(gateway, "/stay.json?stream=s&device=p1&catch_up=true")  # or it takes a minute
+        page.clock.run_for(15_000)
+        expect(page.locator("#strip-about")).to_contain_text(re.compile(r"^1\d s from"))

@@ -1,6 +1,6 @@
 // A wearer's present, as the ward's page and the wearer's own both word it.
 
-import { alarmName, amount, clock, duration, fill, percent } from "./common.js";
+import { alarmName, amount, clock, duration, fill, percent, spoken } from "./common.js";
 
 const STATUSES = {
   ok: "Answering",
@@ -19,7 +19,7 @@ function hints({ status, reason, plausible, refusal, behind_s }, { quantity }) {
   const late = `its clock is ${duration(behind_s)} behind, or it is sending a backlog`;
   const offset = behind_s > 0 ? late : `its clock is ${duration(-behind_s)} ahead`;
   const noSkill = status === "uncertain" && quantity?.has_skill === false && "this model has no skill: a constant does as well";
-  const doubt = noSkill || (plausible && `could be ${plausible.replaceAll("|", " or ")}`);
+  const doubt = noSkill || (plausible && `could be ${spoken(plausible).replaceAll("|", " or ")}`);
   return [status !== "recording" && reason, doubt, refusal && refused, behind_s && offset].filter(Boolean).join("\n");
 }
 
@@ -30,7 +30,7 @@ function age({ age_s, status }) {
 
 /** The answer, and how sure it is. */
 function answerOf({ label, probability, value, low, high }, { quantity }) {
-  if (value == null || !quantity) return [label, probability == null ? "" : percent(probability)];
+  if (value == null || !quantity) return [spoken(label), probability == null ? "" : percent(probability)];
   return [amount(value, quantity), low === null ? "" : `${amount(low, quantity, false)} to ${amount(high, quantity, false)}`];
 }
 
@@ -39,7 +39,7 @@ export function showCard(card, wearer, stream) {
   const answered = ["ok", "uncertain"].includes(status);
   const inAlarm = wearer.episode_since !== null;
   const [answer, share] = answered ? answerOf(wearer, stream) : [STATUSES[status], ""];
-  const differs = inAlarm && (status !== "ok" || answer !== wearer.alarm_label);
+  const differs = inAlarm && (status !== "ok" || answer !== spoken(wearer.alarm_label));
   const now = `now ${answered ? answer + (share && ` (${share})`) : answer.toLowerCase()}`;
   const doubt = status === "uncertain" ? ", uncertain" : "";
   const calm = group === "answering" ? STATUSES[status] : group === "silent" ? "Silent" : "No answer";

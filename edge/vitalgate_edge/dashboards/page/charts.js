@@ -22,7 +22,7 @@ function timeLabels(chart, ticks, _axis, _space, step_s) {
     const isMidnight = step_s >= 60 && !date.getHours() && !date.getMinutes();
     return isMidnight
       ? date.toLocaleDateString(undefined, { month: "short", day: "numeric" })
-      : date.toLocaleTimeString(undefined, { hour: "2-digit", minute: "2-digit", hourCycle: "h23", ...seconds });
+      : date.toLocaleTimeString(undefined, { hour: "numeric", minute: "2-digit", ...seconds });
   });
 }
 

@@ -14,6 +14,9 @@ export const find = (selector) => document.querySelector(selector);
 export const count = (number) => number.toLocaleString();
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
+/** A label as words, so that it can wrap between them. */
+export const spoken = (label) => label?.replaceAll("_", " ");
+
 /** A model's number, to as many decimals as its spread makes worth reading. */
 export function amount(value, { spread, unit }, withUnit = true) {
   const decimals = Math.min(20, Math.max(0, 1 - Math.floor(Math.log10(spread))));
@@ -23,7 +26,7 @@ export function amount(value, { spread, unit }, withUnit = true) {
 /** For a number, a label is only the side of a limit. */
 export function alarmName(label, { quantity } = {}) {
   const limit = quantity?.[`alarm_${label}`];
-  return limit == null ? label : `${quantity.name} ${label} ${amount(limit, quantity)}`;
+  return limit == null ? spoken(label) : `${spoken(quantity.name)} ${label} ${amount(limit, quantity)}`;
 }
 
 export function clock(seconds) {
@@ -92,7 +95,7 @@ export function describeEpisode({ event, duration_s, late }) {
 
 export function describeReview({ event, verdict, truth, acknowledged }) {
   if (event === "marked") return "Marked";
-  if (verdict) return verdict === "true" ? "True alarm" : `False alarm: ${truth}`;
+  if (verdict) return verdict === "true" ? "True alarm" : `False alarm: ${spoken(truth)}`;
   return acknowledged ? "Acknowledged" : "";
 }
 

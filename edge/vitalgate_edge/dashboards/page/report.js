@@ -1,7 +1,7 @@
 // A span of one wearer's history: the timeline, each day's summary, and the episodes.
 
 import { showCharts } from "./charts.js";
-import { clock, count, describeEpisode, describeReview, fill, find, showList } from "./common.js";
+import { clock, count, describeEpisode, describeReview, fill, find, showList, spoken } from "./common.js";
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const dateAndTime = (time_s) => new Date(1000 * time_s).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -52,7 +52,7 @@ function showTimeline({ timeline, alarms_s, stored_s, episodes }, { from_s, to_s
   ];
   const shared = { times_s: worn_s.map((_, at) => edges_s[at] + step_s / 2), x: [from_s, to_s], bands, ...actions };
   const inPercent = (shares) => shares.map((share) => share && Math.round(100 * share));
-  const of = stream?.alarm_classes.length ? `Probability of ${stream.alarm_classes.join(" or ")}` : "Probability of the answer";
+  const of = stream?.alarm_classes.length ? `Probability of ${spoken(stream.alarm_classes.join(" or "))}` : "Probability of the answer";
   const specs = [{
     title: hasModel ? `${of} (%): highest and mean` : "Recorded, with no model",
     height: hasModel ? 150 : 80,
@@ -60,7 +60,7 @@ function showTimeline({ timeline, alarms_s, stored_s, episodes }, { from_s, to_s
     y: [-4, 102],
     lines: [{ values: inPercent(answer.high), tone: "faint", width: 0.75 }, { values: inPercent(answer.mean), width: 1.75 }],
   }];
-  if (stream?.quantity) specs[0] = rangeSpec(stream.quantity.name, answer, 150);
+  if (stream?.quantity) specs[0] = rangeSpec(spoken(stream.quantity.name), answer, 150);
   if (heart_rate_bpm.mean.some((rate) => rate !== null)) specs.push(rangeSpec("Heart rate (bpm)", heart_rate_bpm, 120));
   showCharts(find("#timeline"), specs.map((spec) => ({ ...shared, ...spec })));
 }
@@ -95,7 +95,7 @@ function showEpisodes({ episodes, episode_count }, chosen, open) {
   const show = (item, episode) => {
     fill(item, {
       time: new Date(1000 * episode.since).toLocaleString(),
-      ".who": episode.label,
+      ".who": spoken(episode.label),
       ".course": describeEpisode(episode),
       ".review": describeReview(episode) || "Not reviewed",
       ".note": episode.note ?? "",
@@ -104,7 +104,7 @@ function showEpisodes({ episodes, episode_count }, chosen, open) {
     item.dataset.event = episode.event;
     item.ariaCurrent = episode.id === chosen;
     const button = item.querySelector("button");
-    button.ariaLabel = `${button.textContent} of ${episode.label} at ${clock(episode.since)}`;
+    button.ariaLabel = `${button.textContent} of ${spoken(episode.label)} at ${clock(episode.since)}`;
     button.onclick = () => open(episode);
   };
   showList("#episode-list", "#episode", episodes, show, (episode) => episode.id);

@@ -1,7 +1,7 @@
 // One stretch of stored signal: its waveform, why it alarmed, and the forms that judge it.
 
 import { RECORDS_SHOWN, channelSpecs, showCharts, showRecords } from "./charts.js";
-import { amount, clock, count, describeEpisode, describeReview, duration, fill, find, get, sendReviews, showList } from "./common.js";
+import { amount, clock, count, describeEpisode, describeReview, duration, fill, find, get, sendReviews, showList, spoken } from "./common.js";
 
 const MARGIN_S = 10;
 const LONGEST_LEAD_S = 30;
@@ -12,6 +12,8 @@ const MOST_LINES = 12;
 
 const [verdictForm, markForm] = [find("#verdict"), find("#mark")];
 let context, from_s, to_s, episode, found, turn = 0;
+// The open episode's span, while the end of its signal has yet to be stored
+let awaited;
 
 /** `wearer` is the stay's number, `stream` gives the stream's facts, and `changed` follows a review. */
 export function setUpStrip(given) {
@@ -19,6 +21,8 @@ export function setUpStrip(given) {
 }
 
 export const chosenEpisode = () => episode?.id;
+
+export const fillInEpisode = () => awaited && load(...awaited, true);
 
 export function localTime(time_s) {
   const date = new Date(Math.round(1000 * time_s));
@@ -60,14 +64,16 @@ async function open(chosen, ...span) {
   find("#why").hidden = true;
   for (const outcome of document.querySelectorAll(".outcome")) outcome.textContent = "";
   find("#strip").hidden = false;
-  await load(...span);
+  await load(...span, Boolean(chosen));
   find("#strip-title").focus({ preventScroll: true });
   find("#strip").scrollIntoView({ block: "start" });
   context.changed();
 }
 
-async function load(start_s, end_s) {
+/** With `isFitted`, the span shrinks to the signal that is stored in it. */
+async function load(start_s, end_s, isFitted = false) {
   const mine = ++turn;
+  awaited = undefined;
   try {
     const answer = await get("signal.json", { wearer: context.wearer, from_s: Math.max(0, start_s), to_s: end_s });
     if (mine !== turn) return;
@@ -76,6 +82,11 @@ async function load(start_s, end_s) {
     if (table) {
       start_s = table.times_s.slice(-RECORDS_SHOWN)[0] - 0.001;
       answer.before_s = table.times_s.findLast((time_s) => time_s < start_s) ?? answer.before_s;
+    } else if (isFitted) {
+      const last_s = Math.max(...answer.signals.map(({ times_s }) => times_s.at(-1)));
+      if (last_s < end_s - 1) awaited = [start_s, end_s];
+      const first_s = Math.min(...answer.signals.map(({ times_s }) => times_s[0]));
+      if (first_s < last_s) [start_s, end_s] = [first_s, last_s];
     }
     const isMoved = start_s !== from_s || end_s !== to_s;
     [found, from_s, to_s] = [answer, start_s, end_s];
@@ -141,7 +152,7 @@ function show() {
     leftOut && `${count(leftOut)} more inputs are not shown.`,
   ];
   fill(document, {
-    "#strip-title": episode ? `${episode.label} at ${new Date(1000 * episode.since).toLocaleString()} · ${describeEpisode(episode)}` : "Stored signal",
+    "#strip-title": episode ? `${spoken(episode.label)} at ${new Date(1000 * episode.since).toLocaleString()} · ${describeEpisode(episode)}` : "Stored signal",
     "#strip-about": about.filter(Boolean).join(" "),
     "#reviewed": episode ? describeReview(episode) : "",
   });
@@ -156,14 +167,14 @@ function show() {
 async function explain() {
   const { id, label } = episode;
   const quantity = context.stream()?.quantity;
-  const figure = (given) => (quantity ? amount(given, quantity) : `${(100 * given).toFixed(1)}%`);
+  const figure = (given) => (quantity ? amount(given, quantity) : `${(100 * given).toFixed(1)}% ${spoken(label)}`);
   let features = [], about;
   try {
     const answer = await get("explanation.json", { wearer: context.wearer, id });
     if (episode?.id !== id) return;
     features = answer.features;
     about = [
-      `Run again on the stored input, the model gives ${quantity?.name ?? label} ${figure(answer.answer)}.`,
+      `Run again on the stored input, the model gives ${figure(answer.answer)}.`,
       features.length ? "Each line takes one thing out of that input." : "No single part was found to move that.",
       !answer.is_same_model && "This is the present model, and another raised the alarm.",
       !answer.is_complete && "There were too many parts to try them all.",
@@ -172,9 +183,7 @@ async function explain() {
     if (error.status === 401 || episode?.id !== id) return;
     about = `Not known: ${error.message}.`;
   }
-  showList("#features", "#feature", features, (item, { name, without, move }) =>
-    fill(item, { bdi: name, span: `speaks ${move > 0 ? "for" : "against"} it: ${figure(without)} without` }),
-  );
+  showList("#features", "#feature", features, (item, { name, without }) => fill(item, { bdi: name, span: `Without it: ${figure(without)}` }));
   fill(document, { "#why-about": about });
   find("#why").hidden = false;
 }

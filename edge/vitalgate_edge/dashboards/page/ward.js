@@ -2,7 +2,7 @@
 
 import { showCard } from "./card.js";
 import {
-  alarmName, clock, count, describeEpisode, describeReview, duration, fill, find, follow, sendReviews, showList, wearerAddress,
+  alarmName, clock, count, describeEpisode, describeReview, duration, fill, find, follow, sendReviews, showList, spoken, wearerAddress,
 } from "./common.js";
 import { sound } from "./sound.js";
 
@@ -56,7 +56,7 @@ function showWearer(card, wearer, board) {
   const hasTrace = Boolean(classes.length && wearer.trace);
   showCard(card, wearer, stream);
   link(card.querySelector("a"), board, wearer);
-  fill(card, { ".device": wearer.device, ".traced": wearer.stream + (hasTrace ? traced : "") });
+  fill(card, { ".device": wearer.device, ".traced": wearer.stream + (hasTrace ? spoken(traced) : "") });
   card.querySelector("svg").toggleAttribute("hidden", !hasTrace);
   if (card.trace !== wearer.trace) {
     card.trace = wearer.trace;

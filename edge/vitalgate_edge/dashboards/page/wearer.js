@@ -4,7 +4,7 @@ import { showCard } from "./card.js";
 import { channelSpecs, showCharts, showRecords } from "./charts.js";
 import { clock, fill, find, follow, get, showList, wearerAddress } from "./common.js";
 import { midnights, showReport } from "./report.js";
-import { chosenEpisode, localTime, openEpisode, openTime, setUpStrip } from "./strip.js";
+import { chosenEpisode, fillInEpisode, localTime, openEpisode, openTime, setUpStrip } from "./strip.js";
 
 const HOUR_S = 3600;
 const REFRESH_MS = 15_000;
@@ -76,7 +76,7 @@ async function refresh() {
     const earliest_s = Math.min(edges_s[worn_s.findIndex(Boolean)] ?? to_s, report.episodes.at(-1)?.since ?? to_s);
     if (isFirst && view.span_s > HOUR_S && Math.min(to_s, stay.last_s ?? to_s) - earliest_s < HOUR_S) return look(HOUR_S);
     show(report, from_s, to_s);
-    if (isFirst) await begin();
+    await (isFirst ? begin() : fillInEpisode());
   } catch (error) {
     if (error.status !== 401) fill(document, { "#unread": `The history is not current: ${error.message}.` });
   }
