@@ -25,6 +25,7 @@ def config(tmp_path):
         ('name = "g"', "name = g", "line 2"),
         ("s.onnx", "t.onnx", "t.onnx: No such file"),
         ('"s.onnx"', "3", "model"),
+        ('"s.onnx"', '"~nobody-here/s.onnx"', "~nobody-here/s.onnx: No such file"),
         ("in/s/{device}", "in/s/+", "would mix several devices"),
         ("in/s/{device}", "in/s-{device}", "whole level"),
         ("in/s/{device}", "vitalgate/g/diagnosis/s/{device}", "own output"),

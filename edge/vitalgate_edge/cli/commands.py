@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -11,49 +12,52 @@ from vitalgate_edge.errors import UserError, is_the_machines_fault
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
-def add_parsers(subparsers: Subparsers) -> None:
-    """Each parser sets `run`, which takes the options and may return an exit status."""
-    run = subparsers.add_parser("run", help="run the gateway")
-    run.add_argument("config", type=Path, metavar="CONFIG")
-    run.set_defaults(run=_run)
+def add_command(
+    subparsers: Subparsers, name: str, summary: str, run: Callable[[argparse.Namespace], object]
+) -> argparse.ArgumentParser:
+    """`run` takes the options, and may return an exit status."""
+    parser = subparsers.add_parser(name, help=summary, description=summary)
+    parser.set_defaults(run=run)
+    return parser
 
-    check = subparsers.add_parser("check", help="test a config, its models and the broker")
-    check.add_argument("config", type=Path, metavar="CONFIG")
+
+def add_parsers(subparsers: Subparsers) -> None:
+
+    def on_config(
+        name: str, summary: str, run: Callable[[argparse.Namespace], object]
+    ) -> argparse.ArgumentParser:
+        parser = add_command(subparsers, name, summary, run)
+        parser.add_argument("config", type=Path, metavar="CONFIG")
+        return parser
+
+    on_config("run", "run the gateway", _run)
+
+    check = on_config("check", "test a config, its models and the broker", _check)
     check.add_argument("--payload", type=Path, metavar="FILE", help="show what a message holds")
     check.add_argument("--stream", help="the stream to give the payload to (default: each)")
     check.add_argument("--topic", help="the topic that the payload came on")
     check.add_argument("--offline", action="store_true", help="leave the broker out")
-    check.set_defaults(run=_check)
 
-    discharge = subparsers.add_parser("discharge", help="end a wearer's stay")
-    discharge.add_argument("config", type=Path, metavar="CONFIG")
-    discharge.add_argument("device", metavar="DEVICE", help="the `device` in its diagnoses")
-    discharge.set_defaults(run=_discharge)
-
-    history = subparsers.add_parser("history", help="print the stored episodes, as CSV")
-    dataset = subparsers.add_parser("dataset", help="write the stored signal as data to train on")
+    discharge = on_config("discharge", "end a wearer's stay", _discharge)
+    history = on_config("history", "print the stored episodes, as CSV", _history)
+    dataset = on_config("dataset", "write the stored signal as data to train on", _dataset)
+    erase = on_config("erase", "discharge a wearer, and delete all its history", _erase)
+    for parser in (discharge, erase):
+        parser.add_argument("device", metavar="DEVICE", help="the `device` in its diagnoses")
     for parser in (history, dataset):
-        parser.add_argument("config", type=Path, metavar="CONFIG")
         parser.add_argument("--device", metavar="ID", help="only this wearer's")
         parser.add_argument("--stream", help="only this stream's")
     history.add_argument("--stay", type=int, metavar="N", help="with --device: an earlier stay")
     history.add_argument("--json", action="store_true", help="print a list of objects")
-    history.set_defaults(run=_history)
     dataset.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
-    dataset.set_defaults(run=_dataset)
 
-    erase = subparsers.add_parser("erase", help="discharge a wearer, and delete all its history")
-    erase.add_argument("config", type=Path, metavar="CONFIG")
-    erase.add_argument("device", metavar="DEVICE")
-    erase.set_defaults(run=_erase)
-
-    inspect = subparsers.add_parser("inspect", help="show a model's card, or how data is read")
+    inspect = add_command(
+        subparsers, "inspect", "show a model's card, or how data is read", _inspect
+    )
     inspect.add_argument("model", type=Path, metavar="MODEL.onnx|DATA")
     inspect.add_argument("--json", action="store_true", help="print all of it as JSON")
-    inspect.set_defaults(run=_inspect)
 
-    models = subparsers.add_parser("models", help="list the ready-made models")
-    models.set_defaults(run=_models)
+    add_command(subparsers, "models", "list the ready-made models", _models)
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -72,12 +76,13 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _check(options: argparse.Namespace) -> None:
-    from vitalgate_edge.cli import check
+    from vitalgate_edge.cli.check import check_gateway
+    from vitalgate_edge.cli.check_payload import explain_payload
 
     if options.payload:
-        check.explain_payload(options.config, options.payload, options.stream, options.topic)
+        explain_payload(options.config, options.payload, options.stream, options.topic)
     else:
-        check.check_gateway(options.config, options.offline)
+        check_gateway(options.config, options.offline)
 
 
 def _discharge(options: argparse.Namespace) -> None:

@@ -1,6 +1,8 @@
 """`vitalgate inspect`: a model's card in words, and a message that it would take."""
 
 import textwrap
+from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,11 @@ from vitalgate_edge.model.card import NO_SKILL, About, Card, Input, Quantity
 _EXAMPLE_TIME_S = 1_767_225_600.25
 _EXAMPLE_SAMPLES = 2
 _INPUTS_LISTED = 40
+_HOLDS_ROWS = {
+    True: "this file holds training rows: treat it as patient data",
+    False: "none in this file",
+    None: "not known: it wraps a model that was made elsewhere",
+}
 
 
 def describe_file(path: Path, as_json: bool) -> str:
@@ -23,38 +30,35 @@ def describe_file(path: Path, as_json: bool) -> str:
     listed = [_describe_input(column) for column in card.inputs[:_INPUTS_LISTED]]
     if unlisted := len(card.inputs) - len(listed):
         listed.append(f"and {unlisted} more")
+    answers = {"classes": ", ".join(card.classes), "detects": describe_alarm(card)}
+    if card.quantity:
+        answers = {
+            "estimates": _describe_quantity(card, card.quantity),
+            "alarms": describe_alarm(card),
+        }
     rows = {
         "model": f"{model.digest}, {card.method}",
-        **(
-            {"estimates": _describe_quantity(card, card.quantity), "alarms": describe_alarm(card)}
-            if card.quantity
-            else {"classes": ", ".join(card.classes), "detects": describe_alarm(card)}
-        ),
+        **answers,
         "takes": describe_window(card),
         "inputs": ", ".join(listed),
-        "patients' rows": {
-            True: "this file holds training rows: treat it as patient data",
-            False: "none in this file",
-            None: "not known: it wraps a model that was made elsewhere",
-        }[card.holds_training_rows],
+        "patients' rows": _HOLDS_ROWS[card.holds_training_rows],
         "performance": _describe_figures(card.performance) or "not measured",
         "made with": ", ".join(f"{name} {version}" for name, version in card.versions.items()),
     }
-    lines = [titled(title, text) for title, text in rows.items()]
-    lines += _describe_about(card.about) if card.about else []
-    example = msgspec.json.encode(example_message(card)).decode()
-    return "\n".join([*lines, "", "An example message, with made-up values:", example])
+    sections: dict[str, Sequence[str]] = {title: [text] for title, text in rows.items()}
+    sections |= _describe_about(card.about) if card.about else {}
+    example = msgspec.json.encode(_example_message(card)).decode()
+    return f"{titled(sections)}\n\nAn example message, with made-up values:\n{example}"
 
 
 def describe_builtins() -> str:
-    lines = []
+    sections = {}
     for name in builtin_names():
         card = Model.load(name).card
         assert card.about
         inputs = ", ".join(map(_describe_input, card.inputs))
-        lines.append(titled(name, card.about.purpose, 18))
-        lines.append(titled("", f"Takes {inputs}: {describe_window(card)}.", 18))
-    return "\n".join([*lines, "", "`vitalgate inspect builtin:NAME` gives scores and limits."])
+        sections[name] = [card.about.purpose, f"Takes {inputs}: {describe_window(card)}."]
+    return f"{titled(sections, 18)}\n\n`vitalgate inspect builtin:NAME` gives scores and limits."
 
 
 def _describe_quantity(card: Card, quantity: Quantity) -> str:
@@ -81,40 +85,43 @@ def describe_alarm(card: Card) -> str:
     )
 
 
-def _describe_about(about: About) -> list[str]:
+def _describe_about(about: About) -> dict[str, Sequence[str]]:
     tests = [
         f"{test}: " + ", ".join(f"{name} {value:g}" for name, value in scores.items())
         for test, scores in about.tests.items()
     ]
-    sections = {
+    return {
         "purpose": [about.purpose],
         "limits": about.limits,
         "learnt from": about.data,
         "tested on": tests,
     }
-    return [
-        titled("" if number else title, text)
+
+
+def titled(sections: Mapping[str, Sequence[str]], indent: int = 16) -> str:
+    """Each section's paragraphs, wrapped, with its title in the margin."""
+    return "\n".join(
+        textwrap.TextWrapper(100, margin.ljust(indent), " " * indent, break_on_hyphens=False).fill(
+            text
+        )
         for title, texts in sections.items()
-        for number, text in enumerate(texts)
-    ]
-
-
-def titled(title: str, text: str, indent: int = 16) -> str:
-    indents = title.ljust(indent), " " * indent
-    return textwrap.TextWrapper(100, *indents, break_on_hyphens=False).fill(text)
+        for margin, text in zip(chain([title], repeat("")), texts, strict=False)
+    )
 
 
 def describe_window(card: Card) -> str:
     if (window := card.window) is None:
         return "one record at a time"
+    window_s, hop_s = window.samples / window.rate_hz, window.hop / window.rate_hz
     if window.timed:
-        window_s, hop_s = window.samples / window.rate_hz, window.hop / window.rate_hz
         return f"the events of {window_s:g} s, every {hop_s:g} s"
-    what = "events" if window.events else f"samples at {window.rate_hz:g} Hz"
-    return f"windows of {window.samples} {what}, one every {window.hop}"
+    if window.events:
+        return f"windows of {window.samples} events, one every {window.hop}"
+    samples = f"{window.samples} samples at {window.rate_hz:g} Hz"
+    return f"windows of {window_s:.4g} s ({samples}), one every {hop_s:.4g} s"
 
 
-def example_message(card: Card) -> dict[str, Any]:
+def _example_message(card: Card) -> dict[str, Any]:
     """The start of a test vector, as a native payload."""
     x = min((vector.x for vector in card.test_vectors), key=lambda x: x.count(None))
     message: dict[str, Any] = {"time": _EXAMPLE_TIME_S}

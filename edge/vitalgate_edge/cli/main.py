@@ -39,8 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return status
     except ModuleNotFoundError as error:
         problem = (
-            f"`{arguments[0]}` needs {error.name}, which comes with the training extra: "
-            "run `pip install '.[train]'` in a clone of vitalgate"
+            f"`{arguments[0]}` needs the training extra: run `pip install '.[train]'` in a clone "
+            f"of vitalgate (no module {error.name})"
         )
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough; keep Python from complaining at exit.

@@ -1,5 +1,6 @@
 """The gateway's TOML file. An unknown key is an error, since it is usually a misspelt one."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -88,7 +89,7 @@ def load_config(path: Path) -> Config:
     folder = path.absolute().parent
 
     def to_path(_: type, value: Any) -> Path:
-        return folder / model_path(value).expanduser()
+        return folder / os.path.expanduser(model_path(value))  # noqa: PTH111 (`Path`'s may raise)
 
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))

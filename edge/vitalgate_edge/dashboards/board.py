@@ -10,8 +10,8 @@ from msgspec.structs import asdict
 
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.dashboards.freshness import CLOCK_SLACK_S, OUTDATED, age_s
-from vitalgate_edge.dashboards.metrics import trouble
-from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, TRACE_POINTS, Snapshot, WearerFacts
+from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, Snapshot, WearerFacts
+from vitalgate_edge.dashboards.traces import TRACE_POINTS
 from vitalgate_edge.history import queries
 from vitalgate_edge.history.recorder import History
 from vitalgate_edge.model.decision import ESTIMATE, Status
@@ -44,26 +44,18 @@ def board(
 
     groups = [_group(wearer, _status(snapshot, wearer, now)) for wearer in snapshot.wearers]
     matches = [
-        (
-            bool(search) and wearer.device.casefold() != search,
-            GROUPS.index(group),
-            -(wearer.episode_since_s or 0),
-            wearer.stream,
-            wearer.device,
-            wearer,
-        )
-        for group, wearer in zip(groups, snapshot.wearers, strict=True)
+        (wearer, GROUPS.index(group))
+        for wearer, group in zip(snapshot.wearers, groups, strict=True)
         if asked.only in ("", group) and is_match(wearer.stream, wearer.device)
     ]
-    least = sum(match[1] == 0 or (bool(search) and not match[0]) for match in matches)
-    shown = heapq.nsmallest(min(max(asked.limit, least), MAX_WEARERS_SHOWN), matches)
-    episodes, waiting = [e for e in _episodes(snapshot) if is_match(e["stream"], e["device"])], []
+    episodes = [e for e in _episodes(snapshot) if is_match(e["stream"], e["device"])]
+    waiting = []
     if history:
         with suppress(OSError), history.reading() as db:  # health tells of it
             waiting = queries.waiting_alarms(db)
             episodes = queries.latest_episodes(db, search, EVENTS_KEPT)
     return {
-        "trouble": trouble(snapshot, now),
+        "trouble": snapshot.trouble(now),
         "health": snapshot.health,
         "streams": snapshot.streams,
         "has_history": history is not None,
@@ -71,7 +63,7 @@ def board(
         "matches": len(matches),
         "max_shown": MAX_WEARERS_SHOWN,
         "trace_points": TRACE_POINTS,
-        "wearers": [card(snapshot, match[-1], now) for match in shown],
+        "wearers": [card(snapshot, wearer, now) for wearer in _first(matches, search, asked.limit)],
         "waiting": heapq.nlargest(MAX_WEARERS_SHOWN, waiting, key=lambda alarm: alarm["newest"]),
         "alarms_begun": snapshot.alarms_begun,
         "episodes": episodes[:EVENTS_KEPT],
@@ -81,6 +73,7 @@ def board(
 
 def card(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> dict[str, Any]:
     status, latest, heard_s = _status(snapshot, wearer, now), wearer.latest, wearer.heard_s
+    stream = snapshot.streams[wearer.stream]
     shown = {
         "stream": wearer.stream,
         "device": wearer.device,
@@ -95,25 +88,30 @@ def card(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> dict[str, Any]:
     if latest and status == latest.status:
         keys = ("label", "probability", "reason", "plausible", "heart_rate_bpm", "rmssd_ms")
         shown |= {key: getattr(latest, key) for key in keys}
-        if snapshot.streams[wearer.stream].quantity:
+        if stream.quantity:
             shown |= {key: latest.by_class.get(key) for key in ESTIMATE}
     if latest and heard_s is not None and latest.status != Status.NO_DATA:
         shown["age_s"] = round(age_s(latest.time, heard_s, now), 1)
         # How old its newest answer was when its last message came; below 0 for a fast clock
         behind_s = now.wall_s - (now.steady_s - heard_s) - latest.time
-        if (
-            not -CLOCK_SLACK_S
-            < behind_s
-            < CLOCK_SLACK_S + 2 * snapshot.streams[wearer.stream].hop_s
-        ):
+        if not -CLOCK_SLACK_S < behind_s < CLOCK_SLACK_S + 2 * stream.hop_s:
             shown["behind_s"] = round(behind_s)
     return shown
 
 
+def _first(matches: list[tuple[WearerFacts, int]], search: str, limit: int) -> list[WearerFacts]:
+    """The wearer with the very id that is searched for, every alarm, and then the most urgent."""
+    ranked = [
+        (w.device.casefold() != search, group, -(w.episode_since_s or 0), w.stream, w.device, w)
+        for w, group in matches
+    ]
+    least = sum(not is_other or GROUPS[group] == "alarm" for is_other, group, *_ in ranked)
+    return [rank[-1] for rank in heapq.nsmallest(min(max(limit, least), MAX_WEARERS_SHOWN), ranked)]
+
+
 def _status(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> str:
-    """One stray message takes no current answer away."""
-    if (status := snapshot.status_of(wearer, now)) is None:
-        status = _WAITING
+    """A current answer is shown until two messages in a row have been refused."""
+    status = snapshot.status_of(wearer, now) or _WAITING
     if wearer.refusals and (wearer.refusals.in_a_row > 1 or _GROUP_OF.get(status) != "answering"):
         return _REFUSED
     return status

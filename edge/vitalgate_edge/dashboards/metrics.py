@@ -1,4 +1,4 @@
-"""A snapshot as Prometheus metrics, and as a verdict on health."""
+"""A snapshot as Prometheus metrics."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -6,11 +6,6 @@ from collections.abc import Iterator, Mapping
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.dashboards.freshness import CURRENT_STATUSES
 from vitalgate_edge.dashboards.snapshots import Snapshot
-
-# The daemon makes a snapshot at least once a second, unless it is connecting or stuck.
-_STALLED_AFTER_S = 5.0
-# A quiet broker is pinged within three seconds.
-_UNANSWERED_AFTER_S = 4.0
 
 _COUNTERS = {
     "received": "Messages in.",
@@ -24,15 +19,6 @@ _COUNTERS = {
 }
 
 
-def trouble(snapshot: Snapshot, now: Now) -> str | None:
-    """Why no diagnosis can be current, if that is so."""
-    if not snapshot.health.connected:
-        return "disconnected"
-    if now.steady_s - snapshot.taken_s > _STALLED_AFTER_S:
-        return "stalled"
-    return "unanswered" if snapshot.broker_quiet_s > _UNANSWERED_AFTER_S else None
-
-
 def metrics_text(snapshot: Snapshot, now: Now) -> bytes:
     """Prometheus's text format. Wearers are only counted, since an id may name a patient."""
     health = snapshot.health
@@ -40,7 +26,7 @@ def metrics_text(snapshot: Snapshot, now: Now) -> bytes:
     for name, meaning in _COUNTERS.items():
         lines += _family(f"{name}_total", "counter", meaning, {"": getattr(health, name)})
     for name, meaning, value in [
-        ("healthy", "1 while connected and running.", trouble(snapshot, now) is None),
+        ("healthy", "1 while connected and running.", snapshot.trouble(now) is None),
         ("connected", "1 while connected to the broker.", health.connected),
         ("can_store", "0 while the disk cannot be written.", health.can_store),
         ("problems", "Problems that need an operator.", len(health.problems)),
@@ -72,6 +58,5 @@ def _family(name: str, kind: str, meaning: str, samples: Mapping[str, float]) ->
 
 def _labels(**labels: str) -> str:
     escapes = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
-    return (
-        "{" + ",".join(f'{key}="{text.translate(escapes)}"' for key, text in labels.items()) + "}"
-    )
+    pairs = ",".join(f'{key}="{text.translate(escapes)}"' for key, text in labels.items())
+    return f"{{{pairs}}}"

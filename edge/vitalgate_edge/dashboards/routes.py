@@ -55,7 +55,7 @@ def get(site: Site, path: str, query: str) -> Response:
     if path in _ASSETS:
         return HTTPStatus.OK, *_ASSETS[path]
     if path == "/healthz":
-        trouble = metrics.trouble(snapshot, now)
+        trouble = snapshot.trouble(now)
         return plain(HTTPStatus(503 if trouble else 200), trouble or "ok")
     if path == "/metrics":
         return HTTPStatus.OK, f"{_TEXT}; version=0.0.4", metrics.metrics_text(snapshot, now)

@@ -32,13 +32,26 @@ _HEADERS = {
 }
 
 
+def why_unusable(host: str, port: int) -> str | None:
+    """Why nothing could listen at this address now."""
+    try:
+        socket.create_server((host, port), family=_family(host)).close()
+    except (OSError, TypeError) as error:  # TypeError: a host that cannot be encoded
+        return str(error)
+    return None
+
+
+def _family(host: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in host else socket.AF_INET
+
+
 class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = MAX_CONNECTIONS
 
     def __init__(self, host: str, port: int, access: Access, site: Site) -> None:
         self.access, self.site = access, site
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self.address_family = _family(host)
         self._connections: list[socket.socket] = []
         super().__init__((host, port), _Handler)
 

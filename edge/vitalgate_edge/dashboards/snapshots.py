@@ -9,14 +9,16 @@ from msgspec.structs import replace
 from vitalgate_edge.addon import StreamView, WearerView
 from vitalgate_edge.core.events import Discharged, Event, Now, Rejection
 from vitalgate_edge.dashboards.freshness import current_status, hop_s, shelf_life_s
+from vitalgate_edge.dashboards.traces import TRACE_POINTS, point_of, scaled
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Health, Rejected
 from vitalgate_edge.model.card import Quantity
 
-TRACE_POINTS = 120
 EVENTS_KEPT = 50
-# A point of a trace is a byte: a percentage or `_NO_ANSWER`, plus `_IN_EPISODE`.
-_NO_ANSWER, _IN_EPISODE = 127, 128
 _MOST_REFUSED_WEARERS = 1000
+# A snapshot is taken each tick, at least once a second, unless the daemon is held up.
+_STALLED_AFTER_S = 5.0
+# A quiet broker is pinged within three seconds.
+_UNANSWERED_AFTER_S = 4.0
 
 
 class Refusals(Struct, frozen=True, gc=False):
@@ -65,6 +67,14 @@ class Snapshot(Struct, frozen=True):
     alarms_begun: int
     """Live ones, since the gateway started."""
 
+    def trouble(self, now: Now) -> str | None:
+        """Why no diagnosis can be current, if that is so."""
+        if not self.health.connected:
+            return "disconnected"
+        if now.steady_s - self.taken_s > _STALLED_AFTER_S:
+            return "stalled"
+        return "unanswered" if self.broker_quiet_s > _UNANSWERED_AFTER_S else None
+
     def status_of(self, wearer: WearerFacts, now: Now) -> str | None:
         """That of its newest diagnosis, or `outdated`."""
         if not (latest := wearer.latest):
@@ -92,11 +102,11 @@ class Snapshots:
                 wearer = views[event.stream].wearers.get(event.wearer)
                 self._note_refusal((event.stream, event.wearer), event.reason, wearer, now_s)
             elif type(event) is Discharged:
-                self.forget(event.wearer)
+                self._forget(event.wearer)
         self._noted_s = now_s
 
-    def forget(self, device: str) -> None:
-        """What is listed was another patient's."""
+    def _forget(self, device: str) -> None:
+        """After a discharge, the device's next patient must not be shown with these."""
         self._episodes = {key: e for key, e in self._episodes.items() if key[1] != device}
         self._refusals = {key: r for key, r in self._refusals.items() if key[1] != device}
         self.rejections = deque((r for r in self.rejections if r.device != device), EVENTS_KEPT)
@@ -136,10 +146,10 @@ class Snapshots:
         latest, since_s = wearer.latest, wearer.episode_since_s
         trace, values = before.trace, before.values
         if latest and latest is not before.latest:
-            trace = trace[1 - TRACE_POINTS :] + _point(latest, stream.alarm_classes)
+            trace = trace[1 - TRACE_POINTS :] + point_of(latest, stream.alarm_classes)
             if stream.quantity:
                 values = (*values[1 - TRACE_POINTS :], latest.by_class.get("value"))
-                trace = _scaled(trace, values, stream.quantity.spread)
+                trace = scaled(trace, values, stream.quantity.spread)
         key, label = (before.stream, before.device), None
         if since_s is not None:
             if start := self._episodes.get((*key, since_s)):
@@ -178,20 +188,3 @@ class Snapshots:
 
 def _heard_s(wearer: WearerView | None) -> float | None:
     return wearer.last_heard_s if wearer and wearer.was_heard else None
-
-
-def _point(latest: Diagnosis, alarm_classes: tuple[str, ...]) -> bytes:
-    # After a change of model, the newest diagnosis may still be of the old classes.
-    shares = [latest.by_class.get(f"p_{name}") for name in alarm_classes] or [latest.probability]
-    point = _NO_ANSWER if None in shares else round(100 * min(1, max(0, sum(filter(None, shares)))))
-    return bytes([point + _IN_EPISODE * latest.alarm])
-
-
-def _scaled(trace: bytes, values: tuple[float | None, ...], spread: float) -> bytes:
-    """The numbers' own range fills the trace, but a wobble well within the spread stays small."""
-    known = [value for value in values if value is not None] or [0.0]
-    middle, span = (max(known) + min(known)) / 2, max(max(known) - min(known), spread)
-    return bytes(
-        point & _IN_EPISODE | (_NO_ANSWER if v is None else round(50 + 100 * (v - middle) / span))
-        for point, v in zip(trace, values, strict=True)
-    )

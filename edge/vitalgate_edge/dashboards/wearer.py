@@ -1,28 +1,21 @@
 """What a wearer's page shows: the present, the report, stored signal, and why an alarm came."""
 
-import math
 from typing import Annotated, Any
 
-import numpy as np
 from msgspec import Meta, Struct
 
-from vitalgate_edge.arrays import Array
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.dashboards.board import card
-from vitalgate_edge.dashboards.metrics import trouble
+from vitalgate_edge.dashboards.drawing import drawn, newest
 from vitalgate_edge.dashboards.snapshots import Snapshot
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history import queries, report
 from vitalgate_edge.history.explaining import beats_in, explain
-from vitalgate_edge.history.packing import as_written
 from vitalgate_edge.history.queries import Signal
 from vitalgate_edge.history.recorder import COMMIT_EVERY_S, History
 from vitalgate_edge.history.reviews import Number, Time
 
-_LIVE_S, _LIVE_SAMPLES = 10.0, 60
 _MOST_VALUES_READ = 5_000_000
-_MOST_POINTS = 8000
-_MOST_CHANNELS = 200
 _MOST_DAYS = 32
 _LONGEST_WITH_BEATS_S = 130
 _CATCH_UP_S = 2.0
@@ -62,12 +55,12 @@ def present(snapshot: Snapshot, history: History, now: Now, asked: WearerQuery) 
     gatherer = history.gatherers.get(asked.stream)
     live = [Signal(*parts) for parts in gatherer.live(asked.device)] if gatherer else []
     return {
-        "trouble": trouble(snapshot, now),
+        "trouble": snapshot.trouble(now),
         "time": now.wall_s,
         "gateway": snapshot.health.gateway,
         "stream": snapshot.streams.get(asked.stream),
         "card": wearer and card(snapshot, wearer, now),
-        "live": [_drawn(_newest(signal)) for signal in live],
+        "live": [drawn(newest(signal)) for signal in live],
     }
 
 
@@ -107,7 +100,7 @@ def signal(history: History, now: Now, asked: SpanQuery) -> dict[str, Any]:
         short = (s for s in found if s.times_s[-1] - s.times_s[0] <= _LONGEST_WITH_BEATS_S)
         beats_s = [beat_s for signal in short for beat_s in beats_in(gatherer.model, signal)]
     return {
-        "signals": [_drawn(signal) for signal in found],
+        "signals": [drawn(signal) for signal in found],
         "episodes": marked,
         "beats_s": beats_s,
         "before_s": before_s,
@@ -135,50 +128,3 @@ def explanation(history: History, asked: EpisodeQuery) -> dict[str, Any]:
             found = explain(model, x, episode["label"])
             return found | {"is_same_model": model.digest == episode["model"]}
     raise UserError("the signal that raised this alarm is not stored")
-
-
-def _newest(signal: Signal) -> Signal:
-    layout, times_s, values = signal
-    first = min(int(np.searchsorted(times_s, times_s[-1] - _LIVE_S)), len(times_s) - _LIVE_SAMPLES)
-    first = len(times_s) - 1 if layout.is_table else max(0, first)
-    return Signal(layout, times_s[first:], as_written(values[first:, :_MOST_CHANNELS]))
-
-
-def _drawn(signal: Signal) -> dict[str, Any]:
-    layout, times_s, values = signal
-    values = values[:, :_MOST_CHANNELS]
-    if layout.is_table:
-        times_s, values = times_s[-_MOST_CHANNELS:], values[-_MOST_CHANNELS:]
-    else:
-        times_s, values = _with_gaps(*_thinned(times_s, values), times_s)
-    channels = [
-        {
-            "name": column.name,
-            "unit": column.unit,
-            "signal": column.signal,
-            "values": (queries.as_categories(column, v) if column.categories else v).tolist(),
-        }
-        for column, v in zip(layout.inputs, values.T, strict=False)
-    ]
-    left_out = len(layout.inputs) - len(channels)
-    drawn = {"times_s": times_s.tolist(), "channels": channels, "channels_left_out": left_out}
-    return drawn | {"is_table": layout.is_table}
-
-
-def _thinned(times_s: Array, values: Array) -> tuple[Array, Array]:
-    """The lowest and highest of each stretch, so that no spike goes missing."""
-    if len(times_s) <= _MOST_POINTS:
-        return times_s, values
-    firsts = np.arange(0, len(times_s), math.ceil(2 * len(times_s) / _MOST_POINTS))
-    ends_s = [times_s[firsts], times_s[np.append(firsts[1:], len(times_s)) - 1]]
-    extremes = [np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)]
-    return np.stack(ends_s, 1).ravel(), np.stack(extremes, 1).reshape(-1, values.shape[1])
-
-
-def _with_gaps(times_s: Array, values: Array, all_times_s: Array) -> tuple[Array, Array]:
-    """An empty sample in each gap, so that no line is drawn across it."""
-    if len(steps_s := np.diff(all_times_s)) == 0:
-        return times_s, values
-    gaps_s = all_times_s[:-1][steps_s > max(0.25, 5 * float(np.median(steps_s)))]
-    at = np.searchsorted(times_s, gaps_s, "right")
-    return np.insert(times_s, at, gaps_s + 1e-4), np.insert(values, at, math.nan, 0)

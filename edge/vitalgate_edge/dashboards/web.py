@@ -1,11 +1,9 @@
 """The live page, `/metrics` and `/healthz`, as a part of the daemon."""
 
 import logging
-import socket
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import cast
 
 from vitalgate_edge.addon import Addon, Host
@@ -14,7 +12,7 @@ from vitalgate_edge.config.addons import WebConfig
 from vitalgate_edge.core.events import Event
 from vitalgate_edge.dashboards.access import Access
 from vitalgate_edge.dashboards.routes import Site
-from vitalgate_edge.dashboards.server import Server
+from vitalgate_edge.dashboards.server import Server, why_unusable
 from vitalgate_edge.dashboards.snapshots import Snapshots
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history.recorder import History
@@ -38,8 +36,8 @@ class LivePage(Addon):
         if (settings.host, settings.port) == (before.host, before.port):
             old.access, self._settings = access, settings
             self._log_address()
-        elif settings.port == before.port and _is_ours(settings.host):
-            _stop(old)  # it may be in its successor's way
+        elif settings.port == before.port and not why_unusable(settings.host, 0):
+            _stop(old)  # its address may overlap the new one, as 0.0.0.0 does any
             try:
                 self._serve(settings, access)
             except UserError:
@@ -98,15 +96,6 @@ class LivePage(Addon):
             host.streams, host.health(), host.broker_quiet_s, read_clocks()
         )
         return Site(snapshot, cast(History | None, host.addon("history")))
-
-
-def _is_ours(host: str) -> bool:
-    """Whether this machine has that address."""
-    with suppress(OSError, TypeError):
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, 0), family=family).close()
-        return True
-    return False
 
 
 def _stop(server: Server) -> None:

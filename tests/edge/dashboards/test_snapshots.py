@@ -11,7 +11,8 @@ from tests.support.core import T0, Core, frames, noise
 from tests.support.models import RATE_HZ, toy_model
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.dashboards import board, metrics
-from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, TRACE_POINTS, Snapshots
+from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, Snapshots
+from vitalgate_edge.dashboards.traces import TRACE_POINTS
 from vitalgate_edge.messages import Health
 from vitalgate_edge.model.card import Window
 from vitalgate_edge.problems import Problems
@@ -151,10 +152,10 @@ def test_a_repeated_record_does_not_replace_a_newer_one():
 def test_a_snapshot_that_has_stopped_coming_is_trouble():
     ward = Ward()
     snapshot = ward.snapshot()
-    assert metrics.trouble(snapshot, ward.now) is None
-    assert metrics.trouble(ward.snapshot(quiet_s=4.5), ward.now) == "unanswered"
-    assert metrics.trouble(snapshot, ward.wait(6).now) == "stalled"
-    assert metrics.trouble(ward.snapshot(connected=False), ward.now) == "disconnected"
+    assert snapshot.trouble(ward.now) is None
+    assert ward.snapshot(quiet_s=4.5).trouble(ward.now) == "unanswered"
+    assert snapshot.trouble(ward.wait(6).now) == "stalled"
+    assert ward.snapshot(connected=False).trouble(ward.now) == "disconnected"
 
 
 def test_prometheus_reads_the_metrics_and_they_name_no_wearer():

@@ -4,7 +4,7 @@ import argparse
 import math
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers, add_command
 from vitalgate_training.commands._broker_options import add_broker_options, broker_config
 from vitalgate_training.commands._data_options import add_data_options, data_options
 from vitalgate_training.commands.replay import speed
@@ -12,7 +12,7 @@ from vitalgate_training.commands.replay import speed
 
 def add_parser(subparsers: Subparsers) -> None:
     summary = "train, start a broker and the gateway, and watch diagnoses arrive"
-    parser = subparsers.add_parser("demo", help=summary, description=summary)
+    parser = add_command(subparsers, "demo", summary, run)
     parser.add_argument(
         "--duration",
         type=float,
@@ -25,7 +25,6 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.add_argument("--port", type=int, default=0, help="of the live page (default: any)")
     add_broker_options(parser, required=False)
     add_data_options(parser)
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:

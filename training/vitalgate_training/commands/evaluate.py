@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers, add_command
 from vitalgate_training.commands._data_options import add_data_options, data_options
 from vitalgate_training.commands._fit_options import add_fit_options, fit_options
 from vitalgate_training.methods import DEFAULT_METHOD, METHODS
@@ -12,7 +12,7 @@ from vitalgate_training.methods import DEFAULT_METHOD, METHODS
 
 def add_parser(subparsers: Subparsers) -> None:
     summary = "cross-validate methods by subject, or score a model file on new data"
-    parser = subparsers.add_parser("evaluate", help=summary, description=summary)
+    parser = add_command(subparsers, "evaluate", summary, run)
     parser.add_argument(
         "data", type=Path, nargs="+", metavar="DATA", help="tables, recordings or folders"
     )
@@ -29,7 +29,6 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run the folds on this Dask cluster")
     add_fit_options(parser)
     add_data_options(parser)
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers, add_command
 
 _EXAMPLES = {
     "wdbc": "a table of breast biopsies",
@@ -15,13 +15,12 @@ _EXAMPLES = {
 
 def add_parser(subparsers: Subparsers) -> None:
     summary = "write labelled data to try the other commands on"
-    parser = subparsers.add_parser("example", help=summary, description=summary)
+    parser = add_command(subparsers, "example", summary, run)
     names = "; ".join(f"{name}: {text}" for name, text in _EXAMPLES.items())
     parser.add_argument("name", choices=_EXAMPLES, metavar="NAME", help=names)
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="PATH", help="a new CSV file or folder"
     )
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers, add_command
 from vitalgate_training.commands._data_options import add_data_options, data_options
 from vitalgate_training.commands._fit_options import add_rule_options, fit_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
     summary = "verify and wrap your own scikit-learn, XGBoost, LightGBM, torch or ONNX model"
-    parser = subparsers.add_parser("export", help=summary, description=summary)
+    parser = add_command(subparsers, "export", summary, run)
     parser.add_argument(
         "model",
         type=Path,
@@ -43,7 +43,6 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     add_rule_options(parser)
     add_data_options(parser)
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -4,15 +4,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers, add_command
 
 
 def add_parser(subparsers: Subparsers) -> None:
     summary = "make a key for signing updates, and print its public half"
-    parser = subparsers.add_parser("keygen", help=summary, description=summary)
+    parser = add_command(subparsers, "keygen", summary, run)
     parser.add_argument("key", type=Path, metavar="FILE", help="where the private key goes")
     parser.add_argument("--show", action="store_true", help="print that of an existing key")
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -5,17 +5,16 @@ import io
 import sys
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers, add_command
 from vitalgate_training.commands._data_options import add_data_options, data_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
     summary = "print a model's answer to each record or window, as CSV"
-    parser = subparsers.add_parser("predict", help=summary, description=summary)
+    parser = add_command(subparsers, "predict", summary, run)
     parser.add_argument("model", type=Path, metavar="MODEL.onnx")
     parser.add_argument("data", type=Path, metavar="DATA", help="a table, recording or folder")
     add_data_options(parser)
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:

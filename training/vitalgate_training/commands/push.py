@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers, add_command
 from vitalgate_edge.errors import UserError
 from vitalgate_training.commands._broker_options import add_broker_options, broker_config
 
@@ -12,7 +12,7 @@ NOT_ALL_TOOK_IT = 1
 
 def add_parser(subparsers: Subparsers) -> None:
     summary = "send a signed model to gateways, or roll one back"
-    parser = subparsers.add_parser("push", help=summary, description=summary)
+    parser = add_command(subparsers, "push", summary, run)
     parser.add_argument("model", type=Path, metavar="MODEL.onnx", nargs="?")
     parser.add_argument("--stream", required=True, help="its name in the gateways' config")
     whom = parser.add_mutually_exclusive_group(required=True)
@@ -42,7 +42,6 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the outcomes as JSON")
     add_broker_options(parser)
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> int:

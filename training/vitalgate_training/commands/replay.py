@@ -4,14 +4,14 @@ import argparse
 import math
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers, add_command
 from vitalgate_training.commands._broker_options import add_broker_options, broker_config
 from vitalgate_training.commands._data_options import add_data_options, data_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
     summary = "play a table or recordings to a broker, as devices would"
-    parser = subparsers.add_parser("replay", help=summary, description=summary)
+    parser = add_command(subparsers, "replay", summary, run)
     parser.add_argument("data", type=Path, metavar="DATA", help="a table, recording or folder")
     parser.add_argument("--topic", required=True, help="such as 'wearables/{device}/imu'")
     parser.add_argument(
@@ -40,7 +40,6 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     add_broker_options(parser)
     add_data_options(parser)
-    parser.set_defaults(run=run)
 
 
 def speed(text: str) -> float:

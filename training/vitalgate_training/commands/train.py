@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers, add_command
 from vitalgate_training.commands._data_options import add_data_options, data_options
 from vitalgate_training.commands._fit_options import add_fit_options, fit_options
 from vitalgate_training.methods import DEFAULT_METHOD, METHODS
@@ -11,7 +11,7 @@ from vitalgate_training.methods import DEFAULT_METHOD, METHODS
 
 def add_parser(subparsers: Subparsers) -> None:
     summary = "fit a model and write it as one verified ONNX file"
-    parser = subparsers.add_parser("train", help=summary, description=summary)
+    parser = add_command(subparsers, "train", summary, run)
     parser.add_argument(
         "data", type=Path, nargs="+", metavar="DATA", help="tables, recordings or folders"
     )
@@ -19,7 +19,6 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.add_argument("--method", choices=METHODS, help=f"default: {DEFAULT_METHOD}")
     add_fit_options(parser)
     add_data_options(parser)
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:

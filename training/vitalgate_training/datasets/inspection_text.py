@@ -29,11 +29,7 @@ def as_text(found: dict[str, Any]) -> str:
         "notices": found["notices"],
         "training": [_training_text(found["training"])],
     }
-    return "\n".join(
-        titled("" if line else title, text)
-        for title, texts in rows.items()
-        for line, text in enumerate(_some(texts))
-    )
+    return titled({title: _some(texts) for title, texts in rows.items()})
 
 
 def _column(column: dict[str, Any]) -> str:
