@@ -18,20 +18,20 @@ CREDITS = {
 
 THREE_HEARTS = [
     Heart("simulated-steady", 62),
-    Heart("simulated-early-beats", 74, early_share=0.15, is_ventricular=True),
+    Heart("simulated-early-beats", 74, ventricular_share=0.15),
     Heart("simulated-fibrillation", 70, spell_s=260),
 ]
 # No heart of the clinic is fast and uneven without fibrillating, so a model from there is fooled.
 _STUDY = {
     "clinic": [Heart(f"simulated-{n}", 56 + 6 * n, spell_s=60) for n in range(1, 5)],
     "ward": [
-        Heart("simulated-5", 98, early_share=0.7),
-        Heart("simulated-6", 106, early_share=0.7),
+        Heart("simulated-5", 64, spell_s=150, is_fibrillation=False),
+        Heart("simulated-6", 70, spell_s=150, is_fibrillation=False),
         Heart("simulated-7", 64, spell_s=60),
     ],
     "unseen": [
-        Heart("simulated-8", 100, early_share=0.7),
-        Heart("simulated-9", 104, early_share=0.65),
+        Heart("simulated-8", 66, spell_s=150, is_fibrillation=False),
+        Heart("simulated-9", 68, spell_s=150, is_fibrillation=False),
         Heart("simulated-10", 66, spell_s=60),
     ],
 }
@@ -71,6 +71,8 @@ def _write_hearts(hearts: Sequence[Heart], seconds: float, folder: Path) -> None
     for heart, file in zip(hearts, index["file"], strict=True):
         times_s, ecg = heart.simulate(seconds)
         labels = np.where(heart.fibrillates(times_s), "atrial_fibrillation", "sinus_rhythm")
-        columns = {"time": times_s.round(6), "ecg [mV]": ecg, "label": labels}
-        pd.DataFrame(columns).to_csv(folder / file, index=False)
+        # The unit has a row of its own, so that `replay` sends the key `ecg`.
+        header = "time,ecg,label\n[s],[mV],"
+        rows = map("{:.6f},{},{}".format, times_s.tolist(), ecg.tolist(), labels.tolist())
+        (folder / file).write_text("\n".join([header, *rows, ""]))
     index.to_csv(folder / "index.csv", index=False)
