@@ -1,8 +1,6 @@
 """`push` and `keygen`, with real gateways and a real broker."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 
@@ -12,6 +10,8 @@ from vitalgate_edge.fleet.protocol import public_text
 from vitalgate_training.fleet.keys import make_key, read_key
 
 ONE, TWO = toy_model(gain=2), toy_model(gain=3)
+# Where no gateway runs, `push` would give one three seconds to speak up.
+AT_ONCE = ("--wait", "0")
 
 
 def padded(size):
@@ -74,8 +74,8 @@ def test_two_gateways_split_a_site_and_are_updated_apart_or_together(site):
 def test_a_new_gateway_catches_up_in_chunks_that_fit_the_broker(site_with):
     site = site_with("max_packet_size 2000")
     large, small = padded(50_000), padded(9000)
-    assert site.push(large) == (1, {})
-    assert site.push(small, "--gateway", "g", "--wait", "0") == (1, {"g": "unknown"})
+    assert site.push(large, *AT_ONCE) == (1, {})
+    assert site.push(small, "--gateway", "g", *AT_ONCE) == (1, {"g": "unknown"})
     site.start(site.gateway())
     assert site.outcome(result="applied")["model"] == site.digest(small)
     assert site.runs(small)
@@ -83,8 +83,8 @@ def test_a_new_gateway_catches_up_in_chunks_that_fit_the_broker(site_with):
 
 def test_superseded_chunks_are_cleared_even_beyond_the_brokers_queue(site_with):
     site = site_with("max_queued_messages 20")
-    site.push(padded(1_000_000), "--chunk-bytes", "600")
-    site.push(ONE)
+    site.push(padded(1_000_000), "--chunk-bytes", "600", *AT_ONCE)
+    site.push(ONE, *AT_ONCE)
     assert sorted(topic.rpartition("/")[2] for topic in site.retained()) == ["0", "manifest"]
 
 
@@ -136,7 +136,7 @@ def test_a_file_that_may_hold_patients_rows_stays_off_the_broker(site, holds):
     assert status == 2
     assert "--allow-training-rows" in err
     assert not site.retained()
-    site.push(model, "--allow-training-rows")
+    site.push(model, "--allow-training-rows", *AT_ONCE)
     assert site.retained()
 
 
@@ -145,7 +145,7 @@ def test_a_limit_that_the_broker_does_not_state_is_explained(site_with):
     status, _, err = site.command(padded(9000))
     assert status == 2
     assert "--chunk-bytes" in err
-    site.push(padded(9000), "--chunk-bytes", "3000")
+    site.push(padded(9000), "--chunk-bytes", "3000", *AT_ONCE)
     assert len(site.retained()) == 5
 
 
@@ -167,11 +167,6 @@ def test_a_key_is_private_and_never_overwritten(site):
     assert site.run("keygen", "--show", path)[1] == public
     path.write_text(public)
     assert "not an unencrypted Ed25519" in site.command(ONE, key="new.key")[2]
-
-
-def test_a_gateway_without_updates_never_loads_cryptography():
-    code = "import sys, vitalgate_edge.daemon.service; sys.exit('cryptography' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_a_gateway_that_the_broker_does_not_list_counts_once_it_answers(site):

@@ -65,10 +65,8 @@ def progress(
     if not sys.stderr.isatty() or multiprocessing.parent_process():
         yield from iterable
         return
-    bar, done = (
-        tqdm(iterable, description, total, leave=False, miniters=0, delay=_QUIET_FOR_S),
-        threading.Event(),
-    )
+    bar = tqdm(iterable, description, total, leave=False, miniters=0, delay=_QUIET_FOR_S)
+    done = threading.Event()
 
     def tick() -> None:
         """tqdm draws only between items, and one item can take minutes."""

@@ -26,7 +26,7 @@ from vitalgate_edge.history.database import (
 )
 from vitalgate_edge.history.dataset import write_dataset
 from vitalgate_edge.messages import EpisodeEvent
-from vitalgate_edge.spreadsheets import as_text_cell
+from vitalgate_edge.spreadsheets import as_text_cell, csv_output
 from vitalgate_edge.storage.folders import is_in_use
 from vitalgate_edge.storage.requests import Request
 
@@ -48,9 +48,8 @@ def print_history(
     if as_json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(episodes)) + b"\n")
         return
-    with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as output:
-        cells = ([as_text_cell(v) if type(v) is str else v for v in e.values()] for e in episodes)
-        csv.writer(output, lineterminator="\n").writerows([_KEYS, *cells])
+    cells = ([as_text_cell(v) if type(v) is str else v for v in e.values()] for e in episodes)
+    csv.writer(csv_output(), lineterminator="\n").writerows([_KEYS, *cells])
 
 
 def make_dataset(config_path: Path, folder: Path, device: str | None, stream: str | None) -> None:

@@ -194,6 +194,6 @@ def test_a_reload_turns_on_tls_and_turns_the_page_off(gateway_with, tmp_path):
 def test_the_daemon_imports_only_the_settings_until_a_part_is_on():
     code = "import sys, vitalgate_edge.daemon.service; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    ours = [name for name in modules if ".dashboards." in name or name == "http.server"]
-    assert ours == []
+    assert [name for name in modules if ".dashboards." in name] == []
+    assert {"http.server", "cryptography"}.isdisjoint(modules)
     assert "vitalgate_edge.config.addons" in modules

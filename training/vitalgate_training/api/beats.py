@@ -9,7 +9,7 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_training.api.predicting import as_text
+from vitalgate_edge.spreadsheets import as_text_cell
 from vitalgate_training.console import tell
 from vitalgate_training.datasets.timing import mean_rate_hz
 from vitalgate_training.features.beats.channels import kinds_of, why_unfit
@@ -37,7 +37,7 @@ def write_beats(path: Path, options: DataOptions, output: TextIO) -> None:
             raise UserError(f"{recording.name}: {obstacle}; if that is wrong, give --clock-unit")
         if not number:
             writer.writerow(["recording", "time", "confidence", "rr_ms"])
-        (cell,) = as_text(np.array([recording.name]))
+        cell = as_text_cell(recording.name)
         for time_s, confidence, rr_ms in _beats(group, column, rate_hz, kind):
             interval = "" if np.isnan(rr_ms) else f"{rr_ms:.1f}"
             writer.writerow([cell, f"{time_s:.4f}", f"{confidence:.3f}", interval])

@@ -18,7 +18,7 @@ from vitalgate_export.adapters.onnx_graph import OnnxAdapter
 from vitalgate_export.adapters.outputs import Outputs
 from vitalgate_export.graph import Graph
 from vitalgate_export.writing import check_writable, write_model
-from vitalgate_training.api.examples import example_rows
+from vitalgate_training.api.export_data import example_rows
 from vitalgate_training.api.plausibility import (
     check_not_below_chance,
     check_own_labels,

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
@@ -18,17 +18,16 @@ from vitalgate_edge.model.memory import Memories, Recall
 from vitalgate_edge.spreadsheets import as_text_cell
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.loading import DataOptions, stream_for_model
+from vitalgate_training.datasets.subsets import with_rows
 
 _ROWS_PER_WRITE = 10_000
 
 
 def write_predictions(model: Model, path: Path, options: DataOptions, output: TextIO) -> None:
     """A folder is read and answered a recording at a time."""
-    card = model.card
-    alarm = Alarm(card.episode, card.window) if card.window else None
-    memories: dict[Hashable, Memories] = {}
+    predictor = _Predictor(model)
     blocks = (
-        _columns(model, part, slice(start, start + _ROWS_PER_WRITE), alarm, memories)
+        predictor.columns(with_rows(part, slice(start, start + _ROWS_PER_WRITE)))
         for part in stream_for_model(path, model.card, options)
         for start in range(0, len(part.x), _ROWS_PER_WRITE)
     )
@@ -45,66 +44,75 @@ def write_predictions(model: Model, path: Path, options: DataOptions, output: Te
         writer.writerows(zip(*(block.get(name, blank) for name in header), strict=True))
 
 
-def _columns(
-    model: Model,
-    part: Dataset,
-    rows: slice,
-    alarm: Alarm | None,
-    memories: dict[Hashable, Memories],
-) -> dict[str, list[Any]]:
-    x, card = part.x[rows], model.card
-    recall = None
-    if model.card.memory and part.recordings is not None and part.time_s is not None:
-        recall = Recall.of_recordings(part.recordings[rows], part.time_s[rows], memories)
-    answers = model.diagnose(x, recall)
-    columns = {"status": np.array(STATUSES)[answers.status_index].tolist()}
-    columns |= _estimates(answers) if card.quantity else _classes(card, x, answers)
-    if part.recordings is not None and part.time_s is not None:
-        columns["recording"] = as_text(part.recordings[rows])
-        columns["time"] = [round(time_s, 6) for time_s in part.time_s[rows].tolist()]
-    if part.labels is not None:
-        truth = part.labels[rows]
-        columns["truth"] = truth.tolist() if card.quantity else as_text(truth)
-    gaps = [None] * len(x) if part.reasons is None else part.reasons[rows].tolist()
-    reasons = [gap or own or "" for gap, own in zip(gaps, answers.reasons, strict=True)]
-    columns["reason"] = as_text(np.array(reasons, object))
-    if not card.quantity:
-        columns["plausible"] = as_text(
-            np.array([names or "" for names in answers.plausible], object)
-        )
-    if alarm:
-        # Label -1, for no answer, takes the last entry.
-        alarms = card.quantity.alarm_sides if card.quantity else [card.decision.detect]
-        alarming = np.array([*(name in alarms for name in card.labels), None])
-        answered = columns["recording"], alarming[answers.label_index], columns["time"]
-        own = answers.probabilities[np.arange(len(x)), answers.label_index].tolist()
-        own = [1.0] * len(x) if card.quantity else own
-        columns["alarm"] = list(map(int, map(alarm.after, *answered, own)))
-    for name in VITALS:
-        if (values := getattr(answers, name)) is not None:
-            columns[name] = ["" if np.isnan(value) else f"{value:.1f}" for value in values.tolist()]
-    return columns
+class _Predictor:
+    """Carries each recording's memory and alarm from one block of rows to the next."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._card = model, (card := model.card)
+        self._alarm = Alarm(card.episode, card.window) if card.window else None
+        self._memories: dict[Hashable, Memories] = {}
+
+    def columns(self, rows: Dataset) -> dict[str, list[Any]]:
+        card, recall, place = self._card, None, dict[str, list[Any]]()
+        if rows.recordings is not None and rows.time_s is not None:
+            times_s = [round(time_s, 6) for time_s in rows.time_s.tolist()]
+            place = {"recording": _as_text(rows.recordings.tolist()), "time": times_s}
+            recall = Recall.of_recordings(rows.recordings, rows.time_s, self._memories)
+        answers = self._model.diagnose(rows.x, recall)
+        columns = {"status": np.array(STATUSES)[answers.status_index].tolist()}
+        columns |= _estimates(answers) if card.quantity else _classes(card, rows.x, answers)
+        columns |= place
+        if rows.labels is not None:
+            truth = rows.labels.tolist()
+            columns["truth"] = truth if card.quantity else _as_text(truth)
+        gaps = [None] * len(rows.x) if rows.reasons is None else rows.reasons.tolist()
+        reasons = [gap or own for gap, own in zip(gaps, answers.reasons, strict=True)]
+        columns["reason"] = _as_text(reasons)
+        if not card.quantity:
+            columns["plausible"] = _as_text(answers.plausible)
+        if self._alarm:
+            alarming, probabilities = _alarming(card, answers)
+            each = map(self._alarm.after, place["recording"], alarming, times_s, probabilities)
+            columns["alarm"] = list(map(int, each))
+        return columns | _vitals(answers)
+
+
+def _alarming(card: Card, answers: Answers) -> tuple[list[bool | None], list[float]]:
+    """Whether each answer is one to alarm on (None where there is none), and how sure it is."""
+    alarms = card.quantity.alarm_sides if card.quantity else [card.decision.detect]
+    labels = answers.label_index
+    # Label -1, for no answer, takes the last entry.
+    alarming = np.array([*(name in alarms for name in card.labels), None])[labels].tolist()
+    if card.quantity:
+        return alarming, [1.0] * len(labels)
+    return alarming, answers.probabilities[np.arange(len(labels)), labels].tolist()
 
 
 def _classes(card: Card, x: Array, answers: Answers) -> dict[str, list[str]]:
-    unanswered: Array = np.asarray(~np.isfinite(answers.probabilities).all(1))
+    has_none: Array = np.asarray(~np.isfinite(answers.probabilities).all(1))
     if card.window is not None:
-        unanswered |= np.isnan(x).all((1, 2))
-    columns = {"label": as_text(np.array([*card.classes, NO_LABEL])[answers.label_index])}
-    for name, probabilities in zip(card.classes, answers.probabilities.T, strict=True):
-        pairs = zip(probabilities.tolist(), unanswered.tolist(), strict=True)
-        columns[f"p_{name}"] = ["" if none else f"{p:.7g}" for p, none in pairs]
-    return columns
+        has_none |= np.isnan(x).all((1, 2))
+    probabilities = np.where(has_none, np.nan, answers.probabilities.T)
+    labels = np.array([*card.classes, NO_LABEL])[answers.label_index]
+    named = zip(card.classes, probabilities, strict=True)
+    return {"label": _as_text(labels.tolist())} | {f"p_{name}": _as_numbers(p) for name, p in named}
 
 
 def _estimates(answers: Answers) -> dict[str, list[str]]:
     """Empty where the gateway would publish null."""
-    found = np.where(answers.label_index >= 0, answers.probabilities.T, np.nan).tolist()
-    texts = (["" if math.isnan(value) else f"{value:.7g}" for value in column] for column in found)
-    return dict(zip(ESTIMATE, texts, strict=True))
+    found = np.where(answers.label_index >= 0, answers.probabilities.T, np.nan)
+    return dict(zip(ESTIMATE, map(_as_numbers, found), strict=True))
 
 
-def as_text(cells: Array) -> list[str]:
-    texts = cells.tolist()
-    guarded = {text: as_text_cell(text) for text in set(texts)}
-    return [guarded[text] for text in texts]
+def _vitals(answers: Answers) -> dict[str, list[str]]:
+    found = {name: getattr(answers, name) for name in VITALS}
+    return {name: _as_numbers(each, ".1f") for name, each in found.items() if each is not None}
+
+
+def _as_numbers(values: Array, form: str = ".7g") -> list[str]:
+    return ["" if math.isnan(value) else format(value, form) for value in values.tolist()]
+
+
+def _as_text(texts: Sequence[str | None]) -> list[str]:
+    cells = {text: as_text_cell(text or "") for text in set(texts)}
+    return [cells[text] for text in texts]

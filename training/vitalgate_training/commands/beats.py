@@ -1,11 +1,10 @@
 """`vitalgate beats`."""
 
 import argparse
-import io
-import sys
 from pathlib import Path
 
 from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_edge.spreadsheets import csv_output
 from vitalgate_training.commands._data_options import add_data_options, data_options
 
 
@@ -21,6 +20,4 @@ def run(options: argparse.Namespace) -> None:
     from vitalgate_training.api.beats import write_beats
     from vitalgate_training.readers.options import DataOptions
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
-    write_beats(options.data, DataOptions(**data_options(options)), sys.stdout)
+    write_beats(options.data, DataOptions(**data_options(options)), csv_output())

@@ -1,11 +1,10 @@
 """`vitalgate predict`."""
 
 import argparse
-import io
-import sys
 from pathlib import Path
 
 from vitalgate_edge.cli.commands import Subparsers, add_command
+from vitalgate_edge.spreadsheets import csv_output
 from vitalgate_training.commands._data_options import add_data_options, data_options
 
 
@@ -22,7 +21,5 @@ def run(options: argparse.Namespace) -> None:
     from vitalgate_training.api.predicting import write_predictions
     from vitalgate_training.datasets.loading import DataOptions
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
     model = Model.load(options.model)
-    write_predictions(model, options.data, DataOptions(**data_options(options)), sys.stdout)
+    write_predictions(model, options.data, DataOptions(**data_options(options)), csv_output())

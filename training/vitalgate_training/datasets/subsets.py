@@ -9,7 +9,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_training.datasets.dataset import Dataset
 
 
-def with_rows(dataset: Dataset, rows: Array, **picked: Array) -> Dataset:
+def with_rows(dataset: Dataset, rows: Array | slice, **picked: Array) -> Dataset:
     """`picked` are arrays from which the caller has taken those rows already."""
     parts: dict[str, Any] = {
         name: picked[name] if name in picked else values[rows]

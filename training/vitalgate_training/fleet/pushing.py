@@ -66,9 +66,10 @@ class Pusher:
         for gateway in gateways or ():
             check_level(gateway, "a gateway's name")
         self._key, self._stream = key, stream
-        self._audiences: list[str | None] = [*sorted(set(gateways))] if gateways else [None]
+        named = sorted(set(gateways or ()))
+        self._audiences: Sequence[str | None] = named or [None]
         self._roots = [topic_root(audience, stream) for audience in self._audiences]
-        self._roll_call = RollCall(stream, gateways and sorted(set(gateways)))
+        self._roll_call = RollCall(stream, named)
         self._earlier: list[Manifest] = []
         self._superseded: set[str] = set()
         self._content = b""
@@ -78,14 +79,14 @@ class Pusher:
 
     def __enter__(self) -> Self:
         # An update for all supersedes those for single gateways too, but not the other way round.
-        if self._audiences == [None]:
+        if None in self._audiences:
             filters = [f"{UPDATES_ROOT}/+/{self._stream}/#"]
         else:
             filters = [f"{root}/#" for root in self._roots]
         # By name as well: RabbitMQ and AWS IoT give a wildcard no retained messages.
         filters += {manifest_topic(whom, self._stream) for whom in (None, *self._audiences)}
         self._read([*self._roll_call.filters, *filters])
-        if self._audiences != [None]:
+        if None not in self._audiences:
             self._superseded.discard(manifest_topic(None, self._stream))
         for manifest in self._earlier:
             if isinstance(manifest.action, Install) and manifest.topic in self._superseded:

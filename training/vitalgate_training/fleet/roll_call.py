@@ -24,7 +24,7 @@ class Verdict(Struct):
 
 
 class RollCall:
-    def __init__(self, stream: str, named: Sequence[str] | None) -> None:
+    def __init__(self, stream: str, named: Sequence[str]) -> None:
         self._stream, self._named = stream, named
         self.filters = [
             topic
@@ -32,7 +32,7 @@ class RollCall:
             for topic in (output_topic(gateway, "status"), output_topic(gateway, "update") + "/+")
         ]
         # Some brokers give retained messages only to a subscription without a wildcard.
-        self.filters += [output_topic(gateway, "update", stream) for gateway in named or ()]
+        self.filters += [output_topic(gateway, "update", stream) for gateway in named]
         self.has_list = bool(named)
         """Whether we know whom to expect. If not, only those that speak up are counted."""
         self._online: dict[str, bool] = {}
