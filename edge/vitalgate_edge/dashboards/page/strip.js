@@ -172,7 +172,7 @@ async function explain() {
   try {
     const answer = await get("explanation.json", { wearer: context.wearer, id });
     if (episode?.id !== id) return;
-    features = answer.features;
+    features = answer.features.filter(({ without }) => figure(without) !== figure(answer.answer));
     about = [
       `Run again on the stored input, the model gives ${figure(answer.answer)}.`,
       features.length ? "Each line takes one thing out of that input." : "No single part was found to move that.",
