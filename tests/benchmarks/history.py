@@ -10,13 +10,14 @@ import statistics
 import tempfile
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
 from tests.benchmarks.peers.gateway import race
-from tests.benchmarks.race import trained
+from tests.benchmarks.race import TITLES, trained, workloads
 from tests.edge.dashboards.support import WEB, WELL, chromium, edit_config, fetch, page_url, send
 from tests.edge.history.support import HISTORY, Ward, run
 from tests.support.broker import Mosquitto, wait_until
@@ -43,11 +44,6 @@ RECORDINGS = {
 }
 
 
-def model(name, options):
-    path = options.models / f"{name}.onnx"
-    return path if path.exists() else trained(name, options.models)
-
-
 def signal_in(file):
     return next(read_recordings(race.DATA / "recordings" / file, Request(DataOptions()))).groups[0]
 
@@ -64,16 +60,15 @@ def cpu(options):
         return usage(pid)
 
     def cpu_us(work, tables):
-        with patch.multiple(race, GATEWAY=race.GATEWAY + tables, usage=usage_once_stored):
-            return race.race("vitalgate", work)["cpu_us_per_message"]
+        with patch.object(race, "usage", usage_once_stored):
+            return race.race("vitalgate", replace(work, tables=tables))["cpu_us_per_message"]
 
-    for work in race.workloads(model("wdbc", options), model("daphnet", options)):
-        if options.workload not in (None, work.name):
-            continue
+    print("| Workload | CPU µs a message | With `[history]` | More |\n" + "|---" * 4 + "|")
+    for work in workloads(options.models, options.workloads):
         pairs = [(cpu_us(work, ""), cpu_us(work, HISTORY)) for _ in range(options.rounds)]
         without, with_history = map(statistics.median, zip(*pairs, strict=True))
-        more = with_history / without - 1
-        print(f"{work.name}: {without} and {with_history} CPU µs a message, {more:+.0%}; {pairs}")
+        cells = f"{without:.3g} | {with_history:.3g} | {with_history / without - 1:+.0%}"
+        print(f"| {TITLES[work.name]} | {cells} |", flush=True)
 
 
 def writes(options):
@@ -86,7 +81,7 @@ def writes(options):
 
     def measure(stream):
         with tempfile.TemporaryDirectory(dir=options.models) as folder:
-            ward = Ward(folder, model("daphnet", options).read_bytes(), stream).saved()
+            ward = Ward(folder, trained("daphnet", options.models).read_bytes(), stream).saved()
             writer, before = ward.history._writer, written_bytes()
             for second, frame in enumerate(hour, 1):
                 told = len(ward.wait(1).events)
@@ -233,7 +228,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--workload", help="only this one of the race's")
+    parser.add_argument("--workloads", nargs="+", default=TITLES, help="some of the race's")
     parser.add_argument("--models", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -4,7 +4,7 @@ Usage: python -m tests.benchmarks.payloads
 
 The values are simulated. Each shape is timed at its usual size, at ten times that, and with stamps
 that jitter, as a phone's do. Beside each figure is its ratio to a native message of the same
-samples, with one stamp.
+samples and stamps: one stamp, or one for each sample.
 """
 
 import json
@@ -19,7 +19,7 @@ from vitalgate_edge.messages import Incoming
 from vitalgate_edge.model.card import Window
 
 RATE_HZ, MESSAGES, BATCH = 50, 400, 50
-ROUNDS = 3
+ROUNDS = 5
 # The mean delay of a stamp that jitters.
 JITTER_S = 0.008
 TOPIC = 'topic = "in/{device}"\n'
@@ -42,17 +42,39 @@ def native(times, x):
     return {"time": times[0], **columns(x)}
 
 
+def native_record(_times, x):
+    return {"x": x[0, 0]}
+
+
+def native_stamped(times, x):
+    return {"time": times, **columns(x)}
+
+
 def columns(x):
     return dict(zip("xyz", x.T.tolist(), strict=False))
 
 
-def sensor_logger(times, x):
+def sensor_logger(times, x, sensors=("totalacceleration",)):
     rows = [dict(zip("xyz", row, strict=True)) for row in x.tolist()]
     records = [
-        {"name": "accelerometer", "time": round(t * 1e9), "values": row}
+        {"name": name, "time": round(t * 1e9), "values": row}
         for t, row in zip(times, rows, strict=True)
+        for name in sensors
     ]
     return {"deviceId": "d", "payload": records}
+
+
+def iphone(times, x):
+    return sensor_logger(times, x, ("accelerometer", "gravity"))
+
+
+def polar_hr(times, x):
+    contact = {"contactStatus": True, "contactStatusSupported": True}
+    return {"phoneTimestamp": round(times[-1] * 1000), "data": [columns(x) | contact]}
+
+
+def binary(times, x):
+    return np.float64(times[0]).tobytes() + x.astype("<f4").tobytes()
 
 
 def polar_ecg(times, x):
@@ -63,37 +85,33 @@ def polar_ecg(times, x):
     return {"phoneTimestamp": round(times[-1] * 1000), "data": data}
 
 
-# For each shape: its config, channels, usual samples a message, and a maker of messages.
+BINARY = 'format = "binary"\nheader.time = "<f8"\nsample = { x = "<f4", y = "<f4", z = "<f4" }'
+PHONE = 'preset = "sensor-logger"\n' + "".join(
+    f'channels.{x} = {{ path = "totalacceleration.{x}", scale = 0.102, '
+    f'otherwise = ["accelerometer.{x}", "gravity.{x}"] }}\n'
+    for x in "xyz"
+)
+POLAR_ECG = 'preset = "polar-ecg"\nchannels.x.scale = 0.001'
+# For each shape: its config, channels, usual samples a message, and makers of its messages and of
+# native ones.
 SHAPES = {
-    "native, one stamp": ("", 3, 25, native),
-    "native, a stamp each": ("", 3, 25, lambda t, x: {"time": t, **columns(x)}),
-    "binary": (
-        'format = "binary"\nheader.time = "<f8"\nsample = { x = "<f4", y = "<f4", z = "<f4" }',
-        3,
-        25,
-        lambda t, x: np.float64(t[0]).tobytes() + x.astype("<f4").tobytes(),
-    ),
-    "sensor-logger": (
-        'preset = "sensor-logger"\n'
-        + "".join(f'channels.{x} = "accelerometer.{x}"\n' for x in "xyz"),
-        3,
-        25,
-        sensor_logger,
-    ),
-    "polar-ecg": ('preset = "polar-ecg"', 1, 73, polar_ecg),
-    "polar-hr": (
-        'preset = "polar-hr"',
+    "native, one stamp": ("", 3, 25, native, native),
+    "native, a stamp for each sample": ("", 3, 25, native_stamped, native_stamped),
+    "binary": (BINARY, 3, 25, binary, native),
+    "`sensor-logger`, Android": (PHONE, 3, 25, sensor_logger, native_stamped),
+    "`sensor-logger`, iOS": (PHONE, 3, 25, iphone, native_stamped),
+    "`polar-ecg`": (POLAR_ECG, 1, 73, polar_ecg, native_stamped),
+    "`polar-hr`": ('preset = "polar-hr"', 1, 2, polar_hr, native),
+    "`senml`": ('preset = "senml"', 3, 5, senml, native_stamped),
+    "`senml-cbor`": ('preset = "senml-cbor"', 3, 5, senml_cbor, native_stamped),
+    "`theengs`": (
+        'preset = "theengs"',
         1,
-        2,
-        lambda t, x: {
-            "phoneTimestamp": round(t[-1] * 1000),
-            "data": [columns(x) | {"contactStatus": True}],
-        },
+        1,
+        lambda _, x: {"id": "d", "rssi": -60, "x": x[0, 0]},
+        native_record,
     ),
-    "senml": ('preset = "senml"', 3, 5, senml),
-    "senml-cbor": ('preset = "senml-cbor"', 3, 5, senml_cbor),
-    "theengs": ('preset = "theengs"', 1, 1, lambda _, x: {"id": "d", "rssi": -60, "x": x[0, 0]}),
-    "esphome": ('preset = "esphome"', 1, 1, lambda _, x: b"%f" % x[0, 0]),
+    "`esphome`": ('preset = "esphome"', 1, 1, lambda _, x: b"%f" % x[0, 0], native_record),
 }
 
 
@@ -118,19 +136,22 @@ def cpu_us(config, model, messages):
     return used_s / MESSAGES * 1e6
 
 
-def cell(config, channels, samples, make, jitter_s=0):
+def cell(config, channels, samples, makers, jitter_s=0):
     """The least of some rounds, which alternate with those of the native message."""
     model = toy_model("xyz"[:channels], Window(200, 50, RATE_HZ) if samples > 1 else None)
-    ours, theirs = (messages_of(channels, samples, each, jitter_s) for each in (make, native))
+    ours, theirs = (messages_of(channels, samples, each, jitter_s) for each in makers)
     rounds = [(cpu_us(config, model, ours), cpu_us("", model, theirs)) for _ in range(ROUNDS)]
     own_us, native_us = np.min(rounds, 0)
-    return f"{own_us:.0f} ({own_us / native_us:.1f}x)"
+    return f"{own_us:.0f}" + f" ({own_us / native_us:.1f}x)" * bool(config)
 
 
 if __name__ == "__main__":
-    print("| Shape | Channels x samples | CPU µs | Ten times the samples | Stamps that jitter |")
+    print(
+        "| Shape | Channels x samples | Usual size | Ten times the samples | Stamps that jitter |"
+    )
     print("|---" * 5 + "|")
-    for name, (config, channels, samples, make) in SHAPES.items():
+    for name, (config, channels, samples, *makers) in SHAPES.items():
         sizes = [(samples, 0), (10 * samples, 0), (samples, JITTER_S)][: 3 if samples > 1 else 1]
-        cells = [cell(config, channels, count, make, jitter_s) for count, jitter_s in sizes]
-        print(f"| {name} | {channels} x {samples} | {' | '.join(cells)} |", flush=True)
+        cells = [cell(config, channels, count, makers, jitter_s) for count, jitter_s in sizes]
+        row = f"| {name} | {channels} x {samples} | {' | '.join(cells)} |"
+        print(row + " |" * (3 - len(cells)), flush=True)

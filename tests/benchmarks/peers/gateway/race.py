@@ -46,7 +46,7 @@ state_dir = "state"
 [broker]
 url = "mqtt://127.0.0.1:{port}"
 [streams.s]
-topic = "in/{{device}}"
+topic = "{topic}"
 model = "{model}"
 """
 
@@ -55,9 +55,13 @@ model = "{model}"
 class Workload:
     name: str
     model: Path
-    bodies: list[bytes]  # what each device sends, in order
-    per_window: int  # messages before a device's first diagnosis
-    per_hop: int  # messages for each later one
+    bodies: list[bytes]  # what each device sends, in order; `{device}` stands for its id
+    per_window: float  # messages before a device's first diagnosis
+    per_hop: float  # messages for each later one
+    preset: str | None = None
+    topic: str = "in/{device}"
+    step: int = 1  # the device's samples for each one that the model takes
+    tables: str = ""  # more of vitalgate's config
 
 
 def workloads(wdbc: Path, daphnet: Path) -> Iterator[Workload]:
@@ -93,8 +97,9 @@ def text(value: str) -> bytes:
     return len(value).to_bytes(2) + value.encode()
 
 
-def publish(device: str, body: bytes, serial: int) -> bytes:
-    return packet(0x32, text(f"in/{device}") + (serial % 65535 + 1).to_bytes(2) + body)
+def publish(work: Workload, device: str, body: bytes, serial: int) -> bytes:
+    topic, body = work.topic.format(device=device), body.replace(b"{device}", device.encode())
+    return packet(0x32, text(topic) + (serial % 65535 + 1).to_bytes(2) + body)
 
 
 def connect(port: int, name: str) -> socket.socket:
@@ -123,19 +128,25 @@ def usage(pid: int) -> tuple[float, float]:
 
 def command(contestant: str, work: Workload, port: int, folder: Path) -> list[str]:
     if contestant == "vitalgate":
-        (folder / "gateway.toml").write_text(GATEWAY.format(port=port, model=work.model))
+        config = GATEWAY.format(port=port, topic=work.topic, model=work.model)
+        preset = f'preset = "{work.preset}"\n' if work.preset else ""
+        (folder / "gateway.toml").write_text(config + preset + work.tables)
         return ["vitalgate", "run", "gateway.toml"]
     import onnxruntime
 
     session = onnxruntime.InferenceSession(work.model, providers=["CPUExecutionProvider"])
     card = json.loads(session.get_modelmeta().custom_metadata_map["vitalgate"])
+    window = card["window"] or {"samples": 0, "hop": 0}
     job = {
         "port": port,
         "model": str(work.model),
         "inputs": [column["name"] for column in card["inputs"]],
         "classes": card["classes"],
-        "window": 0 if work.name == "records" else WINDOW,
-        "hop": HOP,
+        "window": window["samples"] * work.step,
+        "hop": window["hop"] * work.step,
+        "step": work.step,
+        "topic": work.topic.format(device="+"),
+        "shape": work.preset or "native",
     }
     program = {
         "script": [sys.executable, str(HERE / "script.py")],
@@ -160,8 +171,8 @@ def running(argv: list[str], folder: Path) -> Iterator[subprocess.Popen]:
 def await_ready(work: Workload, source: socket.socket, sink: socket.socket) -> None:
     sink.settimeout(0.5)
     for attempt in range(60):
-        bodies = enumerate(work.bodies[: work.per_window + 2 * work.per_hop])
-        source.sendall(b"".join(publish(f"warm{attempt}", body, i) for i, body in bodies))
+        bodies = enumerate(work.bodies[: round(work.per_window + 2 * work.per_hop)])
+        source.sendall(b"".join(publish(work, f"warm{attempt}", body, i) for i, body in bodies))
         with contextlib.suppress(TimeoutError):
             sink.recv(1 << 16)
             time.sleep(0.5)
@@ -172,7 +183,7 @@ def await_ready(work: Workload, source: socket.socket, sink: socket.socket) -> N
 def flood(work: Workload, source: socket.socket, sink: socket.socket, pid: int) -> dict:
     """Keep the gateway saturated until all but each device's last diagnosis have arrived."""
     order = [(f"d{d}", body) for body in work.bodies for d in range(DEVICES)]
-    packets = [publish(device, body, i) for i, (device, body) in enumerate(order)]
+    packets = [publish(work, device, body, i) for i, (device, body) in enumerate(order)]
     wanted = DEVICES * ((len(work.bodies) - work.per_window) // work.per_hop)
     lead = 2000 + DEVICES * (work.per_window + 2 * work.per_hop)
     sink.settimeout(20)
@@ -203,7 +214,7 @@ def latency(work: Workload, source: socket.socket, sink: socket.socket) -> dict:
     for serial, body in enumerate(work.bodies[:200]):
         time.sleep(0.005)
         start = time.perf_counter()
-        source.sendall(publish("probe", body, serial))
+        source.sendall(publish(work, "probe", body, serial))
         while b"/diagnosis/s/probe" not in sink.recv(1 << 20):
             pass
         waits.append((time.perf_counter() - start) * 1000)
