@@ -9,7 +9,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent
 
 
-class Now(NamedTuple):
+class Now(Struct, array_like=True, frozen=True, gc=False):
     """The core never reads a clock: it is told."""
 
     steady_s: float

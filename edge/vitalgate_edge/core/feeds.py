@@ -144,5 +144,6 @@ class RateLimit:
 
     def admits(self, time_s: float, per_s: float) -> bool:
         allowance = self.allowance + abs(time_s - self.time_s) * per_s
-        self.time_s, self.allowance = time_s, max(0, min(allowance, self.BURST) - 1)
+        self.time_s = time_s
+        self.allowance = self.BURST - 1 if allowance > self.BURST else max(0, allowance - 1)
         return allowance >= 1

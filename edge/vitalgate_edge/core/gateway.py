@@ -5,7 +5,6 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
 
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Discharged, Event, Forgotten, Now, Output, Rejection
@@ -28,11 +27,9 @@ _AUDIT_EVERY_BYTES = 4 * 2**20
 _WEARER_BUFFER_BYTES = 16 * 2**20
 
 
-class _Route(NamedTuple):
-    stream: Stream
-    source: Source
-    wearer: str
-    channel: str | None
+# A stream, its source, and the wearer and channel that the topic names. It is a plain tuple, since
+# each message unpacks one.
+_Route = tuple[Stream, Source, str, str | None]
 
 
 class Gateway:
@@ -93,22 +90,24 @@ class Gateway:
     def receive(self, messages: Sequence[Incoming], now: Now) -> list[Event]:
         """Take a batch. No message, however bad, raises."""
         routes, max_bytes, size = self._routes, self.config.limits.payload_bytes, 0
+        wall_s = now.wall_s
         for stream in self.streams.values():
             stream.is_catching_up = now.steady_s - self.listened_s > JOIN_WITHIN_S
         for message in messages:
             if message.retain:  # a copy of unknown age
                 self.output.repeats += 1
                 continue
-            size += len(message.payload)
+            size += (length := len(message.payload))
             for stream, source, name, channel in routes.get(message.topic) or self._route(message):
                 try:
-                    if len(message.payload) > max_bytes:
+                    if length > max_bytes:
                         raise Refusal(f"the message is larger than {max_bytes} bytes")
-                    if not (runs := source.decoder.decode(message.payload, channel, now.wall_s)):
+                    if not (runs := source.decoder.decode(message.payload, channel, wall_s)):
                         continue
                     if runs[0].count > stream.max_run_samples:
                         raise Refusal(f"the message has more than {stream.max_run_samples} samples")
-                    if runs[0].device is None:
+                    if (given := runs[0].device) is None or given == runs[-1].device:
+                        name = name if given is None else source.wearers.get(given, given)
                         wearer = stream.wearers.get(name) or self._admit(stream, name, now)
                         stream.take(wearer, source, runs, message, now)
                         continue
@@ -162,7 +161,7 @@ class Gateway:
                 if (parts := source.pattern.match(topic)) is not None:
                     name = parts.get("device", ONLY_WEARER)
                     name = source.wearers.get(name, name)
-                    routes.append(_Route(stream, source, name, parts.get("channel")))
+                    routes.append((stream, source, name, parts.get("channel")))
         if len(self._routes) >= _MAX_REMEMBERED_ROUTES:
             self._routes.clear()
         if routes:

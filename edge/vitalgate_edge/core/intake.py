@@ -53,7 +53,7 @@ class Intake:
             jitter_s = config.streams[stream].max_jitter_s
             self.specs = [TrackSpec.of(window, card.inputs, *track, jitter_s) for track in tracks]
             # A window's time is worked out from rounded stamps, so its id goes by a coarser one.
-            self._id_step_s = min(window.hop / window.rate_hz / 4, 1)
+            self._id_step_s = min(window.hop_s / 4, 1)
 
     def new_feed(self) -> WindowFeed | None:
         return WindowFeed.of(self.specs) if self.specs else None
@@ -80,7 +80,7 @@ class Intake:
         windower, is_due = feed.windower, False
         for run in runs:
             track, timeline = windower.tracks[run.track], feed.timelines[run.track]
-            is_due |= timeline.add(track, run, arrival_s, sender)
+            is_due |= timeline.add(track, run, arrival_s, sender, windower.wake_s)
             if timeline.held or timeline.ahead or self.is_recording:
                 self.waiting[wearer] = None
             if not timeline.held and track.times and track.times[-1] >= windower.wake_s:
@@ -216,7 +216,7 @@ class Intake:
             if not (is_first and abs(time_s - arrival_s) < _NEAR_OUR_CLOCK_S):
                 return past
             self._diagnoser.flush()
-            window_end_s = time_s + (self.specs[0].window_s if self.specs else 0)
+            window_end_s = time_s + (self._window.length_s if self._window else 0)
             was_replay = newest_s > time_s + _NEAR_OUR_CLOCK_S and window_end_s in wearer.diagnosed
             if not (was_replay or newest_s > arrival_s + _FAR_FUTURE_S):
                 return past
@@ -236,7 +236,7 @@ class Intake:
         past.unused += past.unused >= 0
         for run in runs:
             track = past.windows.windower.tracks[run.track]
-            past.windows.timelines[run.track].add(track, run, past.heard_s, sender)
+            past.windows.timelines[run.track].add(track, run, past.heard_s, sender, -math.inf)
         self._cut(wearer, past.windows, now)
 
     def _cut(self, wearer: Wearer, feed: WindowFeed, now: Now, is_idle: bool = False) -> None:

@@ -46,7 +46,7 @@ class Stream:
         self._quiet_until_s = -math.inf
         """No wearer can fall silent before this."""
         window, self.silence_s = self._window, self.diagnoser.cadence.silence_s
-        self._patience_s = 3 * max(window.samples, window.hop) / window.rate_hz if window else 0
+        self._patience_s = 3 * max(window.length_s, window.hop_s) if window else 0
         self.max_run_samples = MAX_ANSWERS_PER_MESSAGE * (window.hop if window else 1)
 
     @property

@@ -1,23 +1,25 @@
 """Drives the core, and records each step so that neither a crash nor a power cut undoes it."""
 
 from collections.abc import Callable, Mapping
+from itertools import chain
 
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Admitted, Event, Forgotten, Now
 from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.core.stream import KEEP_SAMPLES_S
-from vitalgate_edge.messages import EpisodeEvent, Incoming, Result, addressed
+from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Incoming, addressed
 from vitalgate_edge.model import Model
 from vitalgate_edge.mqtt.publisher import Publisher
 from vitalgate_edge.problems import Problems
-from vitalgate_edge.storage.checkpoint import restore_streams, stored_streams
+from vitalgate_edge.storage.checkpoint import StoredWearers, restore_wearers, stored_wearers
 from vitalgate_edge.storage.folders import Folders
 from vitalgate_edge.storage.journal import Checkpoint, Journal, Step
 from vitalgate_edge.storage.roster import Roster
 from vitalgate_edge.storage.shared_tracks import with_shared_tracks
 
 _REPAIR_EVERY_S = 10.0
+_RESULTS = Diagnosis, EpisodeEvent
 _CHANGE_ROSTER = {Admitted, Forgotten, EpisodeEvent}
 
 
@@ -94,7 +96,7 @@ class Engine:
         return events
 
     def _post(self, events: list[Event]) -> None:
-        self.publisher.post([addressed(event) for event in events if isinstance(event, Result)])
+        self.publisher.post([addressed(event) for event in events if isinstance(event, _RESULTS)])
         self.roster.is_changed |= not _CHANGE_ROSTER.isdisjoint(map(type, events))
 
     def _checkpoint_if_due(self) -> None:
@@ -112,28 +114,33 @@ class Engine:
         self._checkpoint()
 
     def _checkpoint(self) -> None:
-        streams = stored_streams(self.gateway)
-        self._journal.checkpoint(
-            Checkpoint(
-                streams, self.publisher.snapshot(), self.gateway.listened_s, self._addons_unsaved()
-            )
-        )
+        gateway = self.gateway
+        rest = Checkpoint(self.publisher.snapshot(), gateway.listened_s, self._addons_unsaved())
+        self._journal.checkpoint(stored_wearers(gateway), rest)
 
     def _recover(self) -> tuple[dict[str, bytes], list[Event]]:
-        checkpoint, steps = self._journal.read()
-        gateway = self.gateway
-        if checkpoint:
-            restore_streams(gateway, with_shared_tracks(checkpoint.streams, gateway))
-            gateway.listened_s = checkpoint.listened_s
-        else:
+        gateway, entries = self.gateway, self._journal.read()
+        checkpoint, first_step = Checkpoint([], gateway.listened_s), []
+        for entry in entries:
+            if isinstance(entry, StoredWearers):
+                restore_wearers(gateway, with_shared_tracks(entry, gateway))
+            elif isinstance(entry, Checkpoint):
+                checkpoint = entry
+            else:
+                first_step = [entry]
+                break
+        gateway.listened_s = checkpoint.listened_s
+        if not self._journal.has_all_wearers:
             self.roster.restore(gateway, read_clocks())
         # The steps are taken again for the wearers and the history. Their results are here.
         gateway.output.with_samples = gateway.config.history is not None
-        events = gateway.output.take_events()
-        for step in steps:
-            events += gateway.receive(step.messages, step.now)
-            events += gateway.tick(step.now) if step.ticked else []
+        events, outboxes = gateway.output.take_events(), [checkpoint.outboxes]
+        for step in chain(first_step, entries):
+            if isinstance(step, Step):
+                events += gateway.receive(step.messages, step.now)
+                events += gateway.tick(step.now) if step.ticked else []
+                outboxes.append(step.outboxes)
         gateway.output.start_over([event for event in events if type(event) is Forgotten])
-        self.roster.is_changed = bool(steps)
-        self.publisher.resume([entry.outboxes for entry in (checkpoint, *steps) if entry])
-        return checkpoint.addons if checkpoint else {}, events
+        self.roster.is_changed = bool(first_step)
+        self.publisher.resume([changes for changes in outboxes if changes])
+        return checkpoint.addons, events

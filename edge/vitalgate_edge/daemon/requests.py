@@ -46,7 +46,7 @@ class Requests:
             owed = [f"[{table}] has not done its part, and will when it can" for table in owing]
             # A full disk takes no answer, but still lets the request go.
             with self._problems.storing("an answer"):
-                requests.answer(path, Answer(bool(said), "\n".join(said + owed), not owing))
+                requests.answer(path, Answer(bool(said), "\n".join(said + owed)))
         if not owing:
             requests.remove(path)
             self._answered.remove(path)

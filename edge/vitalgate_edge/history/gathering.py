@@ -11,13 +11,13 @@ from vitalgate_edge.addon import StreamView
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.core.events import Recorded, Samples
 from vitalgate_edge.history.changes import Answers, Began, Change, Chunk, Ended, Layout
+from vitalgate_edge.history.minutes import POINT_WIDTH
 from vitalgate_edge.history.packing import pack, pack_rows
 from vitalgate_edge.history.trails import MARGIN_S, Cutter, Piece, Trail
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent
 from vitalgate_edge.model.card import Input
-from vitalgate_edge.model.decision import Status
+from vitalgate_edge.model.decision import ANSWERED, Status
 
-_ANSWERED = (Status.OK, Status.UNCERTAIN)
 _NO_DATA = Status.NO_DATA
 _LIVE_S = 10.0
 _MOST_LIVE_RUNS = 4000
@@ -71,7 +71,7 @@ class Gatherer:
                 share += event.by_class[key] or 0
         wearer.points += (
             event.time,
-            status in _ANSWERED,
+            status in ANSWERED,
             share,
             event.heart_rate_bpm,
             event.rmssd_ms,
@@ -157,7 +157,7 @@ class Gatherer:
         if points := wearer.points:
             spans = wearer.previous_s, self._cutter.window_s, self._reach_s
             self._changes.append(Answers(self._name, name, *spans, points))
-            wearer.points, wearer.previous_s = [], points[-5] or 0
+            wearer.points, wearer.previous_s = [], points[-POINT_WIDTH] or 0
 
     def _finish_clip(self, name: str, trail: Trail) -> None:
         if trail.clip_until_s > 0:

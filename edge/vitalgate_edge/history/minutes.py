@@ -15,6 +15,7 @@ from vitalgate_edge.history.changes import Answers
 
 # The answer is a probability, or the number that the model estimates.
 MEASURES = ("answer", "heart_rate_bpm", "rmssd_ms")
+POINT_WIDTH = 2 + len(MEASURES)
 _EACH = (len(MEASURES),)
 MINUTE = np.dtype(
     [
@@ -40,7 +41,7 @@ _JOINS: dict[str, np.ufunc] = {
 
 def summarise(answers: Sequence[Answers], wearers: Sequence[int]) -> Array:
     """An answer speaks for the time since the one before it, or after a gap for its window."""
-    width = 2 + len(MEASURES)
+    width = POINT_WIDTH
     points = np.array(list(chain(*(part.points for part in answers))), float).reshape(-1, width)
     owner = np.repeat(np.arange(len(answers)), [len(part.points) // width for part in answers])
     points = points[np.lexsort((points[:, 0], owner))]

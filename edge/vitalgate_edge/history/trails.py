@@ -39,7 +39,7 @@ class Cutter:
             self._last_hop = itemgetter(
                 slice(0), *(slice(end - 4 * self._hop, end) for end in ends)
             )
-            self.window_s, self.hop_s = window.samples / window.rate_hz, window.hop / window.rate_hz
+            self.window_s, self.hop_s = window.length_s, window.hop_s
             hops = max(_LEAST_HOPS, _LONGEST_LEAD_S / self.hop_s)
             self.pieces_kept = math.ceil(hops + window.samples / window.hop)
 

@@ -70,6 +70,14 @@ class Window(Struct, frozen=True):
     """For events: a window holds those of `samples / rate_hz` seconds, and then padding. So
     `rate_hz` is the most that it has room for."""
 
+    @property
+    def length_s(self) -> float:
+        return self.samples / self.rate_hz
+
+    @property
+    def hop_s(self) -> float:
+        return self.hop / self.rate_hz
+
 
 class Memory(Struct, frozen=True):
     """What an answer may use of the wearer's earlier windows: the graph's summary of each."""

@@ -21,6 +21,8 @@ class Status(StrEnum):
 
 
 STATUSES = tuple(Status)
+ANSWERED = (Status.OK, Status.UNCERTAIN)
+"""The statuses that come with a label."""
 _OK, _UNCERTAIN, _UNFAMILIAR, _POOR_SIGNAL, *_ = range(len(STATUSES))
 VITALS = ("heart_rate_bpm", "rmssd_ms")
 """Outputs of a graph that reads heartbeats, and fields of its answers."""
@@ -130,13 +132,15 @@ def decide(
     probabilities: Array,
     novelty: Array | None = None,
     departures: Array | None = None,
+    is_poor: Array | None = None,
     **vitals: Array,
 ) -> Answers:
     """Apply the card's rule to the graph's answer, which for a number is a column of values.
 
-    A `novelty` above 1 means unlike the training data.
+    A `novelty` above 1 means unlike the training data. `is_poor` is what `poor_signals` gives.
     """
-    refused = ~np.isfinite(probabilities).all(1) | poor_signals(card, x)
+    is_poor = poor_signals(card, x) if is_poor is None else is_poor
+    refused = ~np.isfinite(probabilities).all(1) | is_poor
     if card.quantity:
         probabilities = estimates(card.quantity, probabilities)
         labels, status = _sides(card.quantity, probabilities)

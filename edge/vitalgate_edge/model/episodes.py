@@ -30,8 +30,8 @@ class Cadence(NamedTuple):
         if window is None:
             silence_s = silence_s or RECORD_SILENCE_S
             return cls(silence_s, rule.within_s or silence_s, rule.within_s or math.inf)
-        silence_s = silence_s or max(SIGNAL_SILENCE_S, 1.5 * window.hop / window.rate_hz)
-        step_s = max(window.samples, window.hop) / window.rate_hz
+        silence_s = silence_s or max(SIGNAL_SILENCE_S, 1.5 * window.hop_s)
+        step_s = max(window.length_s, window.hop_s)
         near_s = rule.within_s or max(silence_s, _NEAR_STEPS * step_s)
         return cls(silence_s, near_s, rule.within_s or _FARTHEST_WINDOWS_S)
 

@@ -51,31 +51,34 @@ class Lookup:
     """The memory inputs for one run of the graph, and the way to take in its summaries."""
 
     def __init__(self, memory: Memory, digest: str, recall: Recall, is_usable: Array) -> None:
-        self._digest, stored = digest, [np.full((1, memory.size), np.nan, np.float32)]
+        self._digest, self._row_bytes = digest, 4 * memory.size
+        own = {one: one.summaries if one.model == digest else b"" for one in recall.wearers}
+        table = b"".join([np.float32(np.nan).tobytes() * memory.size, *own.values()])
+        self.remembered = np.frombuffer(table, np.float32).reshape(-1, memory.size)
+        # Lists of rows are int64 in bytes, which join many times as fast as short arrays.
+        numbers = np.arange(len(self.remembered) + len(is_usable), dtype=np.int64).tobytes()
         # For each wearer, the rows of the table that it would remember next, and the last time.
-        self._next: dict[Memories, tuple[Array, float]] = {}
-        count = 1
-        for wearer in dict.fromkeys(recall.wearers):
-            own = wearer.summaries if wearer.model == digest else b""
-            stored.append(np.frombuffer(own, np.float32).reshape(-1, memory.size))
-            self._next[wearer] = np.arange(count, count := count + len(stored[-1])), wearer.last_s
-        self.remembered = np.concatenate(stored)
-        self.earlier = np.zeros((len(recall.wearers), memory.windows), np.int64)
-        for row, (wearer, time_s) in enumerate(zip(*recall, strict=True)):
+        self._next: dict[Memories, tuple[bytes, float]] = {}
+        at, width, earlier = 8, 8 * memory.windows, []
+        for wearer, summaries in own.items():
+            end = at + 8 * len(summaries) // self._row_bytes
+            self._next[wearer], at = (numbers[at:end], wearer.last_s), end
+        for wearer, time_s, is_kept in zip(*recall, is_usable.tolist(), strict=True):
             rows, last_s = self._next[wearer]
-            rows = rows if follows(memory, time_s - last_s) else rows[:0]
-            self.earlier[row, : len(rows)] = rows
-            if is_usable[row]:
-                self._next[wearer] = np.append(count + row, rows[: memory.windows - 1]), time_s
+            rows = rows if follows(memory, time_s - last_s) else b""
+            earlier.append(rows.ljust(width, b"\0"))
+            if is_kept:
+                self._next[wearer] = (numbers[at : at + 8] + rows)[:width], time_s
+            at += 8
+        self.earlier = np.frombuffer(b"".join(earlier), np.int64).reshape(-1, memory.windows)
 
     def remember(self, summaries: Array) -> None:
-        table = np.concatenate([self.remembered, summaries])
+        wanted = np.frombuffer(b"".join([rows for rows, _ in self._next.values()]), np.int64)
+        kept, at = np.concatenate([self.remembered, summaries]).take(wanted, 0).tobytes(), 0
         for wearer, (rows, last_s) in self._next.items():
-            wearer.summaries, wearer.last_s, wearer.model = (
-                table[rows].tobytes(),
-                last_s,
-                self._digest,
-            )
+            end = at + len(rows) // 8 * self._row_bytes
+            wearer.summaries, wearer.last_s, wearer.model = kept[at:end], last_s, self._digest
+            at = end
 
 
 def follows(memory: Memory, step_s: Array | float) -> Array | bool:

@@ -1,6 +1,7 @@
 """Load a model file, prove it on its test vectors, and run it."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -70,11 +71,15 @@ def run_in_batches(
 
 
 def _batches(x: Array) -> list[slice]:
-    rows = max(1, min(_ROWS_PER_RUN, _VALUES_PER_RUN // x[0].size))
+    """They are of even size, since a small last one would pay a whole run's overhead."""
+    runs = math.ceil(len(x) / max(1, min(_ROWS_PER_RUN, _VALUES_PER_RUN // x[0].size)))
+    rows = math.ceil(len(x) / runs)
     return [slice(at, at + rows) for at in range(0, len(x), rows)]
 
 
 def _joined(batches: list[list[Array]]) -> list[Array]:
+    if len(batches) == 1:
+        return batches[0]
     return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
 
@@ -122,7 +127,8 @@ class Model:
         Without `recall`, a model with memory answers each row as a wearer's first.
         """
         x = np.asarray(x, np.float32)
-        return decide(self.card, x, **self._run(x, recall))
+        is_poor = poor_signals(self.card, x)
+        return decide(self.card, x, is_poor=is_poor, **self._run(x, recall, is_poor))
 
     def beats(self, x: Array) -> Array | None:
         """[windows, slots]: each beat's seconds from its window's first sample, and then NaN.
@@ -131,9 +137,14 @@ class Model:
         """
         return run_in_batches(self._session, ["beats"], x)[0] if self._marks_beats else None
 
-    def _run(self, x: Array, recall: Recall | None = None) -> dict[str, Array]:
+    def _run(
+        self, x: Array, recall: Recall | None, is_poor: Array | None = None
+    ) -> dict[str, Array]:
         if recall and self.card.memory:
-            results = _joined([self._recalling(x[rows], recall.part(rows)) for rows in _batches(x)])
+            is_poor = poor_signals(self.card, x) if is_poor is None else is_poor
+            results = _joined(
+                [self._recalling(x[rows], recall.part(rows), is_poor[rows]) for rows in _batches(x)]
+            )
         else:
             results = run_in_batches(self._session, self._outputs, x)
         shapes = {"probabilities": results[0].shape, "departures": (len(x), -1)}
@@ -142,9 +153,9 @@ class Model:
             for name, values in zip(["probabilities", *self._outputs[1:]], results, strict=True)
         }
 
-    def _recalling(self, x: Array, recall: Recall) -> list[Array]:
+    def _recalling(self, x: Array, recall: Recall, is_poor: Array) -> list[Array]:
         assert self.card.memory
-        lookup = Lookup(self.card.memory, self.digest, recall, ~poor_signals(self.card, x))
+        lookup = Lookup(self.card.memory, self.digest, recall, ~is_poor)
         feed = _as_x(x) | {"remembered": lookup.remembered, "earlier": lookup.earlier}
         *results, summaries = self._session.run([*self._outputs, "summary"], feed)
         lookup.remember(summaries)

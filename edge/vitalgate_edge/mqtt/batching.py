@@ -7,7 +7,7 @@ write on the socket, a message object with a lock of its own, and a round of cal
 import time
 from functools import cache, lru_cache
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import paho.mqtt.client as mqtt
 from paho.mqtt import _packet
@@ -27,13 +27,8 @@ _PACKET_TOO_LARGE = b"\x95"
 _decode_publish = _packet.decode_publish.__wrapped__  # type: ignore[attr-defined]
 
 
-class Receipt(NamedTuple):
-    """The broker's answer to one of our publishes."""
-
-    mid: int
-    refusal: str | None
-    had_no_subscriber: bool
-
+Receipt = tuple[int, tuple[str | None, bool]]
+"""The id of one of our publishes; why the broker refused it, and whether it had no subscriber."""
 
 # Most packets on a stream have one of a few lengths, and most receipts are alike.
 _length = lru_cache(4096)(VariableByteIntegers.decode)
@@ -118,16 +113,17 @@ class BatchingClient(mqtt.Client):
         """Hand each whole packet to paho's decoders, and return the rest."""
         start, size, has_properties = 0, len(data), self._protocol == mqtt.MQTTv5
         publish, puback, version_3 = int(mqtt.PUBLISH), int(mqtt.PUBACK), mqtt.MQTTv311
-        while start < size:
-            try:
-                length, digits = _length(data[start + 1 : start + 5])
-            except MalformedPacket:
-                if size - start >= 5:
-                    raise
-                break
-            command, first = data[start], start + 1 + digits
-            end = first + length
-            if end > size:
+        while start + 1 < size:
+            command, first = data[start], start + 2
+            if (length := data[start + 1]) > 127:
+                try:
+                    length, digits = _length(data[start + 1 : start + 5])
+                except MalformedPacket:
+                    if size - start >= 5:
+                        raise
+                    break
+                first += digits - 1
+            if (end := first + length) > size:
                 if size - first <= self._max_packet_bytes:
                     break
                 self._bytes_to_skip = end - size
@@ -139,7 +135,7 @@ class BatchingClient(mqtt.Client):
                     payload = payload[sum(_length(payload[:4])) if payload[0] else 1 :]
                 messages.append(Incoming(topic, payload, mid, dup, retain))
             elif command == puback:
-                receipts.append(Receipt(int.from_bytes(body[:2]), *_verdict(body[2:])))
+                receipts.append((int.from_bytes(body[:2]), _verdict(body[2:])))
             else:
                 self._in_packet.update({"command": command, "packet": bytearray(body)})
                 if self._packet_handle():

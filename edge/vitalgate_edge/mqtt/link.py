@@ -162,7 +162,7 @@ class Link:
             raise type(error)(self._reason or str(error)) from None
         finally:
             self.inbox.add(self._without_echoes(messages) if self.echo_filters else messages)
-            for mid, refusal, had_no_subscriber in receipts:
+            for mid, (refusal, had_no_subscriber) in receipts:
                 self.unheard += had_no_subscriber
                 if (ticket := self._tickets.pop(mid, None)) is not None:
                     self.outcomes.append((ticket, refusal))

@@ -69,7 +69,9 @@ class NativeDecoder:
             return [Run(0, count, samples, None if time is None else self._stamps.one(time))]
         if len(time) != count:
             raise Refusal(f"`{self._stamps.stamp.path}` has {len(time)} times for {count} samples")
-        return [Run.stamped(0, samples, self._stamps.many(time))]
+        if isinstance(times_s := self._stamps.read(time), float):
+            return [Run(0, count, samples, times_s)]
+        return [Run.stamped(0, samples, times_s)]
 
     def _pack_any(self, values: Sequence[Any]) -> tuple[int, bytes]:
         columns = [value if type(value) is list else [value] for value in values]

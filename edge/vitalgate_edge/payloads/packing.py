@@ -7,6 +7,8 @@ from itertools import starmap
 
 import numpy as np
 
+from vitalgate_edge.arrays import Array
+
 
 @lru_cache(256)
 def packer(count: int) -> Callable[..., bytes]:
@@ -20,3 +22,19 @@ def by_sample(columns: Sequence[Sequence[float]]) -> bytes:
     if count == 1 or len(columns) == 1:
         return by_channel
     return np.ndarray((len(columns), count), np.float32, by_channel).tobytes("F")
+
+
+@lru_cache(256)
+def _float64_packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}d").pack
+
+
+def as_floats(numbers: Sequence[float]) -> Array:
+    """As `np.array`, which is slower, and takes texts and None. It raises as `packer` does."""
+    return np.frombuffer(_float64_packer(len(numbers))(*numbers))
+
+
+def as_rows(lists: Sequence[Sequence[float]]) -> Array:
+    """float64 [lists, their length]."""
+    content = b"".join(starmap(_float64_packer(count := len(lists[0])), lists))
+    return np.ndarray((len(lists), count), np.float64, content)

@@ -1,10 +1,9 @@
 """Paths into a document: `a.b` goes down, `a[]` takes each of a list, `a[k=v]` those that match."""
 
 import re
-from operator import itemgetter
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
-
-from msgspec import Struct
 
 from vitalgate_edge.errors import Refusal, UserError
 
@@ -18,24 +17,36 @@ class Step(NamedTuple):
     where: tuple[str, str] | None = None
 
 
-class Document(Struct, gc=False):
-    root: Any
-    reached: dict[str, list[Any]]
-    """What the first steps of paths have led to, since channels often share those."""
+Document = dict[str, Any]
+"""What the first moves of paths have led to in one message, since channels often share those."""
+_ROOT = ""
+
+
+def document_of(root: Any) -> Document:
+    return {_ROOT: [root]}
+
+
+class _Move(NamedTuple):
+    """A part of a step. It raises `LookupError`, `TypeError` or `AttributeError` at a dead end."""
+
+    key: str
+    """The same for moves that lead to the same place."""
+    make: Callable[[Any], Any]
+    before: "_Move | None"
 
 
 class KeyPath:
     def __init__(self, text: str, steps: tuple[Step, ...]) -> None:
         self.text, self.steps = text, steps
-        self.key = repr(steps)
-        """The same for paths that lead to the same place."""
         lists = [count for count, step in enumerate(steps[:-1], 1) if step.each]
         self.records = steps[: max(lists, default=0)]
         """The steps to the records of which it reads a field, if it does."""
-        self._route = [
-            (repr(steps[:count]), itemgetter(step.key) if step.key else None, step.each, step.where)
-            for count, step in enumerate(steps, 1)
-        ]
+        move = _Move(_ROOT, list, None)
+        for step in steps:
+            for name, make in _moves(step):
+                move = _Move(f"{move.key}/{name}", make, move)
+        self._before = move.before or move
+        self._before_key, self._last = self._before.key, move.make
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -63,41 +74,62 @@ class KeyPath:
             steps[index] = own._replace(where=own.where or theirs.where)
         return KeyPath(self.text, tuple(steps))
 
-    def find(self, document: Document) -> list[Any]:
-        """The values here, with lists spread out. Raises `LookupError` if the path is absent."""
-        return spread(self.reach(document))
-
     def reach(self, document: Document) -> list[Any]:
-        """As `find`, but lists stay whole. The result is shared, and must not be changed."""
-        nodes, reached = [document.root], document.reached
+        """The values here, which must not be changed. Raises `LookupError` if it is absent."""
         try:
-            for so_far, get, each, where in self._route:
-                if so_far in reached:
-                    nodes = reached[so_far]
-                    continue
-                if get:
-                    nodes = list(map(get, nodes))
-                if each:
-                    nodes = _joined(nodes)
-                if where:
-                    key, wanted = where
-                    nodes = [node for node in nodes if str(node.get(key)) == wanted]
-                reached[so_far] = nodes
+            nodes = document.get(self._before_key)
+            found: list[Any] = self._last(_made(self._before, document) if nodes is None else nodes)
         except (TypeError, AttributeError):
             raise LookupError from None
-        return nodes
+        return found
 
     def find_any(self, document: Document) -> list[Any]:
+        """The values here, if any, with lists spread out."""
         try:
-            return self.find(document)
+            return spread(self.reach(document))
         except LookupError:
             return []
 
-    def require(self, document: Document) -> list[Any]:
+    def is_set(self, document: Document) -> bool:
         try:
-            return self.find(document)
+            return self.reach(document) != [None]
+        except LookupError:
+            return False
+
+    def require(self, document: Document) -> list[Any]:
+        """As `reach`, but an absent path is a `Refusal`."""
+        try:
+            return self.reach(document)
         except LookupError:
             raise Refusal(f"`{self.text}` is absent") from None
+
+
+def _moves(step: Step) -> list[tuple[str, Callable[[Any], Any]]]:
+    key, moves = step.key, list[tuple[str, Callable[[Any], Any]]]()
+    if key:
+        moves.append((repr(key), lambda nodes: [node[key] for node in nodes]))
+    if step.each:
+        moves.append(("each", _joined))
+    if step.where:
+        field, wanted = step.where
+        moves.append((f"by {field!r}", lambda nodes: _grouped(nodes, field)))
+        moves.append((f"is {wanted!r}", lambda groups: groups[wanted]))
+    return moves
+
+
+def _made(move: _Move, document: Document) -> Any:
+    key, make, before = move
+    assert before
+    nodes = document.get(before.key)
+    found = document[key] = make(_made(before, document) if nodes is None else nodes)
+    return found
+
+
+def _grouped(records: list[Any], field: str) -> dict[str, list[Any]]:
+    groups = defaultdict(list)
+    for record in records:
+        groups[f"{record.get(field)}"].append(record)
+    return groups
 
 
 def spread(nodes: list[Any]) -> list[Any]:

@@ -31,7 +31,7 @@ PRESETS = {
     "senml-cbor": Mapping(format="senml-cbor").over(_SENML),
 }
 
-_STANDARD_GRAVITY = 9.80665
+STANDARD_GRAVITY = 9.80665
 # For each preset: where an input of this name and unit is, unless the config says.
 USUAL_CHANNELS: dict[str, dict[tuple[str, str | None], Channel]] = {
     "polar-ecg": {
@@ -45,6 +45,6 @@ USUAL_CHANNELS: dict[str, dict[tuple[str, str | None], Channel]] = {
             f"totalacceleration.{axis}", (f"accelerometer.{axis}", f"gravity.{axis}"), scale=scale
         )
         for axis in "xyz"
-        for unit, scale in {"g": 1 / _STANDARD_GRAVITY, "m/s^2": 1}.items()
+        for unit, scale in {"g": 1 / STANDARD_GRAVITY, "m/s^2": 1}.items()
     },
 }

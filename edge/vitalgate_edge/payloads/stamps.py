@@ -2,21 +2,25 @@
 
 import math
 import re
-from collections.abc import Sequence
+import struct
 from datetime import datetime, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from vitalgate_edge.arrays import Array
 from vitalgate_edge.config.mapping import Stamp
 from vitalgate_edge.errors import Refusal, UserError
+from vitalgate_edge.payloads.packing import as_floats
+from vitalgate_edge.payloads.paths import spread
 from vitalgate_edge.signal.runs import Run
 
 EARLIEST_S, LATEST_S = 946_684_800.0, 4_102_444_800.0  # the years 2000 and 2100
-_LONGEST_UPTIME_S = LATEST_S
 _SAME_MOMENT_S = 600.0
 _NUMBER = re.compile(r"\d{1,20}(\.\d*)?", re.ASCII)
-_NUMBER_TYPES = frozenset({float, int})
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+Times = float | Array
+"""One for all of a message's samples, or one for each of several."""
 
 
 class StampReader:
@@ -25,36 +29,40 @@ class StampReader:
     def __init__(self, stamp: Stamp) -> None:
         self.stamp = stamp
         self._epoch_s = EARLIEST_S if stamp.epoch == "2000" else 0.0
-        self._range_s = (0, _LONGEST_UPTIME_S) if stamp.epoch == "boot" else (EARLIEST_S, LATEST_S)
+        self._earliest_s = 0.0 if stamp.epoch == "boot" else EARLIEST_S
         self._per_second = float(_PER_SECOND[stamp.unit])
         self._zone = time_zone(stamp.zone)
 
     def one(self, value: object) -> float:
         if isinstance(value, str) and _NUMBER.fullmatch(value):  # many sketches quote theirs
             value = float(value)
-        if isinstance(value, str):
+        if type(value) is float or (type(value) is int and abs(value) < 2**64):
+            time_s = value / self._per_second + self._epoch_s
+        elif isinstance(value, str):
             time_s = self._from_text(value)
-        elif type(value) is float or (type(value) is int and abs(value) < 2**64):
-            time_s = value / _PER_SECOND[self.stamp.unit] + self._epoch_s
         else:
             raise Refusal(f"`{self.stamp.path}` is neither a number nor an ISO 8601 time")
-        if not self._range_s[0] <= time_s <= self._range_s[1]:
+        if not self._earliest_s <= time_s <= LATEST_S:
             raise self._impossible()
         return time_s
 
-    def many(self, values: Sequence[Any]) -> list[float]:
-        """At least one time. The usual message has too few for numpy to be any quicker."""
-        if len(values) < 2 or not _NUMBER_TYPES.issuperset(map(type, values)):
-            return [self.one(value) for value in values or [None]]
-        per_second, epoch_s, (low_s, high_s) = self._per_second, self._epoch_s, self._range_s
+    def read(self, found: list[Any]) -> Times:
+        """What a path has led to: stamps, or lists of them."""
+        values = found[0] if len(found) == 1 and type(found[0]) is list else found
+        if len(values) < 2:
+            return self.one(values[0] if values else None)
         try:
-            times_s = [value / per_second + epoch_s for value in values]
-        except OverflowError:
-            raise self._impossible() from None
-        if math.isnan(sum(times_s)):
+            times_s = as_floats(values)
+        except (struct.error, OverflowError):
+            each_s = [self.one(value) for value in spread(found) or [None]]
+            return as_floats(each_s) if len(each_s) > 1 else each_s[0]
+        if self._per_second != 1:
+            times_s = times_s / self._per_second
+        if self._epoch_s:
+            times_s = times_s + self._epoch_s
+        if math.isnan(lowest_s := times_s.item(times_s.argmin())):
             raise Refusal(f"`{self.stamp.path}` holds NaN")
-        ordered_s = sorted(times_s)  # they nearly always are, which makes this quicker than `min`
-        if ordered_s[0] < low_s or ordered_s[-1] > high_s:
+        if lowest_s < self._earliest_s or times_s.item(times_s.argmax()) > LATEST_S:
             raise self._impossible()
         return times_s
 

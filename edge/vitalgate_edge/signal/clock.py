@@ -40,6 +40,7 @@ _CERTAINTY = 14
 _RATE_MEMORY_S = 30.0
 _MOST_LOST = 0.2
 _LONGEST_HORIZON_MARKS = 8192
+_NONE = np.empty(0)
 
 
 class Marks(NamedTuple):
@@ -96,7 +97,7 @@ class Clock:
     """The period is that of the same device's other samples, and has not been tried yet."""
     jitter_s: float = 0.0
     """The mean delay above the floor."""
-    late_s: list[float] = field(default_factory=list)
+    late_s: Array = field(default_factory=lambda: _NONE)
     """How late the newest stamps were, against the times that their samples were given."""
     slip_s: float = 0.0
     span_s: float = 0.0
@@ -116,13 +117,13 @@ class Clock:
         """Begin anew with these samples. Gives the time of the sample before them."""
         late_s = marks.stamps_s - marks.due_s
         self.jitter_s = jitter_of(marks)
-        self.late_s, self.holes_in_a_row, self.is_inherited = [], 0, False
+        self.late_s, self.holes_in_a_row, self.is_inherited = _NONE, 0, False
         self.slip_s = self.span_s = self.lost_s = self.fallen_s = 0.0
         return float(late_s.min())
 
     def resume(self, head_s: float) -> None:
         """Go on from a sample whose stamp was exact."""
-        self.late_s = []
+        self.late_s = _NONE
         if head_s != self.placed_s:  # samples have come in their turn since the last hole
             self.holes_in_a_row = 0
 
@@ -136,27 +137,28 @@ class Clock:
         due_s = elapsed_s[marks.stamped]
         late_s = marks.stamps_s - head_s - due_s
         resolution = self._resolution(float(elapsed_s[-1]) / len(due_s), tolerance)
-        horizon, nothing = resolution.horizon, elapsed_s[:0]
+        horizon = resolution.horizon
         if is_falling(late_s[-horizon:], due_s[-horizon:], self.jitter_s, tolerance.swing_s):
             if elapsed_s[-1] < BACKLOG_S and not is_final:
-                return Placed(nothing)
+                return Placed(_NONE)
             if late_s.min() < -resolution.early_s:
-                return Placed(nothing, Trouble.OTHER_CLOCK)
-            self.late_s = []
+                return Placed(_NONE, Trouble.OTHER_CLOCK)
+            self.late_s = _NONE
             return Placed(head_s + elapsed_s, Trouble.BACKLOG)
 
-        past_s = self.late_s[-horizon:] or [0.0]
-        late_s = np.concatenate(([min(past_s)] * (horizon - len(past_s)), past_s, late_s))
+        past_s = self.late_s[-horizon:] if len(self.late_s) else np.zeros(1)
+        lately_s = lowest(past_s)
+        late_s = np.concatenate(([lately_s] * (horizon - len(past_s)), past_s, late_s))
         floor_s = floor_of(late_s, horizon)
         count, went_back = count_settled(floor_s, resolution, is_final)
         trouble = Trouble.OTHER_CLOCK if went_back else None
         if not (stops := marks.stops.searchsorted(count, "right")):
-            return Placed(nothing, trouble)
+            return Placed(_NONE, trouble)
         count = marks.stops.item(stops - 1)
         late_s, floor_s = late_s[: horizon + count], floor_s[: horizon + count]
         holes_s, since = self._holes(marks, floor_s, resolution, tolerance)
-        if self._keeps_another_rate(holes_s, min(past_s), resolution, tolerance):
-            return Placed(nothing, Trouble.OTHER_CLOCK)
+        if self._keeps_another_rate(holes_s, lately_s, resolution, tolerance):
+            return Placed(_NONE, Trouble.OTHER_CLOCK)
 
         samples = int(marks.firsts[count]) if count < len(due_s) else len(elapsed_s)
         is_exact, elapsed_s, lost_s = self.is_exact(tolerance), elapsed_s[:samples], holes_s.sum()
@@ -166,7 +168,7 @@ class Clock:
             self.slip_s = -off_s
         noise_s = math.inf if is_exact or tolerance.swing_s else resolution.hole_s
         steer_s = self._steer(off_s, float(elapsed_s[-1]), noise_s)
-        self.late_s = (recent_s - steer_s).tolist()
+        self.late_s = recent_s - steer_s
         times_s = head_s + elapsed_s * (1 + steer_s / elapsed_s[-1])
         if lost_s:
             late_s[horizon:] -= holes_s.cumsum()

@@ -63,19 +63,22 @@ def floor_of(late_s: Array, horizon: int) -> Array:
 
 def _sliding_min(values: Array, width: int) -> Array:
     """The least of each value and those after it, `width` in all, or fewer near the end."""
-    # Each stretch is the end of one block of that width, and the start of the next.
-    count = len(values)
-    padded = np.empty((count // width + 2) * width)
-    padded[:count], padded[count:] = values, math.inf
-    from_start = np.minimum.accumulate(padded.reshape(-1, width), 1).ravel()
-    to_end = np.minimum.accumulate(padded[::-1].reshape(-1, width), 1).ravel()[::-1]
-    least: Array = np.minimum(to_end[:count], from_start[width - 1 : width - 1 + count])
+    least = np.empty(len(values) + width - 1)
+    least[: len(values)], least[len(values) :] = values, math.inf
+    covered = 1
+    while covered < width:  # each pass nearly doubles it
+        step = covered if 2 * covered < width else width - covered
+        least, covered = np.minimum(least[:-step], least[step:]), covered + step
     return least
 
 
 def lowest(values: Array) -> float:
     """As `min`, which takes three times as long on a few values."""
     return float(values[values.argmin()])
+
+
+def highest(values: Array) -> float:
+    return float(values[values.argmax()])
 
 
 def lowest_ahead(values: Array) -> Array:

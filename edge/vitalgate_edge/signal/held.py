@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.signal.clock import Marks
+from vitalgate_edge.signal.floor import highest, lowest
 from vitalgate_edge.signal.rates import ROUNDING_S
 from vitalgate_edge.signal.runs import Run
 from vitalgate_edge.signal.tracks import Track
@@ -54,8 +55,10 @@ def continues(track: Track, run: Run, times_s: Array) -> bool:
         return False
     if run.times is None:
         return True
-    off_s = times_s[1:] - times_s[:-1] - (steps_s if isinstance(steps_s, float) else steps_s[1:])
-    return not np.count_nonzero(np.abs(off_s) >= exact_s)
+    taken_s = times_s[1:] - times_s[:-1]
+    if not isinstance(steps_s, float):
+        taken_s, steps_s = taken_s - steps_s[1:], 0.0
+    return steps_s - lowest(taken_s) < exact_s and highest(taken_s) - steps_s < exact_s
 
 
 def without_repeats(track: Track, run: Run, times_s: Array) -> Run | None:
@@ -74,7 +77,12 @@ def without_repeats(track: Track, run: Run, times_s: Array) -> Run | None:
         return run
     if known == run.count:
         return None
-    return Run.stamped(run.track, run.values[known * size :], times_s[known:].tolist())
+    return Run.stamped(run.track, run.values[known * size :], times_s[known:])
+
+
+def all_times_of(track: Track, held: Sequence[Held]) -> Array:
+    parts = [one.run.times or times_of(track, one.run).tobytes() for one in held]
+    return np.frombuffer(b"".join(parts))
 
 
 def marks_of(track: Track, held: Sequence[Held]) -> Marks:
@@ -82,17 +90,18 @@ def marks_of(track: Track, held: Sequence[Held]) -> Marks:
     counts = np.array([run.count for run in runs])
     ends = counts.cumsum()
     if track.spec.is_irregular:
-        stamps_s = np.concatenate([times_of(track, run) for run in runs])
+        stamps_s = all_times_of(track, held)
         steps_s = np.diff(stamps_s, prepend=track.times[-1] if track.times else stamps_s[0])
         steps_s = steps_s.clip(ROUNDING_S / 1000, track.period_s + track.slack_s)
         return Marks.of_each(stamps_s, steps_s, ends)
     steps_s = np.empty(ends[-1])
     steps_s[:] = track.steps_s(values_of(held) if track.spec.interval else b"")
-    if all(run.times is None for run in runs):
-        stamped = np.where([run.marks_last for run in runs], ends - 1, ends - counts)
-        stamps_s, stops = np.array([one.stamp_s for one in held]), np.arange(1, len(runs) + 1)
-        return Marks(steps_s, stamps_s, stamped, ends - counts, stops)
-    return Marks.of_each(np.concatenate([times_of(track, run) for run in runs]), steps_s, ends)
+    if any(run.times for run in runs):
+        return Marks.of_each(all_times_of(track, held), steps_s, ends)
+    firsts = ends - counts
+    stamped = np.where([run.marks_last for run in runs], ends - 1, firsts)
+    stamps_s, stops = np.array([one.stamp_s for one in held]), np.arange(1, len(runs) + 1)
+    return Marks(steps_s, stamps_s, stamped, firsts, stops)
 
 
 def values_of(held: Sequence[Held]) -> bytes:

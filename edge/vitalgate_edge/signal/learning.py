@@ -20,6 +20,7 @@ _PAUSED = 1.8
 # A rate is known once it is certain to this share; from a few stamps, never to less than that.
 _KNOWN_WITHIN, _LEAST_DOUBT = 0.1, 0.02
 _FEW_STAMPS = 8
+_GROWTH = 1.5
 _SHORTEST_UNEVEN_S, _LONGEST_S = 7.5, 30.0
 
 
@@ -39,6 +40,21 @@ def is_enough(track: Track, held: Sequence[Held], held_s: float) -> bool:
         samples = sum([one.run.count for one in held])
         return samples >= spec.window.samples or len(held) >= 4 * _FEW_STAMPS
     return spec.is_filled_by(held_s) or max(held_s, held[-1].stamp_s - held[0].stamp_s) >= HORIZON_S
+
+
+def may_tell_more(track: Track, held: Sequence[Held], held_s: float, seen_s: float) -> bool:
+    """Whether the runs are worth another look, which last found `seen_s` of samples.
+
+    A few more stamps add little to many, unless they take them past a length that a verdict needs.
+    """
+    if track.spec.window.events or len(held) <= _FEW_STAMPS or held_s >= _GROWTH * seen_s:
+        return True
+    span_s, is_filled = held[-1].run.end_s(0) - held[0].stamp_s, track.spec.is_filled_by
+    return (
+        is_filled(held_s) != is_filled(seen_s)
+        or any(seen_s < length_s <= held_s for length_s in (HORIZON_S, 2 * HORIZON_S, BACKLOG_S))
+        or span_s * seen_s / held_s < _SHORTEST_UNEVEN_S <= span_s
+    )
 
 
 class Evidence:

@@ -4,7 +4,7 @@ from vitalgate_edge.signal.tracks import TrackSpec
 
 
 def gap(spec: TrackSpec) -> str:
-    return f"{spec.name} has a gap, and the model needs {spec.window_s:.3g} s without one"
+    return f"{spec.name} has a gap, and the model needs {spec.window.length_s:.3g} s without one"
 
 
 def too_few_events(spec: TrackSpec) -> str:

@@ -6,6 +6,10 @@ from typing import Protocol
 import numpy as np
 from msgspec import Struct
 
+from vitalgate_edge.arrays import Array
+
+_LAST_TIME = struct.Struct("d").unpack_from
+
 
 class Run(Struct, array_like=True, gc=False):
     """Consecutive samples of one track."""
@@ -32,28 +36,26 @@ class Run(Struct, array_like=True, gc=False):
     def shift(self, by_s: float) -> None:
         """Move a run that has a time."""
         assert self.time_s is not None
-        if self.times is None:
-            self.time_s += by_s
-        else:
+        self.time_s += by_s
+        if self.times is not None:
             self.times = (np.frombuffer(self.times) + by_s).tobytes()
-            self.time_s = memoryview(self.times).cast("d")[0]
 
     def end_s(self, period_s: float) -> float:
         """The time of the last sample of a run that has a time."""
         assert self.time_s is not None
         if self.times is not None:
-            return memoryview(self.times).cast("d")[-1]
+            return float(_LAST_TIME(self.times, -8)[0])
         return self.time_s + (0 if self.marks_last else (self.count - 1) * period_s)
 
     @classmethod
-    def stamped(cls, track: int, values: bytes, times_s: list[float]) -> "Run":
+    def stamped(cls, track: int, values: bytes, times_s: Array) -> "Run":
         """A run of samples that each have a time, put in order."""
-        count, ordered_s = len(times_s), sorted(times_s)
-        if ordered_s != times_s:
+        count = len(times_s)
+        if np.count_nonzero(times_s[1:] < times_s[:-1]):
+            order = times_s.argsort(kind="stable")
             rows = np.frombuffer(values, np.float32).reshape(count, -1)
-            values = rows[np.array(times_s).argsort(kind="stable")].tobytes()
-        times = struct.pack(f"{count}d", *ordered_s) if count > 1 else None
-        return cls(track, count, values, ordered_s[0], times)
+            values, times_s = rows[order].tobytes(), times_s[order]
+        return cls(track, count, values, times_s.item(0), times_s.tobytes() if count > 1 else None)
 
 
 class Decoder(Protocol):

@@ -78,6 +78,6 @@ class Senders:
     def is_time_to_tell(self, track: Track, now_s: float) -> bool:
         """As often as a window would be diagnosed."""
         window = track.spec.window
-        if is_time := now_s - self.told_s >= window.hop / window.rate_hz:
+        if is_time := now_s - self.told_s >= window.hop_s:
             self.told_s = now_s
         return is_time

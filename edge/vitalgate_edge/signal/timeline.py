@@ -29,6 +29,7 @@ from vitalgate_edge.signal.clock import Trouble, jitter_of
 from vitalgate_edge.signal.floor import HORIZON_S
 from vitalgate_edge.signal.held import (
     Held,
+    all_times_of,
     by_stamp,
     continues,
     lasts_s,
@@ -37,7 +38,7 @@ from vitalgate_edge.signal.held import (
     values_of,
     without_repeats,
 )
-from vitalgate_edge.signal.learning import Doubt, Evidence, is_enough
+from vitalgate_edge.signal.learning import Doubt, Evidence, is_enough, may_tell_more
 from vitalgate_edge.signal.rates import ROUNDING_S
 from vitalgate_edge.signal.runs import Run
 from vitalgate_edge.signal.tracks import Track
@@ -81,7 +82,7 @@ _NEXT_STATE = {
     State.SMOOTHING: _TIMED | {Finding.BACKLOG: State.DRAINING},
     State.DRAINING: _TIMED | {Finding.BACKLOG: State.DRAINING},
 }
-_EXACT, _UNTIMED = State.EXACT, (State.LEARNING, State.CROWDED)
+_EXACT, _SMOOTHING, _UNTIMED = State.EXACT, State.SMOOTHING, (State.LEARNING, State.CROWDED)
 
 
 class Restart(NamedTuple):
@@ -122,7 +123,7 @@ class Timeline:
         behind_s = self.newest_s - run.end_s(track.period_s)
         return behind_s > self._reach_s(track, run.count * track.period_s)
 
-    def add(self, track: Track, run: Run, now_s: float, sender: int) -> bool:
+    def add(self, track: Track, run: Run, now_s: float, sender: int, wake_s: float) -> bool:
         """Take a run that has a stamp, and is not behind. True means that `settle` is due."""
         stamp_s, period_s = run.time_s, track.clock.period_s
         assert stamp_s is not None
@@ -143,6 +144,8 @@ class Timeline:
                     return False
         run_s, newest_s = lasts_s(track, run), self.newest_s
         self._take(track, Held(run, stamp_s, run_s, now_s, sender))
+        if self.state is _SMOOTHING and self.held and not (self.ahead or self.strays):
+            return self._is_worth_a_look(wake_s)
         is_next = self.held_s > run_s and 0 <= stamp_s - newest_s < _LOOK_EVERY_S
         if not is_next or self.held_s - self.looked_at_s >= _LOOK_EVERY_S:
             return True
@@ -163,10 +166,7 @@ class Timeline:
             return self._learn(track, is_final)
         if self.state is State.WAITING:
             self._mend(track, is_final)
-        unseen_s = self.held_s - self.looked_at_s
-        may_wait = self.state is State.SMOOTHING and self.newest_s + self.frame_s < wake_s
-        is_due = unseen_s >= (_LOOK_AT_LEAST_EVERY_S if may_wait else _LOOK_EVERY_S)
-        if self.held and (is_final or is_due):
+        if self.held and (is_final or self._is_worth_a_look(wake_s)):
             return self._place(track, track.times[-1], is_final)
         return None
 
@@ -176,12 +176,19 @@ class Timeline:
             self._find(Finding.OTHER_CLOCK)
             self.looked_at_s = 0
 
+    def _is_worth_a_look(self, wake_s: float) -> bool:
+        run, unseen_s = self.held[-1].run, self.held_s - self.looked_at_s
+        end_s = self.newest_s if run.times or run.marks_last else self.newest_s + self.frame_s
+        may_wait = self.state is _SMOOTHING and end_s < wake_s
+        return unseen_s >= (_LOOK_AT_LEAST_EVERY_S if may_wait else _LOOK_EVERY_S)
+
     def _find(self, finding: Finding) -> None:
         self.state = _NEXT_STATE[self.state][finding]
 
     def _append(self, track: Track, run: Run, times_s: Array) -> None:
         track.append(times_s, run.values)
-        self.newest_s = max(self.newest_s, float(times_s[-1]))
+        if (end_s := track.times[-1]) > self.newest_s:
+            self.newest_s = end_s
 
     def _reach_s(self, track: Track, run_s: float) -> float:
         """How far from the newest stamp another may be, and still be of the same stretch."""
@@ -294,9 +301,12 @@ class Timeline:
             self._find(Finding.OUT_OF_PLACE if self.held else Finding.EXACT_STAMPS)
 
     def _learn(self, track: Track, is_final: bool) -> Restart | None:
-        is_new = self.looked_at_s < (math.inf if is_final else self.held_s)
+        if self.looked_at_s >= (math.inf if is_final else self.held_s):
+            return None
+        if not (is_final or may_tell_more(track, self.held, self.held_s, self.looked_at_s)):
+            return None
         self.looked_at_s = math.inf if is_final else self.held_s
-        if not is_new or (len(self.held) > _MOST_DISORDER and self._begin_as_expected(track)):
+        if len(self.held) > _MOST_DISORDER and self._begin_as_expected(track):
             return None
         if not (is_final or is_enough(track, self.held, self.held_s)):
             return None
@@ -318,8 +328,7 @@ class Timeline:
         if np.ptp(marks.stamps_s - marks.due_s) > ROUNDING_S or self.held_s < _LOOK_EVERY_S:
             return False
         track.clock.start(marks)
-        times_s = np.concatenate([times_of(track, held.run) for held in self.held])
-        track.extend(times_s, values_of(self.held))
+        track.extend(all_times_of(track, self.held), values_of(self.held))
         self._keep([])
         self._find(Finding.EXACT_STAMPS)
         return True

@@ -61,13 +61,9 @@ class TrackSpec:
         interval = next(((column, unit_s) for column, unit_s in units_s if unit_s), None)
         return cls(channels, first.name, window, period_s, bool(rate_hz), interval, max_jitter_s)
 
-    @property
-    def window_s(self) -> float:
-        return self.window.samples / self.window.rate_hz
-
     def is_filled_by(self, samples_s: float) -> bool:
         """Whether samples that last this long make a window, rounding apart."""
-        return samples_s > 0.999 * self.window_s
+        return samples_s > 0.999 * self.window.length_s
 
     @property
     def is_irregular(self) -> bool:
@@ -165,7 +161,7 @@ class Track:
             done, hole_s = index, float(holes_s[index])
             lost = max(1, round(hole_s / self._usual_step_s()))
             takes_loss = spec.window.max_lost and not spec.is_irregular
-            if takes_loss and hole_s < spec.window_s and (spare := spare - lost) >= 0:
+            if takes_loss and not spec.is_filled_by(hole_s) and (spare := spare - lost) >= 0:
                 lost_s = self.times[-1] + np.arange(1, lost + 1) * (hole_s / lost)
                 self.append(lost_s, np.float32(np.nan).tobytes() * (lost * len(spec.channels)))
             else:

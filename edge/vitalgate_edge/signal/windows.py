@@ -85,7 +85,7 @@ class Windower:
 
     def _gap(self, window: Window, time_s: float, reason: str) -> list[Cut]:
         # A broken signal is announced no more often than a whole one would be diagnosed.
-        if self.gap_s is not None and abs(time_s - self.gap_s) < window.hop / window.rate_hz:
+        if self.gap_s is not None and abs(time_s - self.gap_s) < window.hop_s:
             return []
         self.gap_s, self.started = time_s, True
         return [Cut(time_s, time_s, None, reason)]
@@ -94,7 +94,7 @@ class Windower:
         while all(track.times for track in self.tracks):
             if self.next_s is None:
                 self.next_s = max(track.times[0] for track in self.tracks)
-            start_s, end_s = self.next_s, self.next_s + window.samples / window.rate_hz
+            start_s, end_s = self.next_s, self.next_s + window.length_s
             for track in self.tracks:
                 track.drop(max(0, bisect_left(track.times, start_s) - USUAL_EVENTS))
                 track.breaks = [index for index in track.breaks if track.times[index] > start_s]
@@ -107,7 +107,7 @@ class Windower:
                 yield from self._gap(window, self.next_s, reasons.gap(broken[0].spec))
             else:
                 self.next_s, self.gap_s, self.started = (
-                    start_s + window.hop / window.rate_hz,
+                    start_s + window.hop_s,
                     None,
                     True,
                 )
@@ -155,7 +155,7 @@ class Windower:
         self, window: Window, inputs: Sequence[Input], spans: list[tuple[int, int]]
     ) -> str | None:
         for track, (first, last) in zip(self.tracks, spans, strict=True):
-            channel, window_s = inputs[track.spec.channels[0]], track.spec.window_s
+            channel, window_s = inputs[track.spec.channels[0]], track.spec.window.length_s
             least_hz = MIN_RATE_SHARE * (channel.min_rate_hz or channel.rate_hz or window.rate_hz)
             if last + 1 - first < int(least_hz * window_s + 1e-9) and not window.events:
                 taken_s = track.times[last] - track.times[first]
@@ -207,7 +207,9 @@ def _last_sample(window: Window, track: Track, first: int, stop: int) -> int | N
     exact_s = max(1 / window.rate_hz, _RATE_TOLERANCE * lasts_s)
     if counted < stop:
         off_s = abs(times[counted] - due_s)
-        if off_s <= exact_s or off_s <= min(track.slack_s, 3 * _wobble_s(track, first, counted)):
+        if off_s <= exact_s:
+            return counted
+        if off_s <= track.slack_s and off_s <= 3 * _wobble_s(track, first, counted):
             return counted
     elif track.period_s * window.rate_hz < 1.1 and (
         times[stop - 1] <= due_s + max(exact_s, track.slack_s)

@@ -2,11 +2,14 @@
 
 import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
+from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from vitalgate_edge.core.feeds import RateLimit, RecordFeed, WindowFeed
@@ -27,6 +30,7 @@ from vitalgate_edge.signal.uptime import BootClock
 from vitalgate_edge.signal.windows import Windower
 
 _Live = TypeVar("_Live")
+_WEARERS_TOGETHER = 4
 
 # A run's track, count, values, time, times, marks_last, device and anchor
 StoredRun = tuple[int, int, bytes, float | None, bytes | None, bool, str | None, float | None]
@@ -156,30 +160,41 @@ class StoredWearer(Struct):
     episode_events: int = 0
 
 
-class StoredStream(Struct):
+class StoredWearers(Struct, array_like=True, tag=3):
+    """Some of one stream's."""
+
+    stream: str
     layout: str
     wearers: list[StoredWearer]
 
 
-def stored_streams(gateway: Gateway) -> dict[str, StoredStream]:
-    return {
-        name: StoredStream(stream.layout, [_stored(wearer) for wearer in stream.wearers.values()])
-        for name, stream in gateway.streams.items()
-    }
+def stored_wearers(gateway: Gateway) -> Iterator[StoredWearers]:
+    """A few at a time, so that there is never a second copy of all their samples."""
+    for name, stream in gateway.streams.items():
+        layout, wearers = stream.layout, iter(stream.wearers.values())
+        while some := list(map(_stored, islice(wearers, _WEARERS_TOGETHER))):
+            yield StoredWearers(name, layout, some)
 
 
-def restore_streams(gateway: Gateway, streams: dict[str, StoredStream]) -> None:
-    for name, stored in streams.items():
-        stream = gateway.streams.get(name)
-        specs = stream.intake.specs if stream and stream.layout == stored.layout else ()
-        gateway.adopt(name, stored.layout, [_live(wearer, specs) for wearer in stored.wearers])
+def restore_wearers(gateway: Gateway, stored: StoredWearers) -> None:
+    stream = gateway.streams.get(stored.stream)
+    specs = stream.intake.specs if stream and stream.layout == stored.layout else ()
+    gateway.adopt(stored.stream, stored.layout, [_live(wearer, specs) for wearer in stored.wearers])
 
 
 def copied(kind: type[_Live], *sources: object, **given: Any) -> _Live:
     """A `kind` that has the fields of the same name in the sources, unless they are given."""
-    names = getattr(kind, "__struct_fields__", None) or vars(kind)["__dataclass_fields__"]
-    found = {name: getattr(one, name) for one in sources for name in names if hasattr(one, name)}
-    return kind(**found | given)
+    for source in sources:
+        for name in _shared_fields(kind, type(source)):  # type: ignore[arg-type]
+            if name not in given:
+                given[name] = getattr(source, name)
+    return kind(**given)
+
+
+@cache
+def _shared_fields(kind: Any, source: Any) -> list[str]:
+    names = getattr(kind, "__struct_fields__", None) or kind.__dataclass_fields__
+    return [name for name in names if hasattr(source, name)]
 
 
 def _stored(wearer: Wearer) -> StoredWearer:
@@ -194,7 +209,11 @@ def _stored(wearer: Wearer) -> StoredWearer:
         newest_stamp_s=recent.newest_s,
         new_in_a_row=recent.new_in_a_row,
         boot_clocks={
-            source: copied(StoredBootClock, c, held=[list(map(_astuple, runs)) for runs in c.held])
+            source: copied(
+                StoredBootClock,
+                c,
+                held=[list(map(msgspec.structs.astuple, runs)) for runs in c.held],
+            )
             for source, c in wearer.boot_clocks.items()
         },
         episode=copied(StoredEpisode, wearer.episode),
@@ -244,7 +263,7 @@ def _stored_feed(feed: WindowFeed | None) -> StoredFeed | None:
             StoredTrack,
             track,
             timeline,
-            clock=copied(StoredClock, track.clock),
+            clock=copied(StoredClock, track.clock, late_s=track.clock.late_s.tolist()),
             sender=sender,
             expected_period_s=track.spec.period_s,
             times=track.times.tobytes(),
@@ -268,7 +287,7 @@ def _live_feed(stored: StoredFeed | None, specs: Sequence[TrackSpec]) -> WindowF
             Track,
             track,
             spec=replace(spec, period_s=track.expected_period_s),
-            clock=copied(Clock, track.clock),
+            clock=copied(Clock, track.clock, late_s=np.array(track.clock.late_s)),
             times=array("d", track.times),
             values=bytearray(track.values),
         )
@@ -307,21 +326,8 @@ def _stored_memories(memories: Memories) -> StoredMemories:
 
 
 def _stored_held(held: Held) -> StoredHeld:
-    return _astuple(held.run), held.stamp_s, held.lasts_s, held.since_s, held.sender
+    return msgspec.structs.astuple(held.run), held.stamp_s, held.lasts_s, held.since_s, held.sender
 
 
 def _live_held(stored: StoredHeld) -> Held:
     return Held(Run(*stored[0]), *stored[1:])
-
-
-def _astuple(run: Run) -> StoredRun:
-    return (
-        run.track,
-        run.count,
-        run.values,
-        run.time_s,
-        run.times,
-        run.marks_last,
-        run.device,
-        run.anchor_s,
-    )

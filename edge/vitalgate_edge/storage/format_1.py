@@ -13,9 +13,9 @@ from vitalgate_edge.storage.checkpoint import (
     StoredFeed,
     StoredParts,
     StoredRun,
-    StoredStream,
     StoredTrack,
     StoredWearer,
+    StoredWearers,
     copied,
 )
 
@@ -77,8 +77,8 @@ class Stream1(Struct):
     layout: str
     devices: dict[str, _Wearer]
 
-    def migrated(self) -> StoredStream:
-        return StoredStream(self.layout, [_wearer(old) for old in self.devices.values()])
+    def migrated(self, name: str) -> StoredWearers:
+        return StoredWearers(name, self.layout, [_wearer(old) for old in self.devices.values()])
 
 
 def _wearer(old: _Wearer) -> StoredWearer:

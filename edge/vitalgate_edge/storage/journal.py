@@ -5,6 +5,8 @@ broker will not send again is here, and whatever is not here the broker will sen
 """
 
 import math
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,13 +15,13 @@ import msgspec
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.messages import Incoming
 from vitalgate_edge.problems import Problems
-from vitalgate_edge.storage.checkpoint import StoredStream
+from vitalgate_edge.storage.checkpoint import StoredWearers
 from vitalgate_edge.storage.format_1 import Stream1
 from vitalgate_edge.storage.outbox import Outgoing
-from vitalgate_edge.storage.records import framed, salvage
+from vitalgate_edge.storage.records import Salvage, framed
 
 # Replaying this much takes a fraction of a second.
-_MAX_STEPS_BYTES = 4 * 2**20
+_MAX_STEPS_BYTES = 8 * 2**20
 
 
 class OutboxChange(msgspec.Struct, array_like=True):
@@ -37,7 +39,8 @@ class Step(msgspec.Struct, array_like=True, tag=0):
 
 
 class Checkpoint(msgspec.Struct, array_like=True, tag=2):
-    streams: dict[str, StoredStream]
+    """It follows its wearers, and so shows that none was cut off."""
+
     outboxes: list[OutboxChange]
     listened_s: float
     addons: dict[str, bytes] = {}
@@ -48,13 +51,12 @@ class _Checkpoint1(msgspec.Struct, array_like=True, tag=1):
     streams: dict[str, Stream1]
     outboxes: list[OutboxChange]
 
-    def migrated(self) -> Checkpoint:
-        streams = {name: stream.migrated() for name, stream in self.streams.items()}
-        return Checkpoint(streams, self.outboxes, math.inf)
+    def migrated(self) -> Iterator[StoredWearers | Checkpoint]:
+        yield from (stream.migrated(name) for name, stream in self.streams.items())
+        yield Checkpoint(self.outboxes, math.inf)
 
 
-_encode = msgspec.msgpack.Encoder().encode
-_decoder = msgspec.msgpack.Decoder(Step | Checkpoint | _Checkpoint1)
+_decoder = msgspec.msgpack.Decoder(StoredWearers | Checkpoint | Step | _Checkpoint1)
 
 
 class Journal:
@@ -62,6 +64,8 @@ class Journal:
         self._path, self._problems = folder / "journal.log", problems
         self._file: BinaryIO | None = None
         self._room_bytes = 0
+        self.has_all_wearers = False
+        """`read` has come to the checkpoint, and met no damage on the way."""
 
     @property
     def wants_checkpoint(self) -> bool:
@@ -71,26 +75,28 @@ class Journal:
     def is_broken(self) -> bool:
         return self._file is None
 
-    def read(self) -> tuple[Checkpoint | None, list[Step]]:
+    def read(self) -> Iterator[StoredWearers | Checkpoint | Step]:
+        """In that order, and one at a time, since a journal may be as large as the daemon."""
         try:
-            content = self._path.read_bytes()
+            with self._path.open("rb") as file:
+                for record in (records := Salvage(file, _decoder)):
+                    if isinstance(record, Checkpoint | _Checkpoint1):
+                        self.has_all_wearers = not records.damaged_bytes
+                    yield from record.migrated() if isinstance(record, _Checkpoint1) else [record]
         except OSError:
-            return None, []
-        records, damaged_bytes = salvage(content, _decoder)
-        records = [old.migrated() if isinstance(old, _Checkpoint1) else old for old in records]
-        checkpoint = next((record for record in records if isinstance(record, Checkpoint)), None)
-        if checkpoint is None or damaged_bytes:
+            return
+        if records.damaged_bytes or not self.has_all_wearers:
             self._problems.mention("journal", "the journal is damaged: samples may have been lost")
-        return checkpoint, [record for record in records if isinstance(record, Step)]
 
-    def checkpoint(self, checkpoint: Checkpoint) -> None:
+    def checkpoint(self, wearers: Iterable[StoredWearers], checkpoint: Checkpoint) -> None:
         """Start a new file, which replaces the old one only once it is whole."""
-        content, draft = framed([_encode(checkpoint)]), self._path.with_suffix(".tmp")
+        draft, self._room_bytes = self._path.with_suffix(".tmp"), _MAX_STEPS_BYTES
         self.close()
-        self._room_bytes = max(_MAX_STEPS_BYTES, 2 * len(content))
         with self._problems.storing("the crash journal"):
             try:
-                draft.write_bytes(content)
+                with draft.open("wb") as file:
+                    size = sum(file.write(framed([part])) for part in chain(wearers, [checkpoint]))
+                self._room_bytes = max(_MAX_STEPS_BYTES, size)
                 draft.replace(self._path)
             except OSError:
                 # An outdated journal would bring back episodes that have ended since.
@@ -103,7 +109,7 @@ class Journal:
         if self._file is None:
             return
         try:
-            self._room_bytes -= self._file.write(framed([_encode(step)]))
+            self._room_bytes -= self._file.write(framed([step]))
             self._file.flush()
         except OSError:
             self._room_bytes = 0  # a checkpoint is smaller, or else reports the problem

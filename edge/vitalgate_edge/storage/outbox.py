@@ -25,7 +25,6 @@ class Outgoing(msgspec.Struct, array_like=True, gc=False, order=True):
     body: bytes
 
 
-_encode = msgspec.msgpack.Encoder().encode
 _decoder = msgspec.msgpack.Decoder(Outgoing)
 
 
@@ -83,7 +82,9 @@ class Outbox:
         return sorted(message for message in messages if message.serial > self._stored)
 
     def put(self, addressed: Iterable[tuple[bytes, bytes]]) -> list[Outgoing]:
-        messages = [Outgoing(n, *pair) for n, pair in enumerate(addressed, self.newest + 1)]
+        messages = [
+            Outgoing(n, topic, body) for n, (topic, body) in enumerate(addressed, self.newest + 1)
+        ]
         self._tail += messages
         self.newest += len(messages)
         return messages
@@ -163,7 +164,7 @@ class Outbox:
         return sum(segment.size_bytes for segment in self._segments)
 
     def _append(self, messages: list[Outgoing]) -> None:
-        content = framed(map(_encode, messages))
+        content = framed(messages)
         limit_bytes = min(_SEGMENT_BYTES, self.limit_bytes / 8)
         if self._may_append and self._segments and self._segments[-1].size_bytes < limit_bytes:
             segment, mode = self._segments[-1], "ab"

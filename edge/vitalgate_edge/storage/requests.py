@@ -28,8 +28,6 @@ class Answer(msgspec.Struct, frozen=True):
     known: bool
     """Whether any part of the gateway knew the wearer."""
     text: str
-    is_complete: bool = True
-    """False while an add-on still owes its part."""
 
 
 def leave(state: Path, request: Request) -> BinaryIO:

@@ -63,11 +63,13 @@ class Roster:
         return {stored.device for stored in self._wearers}
 
     def restore(self, gateway: Gateway, now: Now) -> None:
-        """With no journal, nothing current is known: each wearer starts at `no_data`."""
+        """Nothing current is known of a wearer that the journal lacks: it starts at `no_data`."""
         if self.subscriptions:
             gateway.listened_s = -math.inf
         for stored in self._wearers:
-            if stream := gateway.streams.get(stored.stream):
+            if not (stream := gateway.streams.get(stored.stream)):
+                gateway.output.events.append(Forgotten(stored.stream, stored.device))
+            elif stored.device not in stream.wearers:
                 wearer = stream.admit(stored.device, now)
                 episode = stored.episode or StoredEpisode(stored.episode_since_s)
                 wearer.episode, wearer.silent = copied(Episode, episode, streak=0), True
@@ -75,8 +77,6 @@ class Roster:
                 quiet_s = max(stream.silence_s, now.wall_s - (stored.heard_wall_s or now.wall_s))
                 wearer.heard_s = [now.steady_s - quiet_s] * len(wearer.heard_s)
                 stream.diagnoser.show_no_data(wearer, round(now.wall_s, 3), _RESTARTED)
-            else:
-                gateway.output.events.append(Forgotten(stored.stream, stored.device))
 
     def may_save(self, steady_s: float) -> bool:
         return self._allowance(steady_s) > 0
@@ -95,7 +95,7 @@ class Roster:
             for stream, wearer in gateway.wearers()
         ]
         records = [*wearers, _Subscriptions(sorted(self.subscriptions))]
-        content = framed(map(msgspec.msgpack.encode, records))
+        content = bytes(framed(records))
         self._allowance_bytes = self._allowance(steady_s) - len(content) - _OVERHEAD_BYTES
         self._saved_s = steady_s
         with self._problems.storing("open episodes"):

@@ -6,20 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from vitalgate_edge.core.gateway import Gateway
-from vitalgate_edge.core.stream import Stream
-from vitalgate_edge.storage.checkpoint import StoredRun, StoredStream, StoredTrack, StoredWearer
+from vitalgate_edge.storage.checkpoint import StoredRun, StoredTrack, StoredWearer, StoredWearers
 
 _Groups = list[list[int]]
 """For each track, the stored tracks that it is made of."""
 
 
-def with_shared_tracks(
-    streams: dict[str, StoredStream], gateway: Gateway
-) -> dict[str, StoredStream]:
-    return {name: _stream(stored, gateway.streams.get(name)) for name, stored in streams.items()}
-
-
-def _stream(stored: StoredStream, stream: Stream | None) -> StoredStream:
+def with_shared_tracks(stored: StoredWearers, gateway: Gateway) -> StoredWearers:
+    stream = gateway.streams.get(stored.stream)
     if stream is None or stored.layout == stream.layout or not stream.model.card.window:
         return stored
     singles: list[tuple[tuple[int, ...], float | None]] = []
@@ -28,7 +22,8 @@ def _stream(stored: StoredStream, stream: Stream | None) -> StoredStream:
     if stored.layout != stream.layout_with(singles):
         return stored
     groups = [[singles.index(((c,), hz)) for c in channels] for channels, hz in stream.tracks]
-    return StoredStream(stream.layout, [_wearer(wearer, groups) for wearer in stored.wearers])
+    wearers = [_wearer(wearer, groups) for wearer in stored.wearers]
+    return StoredWearers(stored.stream, stream.layout, wearers)
 
 
 def _wearer(old: StoredWearer, groups: _Groups) -> StoredWearer:

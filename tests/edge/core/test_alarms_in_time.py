@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.core import T0, Core, frames, noise
 from tests.support.models import WINDOW, toy_model
-from vitalgate_edge.core.events import Discharged
+from vitalgate_edge.core.events import Discharged, Now
 from vitalgate_edge.core.past import Spans
 
 RECORDS, WINDOWS = toy_model(), toy_model(window=WINDOW)
@@ -153,7 +153,7 @@ def test_the_repeated_hour_at_the_end_of_summer_time_comes_in_order(is_live):
 
 def test_untimed_values_that_waited_for_us_are_not_joined():
     core = Core(RECORDS, 'topic = "in/{device}/{channel}"\nformat = "text"').wait(1)
-    core.now = core.now._replace(steady_s=core.now.steady_s + 2 * HOUR)  # away, so with no tick
+    core.now = Now(core.now.steady_s + 2 * HOUR, core.now.wall_s)  # away, so with no tick
     core.send(b"1", "in/p1/a").send(b"2", "in/p1/b")
     assert (core.said(), core.output.rejected) == ([], 2)
     assert core.wait(3).send(b"1", "in/p1/a").send(b"2", "in/p1/b").statuses == ["ok"]

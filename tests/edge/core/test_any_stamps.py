@@ -9,7 +9,7 @@ from tests.support.core import T0, Core, loaded
 from tests.support.models import toy_model
 from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.model.card import Input, Window
-from vitalgate_edge.storage.checkpoint import StoredStream, restore_streams, stored_streams
+from vitalgate_edge.storage.checkpoint import StoredWearers, restore_wearers, stored_wearers
 
 BEATS = [Input("a", rate_hz=2, interval_s=0.5), "b"]
 MODELS = [
@@ -42,10 +42,11 @@ def erratic(chance, period_s, is_boot):
 
 
 def restarted(core):
-    stored = msgspec.msgpack.encode(stored_streams(old := core.gateway))
+    stored = msgspec.msgpack.encode(list(stored_wearers(old := core.gateway)))
     core.gateway = Gateway(old.config, {"s": old.streams["s"].model}, core.output)
     core.gateway.listened_s = old.listened_s
-    restore_streams(core.gateway, msgspec.msgpack.decode(stored, type=dict[str, StoredStream]))
+    for some in msgspec.msgpack.decode(stored, type=list[StoredWearers]):
+        restore_wearers(core.gateway, some)
 
 
 @pytest.mark.filterwarnings("error")

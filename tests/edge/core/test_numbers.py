@@ -15,7 +15,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.fleet.compatibility import mismatches
 from vitalgate_edge.messages import Diagnosis, State, encode_state
 from vitalgate_edge.model import Model
-from vitalgate_edge.storage.checkpoint import restore_streams, stored_streams
+from vitalgate_edge.storage.checkpoint import restore_wearers, stored_wearers
 
 MODEL = number_model(alarm_below=40, alarm_above=150)
 TOPIC = 'topic = "in/{device}"\n'
@@ -105,7 +105,7 @@ def test_a_wrong_graph_fails_its_test_vectors():
 def test_an_open_alarm_outlasts_a_restart():
     core = given(Core(MODEL), 160, 160)
     before, core.gateway = core.gateway, Gateway(core.gateway.config, {"s": loaded(MODEL)})
-    restore_streams(core.gateway, stored_streams(before))
+    restore_wearers(core.gateway, *stored_wearers(before))
     assert latest(core).by_class["value"] == 160
     assert column(given(core, 70), "alarm") == [0, 1, 1]
 

@@ -179,7 +179,7 @@ def test_publishes_are_read_whole_however_they_are_split(payloads, size, version
         wire.deliver(data + b"\x40\2\0\x09", size)
     expected = [Incoming(b"t", p, mid, not m, m) for mid, (p, m) in enumerate(payloads, 1)]
     assert wire.messages == expected
-    assert wire.receipts == [(9, None, False)]
+    assert wire.receipts == [(9, (None, False))]
 
 
 def test_a_huge_message_is_skipped_not_held():
@@ -193,7 +193,7 @@ def test_a_huge_message_is_skipped_not_held():
 def test_a_refusal_is_told_from_no_subscribers():
     with Wire() as wire:
         wire.deliver(b"\x40\x03\0\1\x87\x40\x03\0\2\x10")
-    assert wire.receipts == [(1, "Not authorized", False), (2, None, True)]
+    assert wire.receipts == [(1, ("Not authorized", False)), (2, (None, True))]
 
 
 @given(st.binary(min_size=1, max_size=40), VERSIONS)

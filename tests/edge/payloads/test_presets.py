@@ -106,6 +106,17 @@ def test_a_shared_track_is_put_in_order_as_a_whole():
     assert np.frombuffer(run.values, np.float32).tolist() == [1, 0, -1, 2, 0, -2]
 
 
+def test_channels_on_one_track_keep_their_own_units_and_sums():
+    stream = ROWS + (
+        'channels.a = { path = "none", otherwise = ["a", "more"], scale = 2 }\n'
+        'channels.b = { path = "none", otherwise = ["b", "absent"], offset = 100 }'
+    )
+    rows = [{"t": T0 + n, "a": n, "b": n, "more": 10} for n in (1, 2)]
+    decoder = decoder_of(stream, [Input("a"), Input("b")])
+    (run,) = decoder.decode(json.dumps({"rows": rows}).encode(), None, T0)
+    assert np.frombuffer(run.values, np.float32).tolist() == [22, 101, 24, 102]
+
+
 def test_a_row_whose_channels_differ_in_length_needs_them_to_be_optional():
     payload = json.dumps({"rows": [{"t": T0, "a": [1, 2], "b": [3]}]}).encode()
     inputs = [Input("a"), Input("b")]

@@ -27,7 +27,7 @@ MODEL = toy_model(window=WINDOW, gain=10)
 
 @given(st.lists(st.binary(max_size=20), max_size=8), st.data())
 def test_damage_costs_only_the_records_that_it_touches(bodies, data):
-    pieces = [framed([msgspec.msgpack.encode(body)]) for body in bodies]
+    pieces = [bytes(framed([body])) for body in bodies]
     content = b"".join(pieces)
     at = data.draw(st.integers(0, len(content)))
     junk = data.draw(st.binary(min_size=1, max_size=3))
@@ -36,6 +36,12 @@ def test_damage_costs_only_the_records_that_it_touches(bodies, data):
     assert len(kept) >= len(bodies) - 2
     assert set(kept) <= set(bodies)
     assert bool(lost_bytes) == (damaged != content)
+
+
+@pytest.mark.parametrize("junk_bytes", range(4090, 4100))
+def test_a_record_is_found_after_any_length_of_junk(junk_bytes):
+    content = bytes(junk_bytes) + framed([b"kept"])
+    assert salvage(content, msgspec.msgpack.Decoder(bytes)) == ([b"kept"], junk_bytes)
 
 
 def results(first, stop):
@@ -185,6 +191,21 @@ def test_an_open_episode_outlasts_a_power_cut_but_its_diagnosis_does_not_look_cu
     assert wearer.episode.since_s == T0 + 1.938
     assert (wearer.latest.status, wearer.latest.alarm) == ("no_data", 1)
     crash(engine)
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_wearers_that_a_damaged_journal_lacks_keep_their_episodes(tmp_path, is_cut):
+    engine, bodies = engine_in(tmp_path), [json.dumps(f).encode() for f in frames(noise(48) + 3, 8)]
+    engine.receive([Incoming(b"in/p%d" % n, b) for b in bodies for n in range(12)], Now(1000, T0))
+    engine.publisher.outbox.drop_through(engine.publisher.outbox.newest)
+    engine.close()
+    content = (path := engine.folders.runtime / "journal.log").read_bytes()
+    middle = len(content) // 2
+    path.write_bytes(content[:middle] + (b"" if is_cut else b"junk" + content[middle:]))
+    crash(engine := engine_in(tmp_path))
+    wearers = [wearer for _, wearer in engine.gateway.wearers()]
+    assert [wearer.episode.since_s for wearer in wearers] == [T0 + 1.938] * 12
+    assert sum(wearer.holds_samples for wearer in wearers) == (4 if is_cut else 8)
 
 
 def test_ten_wearers_who_alarm_all_day_stay_within_the_cards_budget(tmp_path, monkeypatch):
