@@ -1,5 +1,7 @@
 """Weigh the members of a committee by their answers to rows that they did not learn from."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax, stdtrit
@@ -25,15 +27,12 @@ def stack(
     """
     truth = np.eye(evidence.shape[2])[y]
 
-    def objective(votes: Array) -> tuple[float, Array]:
+    def log_loss(votes: Array) -> tuple[float, Array]:
         log_p = log_softmax(start + np.tensordot(votes, evidence, 1), axis=1)
-        change = votes - usual
-        loss = -weights @ (truth * log_p).sum(1) + penalty / 2 * change @ change
         gradient = np.tensordot(evidence, (np.exp(log_p) - truth) * weights[:, None], 2)
-        return loss, gradient + penalty * change
+        return -weights @ (truth * log_p).sum(1), gradient
 
-    bounds = [(0, None)] * len(usual)
-    return np.asarray(minimize(objective, usual, jac=True, method="L-BFGS-B", bounds=bounds).x)
+    return _best_votes(log_loss, weights.sum(), usual, penalty)
 
 
 def weigh_by_loss(
@@ -54,17 +53,33 @@ def weigh_by_loss(
 def blend(evidence: Array, y: Array, weights: Array, usual: Array, penalty: float) -> Array:
     """`stack` for a number: the votes of least mean error. `evidence` is [members, rows]."""
 
-    def objective(votes: Array) -> tuple[float, Array]:
-        errors, change = votes @ evidence - y, votes - usual
+    def log_error(votes: Array) -> tuple[float, Array]:
+        errors = votes @ evidence - y
         sizes = np.hypot(errors, _ROUNDED_ERROR)
         total = weights @ sizes
         gradient = evidence @ (weights * errors / sizes) * weights.sum() / total
         # As a logarithm, the error counts alike for an easy task and a hard one.
-        loss = weights.sum() * np.log(total) + penalty / 2 * change @ change
-        return loss, gradient + penalty * change
+        return weights.sum() * np.log(total), gradient
 
-    bounds = [(0, None)] * len(usual)
-    return np.asarray(minimize(objective, usual, jac=True, method="L-BFGS-B", bounds=bounds).x)
+    return _best_votes(log_error, weights.sum(), usual, penalty)
+
+
+def _best_votes(
+    loss: Callable[[Array], tuple[float, Array]], rows: float, usual: Array, penalty: float
+) -> Array:
+    """`loss` gives a sum over this many rows, and its gradient."""
+
+    def objective(votes: Array) -> tuple[float, Array]:
+        (total, gradient), change = loss(votes), votes - usual
+        return (total + penalty / 2 * change @ change) / worth, (
+            gradient + penalty * change
+        ) / worth
+
+    # The objective is taken for one row, so that one tolerance suits any table. L-BFGS-B would
+    # sometimes stop far from the best votes of `blend`, whose loss is not convex.
+    worth, bounds = rows + penalty, [(0, None)] * len(usual)
+    best = minimize(objective, usual, jac=True, method="SLSQP", bounds=bounds, tol=1e-10)
+    return np.asarray(best.x.clip(0))
 
 
 def credence(answers: Array, y: Array, weights: Array, groups: Array) -> float:
