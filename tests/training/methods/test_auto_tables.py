@@ -11,6 +11,7 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.running import run_graph
 from vitalgate_training.methods.auto import AutoClassifier
 from vitalgate_training.methods.auto.members import Forest
+from vitalgate_training.methods.auto.stacking import blend
 
 
 def quick():
@@ -101,3 +102,24 @@ def test_on_noise_no_member_leans_toward_the_subjects_with_many_rows():
     for forest in forests:
         assert forest.predict_proba(seen[0])[:, 1].mean() == pytest.approx(0.5, abs=0.08)
     assert classifier.predict_proba(new)[:, 1].mean() == pytest.approx(y.mean(), abs=0.04)
+
+
+def test_boosting_cuts_between_the_levels_of_a_rare_flag_and_of_a_measurement():
+    random = np.random.default_rng(0)
+    x = np.column_stack([random.normal(size=4000), np.arange(4000) < 40])
+    y = (x[:, 0] > 1) | (x[:, 1] > 0)
+    classifier = quick().fit(x, y, np.arange(4000) // 2)
+    boosting = classifier.members_[-1].ensemble
+    assert boosting.predict([[0.8, 0], [1.2, 0], [0, 1]]).tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("seed", [9, 11, 15])
+def test_the_vote_for_a_number_goes_to_the_member_that_is_right(seed):
+    """On these seeds, L-BFGS-B stops early and leaves votes with members that are wrong."""
+    random = np.random.default_rng(seed)
+    straight, curved, noise = random.normal(size=(3, 5000)) * [[0.85], [0.5], [0.2]]
+    followed = np.array([0, 0, 0, 0.7, 0.4, 0.3, 0.7, 1])[:, None]
+    evidence = straight + followed * curved + random.normal(0, 0.02, (8, 5000))
+    y = straight + curved + noise
+    votes = blend(evidence, y, np.ones(5000), np.full(8, 1 / 8), 50)
+    assert np.abs(votes @ evidence - y).mean() < 1.03 * np.abs(noise).mean()

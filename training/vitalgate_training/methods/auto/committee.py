@@ -1,6 +1,7 @@
 """What `auto` does for tables and windows alike: validate members, weigh them, and refit them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -41,6 +42,9 @@ class BaseCommittee(BaseEstimator):
 
     def _training_set(self, x: Array, y: Array, groups: Array, seed: int) -> TrainingSet:
         raise NotImplementedError
+
+    def _fold_set(self, x: Array, y: Array, groups: Array, seed: int) -> TrainingSet:
+        return replace(self._training_set(x, y, groups, seed), is_fold=True)
 
     def _learners(self, x: Array, y: Array, groups: Array) -> Learners:
         raise NotImplementedError
@@ -158,7 +162,7 @@ class Committee(ClassifierMixin, BaseCommittee):
         offset = np.zeros((len(test), len(counts)))
         evidence = np.zeros((len(learners), *offset.shape))
         if len(learnt) > 1:
-            data = self._training_set(x[train], renumbered, groups[train], seed)
+            data = self._fold_set(x[train], renumbered, groups[train], seed)
             seen = data.preprocessing.apply(x[test])
             if data.rest:
                 offset[:, learnt] = data.rest.logits(x[test])

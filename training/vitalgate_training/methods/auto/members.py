@@ -159,16 +159,17 @@ def merged(members: Sequence[Member], votes: Sequence[float]) -> list[Member]:
     return list(parts.values())
 
 
-def fit_quietly(estimator: Any, x: Array, y: Array, weights: Array) -> Any:
+def _fit_quietly(estimator: Any, x: Array, y: Array, weights: Array) -> None:
     """A limit on iterations is a budget here, and reaching it is no fault."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return estimator.fit(x.astype(np.float32), y, sample_weight=weights)
+        estimator.fit(x, y, sample_weight=weights)
 
 
 def logistic(x: Array, y: Array, weights: Array, **settings: Any) -> tuple[Array, Array]:
     """The weights and the bias of a softmax regression."""
-    model = fit_quietly(LogisticRegression(**{"tol": 3e-4} | settings), x, y, weights)
-    return for_each_class(model.coef_.T), for_each_class(model.intercept_)
+    model = LogisticRegression(**{"tol": 3e-4} | settings)
+    _fit_quietly(model, x.astype(np.float32, copy=False), y, weights)
+    return _column_per_class(model.coef_.T), _column_per_class(model.intercept_)
 
 
 def fit_linear(x: Array, y: Array, weights: Array, **settings: Any) -> tuple[Array, Array]:
@@ -179,11 +180,10 @@ def fit_linear(x: Array, y: Array, weights: Array, **settings: Any) -> tuple[Arr
     model = Ridge(penalty, solver="cholesky")
     if "l1_ratio" in settings:
         model = ElasticNet(penalty / weights.sum(), l1_ratio=settings["l1_ratio"], max_iter=200)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(x.astype(float), y, sample_weight=weights)
+    _fit_quietly(model, x.astype(float), y, weights)
     return model.coef_[:, None], np.array([model.intercept_])
 
 
-def for_each_class(weights: Array) -> Array:
+def _column_per_class(weights: Array) -> Array:
     """scikit-learn keeps one column of weights for two classes; a softmax needs both."""
     return np.asarray(weights * [-0.5, 0.5] if weights.shape[-1] == 1 else weights, float)

@@ -47,7 +47,7 @@ class NumberCommittee(RegressorMixin, BaseCommittee):
         self, x: Array, y: Array, groups: Array, learners: Learners, seed: int, fold: Fold
     ) -> tuple[Array, Array, Array]:
         train, test = fold
-        data = self._training_set(x[train], y[train], groups[train], seed)
+        data = self._fold_set(x[train], y[train], groups[train], seed)
         seen, start = data.preprocessing.apply(x[test]), self._start(y[train])
         answers = np.array([learner(data).logits(*seen) for learner in learners.values()])
         return np.zeros(1), start, answers - self._start(data.y, data.weights)

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from vitalgate_edge.arrays import Array
@@ -20,13 +19,12 @@ from vitalgate_training.methods.auto.members import (
     NumberTrees,
     Trees,
     fit_linear,
-    fit_quietly,
-    for_each_class,
 )
+from vitalgate_training.methods.auto.perceptron import fit_perceptron
 from vitalgate_training.methods.auto.stacking import stack
 from vitalgate_training.methods.auto.training_set import TrainingSet
 
-# From this many rows on, boosting beats a forest, and a network learns faster in batches.
+# From this many rows on, boosting beats a forest.
 _MANY_ROWS = 2000
 _ROWS_FOR_A_NETWORK = 400
 # In a larger table, each of the extra trees sees a sample of the rows.
@@ -38,6 +36,7 @@ _TOTAL_VOTE = 1.1
 # In rows: about this many must speak against equal votes before they move far.
 _VOTE_PENALTY = 300
 _COSINES = 256
+_BINS = 64
 
 
 class TableMembers(BaseCommittee):
@@ -67,8 +66,11 @@ class TableMembers(BaseCommittee):
         )
 
     def _learners(self, x: Array, y: Array, groups: Array) -> Learners:
-        # With several classes, each leaf costs a row of a table in the graph.
-        trees = self.trees if _outputs(y) <= 2 else math.ceil(self.trees * 2 / 3)
+        trees = self.trees
+        if len(y) >= _MANY_ROWS:  # each leaf is then the mean of many rows
+            trees = math.ceil(trees / 2)
+        elif _outputs(y) > 2:  # each leaf then costs a row of a table in the graph
+            trees = math.ceil(trees * 2 / 3)
         learners: Learners = {
             "linear": _linear,
             "sparse linear": _sparse_linear,
@@ -134,27 +136,9 @@ def _kernel(data: TrainingSet) -> Linear:
 
 
 def _network(data: TrainingSet) -> Linear:
-    rows, columns = data.scaled.shape
-    kind = MLPRegressor if is_number(data.y) else MLPClassifier
-    network = kind(
-        hidden_layer_sizes=(32,), solver="lbfgs", alpha=2.5, max_iter=80, random_state=data.seed
-    )
-    if rows >= _MANY_ROWS:
-        network.set_params(
-            hidden_layer_sizes=(64,),
-            solver="adam",
-            alpha=2 * 256 / rows,
-            batch_size=256,
-            learning_rate_init=0.004,
-            max_iter=int(np.clip(600_000 // rows, 5, 120)),
-        )
-    factor = min(1, 4 / np.sqrt(columns))
-    fit_quietly(network, data.scaled * factor, data.y, data.weights)
-    (inner, outer), (inner_bias, outer_bias) = network.coefs_, network.intercepts_
-    layer = Layer(inner * factor, inner_bias, "Relu")
-    if is_number(data.y):
-        return Linear(layer, outer.astype(float), outer_bias.astype(float))
-    return Linear(layer, for_each_class(outer), for_each_class(outer_bias))
+    rows = len(data.y)
+    units, penalty = (32, 2.5) if rows < _MANY_ROWS else (64, 5)
+    return fit_perceptron(data, units, int(np.clip(8 * rows**0.5, 300, 2000)), penalty)
 
 
 def _grow(data: TrainingSet, x: Array, weights: Iterable[Array | None], splitter: str) -> Trees:
@@ -172,19 +156,24 @@ def _grow(data: TrainingSet, x: Array, weights: Iterable[Array | None], splitter
     return _trees(data, Forest.grow(tree, x * read, data.y, weights))
 
 
+def _tree_count(count: int, data: TrainingSet) -> int:
+    """Forests take most of a small table's time, and half of one answers nearly as the whole."""
+    return math.ceil(count / 2) if data.is_fold else count
+
+
 def _extra_trees(count: int, data: TrainingSet) -> Trees:
     # Cuts are drawn between a column's extremes, so an outlier would waste most of them.
     low, high = np.quantile(data.filled, [0.02, 0.98], axis=0)
     inliers = np.where(low < high, np.clip(data.filled, low, high), data.filled)
     rows, random = len(inliers), np.random.default_rng(data.seed)
     chances = data.weights * min(1, _VALUES_A_TREE / inliers.size)
-    draws = (random.random(rows) / chances for _ in range(count))
+    draws = (random.random(rows) / chances for _ in range(_tree_count(count, data)))
     samples = (draw <= max(1, draw.min()) for draw in draws)  # never empty
     return _grow(data, inliers, samples, "random")
 
 
 def _forest(count: int, data: TrainingSet) -> Trees:
-    total = data.weights.sum()
+    total, count = data.weights.sum(), _tree_count(count, data)
     draws = np.random.default_rng(data.seed).multinomial(round(total), data.weights / total, count)
     return _grow(data, data.filled, draws, "best")
 
@@ -193,13 +182,26 @@ def _boosting(data: TrainingSet) -> Trees:
     classes = max(2, _outputs(data.y))
     kind = HistGradientBoostingRegressor if is_number(data.y) else HistGradientBoostingClassifier
     boosting = kind(
-        max_iter=int(np.clip(400 // classes, 20, 200)),
-        learning_rate=0.1 if len(data.y) > 5 * _MANY_ROWS else 0.05,
+        max_iter=int(np.clip(200 // classes, 20, 100)),
+        learning_rate=0.2 if len(data.y) > 5 * _MANY_ROWS else 0.1,
         max_leaf_nodes=24,
         max_depth=7,
+        max_bins=_BINS,
         max_features=0.5,
         l2_regularization=3,
         early_stopping=False,
         random_state=data.seed,
     )
-    return _trees(data, boosting.fit(data.filled, data.y, sample_weight=data.weights))
+    binned = np.transpose([_binned(column) for column in data.filled.T])
+    return _trees(data, boosting.fit(binned, data.y, sample_weight=data.weights))
+
+
+def _binned(column: Array) -> Array:
+    """Each value as the nearest of a few levels, so that boosting cuts midway between those.
+
+    Left to find its own bins for weighted rows, it takes longer over them than over its trees.
+    """
+    levels = np.unique(column)
+    if len(levels) > _BINS:
+        levels = np.unique(np.quantile(column, np.linspace(0, 1, _BINS)))
+    return np.asarray(levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, column)])

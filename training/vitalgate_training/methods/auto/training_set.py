@@ -51,6 +51,8 @@ class TrainingSet:
     seed: int
     rest: RestDetector | None = None
     """Where there is one, the rows are those that it finds active."""
+    is_fold: bool = False
+    """Whether its members are only validated, and go into no file."""
 
     @classmethod
     def prepare(
