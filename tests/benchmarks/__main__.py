@@ -5,7 +5,7 @@ import sys
 
 NAMES = [
     *("race", "gateway", "payloads", "commands", "reading", "fleet", "dashboards", "history"),
-    *("tables", "recordings", "wearables", "regression", "familiarity", "heart", "radio", "papers"),
+    *("tables", "wearables", "regression", "familiarity", "heart", "radio", "papers"),
     "ready_made",
 ]
 

@@ -102,24 +102,35 @@ def microseconds_a_row(model, x, batch):
     return min(times) / batch * 1e6
 
 
-def cross_validated(dataset, folds, batch):
+def cross_validated(dataset, folds, batch, **options):
     """The pooled scores of one file for each fold, and the mean of what those files cost."""
     classes, y = np.unique(dataset.labels, return_inverse=True)
-    probabilities, weighted = np.zeros((2, len(y), len(classes)))
+    probabilities, weighted, alone = np.zeros((3, len(y), len(classes)))
     unfamiliar, costs = np.zeros(len(y), bool), []
     for train_rows, test_rows in folds:
-        model, columns, cost = trained(with_rows(dataset, train_rows))
+        model, columns, cost = trained(with_rows(dataset, train_rows), **options)
         x = np.ascontiguousarray(dataset.x[test_rows][:, columns])
         answers = model.diagnose(x, recall_of(with_rows(dataset, test_rows)))
         probabilities[test_rows] = answers.probabilities
         weighted[test_rows] = answers.probabilities * model.card.decision.weights
+        alone[test_rows] = model.run(x)[0] if model.card.memory else answers.probabilities
         unfamiliar[test_rows] = answers.status_index == STATUSES.index(Status.UNFAMILIAR)
         speeds = {f"us_in_{size}": microseconds_a_row(model, x, size) for size in (1, batch)}
         costs.append(cost | speeds)
-    decided = weighted.argmax(1)
-    probabilities, weighted = (p / p.sum(1, keepdims=True) for p in (probabilities, weighted))
-    return tables.scores(y, probabilities, decided) | {
-        "auroc_weighted": tables.scores(y, weighted, decided)["auroc"],
-        "unfamiliar": unfamiliar.mean(),
-        **pd.DataFrame(costs).mean(),
-    }
+    results = tables.scores(y, _shares(probabilities), weighted.argmax(1))
+    results["auroc_weighted"] = _auroc(y, weighted)
+    if dataset.recordings is not None:
+        results["auroc_without_memory"] = _auroc(y, alone)
+        labels = pd.Series(y).groupby(dataset.recordings)
+        if labels.nunique().max() == 1:
+            means = pd.DataFrame(probabilities).groupby(dataset.recordings).mean()
+            results["auroc_by_recording"] = _auroc(labels.first().to_numpy(), means.to_numpy())
+    return results | {"unfamiliar": unfamiliar.mean(), **pd.DataFrame(costs).mean()}
+
+
+def _shares(values):
+    return values / values.sum(1, keepdims=True)
+
+
+def _auroc(y, probabilities):
+    return tables.scores(y, _shares(probabilities), y)["auroc"]
