@@ -2,11 +2,10 @@
 
 Usage: python -m tests.benchmarks.heart [beats] [rates] [day] [cinc2017] [ppg-rhythms] [mitdb]
 
-The peers' errors are counted too if neurokit2 and sleepecg are installed.
+The peers are measured too if neurokit2 and sleepecg are installed.
 """
 
 import importlib.util
-import resource
 import subprocess
 import sys
 import tempfile
@@ -34,6 +33,19 @@ from vitalgate_training.features.running import run_graph
 from vitalgate_training.fitting.memory import recall_of
 
 RECORDINGS = DATA / "recordings"
+NEUROKIT = """
+import sys, neurokit2 as nk, wfdb
+ecg = wfdb.read_record(sys.argv[1], layout="uniform").signals.values[:, 0]
+peaks = nk.ecg_findpeaks(nk.ecg_clean(ecg, 360), 360)["ECG_R_Peaks"]
+print("\\n".join(["time", *map(str, peaks / 360)]))
+"""
+# A child's peak memory starts at its parent's, so the parent must be small.
+MEASURING = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+"""
 MARKED = {"mitdb": "ecg", "bidmc": "ppg", "cinc2015-ppg": "ppg", "troika": "ppg"}
 LABELLED = {
     "cinc2017": DataOptions(window="30s"),
@@ -94,17 +106,30 @@ def rates():
             print(line + (f", median error {np.median(rmssd):.1f} ms" if len(rmssd) else ""))
 
 
+def _cost(command):
+    """The lines that it prints, its CPU seconds, and its peak memory in MB."""
+    measured = [sys.executable, "-c", MEASURING, sys.executable, *command]
+    *lines, used = subprocess.run(measured, check=True, capture_output=True).stdout.splitlines()
+    return len(lines), *map(float, used.split())
+
+
 def day():
-    """The command on 24 hours of one lead at 360 Hz, made by repeating a record."""
-    lead = wfdb.rdrecord(str(RECORDINGS / "mitdb/228"), physical=False).d_signal[:, 0]
-    with tempfile.TemporaryDirectory() as folder:
-        np.resize(lead.astype("<i2"), samples := 86_400 * 360).tofile(Path(folder, "day.dat"))
-        Path(folder, "day.hea").write_text(f"day 1 360 {samples}\nday.dat 16 200 16 0 0 0 0 ECG\n")
-        command = [sys.executable, "-m", "vitalgate_edge", "beats", Path(folder, "day.hea")]
-        rows = subprocess.run(command, check=True, capture_output=True).stdout.count(b"\n") - 1
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds, megabytes = used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
-    print(f"a day: {rows:,} beats in {seconds:.1f} CPU s, with at most {megabytes:.0f} MB")
+    """Whole programs, from a file to a list of beats: one lead at 360 Hz, a record repeated."""
+    record = wfdb.read_record(RECORDINGS / "mitdb/228", layout="uniform", kind="digital")
+    half_hour = np.asarray(record.signals.values[: 1800 * 360, 0], "<i2").tobytes()
+    for days in (1, 7):
+        with tempfile.TemporaryDirectory() as folder:
+            with Path(folder, "a.dat").open("wb") as file:
+                file.writelines([half_hour] * 48 * days)
+            header = f"a 1 360 {days * 86_400 * 360}\na.dat 16 200 16 0 0 0 0 ECG\n"
+            (path := Path(folder, "a.hea")).write_text(header)
+            commands = {"vitalgate": ["-m", "vitalgate_edge", "beats", path]}
+            if days == 1 and importlib.util.find_spec("neurokit2"):
+                commands["neurokit2"] = ["-c", NEUROKIT, path]
+            rounds = [[*map(_cost, commands.values())] for _ in range(3 if days == 1 else 1)]
+        for name, (lines, seconds, megabytes) in zip(commands, np.min(rounds, 0), strict=True):
+            figures = f"{lines - 1:,.0f} beats, {seconds:.1f} CPU s, at most {megabytes:.0f} MB"
+            print(f"{days * 24} hours, {name}: {figures}", flush=True)
 
 
 def rhythms(name):

@@ -8,6 +8,7 @@ Usage: python -m tests.benchmarks.ready_made [NAME...]
 
 import sys
 import time
+import timeit
 from dataclasses import replace
 
 import numpy as np
@@ -30,18 +31,20 @@ def with_loss(dataset):
     )
 
 
-def one_window_ms(model):
-    x = np.array(model.card.test_vectors[0].x, np.float32).reshape(1, *model.card.shape)
-    began = time.process_time()
-    for _ in range(100):
-        model.diagnose(x)
-    return (time.process_time() - began) * 10
+def microseconds_a_window(model, x, batch):
+    batches = np.split(np.random.default_rng(0).permutation(x)[:400], 400 // batch)
+    seconds = timeit.repeat(
+        lambda: [*map(model.run, batches)], timer=time.process_time, repeat=3, number=1
+    )
+    return round(min(seconds) / 400 * 1e6)
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or RECIPES:
         model = Model.load(path := model_path(f"builtin:{name}"))
-        print(f"{name}: {path.stat().st_size / 1e6:.2f} MB, {one_window_ms(model):.1f} ms a window")
+        x = RECIPES[name].tests[0].load(DATA / "recordings", model.card).x
+        costs = {batch: microseconds_a_window(model, x, batch) for batch in (1, 16, 50)}
+        print(f"{name}: {path.stat().st_size / 1e6:.2f} MB; µs a window, by batch: {costs}")
         for test in RECIPES[name].tests:
             print(f"  {test.title}\n    card      {model.card.about.tests[test.title]}", flush=True)
             if not test.folds:

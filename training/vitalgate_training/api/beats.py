@@ -1,7 +1,8 @@
 """The heartbeats in recordings, as CSV."""
 
 import csv
-from collections.abc import Iterator
+import io
+import math
 from pathlib import Path
 from typing import TextIO
 
@@ -16,6 +17,7 @@ from vitalgate_training.features.beats.channels import kinds_of, why_unfit
 from vitalgate_training.features.beats.finding import OVERLAP_S, find_beats
 from vitalgate_training.features.beats.kinds import Kind
 from vitalgate_training.readers.clock import usual_steps
+from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.names import Names, listed
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recording import ChannelGroup, Recording, Request
@@ -23,12 +25,13 @@ from vitalgate_training.readers.recordings import read_recordings
 
 # Stamps jitter, so a beat is timed between stamps this far apart, and not by its nearest two.
 _STAMP_EVERY_S = 30
+_ROWS_WRITTEN = 4096
 
 
 def write_beats(path: Path, options: DataOptions, output: TextIO) -> None:
     """A folder is read a recording at a time, and one channel of each is searched."""
-    writer, told = csv.writer(output, lineterminator="\n"), set()
-    for number, recording in enumerate(read_recordings(path, Request(options))):
+    told = set()
+    for number, recording in enumerate(read_recordings(path, Request(options, lazily=True))):
         (group, column, kind), *others = _heart_channels(recording, options)
         if others and (name := group.names[column]) not in told:
             told.add(name)
@@ -36,11 +39,19 @@ def write_beats(path: Path, options: DataOptions, output: TextIO) -> None:
         if obstacle := why_unfit(kind, rate_hz := _rate_hz(group, recording)):
             raise UserError(f"{recording.name}: {obstacle}; if that is wrong, give --clock-unit")
         if not number:
-            writer.writerow(["recording", "time", "confidence", "rr_ms"])
-        cell = as_text_cell(recording.name)
-        for time_s, confidence, rr_ms in _beats(group, column, rate_hz, kind):
-            interval = "" if np.isnan(rr_ms) else f"{rr_ms:.1f}"
-            writer.writerow([cell, f"{time_s:.4f}", f"{confidence:.3f}", interval])
+            output.write("recording,time,confidence,rr_ms\n")
+        beats = _beats(group, column, rate_hz, kind)
+        for start in range(0, len(beats), _ROWS_WRITTEN):
+            output.write(_rows(recording.name, beats[start : start + _ROWS_WRITTEN]))
+
+
+def _rows(name: str, beats: Array) -> str:
+    text, cell = io.StringIO(), as_text_cell(name)
+    csv.writer(text, lineterminator="\n").writerows(
+        (cell, f"{time_s:.4f}", f"{confidence:.3f}", "" if math.isnan(rr_ms) else f"{rr_ms:.1f}")
+        for time_s, confidence, rr_ms in beats.tolist()
+    )
+    return text.getvalue()
 
 
 def _heart_channels(
@@ -67,25 +78,29 @@ def _rate_hz(group: ChannelGroup, recording: Recording) -> float:
     return mean_rate_hz(group)
 
 
-def _beats(group: ChannelGroup, column: int, rate_hz: float, kind: Kind) -> Iterator[list[float]]:
-    """Each beat's time, confidence and interval."""
+def _beats(group: ChannelGroup, column: int, rate_hz: float, kind: Kind) -> Array:
+    """[beats, 3]: each one's time, confidence and interval."""
     samples, stamped, places = _evenly_spaced(group, column, rate_hz)
     found = find_beats(samples, rate_hz, kind)
-    times_s = np.interp(found.places, places, group.times_s[stamped])
+    times_s = np.interp(found.places, places, [group.times_s[row] for row in stamped])
     rr_ms = np.where(found.unbroken, 1000 * np.diff(times_s, prepend=np.nan), np.nan)
-    return map(np.ndarray.tolist, np.column_stack([times_s, found.confidences, rr_ms]))
+    return np.column_stack([times_s, found.confidences, rr_ms])
 
 
-def _evenly_spaced(group: ChannelGroup, column: int, rate_hz: float) -> tuple[Array, Array, Array]:
+def _evenly_spaced(
+    group: ChannelGroup, column: int, rate_hz: float
+) -> tuple[Array | LazyRows, Array, Array]:
     """The samples with NaN in each gap; the rows whose stamps time them, and their places."""
-    samples, times_s, last = group.values[:, column], group.times_s, len(group.times_s) - 1
+    times_s, last = group.times_s, len(group.times_s) - 1
     stamped = np.append(np.arange(0, last, round(_STAMP_EVERY_S * rate_hz)), last)
     if group.rate_hz and abs((times_s[-1] - times_s[0]) * rate_hz - last) < 1:
-        return samples, stamped, stamped
+        lead = LazyRows(last + 1, lambda start, stop: group.values[start:stop][:, column])
+        return lead, stamped, stamped
     before_gap = np.flatnonzero(~usual_steps(times_s)[1])
     # The detector does not see across a long gap, so that need not be filled in full.
     gaps_s = np.minimum(times_s[before_gap + 1] - times_s[before_gap], OVERLAP_S)
     lost = np.round(gaps_s * rate_hz).astype(int) - 1
     stamped = np.unique(np.concatenate([stamped, before_gap, before_gap + 1]))
     places = stamped + np.append(0, np.cumsum(lost))[np.searchsorted(before_gap, stamped)]
+    samples = group.values[:, column]
     return np.insert(samples, np.repeat(before_gap + 1, lost), np.nan), stamped, places

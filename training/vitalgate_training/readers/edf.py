@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import edfio
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally
+from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.recording import (
     EvenChannel,
@@ -56,24 +58,26 @@ class _File(NamedTuple):
 def read_edf(path: Path, name: str, request: Request) -> Recording:
     with _reading(path):
         file = _open(path)
-        read = edfio.read_bdf if _is_bdf(path) else edfio.read_edf
+        read = edfio.read_bdf if _is_bdf(path) else partial(edfio.read_edf, lazy_load_data=True)
         if not (signals := read(file.content.data, header_encoding="latin-1").signals):
             raise LacksChannel(f"{path} holds only annotations, which --labels takes")
         _check_unbroken(file, path)
         names = Names([signal.label for signal in signals], str(path), "channel")
         picked = request.pick(names.renamed(request.options.rename), lambda: range(len(signals)))
-        channels = [
-            EvenChannel(
-                channel,
-                signals[i].physical_dimension,
-                signals[i].sampling_frequency,
-                signals[i].data.astype("float32"),
-            )
-            for i, channel in picked.items()
-        ]
+        channels = [_channel(to, signals[i], len(file.notes), path) for i, to in picked.items()]
         marks = None if request.options.labels else _marks(file, name, request.options.encoding)
     episodes = marks.episodes(request.detect) if marks and marks.labels else None
-    return Recording(name, group_channels(channels), None, episodes, zero_s=file.start_s)
+    groups = group_channels(channels, request.lazily)
+    return Recording(name, groups, None, episodes, zero_s=file.start_s)
+
+
+def _channel(name: str, signal: Any, records: int, path: Path) -> EvenChannel:
+    def read(start: int, stop: int) -> Array:
+        with _reading(path):
+            return np.asarray(signal.get_data_slice(start / rate_hz, stop / rate_hz), np.float32)
+
+    rate_hz, samples = signal.sampling_frequency, records * signal.samples_per_data_record
+    return EvenChannel(name, signal.physical_dimension, rate_hz, LazyRows(samples, read))
 
 
 def read_edf_marks(path: Path, encoding: str | None) -> tuple[Marks, float | None]:

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import wfdb
 
+from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally
+from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.recording import (
     ChannelGroup,
@@ -42,15 +45,9 @@ def read_wfdb(header_path: Path, name: str, request: Request) -> Recording:
     picked = request.pick(names, lambda: [len(signals)] if only_beats else range(len(signals)))
 
     groups = []
-    if channels := [index for index in picked if index < len(signals)]:
-        with _reading(header_path):
-            read = wfdb.read_record(record, layout="expanded", channels=channels, resolution=32)
-        units = [signal.units for signal in read.metadata.signals]
-        rates_hz = [float(header.fs * count) for count in read.signals.samples_per_frame]
-        columns = zip(
-            [picked[i] for i in channels], units, rates_hz, read.signals.values, strict=True
-        )
-        groups = group_channels([EvenChannel(*column) for column in columns])
+    if channels := {index: picked[index] for index in picked if index < len(signals)}:
+        lazily = request.lazily and bool(header.sig_len)
+        groups = group_channels(_signals(header_path, header, channels, lazily), lazily)
     if len(signals) in picked:
         if beats is None:
             raise UserError(f"{header_path} has no beat annotations; name them with --beats")
@@ -66,6 +63,29 @@ def read_wfdb(header_path: Path, name: str, request: Request) -> Recording:
     began = header.base_datetime
     zero_s = began.replace(tzinfo=UTC).timestamp() if began else None
     return Recording(name, groups, None, episodes, zero_s=zero_s)
+
+
+def _signals(path: Path, header: Any, names: dict[int, str], lazily: bool) -> list[EvenChannel]:
+    def read(channels: list[int], start: int, stop: int | None) -> Any:
+        """`start` and `stop` count frames, each of which holds some samples of every channel."""
+        record, span = path.absolute().with_suffix(""), {"start": start, "stop": stop}
+        with _reading(path):
+            return wfdb.read_record(
+                record, layout="expanded", channels=channels, resolution=32, **span
+            )
+
+    def stretch(channel: int, count: int, start: int, stop: int) -> Array:
+        (values,) = read([channel], start // count, -(-stop // count)).signals.values
+        return np.asarray(values[start % count :][: stop - start])
+
+    first, signals = read(list(names), 0, 1 if lazily else None), []
+    for at, (channel, name) in enumerate(names.items()):
+        count, values = first.signals.samples_per_frame[at], first.signals.values[at]
+        if lazily:
+            values = LazyRows(header.sig_len * count, partial(stretch, channel, count))
+        unit = first.metadata.signals[at].units
+        signals.append(EvenChannel(name, unit, float(header.fs * count), values))
+    return signals
 
 
 def read_wfdb_marks(path: Path, rate_hz: float | None) -> Marks:

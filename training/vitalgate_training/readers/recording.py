@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from vitalgate_training.readers.categories import (
     differing_by_case,
     merge_spellings,
 )
+from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.options import DataOptions
 
@@ -136,6 +137,8 @@ class Request:
     model_detect: str | None = None
     indexed: bool = False
     """The label and the subject may come from outside the file."""
+    lazily: bool = False
+    """A group's `times_s` and `values` may be `LazyRows`, where the format allows."""
 
     @property
     def detect(self) -> str | None:
@@ -168,24 +171,29 @@ class EvenChannel(NamedTuple):
     name: str
     unit: str | None
     rate_hz: float
-    values: Array
+    values: Array | LazyRows
     start_s: float = 0.0
 
 
-def group_channels(channels: Sequence[EvenChannel]) -> list[ChannelGroup]:
+def group_channels(channels: Sequence[EvenChannel], lazily: bool = False) -> list[ChannelGroup]:
     """Put together the evenly sampled channels that have the same times."""
     alike: dict[tuple[float, float, int], list[EvenChannel]] = {}
     for channel in channels:
         key = (channel.start_s, channel.rate_hz, len(channel.values))
         alike.setdefault(key, []).append(channel)
-    return [
-        ChannelGroup(
-            tuple(channel.name for channel in members),
-            tuple(channel.unit or None for channel in members),
-            np.arange(samples, dtype=float) / rate_hz + start_s,
-            np.stack([channel.values for channel in members], 1, dtype=np.float32),
-            rate_hz,
-        )
-        for (start_s, rate_hz, samples), members in alike.items()
-        if samples
-    ]
+    return [_group(members, lazily) for members in alike.values() if len(members[0].values)]
+
+
+def _group(members: Sequence[EvenChannel], lazily: bool) -> ChannelGroup:
+    def times_s(start: int, stop: int) -> Array:
+        return np.arange(start, stop, dtype=float) / first.rate_hz + first.start_s
+
+    def values(start: int, stop: int) -> Array:
+        return np.stack([channel.values[start:stop] for channel in members], 1, dtype=np.float32)
+
+    def rows(read: Callable[[int, int], Array]) -> Array:
+        return cast(Array, LazyRows(samples, read)) if lazily else read(0, samples)
+
+    first, samples = members[0], len(members[0].values)
+    names, units = zip(*((channel.name, channel.unit or None) for channel in members), strict=True)
+    return ChannelGroup(names, units, rows(times_s), rows(values), first.rate_hz)

@@ -13,8 +13,11 @@ from vitalgate_training.features.beats.conditioning import Grid
 from vitalgate_training.features.beats.detection import Beats
 from vitalgate_training.features.beats.kinds import Kind
 from vitalgate_training.features.moments import moments
+from vitalgate_training.readers.lazy import LazyRows
 
 _PIECE_S = 120
+# Each read of a file has its cost, so this many pieces are read at once.
+_PIECES_READ = 32
 # The network and the gain look about this far each way.
 OVERLAP_S = 5
 # Two pieces may time one beat a little differently.
@@ -29,22 +32,24 @@ class Found(NamedTuple):
     """Whether all of the signal since the beat before was seen."""
 
 
-def find_beats(samples: Array, rate_hz: float, kind: Kind) -> Found:
+def find_beats(samples: Array | LazyRows, rate_hz: float, kind: Kind) -> Found:
     """`samples` are evenly spaced, with NaN for a lost one."""
     places, confidences, unbroken = np.hstack(list(_pieces(samples, rate_hz, kind)))
     distinct = np.diff(places, prepend=-np.inf) > _SAME_BEAT_S * rate_hz
     return Found(places[distinct], confidences[distinct], unbroken[distinct] > 0)
 
 
-def _pieces(samples: Array, rate_hz: float, kind: Kind) -> Iterator[Array]:
+def _pieces(samples: Array | LazyRows, rate_hz: float, kind: Kind) -> Iterator[Array]:
     overlap, slack = round(OVERLAP_S * rate_hz), _SAME_BEAT_S * rate_hz / 2
     # A short recording is spared most of a piece's work, and few sizes of graph are needed.
     size = round(rate_hz * (_PIECE_S if len(samples) > _PIECE_S * rate_hz / 2 else _PIECE_S / 4))
     grid = Grid(kind, size, rate_hz)
     step = size - 2 * overlap
-    for start in range(0, max(1, len(samples) - 2 * overlap), step):
+    for number, start in enumerate(range(0, max(1, len(samples) - 2 * overlap), step)):
+        if not number % _PIECES_READ:
+            unsearched = samples[start : start + _PIECES_READ * step + 2 * overlap]
         piece = np.full(size, np.nan, np.float32)
-        piece[: len(samples) - start] = samples[start : start + size]
+        piece[: len(unsearched)], unsearched = unsearched[:size], unsearched[step:]
         piece[np.isinf(piece)] = np.nan
         times_s, confidences, unbroken = _session(grid).run(None, {"x": piece[None, None]})[0][0]
         places = times_s.astype(float) * rate_hz
