@@ -14,7 +14,7 @@ from vitalgate_edge.model.decision import lengths
 from vitalgate_export.graph import Tensor
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.encoding import encode
-from vitalgate_training.features.moments import Moments
+from vitalgate_training.features.moments import Signal
 
 LOSSY_WINDOWS = 0.25
 # A hole's length, as a share of its window.
@@ -88,7 +88,7 @@ class Caution:
         lowered = probabilities * np.exp(np.sqrt(_lost(x))[:, None] * -self.logits)
         return np.asarray(lowered / lowered.sum(1, keepdims=True))
 
-    def to_graph(self, probabilities: Tensor, signal: Moments) -> Tensor:
+    def to_graph(self, probabilities: Tensor, signal: Signal) -> Tensor:
         present = signal.present.count.reduce("Mean", 1, keepdims=False)
         lost = (signal.samples - present) * (1 / signal.samples)
         lowered = probabilities * (lost.op("Sqrt") * -self.logits).op("Exp")

@@ -69,7 +69,8 @@ class Beats:
         def enough(present: Presence) -> Tensor:
             so_far = present.mask.op("CumSum", present.mask.graph.ints(1))
             before, after = (so_far.take(e.clip(0, grid.input_samples - 1)) for e in edges)
-            return (after - before > needed).cast(np.float32)
+            is_enough: Tensor = after - before > needed
+            return is_enough.cast(np.float32)
 
         return self.signal.present.measure(enough)
 
