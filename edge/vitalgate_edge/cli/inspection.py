@@ -112,13 +112,12 @@ def titled(sections: Mapping[str, Sequence[str]], indent: int = 16) -> str:
 def describe_window(card: Card) -> str:
     if (window := card.window) is None:
         return "one record at a time"
-    window_s, hop_s = window.samples / window.rate_hz, window.hop / window.rate_hz
     if window.timed:
-        return f"the events of {window_s:g} s, every {hop_s:g} s"
+        return f"the events of {window.length_s:g} s, every {window.hop_s:g} s"
     if window.events:
         return f"windows of {window.samples} events, one every {window.hop}"
     samples = f"{window.samples} samples at {window.rate_hz:g} Hz"
-    return f"windows of {window_s:.4g} s ({samples}), one every {hop_s:.4g} s"
+    return f"windows of {window.length_s:.4g} s ({samples}), one every {window.hop_s:.4g} s"
 
 
 def _example_message(card: Card) -> dict[str, Any]:

@@ -10,11 +10,10 @@ from msgspec import UNSET, Struct, UnsetType
 from vitalgate_edge.dashboards.freshness import CURRENT_STATUSES, OUTDATED
 from vitalgate_edge.messages import Diagnosis
 from vitalgate_edge.model.card import Card, Quantity
-from vitalgate_edge.model.decision import ESTIMATE, Status
+from vitalgate_edge.model.decision import ANSWERED, ESTIMATE
 from vitalgate_edge.topics import output_topic
 
-_ANSWERS = (Status.OK, Status.UNCERTAIN)
-_NO_ANSWERS = tuple(status for status in CURRENT_STATUSES if status not in _ANSWERS)
+_NO_ANSWERS = tuple(status for status in CURRENT_STATUSES if status not in ANSWERED)
 # Home Assistant reads these as "no state", and a state holds at most 255 characters.
 _RESERVED = ("", "None", "unknown", "unavailable", *_NO_ANSWERS)
 _MAX_LABEL_LENGTH = 240
@@ -66,17 +65,17 @@ def shown_labels(classes: Sequence[str]) -> dict[str, str]:
 def current(latest: Diagnosis, status: str, shown: Shown) -> Current:
     found = _current(latest, status, shown.labels)
     for key in ESTIMATE if shown.quantity else ():
-        setattr(found, key, latest.by_class.get(key) if found.status in _ANSWERS else None)
+        setattr(found, key, latest.by_class.get(key) if found.status in ANSWERED else None)
     return found
 
 
 def _current(latest: Diagnosis, status: str, labels: dict[str, str]) -> Current:
-    if status in _ANSWERS and latest.label not in labels:
+    if status in ANSWERED and latest.label not in labels:
         status = OUTDATED  # the answer of an earlier model, with other classes
     if status == OUTDATED:
         return Current(status, status, None, latest.alarm or None, _TOO_OLD, None, None)
     heart = latest.heart_rate_bpm, latest.rmssd_ms
-    if status in _ANSWERS:
+    if status in ANSWERED:
         return Current(labels[latest.label], status, latest.probability, latest.alarm, None, *heart)
     reason = latest.reason and latest.reason[:_MAX_LABEL_LENGTH]
     return Current(status, status, None, latest.alarm or None, reason, *heart)

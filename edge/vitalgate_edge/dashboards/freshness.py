@@ -12,7 +12,7 @@ CLOCK_SLACK_S = 30.0
 
 def hop_s(stream: StreamView) -> float:
     window = stream.model.card.window
-    return window.hop / window.rate_hz if window else 0
+    return window.hop_s if window else 0
 
 
 def shelf_life_s(stream: StreamView) -> float:

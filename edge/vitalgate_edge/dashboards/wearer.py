@@ -119,7 +119,7 @@ def explanation(history: History, asked: EpisodeQuery) -> dict[str, Any]:
             raise UserError("the model that raised this alarm is no longer in use")
         model, raised_s = gatherer.model, episode["raised"]
         window, names = model.card.window, [column.name for column in model.card.inputs]
-        samples, lasts_s = (window.samples, window.samples / window.rate_hz) if window else (1, 0)
+        samples, lasts_s = (window.samples, window.length_s) if window else (1, 0)
         span_s = raised_s - 4 * lasts_s - queries.SAME_S, raised_s + queries.SAME_S
         clips = queries.signals(db, asked.wearer, *span_s, clips_only=True)
     for layout, times_s, values in clips:

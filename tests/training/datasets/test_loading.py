@@ -78,7 +78,7 @@ def test_inspect_data(write, recording_csv, card_for, model_file, capsys):
 
     model = model_file(card_for([Input("a")], Window(10, 10, 10)))
     assert main(["inspect", str(model.rename(model.with_suffix(".bin")))]) == 0
-    assert "windows of 10 samples" in capsys.readouterr().out
+    assert "windows of 1 s (10 samples at 10 Hz)" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("burst", "window"), [(4, "1s"), (50, "1s"), (50, 25), (120, "1s")])

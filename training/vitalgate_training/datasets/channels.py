@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input
+from vitalgate_edge.payloads.presets import STANDARD_GRAVITY
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.readers.names import name_key
-from vitalgate_training.readers.units import STANDARD_GRAVITY, scale_between
+from vitalgate_training.readers.units import scale_between
 
 _AXIS = re.compile(r"(.*acc.*?) ?([xyz])")
 _GRAVITY_IN = {"g": 1.0, "m/s^2": STANDARD_GRAVITY}

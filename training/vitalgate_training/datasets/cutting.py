@@ -83,7 +83,7 @@ def _padded(window: Window, inputs: Sequence[Input], signals: list[Signal]) -> C
     shared_s = min(t[-1] for t in times_s) - max(t[0] for t in times_s)
     fills = max(map(len, times_s)) if window.events else round(shared_s * window.rate_hz) + 1
     if fills > window.samples * (1 + _SPARE_SHARES[-1]) or (
-        window.timed and shared_s > window.samples / window.rate_hz
+        window.timed and shared_s > window.length_s
     ):
         return None
     for spare in _SPARE_SHARES:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-STANDARD_GRAVITY = 9.80665
+from vitalgate_edge.payloads.presets import STANDARD_GRAVITY
 
 _MICRO = "u\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}"
 _SYMBOL = (
