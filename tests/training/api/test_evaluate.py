@@ -98,3 +98,8 @@ def test_a_stream_without_episodes_still_shows_its_false_alarms(tremors, tmp_pat
     calm = replace(tremors, labels=np.full(120, "normal"))
     (scores,) = evaluate(calm, model=model, report=tmp_path / "r.html")
     assert (scores["alarms"]["episodes"], scores["alarms"]["false_alarms"]) == (0, 6)
+
+
+def test_a_finished_file_takes_no_option_of_fitting():
+    with pytest.raises(UserError, match=r"leave out --set, --alarm-below$"):
+        evaluate("rows.csv", model="model.onnx", settings={"trees": 5}, alarm_below=0)

@@ -23,13 +23,12 @@ from vitalgate_training.evaluation.numbers import (
     cross_validate_number,
     try_number_model,
 )
-from vitalgate_training.evaluation.provenance import command_for
+from vitalgate_training.evaluation.provenance import command_for, flag_for
 from vitalgate_training.evaluation.report import render_report
 from vitalgate_training.evaluation.scoring import Evaluation
 from vitalgate_training.evaluation.trials import cross_validate, try_model
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
-from vitalgate_training.fitting.parallel import on_cluster
 from vitalgate_training.fitting.preparing import (
     Data,
     class_named,
@@ -40,8 +39,13 @@ from vitalgate_training.fitting.preparing import (
     training_data,
 )
 from vitalgate_training.methods import DEFAULT_METHOD, METHODS
+from vitalgate_training.methods.parallel import on_cluster
 
 DEFAULT_FOLDS = 5
+_OF_FITTING = (
+    *("method", "settings", "min_sensitivity", "coverage"),
+    *("max_false_alarms", "alarm_above", "alarm_below"),
+)
 
 
 def evaluate(
@@ -66,7 +70,7 @@ def evaluate(
 
     The arguments are that command's options; `data_options` are fields of `DataOptions`.
     """
-    command = command_for(paths_of(data), _given(locals()))
+    given = _given(locals())
     options, explain = DataOptions(**data_options), report is not None
     if report is not None:
         check_writable(Path(report), sources=[*paths_of(data), options.labels, model])
@@ -88,23 +92,13 @@ def evaluate(
             evaluation = of_methods(
                 dataset, named, settings or {}, aims, folds, seed, jobs, explain
             )
-    elif (
-        method
-        or settings
-        or min_sensitivity
-        or coverage != DEFAULT_COVERAGE
-        or max_false_alarms is not None
-    ):
-        raise UserError(
-            "--model scores a file as it is: leave out --method, --set, --min-sensitivity, "
-            "--coverage and --max-false-alarms"
-        )
-    elif (alarm_above, alarm_below) != (None, None):
-        raise UserError("--model scores a file as it is: leave out --alarm-above and --alarm-below")
+    elif misplaced := [flag_for(name) for name in _OF_FITTING if given.get(name, {}) != {}]:
+        raise UserError(f"--model scores a file as it is: leave out {', '.join(misplaced)}")
     else:
         evaluation = _of_model(Model.load(Path(model)), data, options, seed, explain)
     if report is not None:
         title = " and ".join(path.resolve().name for path in paths_of(data)) or "data"
+        command = command_for(paths_of(data), given)
         write_atomically(Path(report), _rendered(evaluation, title, command).encode())
     return [evaluation.scores] if isinstance(evaluation, NumberTrial) else evaluation.scores
 

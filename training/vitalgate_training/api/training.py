@@ -18,6 +18,7 @@ from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.loading import DataOptions
 from vitalgate_training.evaluation.numbers import number_performance
 from vitalgate_training.evaluation.outcomes import Outcomes
+from vitalgate_training.evaluation.provenance import flag_for
 from vitalgate_training.evaluation.summary import card_performance, plain
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
@@ -94,8 +95,7 @@ def _performance(fitted: FittedPipeline, recipe: Recipe, dataset: Dataset) -> An
         lack = f"two classes must each occur in more than one {dataset.grouped_by}"
         for aim in ("min_sensitivity", "max_false_alarms"):
             if getattr(recipe.aims, aim) is not None:
-                option = aim.replace("_", "-")
-                raise UserError(f"--{option} cannot be measured: {lack}; add data, or omit it")
+                raise UserError(f"{flag_for(aim)} cannot be measured: {lack}; add data, or omit it")
         tell(f"the model is untested, and its card has no scores: {lack}")
         return {}
     raw, y, groups = held_out.probabilities, held_out.y, held_out.groups

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from vitalgate_edge.arrays import Array
+from vitalgate_edge.model import Model
 from vitalgate_training.datasets.folds import is_number, strata
 
 _MOST_FEATURES = 300
@@ -48,6 +49,13 @@ def shuffling_losses(
         losses[name] = loss() - intact
         sample[:, positions] = saved
     return losses
+
+
+def losses_of_inputs(model: Model, x: Array, y: Array, seed: int) -> dict[str, float]:
+    """For a finished file, whose features are out of reach."""
+    columns = {each.name: np.array([i]) for i, each in enumerate(model.card.inputs)}
+    losses = shuffling_losses(lambda x: model.run(x)[0], x, y, likeliest(x, y, columns), seed)
+    return mean_losses([losses])
 
 
 def mean_losses(folds: Sequence[Mapping[str, float]]) -> dict[str, float]:

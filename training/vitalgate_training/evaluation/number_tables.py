@@ -8,6 +8,7 @@ from vitalgate_training.evaluation.tables import (
     Table,
     alarms_table,
     aligned,
+    describe_validation,
     number,
     training_data_warning,
     with_interval,
@@ -35,14 +36,8 @@ def form_for(error: float) -> str:
 
 
 def describe_number(scores: Scores) -> str:
-    rows, groups = scores["rows"], scores["groups"]
-    grouping = f" in {groups:,} groups" if groups < rows else ""
     unit = f", in {scores['unit']}" if scores["unit"] else ""
-    return (
-        f"{scores['validation'].capitalize()}: {rows:,} rows{grouping}, with 95% intervals from "
-        f"resampling {'the groups' if grouping else 'them'}. "
-        f"It estimates {scores['target']}{unit}."
-    )
+    return f"{describe_validation(scores)} It estimates {scores['target']}{unit}."
 
 
 def verdict(scores: Scores) -> str:

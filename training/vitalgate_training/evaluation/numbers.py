@@ -17,18 +17,23 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.fingerprint import was_trained_on
 from vitalgate_training.datasets.folds import Fold, split, strata
 from vitalgate_training.datasets.subsets import with_rows
-from vitalgate_training.evaluation.importance import likeliest, mean_losses, shuffling_losses
+from vitalgate_training.evaluation.importance import (
+    likeliest,
+    losses_of_inputs,
+    mean_losses,
+    shuffling_losses,
+)
 from vitalgate_training.evaluation.measures import resampled
+from vitalgate_training.evaluation.outcomes import is_answer
 from vitalgate_training.evaluation.summary import plain, with_intervals
 from vitalgate_training.evaluation.trials import answer_fold, columns_read
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.estimates import beats_a_constant, described, margin_for
-from vitalgate_training.fitting.parallel import run_all
 from vitalgate_training.fitting.pipeline import Recipe
 from vitalgate_training.fitting.timeline import Playback, Timeline
+from vitalgate_training.methods.parallel import run_all
 
 _MARGIN_FOLDS = 5
-_ANSWERED = [STATUSES.index(status) for status in (Status.OK, Status.UNCERTAIN)]
 _IN_CARD = ("mae", "rmse", "r2", "coverage")
 
 
@@ -90,7 +95,7 @@ class NumberTrial:
         labels = np.where(self._is_beyond(self.dataset.values), "beyond", "within")
         if (timeline := Timeline.of(replace(self.dataset, labels=labels), "beyond")) is None:
             return None
-        rows = np.flatnonzero(np.isin(self.statuses, _ANSWERED))
+        rows = np.flatnonzero(is_answer(self.statuses))
         evidence = np.where(self._is_beyond(self.found[rows, 0]), 1, -1)
         return timeline.score(Playback(timeline, rows, evidence, 1).alarms(self.episode))
 
@@ -165,11 +170,8 @@ def try_number_model(model: Model, dataset: Dataset, *, explain: bool, seed: int
         raise UserError("the model gives no value for any row of this data")
     if n_left_out := len(dataset.x) - len(rows):
         tell(f"left out {n_left_out:,} rows, for which the model gives no value")
-    dataset, losses = with_rows(dataset, rows), {}
-    if explain:
-        x, y = dataset.x, dataset.values
-        columns = likeliest(x, y, {each.name: np.array([i]) for i, each in enumerate(card.inputs)})
-        losses = mean_losses([shuffling_losses(lambda x: model.run(x)[0], x, y, columns, seed)])
+    dataset = with_rows(dataset, rows)
+    losses = losses_of_inputs(model, dataset.x, dataset.values, seed) if explain else {}
     found, statuses = answers.probabilities[rows], answers.status_index[rows]
     validation = f"model file {model.digest}"
     trial = NumberTrial(card.method, validation, dataset, card.quantity, found, statuses, losses)

@@ -53,7 +53,11 @@ class Outcomes:
 
     @property
     def answered(self) -> Array:
-        return self.has_status(Status.OK) | self.has_status(Status.UNCERTAIN)
+        return is_answer(self.statuses)
+
+
+def is_answer(statuses: Array) -> Array:
+    return np.isin(statuses, [STATUSES.index(Status.OK), STATUSES.index(Status.UNCERTAIN)])
 
 
 def label_indices(dataset: Dataset, classes: Sequence[str]) -> Array:

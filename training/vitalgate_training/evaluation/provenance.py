@@ -10,11 +10,15 @@ from typing import Any
 from vitalgate_training.datasets.dataset import Dataset
 
 
+def flag_for(keyword: str) -> str:
+    return "--set" if keyword == "settings" else f"--{keyword.replace('_', '-')}"
+
+
 def command_for(paths: Sequence[Path], options: Mapping[str, Any]) -> str:
     """The command line that does what `evaluate` did with these keywords."""
     words = ["vitalgate", "evaluate", *(map(str, paths) if paths else ["DATA"])]
     for name, value in options.items():
-        flag = "--set" if name == "settings" else f"--{name.replace('_', '-')}"
+        flag = flag_for(name)
         if isinstance(value, Mapping):
             value = [f"{key}={each}" for key, each in value.items()]
         if isinstance(value, bool):

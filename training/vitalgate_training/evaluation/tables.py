@@ -76,19 +76,24 @@ def training_data_warning(scores: Scores) -> str:
     )
 
 
-def describe(scores: Scores) -> str:
-    """How the scores were obtained, and how to read them."""
-    positive, rows, groups = scores["positive_class"], scores["rows"], scores["groups"]
+def describe_validation(scores: Scores) -> str:
+    rows, groups = scores["rows"], scores["groups"]
     grouping = f" in {groups:,} groups" if groups < rows else ""
-    means = "are means over the classes, unless --detect names one"
-    is_unknown = scores["on_training_data"] is None
-    refers = means if positive is None else f"refer to the class {positive}"
     return (
         f"{scores['validation'].capitalize()}: {rows:,} rows{grouping}, with 95% intervals from "
-        f"resampling {'the groups' if grouping else 'them'}. Measures such as sensitivity {refers}."
-        + " The file does not say whether it learnt from these rows."
-        * is_unknown
+        f"resampling {'the groups' if grouping else 'them'}."
     )
+
+
+def describe(scores: Scores) -> str:
+    """How the scores were obtained, and how to read them."""
+    positive = scores["positive_class"]
+    means = "are means over the classes, unless --detect names one"
+    refers = means if positive is None else f"refer to the class {positive}"
+    text = f"{describe_validation(scores)} Measures such as sensitivity {refers}."
+    if scores["on_training_data"] is None:
+        text += " The file does not say whether it learnt from these rows."
+    return text
 
 
 def measures_table(methods: Sequence[Scores]) -> Table:

@@ -13,13 +13,18 @@ from vitalgate_edge.model.decision import Answers
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import Fold
 from vitalgate_training.datasets.subsets import with_rows
-from vitalgate_training.evaluation.importance import likeliest, mean_losses, shuffling_losses
+from vitalgate_training.evaluation.importance import (
+    likeliest,
+    losses_of_inputs,
+    mean_losses,
+    shuffling_losses,
+)
 from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
 from vitalgate_training.features.encoding import TableEncoding, encoding_for
 from vitalgate_training.fitting.memory import recall_of
-from vitalgate_training.fitting.parallel import run_all
 from vitalgate_training.fitting.pipeline import FittedPipeline, Recipe, fit_pipeline
 from vitalgate_training.fitting.timeline import Plan
+from vitalgate_training.methods.parallel import run_all
 
 _BLOCKS_OF_ONE_GROUP = 6
 
@@ -161,10 +166,6 @@ def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> tu
     outcomes = Outcomes.decided(
         y, dataset.groups, probabilities, card.decision, answers.status_index[rows]
     )
-    importance = {}
-    if explain:
-        columns = {column.name: np.array([i]) for i, column in enumerate(card.inputs)}
-        columns = likeliest(dataset.x, y, columns)
-        importance = shuffling_losses(lambda x: model.run(x)[0], dataset.x, y, columns, seed)
+    importance = losses_of_inputs(model, dataset.x, y, seed) if explain else {}
     plans = [(np.arange(len(y)), Plan(1, card.episode))]
-    return dataset, Trial(card.method, outcomes, mean_losses([importance]), plans=plans)
+    return dataset, Trial(card.method, outcomes, importance, plans=plans)

@@ -86,12 +86,20 @@ def rule_without_evidence(priors: Array, detect: str | None) -> Decision:
     return Decision(tuple(weights.tolist()), tuple(_near_ties(weights).tolist()), detect=detect)
 
 
-def allowed_misses(n_rows: int, miss_rate: float) -> int:
+def _allowed_misses(n_rows: int, miss_rate: float) -> int:
     """The conformal rank: how many rows may fall below a threshold that new ones rarely miss.
 
     Negative where there are too few rows to tell.
     """
     return math.floor((n_rows + 1) * miss_rate + 1e-9) - 1
+
+
+def conformal_limit(values: Array, groups: Array, share: float) -> float:
+    """The least of `values` that this share of the values of new subjects will stay within."""
+    # A new subject's rows tend to be missed together, so a few subjects call for a margin.
+    subjects = effective_count(groups)
+    miss_rate = (1 - share) * subjects / (subjects + 1)
+    return float(np.sort(values)[-1 - max(0, _allowed_misses(len(values), miss_rate))])
 
 
 def _weight_for(
@@ -101,15 +109,12 @@ def _weight_for(
     assert aims.min_sensitivity is not None
     rivals = np.delete(probabilities * weights, detected, axis=1).max(1)
     needed = (rivals + _TINY) / (probabilities[:, detected] + _TINY)  # for each row to be a call
-    ill, well = np.sort(needed[y == detected]), needed[y != detected]
+    ill, well = needed[y == detected], needed[y != detected]
     if not len(ill):
         return float(weights[detected])
-    # A new subject's rows tend to be missed together, so a few subjects call for a margin.
-    subjects = effective_count(groups[y == detected])
-    miss_rate = (1 - aims.min_sensitivity) * subjects / (subjects + 1)
-    last = ill[-1 - max(0, allowed_misses(len(ill), miss_rate))]
+    last = conformal_limit(ill, groups[y == detected], aims.min_sensitivity)
     # Up to the next false alarm, more sensitivity is free: go halfway from the last such case.
-    next_false = well[well > last].min(initial=max(4 * ill[-1], last))
+    next_false = well[well > last].min(initial=max(4 * ill.max(), last))
     return math.sqrt(ill[ill < next_false].max() * next_false)
 
 
@@ -122,7 +127,7 @@ def _for_each_class(probabilities: Array, y: Array, weights: Array, miss_rates: 
     thresholds = _quantile(own * weights[y], miss_rates.min()) / weights
     for label in np.unique(y).tolist():
         scores = own[y == label]
-        is_enough = allowed_misses(len(scores), miss_rates[label]) >= 0
+        is_enough = _allowed_misses(len(scores), miss_rates[label]) >= 0
         reached = _quantile(scores, miss_rates[label])
         thresholds[label] = reached if is_enough else min(reached, thresholds[label])
     return thresholds
@@ -139,7 +144,7 @@ def _for_all_rows(
 
 def _quantile(scores: Array, miss_rate: float) -> float:
     """A hair lower, so that a row which ties with it still does in the file's float32."""
-    rank = np.clip(allowed_misses(len(scores), miss_rate), 0, len(scores) - 1)
+    rank = np.clip(_allowed_misses(len(scores), miss_rate), 0, len(scores) - 1)
     return float(np.sort(scores)[rank]) * (1 - 1e-5) if len(scores) else 0.0
 
 

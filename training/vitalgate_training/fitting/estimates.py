@@ -8,8 +8,8 @@ from scipy.special import stdtrit
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Quantity
-from vitalgate_training.datasets.folds import effective_count, independent_units
-from vitalgate_training.fitting.decision_rule import Aims, allowed_misses
+from vitalgate_training.datasets.folds import independent_units
+from vitalgate_training.fitting.decision_rule import Aims, conformal_limit
 
 _CONFIDENCE = 0.95
 # With fewer degrees of freedom, a model that halves the error in every subject could still fail.
@@ -40,10 +40,7 @@ def validated(
 
 def margin_for(errors: Array, groups: Array, coverage: float) -> float:
     """The size that this share of new errors stay within. It is rounded up, and so is no one's."""
-    # A new subject's rows tend to be missed together, so a few subjects call for more.
-    subjects = effective_count(groups)
-    miss_rate = (1 - coverage) * subjects / (subjects + 1)
-    size = float(np.sort(np.abs(errors))[-1 - max(0, allowed_misses(len(errors), miss_rate))])
+    size = conformal_limit(np.abs(errors), groups, coverage)
     step = 10 ** (math.floor(math.log10(size or 1)) - 2)
     return float(f"{math.ceil(size / step) * step:.4g}")
 

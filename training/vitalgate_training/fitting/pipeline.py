@@ -32,13 +32,14 @@ from vitalgate_training.fitting.familiarity import Familiarity
 from vitalgate_training.fitting.loss import Caution, LossySample, bearing_loss
 from vitalgate_training.fitting.memory import fit_memory
 from vitalgate_training.fitting.orientation import needless_directions
-from vitalgate_training.fitting.parallel import run_all
 from vitalgate_training.methods import SELF_VALIDATING, settings_of
+from vitalgate_training.methods.auto.committee import tested_classes
 from vitalgate_training.methods.auto.convolution.network import Convolution
 from vitalgate_training.methods.auto.evidence import Answered
 from vitalgate_training.methods.auto.memory import Remembering
 from vitalgate_training.methods.auto.windows import AutoWindowClassifier
 from vitalgate_training.methods.calibration import Calibration
+from vitalgate_training.methods.parallel import run_all
 
 INNER_FOLDS = 3
 
@@ -64,8 +65,7 @@ class HeldOut:
     groups: Array
 
     def tested(self, n_classes: int) -> Array:
-        """A class within one group was never both learnt and tested, so its rows tell nothing."""
-        return np.array([len(np.unique(self.groups[self.y == i])) > 1 for i in range(n_classes)])
+        return tested_classes(self.y, self.groups, n_classes)
 
     def calibrate(self, classes: list[str], aims: Aims) -> tuple[Calibration, Decision]:
         counts = np.maximum(np.bincount(self.y, minlength=len(classes)), 1)
@@ -238,8 +238,8 @@ def _fit_with_held_out(
     features: Array, y: Array, groups: Array, recipe: Recipe, jobs: int | None
 ) -> tuple[Any, HeldOut]:
     folds = split(strata(y), groups, INNER_FOLDS, recipe.seed)
-    final = partial(_fit, recipe, features, y, groups)
-    inner = [partial(_answer_fold, recipe, features, y, groups, fold) for fold in folds]
+    final = partial(_fit, recipe, features, y, groups, jobs)
+    inner = [partial(_inner_answers, recipe, features, y, groups, fold) for fold in folds]
     alongside = [] if recipe.method in SELF_VALIDATING else inner
     classifier, *answers = run_all([final, *alongside], "fitting", jobs)
     if is_number(y):
@@ -251,16 +251,19 @@ def _fit_with_held_out(
     return classifier, HeldOut(probabilities, y, groups)
 
 
-def _fit(recipe: Recipe, features: Array, y: Array, groups: Array) -> Any:
+def _fit(recipe: Recipe, features: Array, y: Array, groups: Array, jobs: int | None = 1) -> Any:
+    classifier = clone(recipe.classifier)
+    if "n_jobs" in classifier.get_params():
+        classifier.set_params(n_jobs=jobs)
     try:
-        return clone(recipe.classifier).fit(features, y, groups=groups)
+        return classifier.fit(features, y, groups=groups)
     except UserError:
         raise
     except ValueError as error:  # how scikit-learn estimators refuse a setting or their data
         raise UserError(f"{recipe.method} cannot be fitted: {error}") from error
 
 
-def _answer_fold(
+def _inner_answers(
     recipe: Recipe, features: Array, y: Array, groups: Array, fold: Sequence[Array]
 ) -> Array:
     train, test = fold

@@ -10,7 +10,7 @@ import numpy as np
 
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import NO_LABEL, Card
-from vitalgate_edge.model.categories import fold_text
+from vitalgate_edge.model.categories import text_key
 from vitalgate_training.console import tell
 from vitalgate_training.datasets import records
 from vitalgate_training.datasets.classes import Numbers, quantity_named
@@ -98,7 +98,7 @@ def class_named(name: str | None, classes: Sequence[str]) -> str | None:
     if name is None or name in classes:
         return name
     for candidate in classes:
-        if fold_text(candidate) == fold_text(name):
+        if text_key(candidate) == text_key(name):
             return candidate
     raise UserError(f"there is no class {name!r} to detect; the classes are {', '.join(classes)}")
 

@@ -11,11 +11,11 @@ from vitalgate_training.datasets.folds import split
 from vitalgate_training.features.running import run_graph
 from vitalgate_training.fitting.convolution.augmentation import augmented
 from vitalgate_training.fitting.loss import LossySample
-from vitalgate_training.fitting.parallel import run_all
 from vitalgate_training.methods.auto.convolution.network import Convolution, Weights, mean_logits
 from vitalgate_training.methods.auto.convolution.views import Views
 from vitalgate_training.methods.auto.evidence import Answered, Weighing, evidence_in
 from vitalgate_training.methods.auto.windows import balanced
+from vitalgate_training.methods.parallel import run_all
 
 _FEWEST_WINDOWS, _FEWEST_GROUPS, _FEWEST_SAMPLES = 3000, 4, 32
 _FOLDS, _LEAST_VOTE = 3, 0.1

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -17,13 +18,21 @@ from vitalgate_export.graph import Tensor
 from vitalgate_training.datasets.folds import Fold, split, strata
 from vitalgate_training.methods.auto.members import Member, merged
 from vitalgate_training.methods.auto.training_set import TrainingSet
+from vitalgate_training.methods.parallel import run_all
 
 Learners = dict[str, Callable[[TrainingSet], Member]]
 
 # A member with less than this share of the votes is not worth its time in the graph.
 _LEAST_VOTE = 0.02
 _ROWS_AT_ONCE = 4096
+# scikit-learn's checks of rows and settings take longer than a small member's fit.
+_unchecked = partial(config_context, assume_finite=True, skip_parameter_validation=True)
 _VALUES = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+
+def tested_classes(y: Array, groups: Array, n_classes: int) -> Array:
+    """A mask. A class within one group is never both learnt and tested, so tells nothing."""
+    return np.array([len(np.unique(groups[y == label])) > 1 for label in range(n_classes)])
 
 
 class BaseCommittee(BaseEstimator):
@@ -34,6 +43,8 @@ class BaseCommittee(BaseEstimator):
 
     random_state: int | None
     folds: int
+    n_jobs: int | None = 1
+    """The most cores that validation uses, or None for all. No answer depends on it."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -79,7 +90,7 @@ class BaseCommittee(BaseEstimator):
         groups = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
         seed = int(check_random_state(self.random_state).randint(2**31))
         learners = self._learners(X, y, groups)
-        with config_context(assume_finite=True, skip_parameter_validation=True):
+        with _unchecked():
             votes = self._validate(X, y, groups, learners, seed)
             self.votes_ = {
                 name: float(vote)
@@ -105,10 +116,9 @@ class BaseCommittee(BaseEstimator):
         start, offset = np.zeros((2, *shape))
         evidence = np.zeros((len(learners), *shape))
         folds = split(strata(y), groups, self.folds, seed)
-        for train, test in folds:
-            start[test], offset[test], evidence[:, test] = self._try_fold(
-                x, y, groups, learners, seed, (train, test)
-            )
+        tasks = [partial(self._try_fold_unchecked, x, y, groups, learners, seed, f) for f in folds]
+        for (_, test), found in zip(folds, run_all(tasks, "validating", self.n_jobs), strict=True):
+            start[test], offset[test], evidence[:, test] = found
 
         def votes_from(rows: Array) -> Array:
             return self._votes(evidence[:, rows], offset[rows], y[rows], groups[rows])
@@ -119,6 +129,11 @@ class BaseCommittee(BaseEstimator):
             logits[test] += np.tensordot(votes_from(train[tested[train]]), evidence[:, test], 1)
         self._keep_held_out(logits)
         return votes_from(np.flatnonzero(tested))
+
+    def _try_fold_unchecked(self, *arguments: Any) -> tuple[Array, Array, Array]:
+        """A worker process has settings of its own."""
+        with _unchecked():
+            return self._try_fold(*arguments)
 
     def _all_logits(self, X: Array) -> Array:
         check_is_fitted(self)
@@ -172,8 +187,7 @@ class Committee(ClassifierMixin, BaseCommittee):
         return np.log(counts / counts.sum()), offset, evidence
 
     def _tested(self, y: Array, groups: Array) -> Array:
-        """A class within one group is never both learnt and tested."""
-        return np.array([len(np.unique(groups[y == c])) > 1 for c in range(len(self.classes_))])[y]
+        return np.asarray(tested_classes(y, groups, len(self.classes_))[y])
 
     def _keep_held_out(self, logits: Array) -> None:
         self.out_of_fold_proba_ = softmax(logits, axis=1)

@@ -98,6 +98,7 @@ class _Unbent:
 
 
 def _straight(columns: int, data: TrainingSet) -> Linear:
+    """Linear in the most relevant `columns` as they were written, before scaling bent them."""
     basis = _Unbent(data.preprocessing.scaling)
     x = basis.apply(data.scaled)
     factors = data.emphasis(0, columns) / (x.std(0) + 1e-6)
@@ -133,12 +134,14 @@ class AutoWindowRegressor(NumberCommittee):
         use_gain: bool = True,
         folds: int = 5,
         random_state: int | None = 0,
+        n_jobs: int | None = 1,
     ) -> None:
         self.features = features
         self.hz = hz
         self.use_gain = use_gain
         self.folds = folds
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     @property
     def _are_spectra(self) -> Array:

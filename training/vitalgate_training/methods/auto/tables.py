@@ -46,12 +46,18 @@ class TableMembers(BaseCommittee):
     """
 
     def __init__(
-        self, max_columns: int = 300, trees: int = 90, folds: int = 4, random_state: int | None = 0
+        self,
+        max_columns: int = 300,
+        trees: int = 90,
+        folds: int = 4,
+        random_state: int | None = 0,
+        n_jobs: int | None = 1,
     ) -> None:
         self.max_columns = max_columns
         self.trees = trees
         self.folds = folds
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _training_set(self, x: Array, y: Array, groups: Array, seed: int) -> TrainingSet:
         return TrainingSet.prepare(

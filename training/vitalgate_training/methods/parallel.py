@@ -2,8 +2,10 @@
 
 import contextlib
 import importlib
+import operator
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
@@ -17,8 +19,9 @@ from vitalgate_training.console import progress
 
 Result = TypeVar("Result")
 
-# Workers take seconds to import their libraries, so brief work never starts them.
-_ALONE_S = 1.0
+# About how long a worker takes to import its libraries. None starts for work that would be over.
+_WORKER_START_S = 3.0
+_POLL_S = 0.1
 _CONNECT_TIMEOUT_S = 10
 
 
@@ -53,7 +56,7 @@ class _SharedWork(Generic[Result]):
 
     def __init__(self, tasks: Sequence[Callable[[], Result]], n_workers: int) -> None:
         self._tasks, self._n_workers = tasks, n_workers
-        self._unclaimed = iter(range(len(tasks)))
+        self._unclaimed, self._began_s = iter(range(len(tasks))), time.monotonic()
         self._finished: queue.SimpleQueue[tuple[int, Future[Result]]] = queue.SimpleQueue()
         self._closed, self._lock = threading.Event(), threading.Lock()
         self._submitted: list[Future[Any]] = []
@@ -74,8 +77,15 @@ class _SharedWork(Generic[Result]):
             if not all(future.done() for future in self._submitted):
                 self._pool.shutdown(kill_workers=True)
 
+    def _backlog_s(self) -> float:
+        """At least how long the unclaimed tasks would take, at the pace so far."""
+        waiting = operator.length_hint(self._unclaimed)
+        return (time.monotonic() - self._began_s) * waiting / max(1, len(self._tasks) - waiting)
+
     def _feed_a_worker(self) -> None:
-        self._closed.wait(_ALONE_S)
+        while self._backlog_s() < _WORKER_START_S:
+            if self._closed.wait(_POLL_S):
+                return
         # Merely receiving a task makes the worker import what it needs.
         future = self._in_a_worker(callable, self._tasks[0])
         while not future.exception() and (number := next(self._unclaimed, None)) is not None:
