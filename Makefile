@@ -5,6 +5,8 @@ BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 export PATH := $(BIN):$(PATH):/usr/sbin
 export ORT_DISABLE_TELEMETRY := 1
+# pip compiles nothing, to be quick. Unless the first import saves its bytecode, each one is slow.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Programs that the tests run, and the Debian packages that hold them.
 PROGRAMS := mosquitto mosquitto_sub openssl chromium systemd-analyze shellcheck strace
