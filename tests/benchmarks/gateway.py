@@ -1,98 +1,114 @@
-"""The daemon at its defaults: starting, idling, many devices, ECG, TLS and a day's backlog.
+"""The daemon at its defaults: its graphs, starting and idling, live wearers, and backlogs.
 
-Usage: python -m tests.benchmarks.gateway
-
-The wearers play Daphnet's S05R01 and MIT-BIH's record 203, over and over.
+Gait wearers play Daphnet's S05R01 in native frames. ECG wearers and phones are those of the race.
 """
 
+import argparse
 import statistics
-import sys
 import tempfile
 import time
 import timeit
 from contextlib import contextmanager
+from itertools import cycle, islice
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pandas as pd
 
-from tests.benchmarks.load import cpu_s, memory_mb, send
-from tests.benchmarks.peers.gateway.race import DATA
-from tests.benchmarks.race import TRAINING, trained
+from tests.benchmarks.load import cpu_s, memory_mb, send, send_live
+from tests.benchmarks.peers.gateway.race import DATA, Workload
+from tests.benchmarks.race import ecg_workload, phone_workload, trained
 from tests.support.broker import Mosquitto, free_port, wait_until
 from tests.support.certificates import make_certificates
 from tests.support.core import T0
 from tests.support.daemon import GatewayProcess
 from vitalgate_edge.model import Model
-from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.recording import Request
-from vitalgate_training.readers.recordings import read_recordings
 
 TLS = "cafile {folder}/ca.crt\ncertfile {folder}/server.crt\nkeyfile {folder}/server.key"
+OFTEN = "health_every_s = 0.25"
+GAIT_RATE_HZ, GAIT_FRAME = 64, 32
 
 
-def frames(signal, rate_hz, size, seconds, devices):
-    """Each device starts at another place in the signal."""
+def gait_workload(models, count=500):
+    signal = pd.read_csv(DATA / "recordings/daphnet/S05R01.csv.gz").drop(columns=["time", "label"])
+    frames = [
+        msgspec.json.encode(signal[first : first + GAIT_FRAME].to_dict("list"))[1:]
+        for first in range(0, len(signal) - GAIT_FRAME, GAIT_FRAME)[:count]
+    ]
     bodies = [
-        msgspec.json.encode(signal[first : first + size].to_dict("list"))[1:]
-        for first in range(0, len(signal) - size, size)
+        b'{"time":%.1f,' % (T0 + number * GAIT_FRAME / GAIT_RATE_HZ) + frame
+        for number, frame in enumerate(islice(cycle(frames), count))
     ]
-    return [
-        (
-            f"in/s/d{n}",
-            b'{"time":%.6f,' % (T0 + k * size / rate_hz) + bodies[(k + 97 * n) % len(bodies)],
-        )
-        for k in range(round(seconds * rate_hz / size))
-        for n in range(devices)
-    ]
+    return Workload("gait", trained("daphnet", models), bodies, 8, 2)
+
+
+def addressed(work, wearer, body):
+    name = f"d{wearer}"
+    return work.topic.format(device=name), body.replace(b"{device}", name.encode())
+
+
+def in_turn(work, wearers, count=None):
+    return [addressed(work, n, body) for body in work.bodies[:count] for n in range(wearers)]
 
 
 @contextmanager
-def running(model, tls=False):
+def running(work, settings="", tls=False):
     port = free_port()
     broker = Mosquitto("allow_anonymous true" + f"\nlistener {port} 127.0.0.1\n{TLS}" * tls)
     make_certificates(broker.folder)
     url, login = broker.url, ""
     if tls:
         url, login = f"mqtts://127.0.0.1:{port}", f'ca_file = "{broker.folder}/ca.crt"'
+    stream = f'[streams.s]\ntopic = "{work.topic}"\nmodel = "{work.model}"\n'
+    stream += f'preset = "{work.preset}"' if work.preset else ""
     with (
         broker,
         tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
         tempfile.TemporaryDirectory(dir="/dev/shm") as memory,
-        GatewayProcess(
-            folder, url, {"s": model.read_bytes()}, gateway="health_every_s = 0.25", broker=login
-        ) as gateway,
+        GatewayProcess(folder, url, {}, gateway=settings, broker=login, tables=stream) as gateway,
     ):
         gateway.runtime.symlink_to(memory)
         yield broker, gateway
 
 
-def throughput(title, model, messages, per_wearer_s, tls=False):
-    """The messages wait at the broker, as after an outage."""
-    with running(model, tls) as (broker, gateway):
-        gateway.start().stop()
-        send(broker.port, messages)
-        health, began_s = broker.client("vitalgate/g/health"), time.monotonic()
-        gateway.start()
-        pid, before_s = gateway.process.pid, cpu_s(gateway.process.pid)
-        wait_until(
-            lambda: any(
-                h["received"] == len(messages) and not h["waiting"] for h in health.heard()[-1:]
-            ),
-            900,
+def health_after(health, received):
+    """The report that follows this many messages, of which none may have been refused."""
+
+    def last():
+        reports = health.heard()[-1:]
+        return next((r for r in reports if r["received"] == received and not r["waiting"]), None)
+
+    report = wait_until(last, 900)
+    assert not report["rejected"] + report["shed"], report
+    return report
+
+
+def print_heading(*cells):
+    print(f"\n| {' | '.join(cells)} |\n{'|---' * len(cells)}|")
+
+
+def graphs(models):
+    print_heading("Graph", "µs for one", "µs each in a batch")
+    for title, path in {
+        "WDBC record": trained("wdbc", models),
+        "Daphnet, 9 channels x 4 s": trained("daphnet", models),
+        "`af-ecg`": "builtin:af-ecg",
+        "`activity`": "builtin:activity",
+    }.items():
+        model = Model.load(path)
+        x = np.array(model.card.test_vectors[0].x, np.float32).reshape(1, *model.card.shape)
+        alone_us, batched_us = (
+            min(timeit.repeat(lambda m=model, x=rows: m.run(x), number=1, repeat=20))
+            / len(rows)
+            * 1e6
+            for rows in (np.nan_to_num(x), np.nan_to_num(x).repeat(200, 0))
         )
-        used_s, last = cpu_s(pid) - before_s, health.heard()[-1]
-        assert not last["rejected"] + last["shed"], last
-        wearers = len(messages) / used_s / per_wearer_s
-        each_us = used_s / len(messages) * 1e6
-        cells = f"{len(messages):,} | {time.monotonic() - began_s:.1f} | {each_us:.0f}"
-        print(f"| {title} | {cells} | {memory_mb(pid):.0f} | {wearers:,.0f} |", flush=True)
+        print(f"| {title} | {alone_us:,.0f} | {batched_us:.3g} |", flush=True)
 
 
-def start_and_idle(model, messages):
-    with running(model) as (broker, gateway):
-        gateway.config.write_text(gateway.config.read_text().replace("health_every_s = 0.25", ""))
+def idle(models):
+    with running(work := gait_workload(models, 10)) as (broker, gateway):
         status, waits_s = broker.client("vitalgate/g/status"), []
         for run in range(1, 6):
             began_s = time.monotonic()
@@ -100,87 +116,82 @@ def start_and_idle(model, messages):
             wait_until(lambda run=run: status.payloads().count(b"online") == run)
             waits_s.append(time.monotonic() - began_s)
             gateway.stop()
-        print(f"Start to online: {statistics.median(waits_s):.2f} s")
         pid = gateway.start().process.pid
-        send(broker.port, messages)
-        time.sleep(15)
+        send(broker.port, in_turn(work, 50))
+        time.sleep(12)  # until each has had its `no_data`
         before_s = cpu_s(pid)
-        time.sleep(20)
-        print(f"Idle CPU, knowing 50 devices: {(cpu_s(pid) - before_s) / 20:.3%}", flush=True)
+        time.sleep(10)
+        share = (cpu_s(pid) - before_s) / 10
+    print(f"\nOnline after {statistics.median(waits_s):.2f} s, and idle at {share:.2%} of a core")
 
 
-def live(model, messages, per_s, title):
-    """In real time, so that batches are only as large as they come."""
-    with running(model) as (broker, gateway):
-        pid = gateway.start().process.pid
-
-        def written_kb():
-            return (
-                int(Path(f"/proc/{pid}/io").read_text().split("write_bytes:")[1].split()[0]) / 1e3
-            )
-
-        sender, began_s, before_s = broker.client(), time.monotonic(), cpu_s(pid)
-        for index, (topic, body) in enumerate(messages):
-            time.sleep(max(0, began_s + index / per_s - time.monotonic()))
-            sender.publish(topic, body)
-        seconds = time.monotonic() - began_s
-        share = (cpu_s(pid) - before_s) / seconds
-        print(
-            f"{title}, live for {seconds:.0f} s: {share:.1%} CPU, {written_kb():.0f} kB to disk",
-            flush=True,
-        )
-
-
-def graph_speed(name, path):
-    model = Model.load(path)
-    x = np.nan_to_num(np.array(model.card.test_vectors[0].x, np.float32)).reshape(
-        1, *model.card.shape
-    )
-    alone_us, batched_us = (
-        min(timeit.repeat(lambda batch=batch: model.run(batch), number=20, repeat=50))
-        / 20
-        / len(batch)
-        * 1e6
-        for batch in (x, x.repeat(256, 0))
-    )
-    print(f"The {name} graph: {alone_us:.0f} µs for one, {batched_us:.1f} µs each in a batch")
+def live_row(title, work, wearers, seconds):
+    """In real time, so that batches are only as large as they come. The wearers start one after
+    another over a hop, and have filled their windows before the clock is read."""
+    every_s = Model.load(work.model).card.window.hop_s / work.per_hop
+    starts = np.arange(wearers) / wearers * work.per_hop
+    filled = round(2 * work.per_window + 2 * work.per_hop)
+    turns = np.arange(filled + round(seconds / every_s))[:, None] + starts
+    order = np.column_stack(np.unravel_index(turns.argsort(None), turns.shape))
+    turns = np.sort(turns, None)
+    first, stop = turns.searchsorted([filled, filled + round(seconds / every_s)])
+    messages = (addressed(work, wearer, work.bodies[number]) for number, wearer in order[:stop])
+    with running(work, "health_every_s = 2") as (broker, gateway):
+        health, pid = broker.client("vitalgate/g/health"), gateway.start().process.pid
+        send(broker.port, islice(messages, first))
+        before, before_s = health_after(health, first), cpu_s(pid)
+        send_live(broker.port, messages, (turns[first:stop] - filled) * every_s)
+        after, used_s = health_after(health, stop), cpu_s(pid) - before_s
+        assert after["answered_share"] > 0.9, after
+        assert after["diagnoses"] - before["diagnoses"] > 0.8 * (stop - first) / work.per_hop
+        journal_mb = next(gateway.runtime.glob("*/journal.log")).stat().st_size / 2**20
+        share, peak_mb = used_s / seconds, memory_mb(pid)
+    cells = f"{share:.1%} | {share / wearers:.3%} | {peak_mb:.0f} | {journal_mb:.0f}"
+    print(f"| {wearers:,} {title} | {cells} |", flush=True)
 
 
-def main(folder):
-    """`folder` may already hold the models."""
-    models = {
-        name: folder / f"{name}.onnx"
-        if (folder / f"{name}.onnx").exists()
-        else trained(name, folder)
-        for name in TRAINING
-    }
-    for name, path in models.items():
-        graph_speed(name, path)
-    gait = pd.read_csv(DATA / "recordings/daphnet/S05R01.csv.gz").drop(columns=["time", "label"])
-    (holter,) = read_recordings(DATA / "recordings/mitdb/203", Request(DataOptions(), ["MLII"]))
-    lead = holter.groups[0].values[:, 0].astype(float)
-    ecg = pd.DataFrame(
-        {"MLII": np.interp(np.arange(0, 200_000, 360 / 250), np.arange(len(lead)), lead).round(3)}
-    )
-    start_and_idle(models["daphnet"], frames(gait, 64, 32, 5, 50))
-    live(models["daphnet"], frames(gait, 64, 32, 60, 10), 20, "10 gait wearers")
-    live(models["daphnet"], frames(gait, 64, 32, 20, 1000), 2000, "1,000 gait wearers")
-    print(
-        "\n| Backlog | Messages | Seconds | CPU µs each | Peak MB | Wearers a core |\n" + "|---" * 6
-    )
-    for title, seconds, devices, tls in [
-        ("Gait, 100 devices", 240, 100, False),
-        ("Gait, 100 devices, TLS", 240, 100, True),
-        ("Gait, 1,000 devices", 24, 1000, False),
-        ("Gait, one device, a tenth of a day", 8640, 1, False),
-        ("Gait, one device, a day", 86_400, 1, False),
+def live(models):
+    print_heading("Live wearers", "Share of a core", "For each", "Peak MB", "Journal MB")
+    for title, work, counts in [
+        ("ECG", ecg_workload(), (10, 100, 1000)),
+        ("gait", gait_workload(models), (10, 1000)),
+        ("phones", phone_workload(), (100,)),
     ]:
-        throughput(title, models["daphnet"], frames(gait, 64, 32, seconds, devices), 2, tls)
-    for seconds, devices in [(200, 100), (20, 1000)]:
-        title = f"ECG at 250 Hz, {devices:,} devices"
-        throughput(title, models["ecg"], frames(ecg, 250, 50, seconds, devices), 5)
+        for wearers in counts:
+            live_row(title, work, wearers, 20 if title == "ECG" else 10)
+
+
+def backlog_row(title, work, wearers, count=None, tls=False):
+    """The messages wait at the broker, as after an outage."""
+    messages = in_turn(work, wearers, count)
+    with running(work, OFTEN, tls) as (broker, gateway):
+        gateway.start().stop()
+        send(broker.port, messages)
+        health, began_s = broker.client("vitalgate/g/health"), time.monotonic()
+        pid = gateway.start().process.pid
+        before_s = cpu_s(pid)
+        health_after(health, len(messages))
+        each_us = (cpu_s(pid) - before_s) / len(messages) * 1e6
+        cells = f"{len(messages):,} | {time.monotonic() - began_s:.1f} | {each_us:.0f}"
+        print(f"| {title} | {cells} | {memory_mb(pid):.0f} |", flush=True)
+
+
+def backlog(models):
+    print_heading("Backlog", "Messages", "Seconds", "CPU µs a message", "Peak MB")
+    gait, ecg = gait_workload(models, 172_800), ecg_workload()
+    backlog_row("Gait, 100 wearers", gait, 100, 480)
+    backlog_row("Gait, 100 wearers, TLS", gait, 100, 480, tls=True)
+    backlog_row("Gait, 1,000 wearers", gait, 1000, 48)
+    backlog_row("Gait, one wearer, a day", gait, 1)
+    backlog_row("ECG, 100 wearers", ecg, 100)
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (graphs, idle, live, backlog)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
+    parser.add_argument("--models", type=Path, help="a folder that keeps the trained models")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if sys.argv[1:] else scratch))
+        for name in options.parts:
+            parts[name]((options.models or Path(scratch)).resolve())

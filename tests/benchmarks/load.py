@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 from tests.benchmarks.peers.gateway import race
@@ -14,15 +15,26 @@ _CHUNK = 500
 def send(port, messages):
     """Publish each topic and body at QoS 1, and wait until the broker has them all."""
     with closing(race.connect(port, f"load-{os.getpid()}")) as link, link.makefile("rb") as answers:
-        for start in range(0, len(messages), _CHUNK):
-            chunk = messages[start : start + _CHUNK]
-            link.sendall(
-                b"".join(
-                    race.packet(0x32, race.text(topic) + serial.to_bytes(2) + body)
-                    for serial, (topic, body) in enumerate(chunk, 1)
-                )
-            )
+        messages = iter(messages)
+        while chunk := list(islice(messages, _CHUNK)):
+            link.sendall(b"".join(_packet(serial, *each) for serial, each in enumerate(chunk)))
             assert len(answers.read(_PUBACK_BYTES * len(chunk))) == _PUBACK_BYTES * len(chunk)
+
+
+def send_live(port, messages, times_s):
+    """The same, with each at its time from now."""
+    with closing(race.connect(port, f"load-{os.getpid()}")) as link, link.makefile("rb") as answers:
+        began_s = time.monotonic()
+        for serial, (message, time_s) in enumerate(zip(messages, times_s, strict=True)):
+            time.sleep(max(0, began_s + time_s - time.monotonic()))
+            link.sendall(_packet(serial, *message))
+            if serial % _CHUNK == _CHUNK - 1:
+                answers.read(_PUBACK_BYTES * _CHUNK)
+        answers.read(_PUBACK_BYTES * (len(times_s) % _CHUNK))
+
+
+def _packet(serial, topic, body):
+    return race.packet(0x32, race.text(topic) + (serial % 65535 + 1).to_bytes(2) + body)
 
 
 def cpu_s(pid):
