@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.signal.clock import Clock
 from vitalgate_edge.signal.runs import Run
 from vitalgate_edge.signal.timeline import Timeline
@@ -42,33 +41,23 @@ class WindowFeed:
     def is_behind(self, run: Run) -> bool:
         return self.timelines[run.track].is_behind(self.windower.tracks[run.track], run)
 
-    def cuts(
-        self,
-        window: Window,
-        inputs: Sequence[Input],
-        arrival_s: float,
-        is_idle: bool,
-        before_cutting: Callable[[], None] | None = None,
-    ) -> Iterator[Cut]:
-        """Settle what is due, and cut what is complete. Waits end only while `is_idle`."""
-        windower = self.windower
+    def cuts(self, now_s: float, before_cutting: Callable[[], None] | None) -> list[Cut]:
+        """Settle what is due by `now_s`, and cut what is complete."""
+        windower, cuts = self.windower, []
         while True:
             restart, is_worth_cutting = None, False
-            for track, timeline in zip(windower.tracks, self.timelines, strict=True):
-                if timeline.held or timeline.ahead:
-                    restart = (
-                        timeline.settle(track, arrival_s if is_idle else -math.inf, windower.wake_s)
-                        or restart
-                    )
+            for number, track in enumerate(windower.tracks):
+                if (timeline := self.timelines[number]).held or timeline.ahead:
+                    restart = timeline.settle(track, now_s, windower.wake_s) or restart
                 if track.breaks or (track.times and track.times[-1] >= windower.wake_s):
                     is_worth_cutting = True
             if before_cutting and (is_worth_cutting or restart):
                 before_cutting()
             if is_worth_cutting:
-                yield from windower.cut(window, inputs)
+                cuts += windower.cut()
             if restart is None:
-                return
-            yield from windower.restart(window, *restart)
+                return cuts
+            cuts += windower.restart(*restart)
             for timeline in self.timelines:
                 timeline.start_over()
 
@@ -82,7 +71,8 @@ class WindowFeed:
     def take_strays(self) -> int:
         strays = 0
         for timeline in self.timelines:
-            strays, timeline.strays = max(strays, timeline.strays), 0
+            if timeline.strays:
+                strays, timeline.strays = max(strays, timeline.strays), 0
         return strays
 
     @property

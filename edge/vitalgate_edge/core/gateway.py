@@ -15,6 +15,7 @@ from vitalgate_edge.errors import Refusal, UserError, internal_error
 from vitalgate_edge.messages import Incoming
 from vitalgate_edge.model import Model
 from vitalgate_edge.payloads.sources import Source
+from vitalgate_edge.signal.runs import Run
 from vitalgate_edge.topics import without_overlap
 
 MAX_DEVICE_ID_LENGTH = 128
@@ -24,7 +25,8 @@ ONLY_WEARER = "default"
 _MAX_REMEMBERED_ROUTES = 20_000
 # Memory is counted again after this much input.
 _AUDIT_EVERY_BYTES = 4 * 2**20
-_WEARER_BUFFER_BYTES = 16 * 2**20
+# One wearer may hold this much, and this many windows besides.
+_WEARER_BUFFER_BYTES, _SPARE_WINDOWS = 16 * 2**20, 12
 
 
 # A stream, its source, and the wearer and channel that the topic names. It is a plain tuple, since
@@ -39,6 +41,9 @@ class Gateway:
         self.subscriptions = without_overlap(
             source.pattern.filter for stream in self.streams.values() for source in stream.sources
         )
+        windows = [model.card.window for model in models.values()]
+        self.hop_s = min((window.hop_s if window else 0 for window in windows), default=0)
+        """The shortest time between a wearer's diagnoses in any stream."""
         self._routes: dict[bytes, list[_Route]] = {}
         self._expendable: OrderedDict[Wearer, Stream] = OrderedDict()
         """Wearers that might give their place to a new one, oldest first."""
@@ -89,37 +94,24 @@ class Gateway:
 
     def receive(self, messages: Sequence[Incoming], now: Now) -> list[Event]:
         """Take a batch. No message, however bad, raises."""
-        routes, max_bytes, size = self._routes, self.config.limits.payload_bytes, 0
-        wall_s = now.wall_s
         for stream in self.streams.values():
             stream.is_catching_up = now.steady_s - self.listened_s > JOIN_WITHIN_S
-        for message in messages:
-            if message.retain:  # a copy of unknown age
-                self.output.repeats += 1
-                continue
-            size += (length := len(message.payload))
-            for stream, source, name, channel in routes.get(message.topic) or self._route(message):
-                try:
-                    if length > max_bytes:
-                        raise Refusal(f"the message is larger than {max_bytes} bytes")
-                    if not (runs := source.decoder.decode(message.payload, channel, wall_s)):
-                        continue
-                    if runs[0].count > stream.max_run_samples:
-                        raise Refusal(f"the message has more than {stream.max_run_samples} samples")
-                    if (given := runs[0].device) is None or given == runs[-1].device:
-                        name = name if given is None else source.wearers.get(given, given)
-                        wearer = stream.wearers.get(name) or self._admit(stream, name, now)
-                        stream.take(wearer, source, runs, message, now)
-                        continue
-                    for part, (given, theirs) in enumerate(groupby(runs, attrgetter("device"))):
-                        name = source.wearers.get(given, given)
-                        wearer = stream.wearers.get(name) or self._admit(stream, name, now)
-                        stream.take(wearer, source, list(theirs), message, now, part)
-                except Refusal as refusal:
-                    self._reject(stream.name, name, str(refusal))
-                except Exception as error:
-                    self._survive(stream, name, error, now)
-        self._unaudited_bytes += size
+        # All are decoded before any is used, since the CPU runs a short loop much faster.
+        for (stream, source, name, _), message, runs in self._decode(messages, now.wall_s):
+            try:
+                if (given := runs[0].device) is None or given == runs[-1].device:
+                    name = name if given is None else source.wearers.get(given, given)
+                    wearer = stream.wearers.get(name) or self._admit(stream, name, now)
+                    stream.take(wearer, source, runs, message, now)
+                    continue
+                for part, (given, theirs) in enumerate(groupby(runs, attrgetter("device"))):
+                    name = source.wearers.get(given, given)
+                    wearer = stream.wearers.get(name) or self._admit(stream, name, now)
+                    stream.take(wearer, source, list(theirs), message, now, part)
+            except Refusal as refusal:
+                self._reject(stream.name, name, str(refusal))
+            except Exception as error:
+                self._survive(stream, name, error, now)
         if self._unaudited_bytes > _AUDIT_EVERY_BYTES:
             self._bound_memory(now)
         return self._finish()
@@ -150,6 +142,33 @@ class Gateway:
         for stream in self.streams.values():
             stream.diagnoser.flush()
         return self.output.take_events()
+
+    def _decode(
+        self, messages: Sequence[Incoming], wall_s: float
+    ) -> list[tuple[_Route, Incoming, list[Run]]]:
+        routes, max_bytes, size = self._routes, self.config.limits.payload_bytes, 0
+        decoded = []
+        for message in messages:
+            if message.retain:  # a copy of unknown age
+                self.output.repeats += 1
+                continue
+            size += (length := len(message.payload))
+            for route in routes.get(message.topic) or self._route(message):
+                stream, source, name, channel = route
+                try:
+                    if length > max_bytes:
+                        raise Refusal(f"the message is larger than {max_bytes} bytes")
+                    if not (runs := source.decoder.decode(message.payload, channel, wall_s)):
+                        continue
+                    if runs[0].count > stream.max_run_samples:
+                        raise Refusal(f"the message has more than {stream.max_run_samples} samples")
+                    decoded.append((route, message, runs))
+                except Refusal as refusal:
+                    self._reject(stream.name, name, str(refusal))
+                except Exception as error:
+                    self._reject(stream.name, name, internal_error(error))
+        self._unaudited_bytes += size
+        return decoded
 
     def _route(self, message: Incoming) -> list[_Route]:
         if len(message.topic) > MAX_TOPIC_BYTES:
@@ -191,9 +210,10 @@ class Gateway:
         sizes = [(wearer.size_bytes, stream, wearer) for stream, wearer in self.wearers()]
         excess = sum(size for size, _, _ in sizes) - self.config.limits.buffers_mb * 2**20
         for size, stream, wearer in sorted(sizes, key=lambda entry: -entry[0]):
-            if (size and excess > 0) or size > _WEARER_BUFFER_BYTES + 48 * math.prod(
+            most_bytes = _WEARER_BUFFER_BYTES + _SPARE_WINDOWS * 4 * math.prod(
                 stream.model.card.shape
-            ):
+            )
+            if (size and excess > 0) or size > most_bytes:
                 stream.shed(wearer, "shed: samples piled up that no window could use", now)
                 excess -= size
 

@@ -20,13 +20,14 @@ from vitalgate_edge.signal import reasons
 from vitalgate_edge.signal.held import BY_ARRIVAL
 from vitalgate_edge.signal.runs import Run
 from vitalgate_edge.signal.senders import Senders, Verdict
+from vitalgate_edge.signal.timeline import FAR_FUTURE_S
 from vitalgate_edge.signal.tracks import TrackSpec
 
 # Clocks like round numbers, so no step of an id's time should begin at one.
 _ODD_FRACTION = 0.3137
 # How long another clock must keep pace with ours: briefly, unless its data could be an upload.
 _BRIEF_TRIAL_S, _LONG_TRIAL_S = 5.0, 60.0
-_NEAR_OUR_CLOCK_S, _FAR_FUTURE_S = 60.0, 3600.0
+_NEAR_OUR_CLOCK_S = 60.0
 _STRAY = "a message came too late, or its time does not fit those around it"
 
 
@@ -48,19 +49,20 @@ class Intake:
         self.waiting: dict[Wearer, None] = {}
         """Wearers that hold messages for which time must pass."""
         self.specs: list[TrackSpec] = []
-        self._id_step_s = 1e-6
+        self._id_step_s, self._windows_a_hop = 1e-6, 1.0
         if window := card.window:
             jitter_s = config.streams[stream].max_jitter_s
             self.specs = [TrackSpec.of(window, card.inputs, *track, jitter_s) for track in tracks]
             # A window's time is worked out from rounded stamps, so its id goes by a coarser one.
             self._id_step_s = min(window.hop_s / 4, 1)
+            self._windows_a_hop = max(1, window.hop / window.samples)
 
     def new_feed(self) -> WindowFeed | None:
         return WindowFeed.of(self.specs) if self.specs else None
 
     def take_samples(self, wearer: Wearer, runs: list[Run], sender: int, now: Now) -> bool:
         """True if they are of the present."""
-        feed, arrival_s = wearer.windows, now.steady_s + wearer.clock_offset_s
+        feed, arrival_s = wearer.windows, wearer.time_s(now)
         assert feed
         first = runs[0]
         if is_untimed := first.time_s is None:
@@ -93,7 +95,7 @@ class Intake:
         self, wearer: Wearer, runs: list[Run], now: Now, is_limited: bool, is_repeat: bool
     ) -> bool:
         """True if any is of the present."""
-        arrival_s = now.steady_s + wearer.clock_offset_s
+        arrival_s = wearer.time_s(now)
         is_present, is_stamped = True, runs[0].time_s is not None
         if len(self._input_of_track) > 1:
             feed = wearer.records
@@ -137,7 +139,7 @@ class Intake:
             if feed:
                 self._cut(wearer, feed, now, is_idle=True)
                 self.record_new(wearer, feed, now)
-        quiet_s = now.steady_s + wearer.clock_offset_s - past.heard_s if past else 0
+        quiet_s = wearer.time_s(now) - past.heard_s if past else 0
         if quiet_s > self._diagnoser.cadence.silence_s:
             self.close_past(wearer, now)
         return bool(wearer.past or (wearer.windows and wearer.windows.is_waiting))
@@ -151,7 +153,7 @@ class Intake:
             wearer.past, wearer.past_memories = None, Memories()
 
     def drop_samples(self, wearer: Wearer, now: Now) -> None:
-        """What is older than they were is still late."""
+        """Empty the wearer's buffers. Data from before those samples still counts as late."""
         self.record_new(wearer, wearer.windows, now)
         self.close_past(wearer, now)
         newest_s = wearer.newest_s
@@ -190,7 +192,7 @@ class Intake:
         before, feed.senders[run.track] = feed.senders[run.track], sender
         if before is None and not wearer.senders:
             return True
-        track, arrival_s = feed.windower.tracks[run.track], now.steady_s + wearer.clock_offset_s
+        track, arrival_s = feed.windower.tracks[run.track], wearer.time_s(now)
         wearer.senders = wearer.senders or Senders()
         verdict = wearer.senders.judge(track, run, sender, arrival_s)
         if wearer.senders.is_settled(arrival_s):
@@ -206,7 +208,7 @@ class Intake:
 
     def _past_for(self, wearer: Wearer, time_s: float, newest_s: float, now: Now) -> Past | None:
         """Where data goes that is behind the newest. None means that it is the present now."""
-        arrival_s = now.steady_s + wearer.clock_offset_s
+        arrival_s = wearer.time_s(now)
         past = wearer.past = wearer.past or Past(wearer.windows and wearer.windows.sibling())
         self.waiting[wearer] = None
         is_first = not past.in_step and wearer.recent.new_in_a_row > 1
@@ -218,7 +220,7 @@ class Intake:
             self._diagnoser.flush()
             window_end_s = time_s + (self._window.length_s if self._window else 0)
             was_replay = newest_s > time_s + _NEAR_OUR_CLOCK_S and window_end_s in wearer.diagnosed
-            if not (was_replay or newest_s > arrival_s + _FAR_FUTURE_S):
+            if not (was_replay or newest_s > arrival_s + FAR_FUTURE_S):
                 return past
         self.record_new(wearer, wearer.windows, now)
         wearer.windows, past.windows, past.unused = past.windows, None, 0
@@ -240,18 +242,19 @@ class Intake:
         self._cut(wearer, past.windows, now)
 
     def _cut(self, wearer: Wearer, feed: WindowFeed, now: Now, is_idle: bool = False) -> None:
-        window, past = self._window, wearer.past if feed is not wearer.windows else None
-        assert window
+        past = wearer.past if feed is not wearer.windows else None
         record = partial(self.record_new, wearer, feed, now) if self.is_recording else None
-        for cut in feed.cuts(
-            window, self._inputs, now.steady_s + wearer.clock_offset_s, is_idle, record
+        # A wait ends only between batches, when all that has come has been seen.
+        for start_s, end_s, values, reason in feed.cuts(
+            wearer.time_s(now) if is_idle else -math.inf, record
         ):
-            x = NoInput(Status.POOR_SIGNAL, cut.reason or "") if cut.x is None else cut.x.tobytes()
-            covers_s = (cut.end_s - cut.start_s) * max(1, window.hop / window.samples)
-            self.diagnose(wearer, whole_ms(cut.end_s), x, now, covers_s, past is not None)
+            x = NoInput(Status.POOR_SIGNAL, reason or "") if values is None else values.tobytes()
+            covers_s = (end_s - start_s) * self._windows_a_hop
+            self.diagnose(wearer, whole_ms(end_s), x, now, covers_s, past is not None)
             if past:
                 past.unused = -1
-        self._refuse_strays(wearer, feed.take_strays())
+        if strays := feed.take_strays():
+            self._refuse_strays(wearer, strays)
 
     def _record(
         self, wearer: Wearer, channels: Iterable[int], times_s: Array, values: Array, now: Now
@@ -275,5 +278,6 @@ def _to_wall_s(wearer: Wearer, now: Now) -> float:
 
 
 def whole_ms(time_s: float) -> float:
-    """Sums of the same steps may differ by a rounding error, so half a millisecond is no tie."""
+    """It rounds up from just under a half, where no time falls. At the half itself, an error in
+    the last digit would decide."""
     return math.floor(time_s * 1000 + 0.503) / 1000

@@ -216,10 +216,11 @@ class Stream:
     def _leave_boot_clock(self, wearer: Wearer, source: Source, runs: list[Run], now: Now) -> bool:
         """Move the runs from the wearer's uptime to Unix time. False means that they are held."""
         feed, anchor_s = wearer.windows, runs[0].anchor_s
-        uptime_s = max(
-            run.end_s(feed.windower.tracks[run.track].period_s if feed else 0) for run in runs
-        )
-        seen_s = anchor_s or now.steady_s + wearer.clock_offset_s
+        uptime_s = 0.0
+        for run in runs:
+            period_s = feed.windower.tracks[run.track].clock.period_s if feed else 0
+            uptime_s = max(uptime_s, run.end_s(period_s))
+        seen_s = anchor_s or wearer.time_s(now)
         wearer.on_our_clock = anchor_s is None
         if (clock := wearer.boot_clocks.get(source.index)) is None:
             clock = wearer.boot_clocks[source.index] = BootClock.starting(uptime_s, seen_s)
@@ -234,7 +235,7 @@ class Stream:
         for clock in wearer.boot_clocks.values():
             if not clock.held:
                 continue
-            messages, back_s = clock.release(now.steady_s + wearer.clock_offset_s)
+            messages, back_s = clock.release(wearer.time_s(now))
             if back_s and wearer.last_s > messages[0][0].end_s(0) and wearer.diagnoses:
                 self.intake.drop_samples(wearer, now)  # the present was timed by the old tie
                 wearer.newest_s = -math.inf

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from vitalgate_edge.core.events import Now
 from vitalgate_edge.core.feeds import RateLimit, RecordFeed, WindowFeed
 from vitalgate_edge.core.past import Past, Spans
 from vitalgate_edge.core.repeats import Recent
@@ -49,6 +50,10 @@ class Wearer:
     diagnoses: int = 0
     episode_events: int = 0
     """How many of each it has had."""
+
+    def time_s(self, now: Now) -> float:
+        """The time of arrival of what comes now."""
+        return now.steady_s + self.clock_offset_s
 
     @property
     def was_heard(self) -> bool:

@@ -11,6 +11,7 @@ from vitalgate_edge.daemon.subscriptions import Subscriptions
 from vitalgate_edge.messages import Incoming
 from vitalgate_edge.mqtt.hangups import FatalFilters
 from vitalgate_edge.mqtt.link import PING_AFTER_S, Identity, Link
+from vitalgate_edge.mqtt.pacing import Gathering
 from vitalgate_edge.mqtt.session import Endpoint
 from vitalgate_edge.topics import ROOT, output_topic
 
@@ -18,11 +19,6 @@ from vitalgate_edge.topics import ROOT, output_topic
 _GRACE_S = 3.0
 _FAREWELL_S = 2.0
 _POLL_S = 0.01
-# Under load, batches start no closer than this, so that each has time to gather.
-_BATCH_EVERY_S = 0.01
-_BUSY_PER_S = 1000
-# So that messages which come one by one never count as load, however promptly they follow.
-_LEAST_SPAN_S = 2 / _BUSY_PER_S
 # Input waits for output that is stuck behind it for no longer than this.
 _YIELD_TO_OUTPUT_S = 0.05
 _OURS = f"{ROOT}/".encode()
@@ -42,10 +38,10 @@ class MessageLoop:
         self._engine, self._reporter, self._addons = engine, reporter, addons
         self._publisher, config = engine.publisher, engine.gateway.config
         self._online_since_s: float | None = None
-        self._batch_at_s = self._load_per_s = 0.0
         self._publisher.store()  # connecting may block for seconds
         identity = identity_of(config.gateway.name)
         self.link = Link.open(endpoint, identity, config.limits.payload_bytes)
+        self._gathering = Gathering(has_large_window=self.link.is_mqtt_5)
         reporter.note_session(self.link)
         self._fatal_filters = fatal_filters
         self.subscriptions = Subscriptions(self.link, fatal_filters, engine, reporter, addons)
@@ -56,7 +52,7 @@ class MessageLoop:
 
     @property
     def had_input_lately(self) -> bool:
-        return time.monotonic() - self._batch_at_s < _GRACE_S
+        return time.monotonic() - self._gathering.last_s < _GRACE_S
 
     @property
     def hears_devices(self) -> bool:
@@ -67,10 +63,9 @@ class MessageLoop:
     def turn(self, timeout_s: float, also_wake_on: int) -> None:
         """Wait for the broker, take a batch if there is one, and send what is ready."""
         link, publisher = self.link, self._publisher
-        busy = self._load_per_s > _BUSY_PER_S
-        # Under MQTT 3.1.1 the broker picks the window, and a small one would make this a brake.
-        if busy and link.is_mqtt_5 and not (link.inbox or publisher.has_unsent):
-            time.sleep(max(0, self._batch_at_s + _BATCH_EVERY_S - time.monotonic()))
+        wait_s = self._gathering.next_s - time.monotonic()
+        if wait_s > 0 and not (link.inbox or publisher.has_unsent):
+            time.sleep(wait_s)
         if link.outcomes or (link.inbox and self._may_take_input()):
             timeout_s = 0
         elif link.inbox or publisher.is_pacing or self._reporter.states.unsent:
@@ -141,8 +136,8 @@ class MessageLoop:
         waited_s, batch, now = self.link.inbox.waited_s, self.link.inbox.take(), read_clocks()
         messages = self._without_ours(batch)
         self._reporter.report(self._engine.receive(self._addons.take_theirs(messages), now), now)
-        self._load_per_s = len(batch) / max(now.steady_s - self._batch_at_s, _LEAST_SPAN_S)
-        self._batch_at_s = now.steady_s
+        size_bytes = self.link.inbox.taken_bytes
+        self._gathering.note_batch(len(batch), size_bytes, self._engine.gateway.hop_s, now.steady_s)
         self._reporter.note_batch(len(messages), waited_s + time.monotonic() - now.steady_s)
         return batch
 

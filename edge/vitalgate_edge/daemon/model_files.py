@@ -50,7 +50,7 @@ def load_models(
 
 
 def stream_warnings(gateway: Gateway) -> Iterator[str]:
-    """Of a model with no skill, and of a stream with no alarm unless its config asks for none."""
+    """Warn of a model with no skill, and of a stream that can never alarm by mistake."""
     for name, stream in gateway.streams.items():
         if stream.model.card.labels and not stream.alarm_classes and stream.config.alarm is None:
             cure = f"`alarm` in [streams.{name}], or train its model with --detect"

@@ -24,7 +24,7 @@ PROBABILITY_TOLERANCE = 1e-4
 # In standard deviations of the number.
 _VALUE_TOLERANCE = 1e-3
 # A run's scratch memory grows with its batch, and past the CPU's cache a batch gains nothing.
-_VALUES_PER_RUN = 80_000
+_VALUES_PER_RUN = 40_000
 _ROWS_PER_RUN = 256
 
 

@@ -19,6 +19,8 @@ class Inbox:
         self._messages: list[Incoming] = []
         self._size_bytes = 0
         self._oldest_s = self._newest_s = 0.0
+        self.taken_bytes = 0
+        """The size of the last batch."""
 
     def __len__(self) -> int:
         return len(self._messages)
@@ -45,6 +47,7 @@ class Inbox:
         count = min(bisect_left(sizes, _BATCH_BYTES), len(sizes) - 1)
         batch, self._messages = self._messages[:count], self._messages[count:]
         self._size_bytes, self._oldest_s = self._size_bytes - sizes[count], self._newest_s
+        self.taken_bytes = sizes[count]
         return batch
 
     def take_all(self) -> list[Incoming]:

@@ -45,7 +45,7 @@ def cut_recording(
                 part = slice(edge[step], edge[step + 1])
                 values = np.asarray(signal.values[part][:, order[index]], np.float32)
                 tracks[index].extend(times[index][part], values.tobytes())
-        yield from windower.cut(window, inputs)
+        yield from windower.cut()
 
 
 def _retimed(track: Track, signal: Signal, columns: Array) -> Array:

@@ -45,7 +45,7 @@ from vitalgate_edge.signal.tracks import Track
 
 # Held runs are looked at this seldom, in seconds of samples, and at least that often.
 _LOOK_EVERY_S, _LOOK_AT_LEAST_EVERY_S = 0.25, 5.0
-_FAR_FUTURE_S = 3600.0
+FAR_FUTURE_S = 3600.0
 # A message may be overtaken by this many.
 _MOST_DISORDER = 3
 
@@ -222,7 +222,7 @@ class Timeline:
         sent nothing else."""
         held, self.ahead = self.ahead, None
         assert held
-        if held.stamp_s <= now_s + _FAR_FUTURE_S * (self.newest_s <= self.ahead_of_s):
+        if held.stamp_s <= now_s + FAR_FUTURE_S * (self.newest_s <= self.ahead_of_s):
             self._hold(track, held)
         else:
             self.strays += 1

@@ -17,6 +17,8 @@ from vitalgate_edge.signal.rates import ROUNDING_S, quantile
 
 # For a model that takes no lost samples, a sample may be this late, or `JITTER_S`, with no gap.
 JITTER_PERIODS = 2.5
+# Below this share of the rate in training, too much of the spectrum is gone to answer.
+MIN_RATE_SHARE = 0.7
 # How many events were lost is judged by the intervals of this many before them.
 USUAL_EVENTS = 8
 _EXACT_EVENT_S = 0.02
@@ -44,6 +46,8 @@ class TrackSpec:
     interval: tuple[int, float] | None
     """The column whose values are the time since the previous event, and its unit in seconds."""
     max_jitter_s: float | None
+    least_hz: float
+    """Samples that come more slowly make no window."""
 
     @classmethod
     def of(
@@ -59,7 +63,10 @@ class TrackSpec:
         period_s = 1 / (rate_hz or first.rate_hz or window.rate_hz)
         units_s = enumerate(inputs[channel].interval_s for channel in channels)
         interval = next(((column, unit_s) for column, unit_s in units_s if unit_s), None)
-        return cls(channels, first.name, window, period_s, bool(rate_hz), interval, max_jitter_s)
+        least_hz = MIN_RATE_SHARE * (first.min_rate_hz or first.rate_hz or window.rate_hz)
+        return cls(
+            channels, first.name, window, period_s, bool(rate_hz), interval, max_jitter_s, least_hz
+        )
 
     def is_filled_by(self, samples_s: float) -> bool:
         """Whether samples that last this long make a window, rounding apart."""
@@ -177,9 +184,8 @@ class Track:
     def read(self, first: int, last: int) -> Array:
         """A copy of samples `first` to `last`, both included, as [channels, samples]."""
         width = len(self.spec.channels)
-        count = last + 1 - first
-        flat = np.frombuffer(self.values, np.float32, count * width, 4 * first * width)
-        return flat.reshape(count, width).T.copy()
+        shape, strides = (width, last + 1 - first), (4, 4 * width)
+        return np.ndarray(shape, np.float32, self.values, 4 * first * width, strides).copy()
 
     def take_new(self) -> tuple[Array, Array]:
         """The times and [samples, channels] values that were added since the last call."""
@@ -195,7 +201,8 @@ class Track:
         """Forget the oldest samples."""
         del self.times[:count]
         del self.values[: 4 * count * len(self.spec.channels)]
-        self.reported = max(0, self.reported - count)
+        if self.reported:
+            self.reported = max(0, self.reported - count)
         if self.breaks:
             self.breaks = [index - count for index in self.breaks if index > count]
 

@@ -7,20 +7,18 @@ A span with the model's number of samples passes through untouched; any other is
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.model.card import Window
 from vitalgate_edge.signal import reasons
 from vitalgate_edge.signal.resample import stretch
 from vitalgate_edge.signal.tracks import USUAL_EVENTS, Track
 
-# Below this share of the rate in training, too much of the spectrum is gone to answer.
-MIN_RATE_SHARE = 0.7
 # A rate this close to the model's is the model's.
 _RATE_TOLERANCE = 0.004
 
@@ -56,41 +54,41 @@ class Windower:
     def of(cls, tracks: list[Track]) -> "Windower":
         return cls(tracks, min(range(len(tracks)), key=lambda i: tracks[i].spec.period_s))
 
-    def cut(self, window: Window, inputs: Sequence[Input]) -> Iterator[Cut]:
+    def cut(self) -> list[Cut]:
         """All the windows that are complete."""
-        if window.timed:
-            yield from self._cut_by_time(window, inputs)
-            return
-        lead = self.tracks[self.lead]
+        lead, cuts = self.tracks[self.lead], []
+        if (window := lead.spec.window).timed:
+            return list(self._cut_by_time(window))
         while True:
             first = round(self.position)
             stop = lead.breaks[0] if lead.breaks else len(lead.times)
             if (last := _last_sample(window, lead, first, stop)) is not None:
-                if (cuts := self._cut_one(window, inputs, first, last)) is None:
+                if (found := self._cut_one(window, first, last)) is None:
                     break
-                yield from cuts
+                cuts += found
             elif lead.breaks:
                 self.position = lead.breaks.pop(0)
-                yield from self._gap(window, lead.times[stop], reasons.gap(lead.spec))
+                cuts += self._gap(lead.times[stop], reasons.gap(lead.spec))
             else:
                 break
         self._forget_the_past(window)
+        return cuts
 
-    def restart(self, window: Window, time_s: float, reason: str) -> list[Cut]:
+    def restart(self, time_s: float, reason: str) -> list[Cut]:
         """Empty every track, because what comes next cannot continue it."""
         for track in self.tracks:
             track.drop(len(track.times))
         self.position, self.wake_s, self.next_s = 0.0, -math.inf, None
-        return self._gap(window, time_s, reason)
+        return self._gap(time_s, reason)
 
-    def _gap(self, window: Window, time_s: float, reason: str) -> list[Cut]:
+    def _gap(self, time_s: float, reason: str) -> list[Cut]:
         # A broken signal is announced no more often than a whole one would be diagnosed.
-        if self.gap_s is not None and abs(time_s - self.gap_s) < window.hop_s:
+        if self.gap_s is not None and abs(time_s - self.gap_s) < self.tracks[0].spec.window.hop_s:
             return []
         self.gap_s, self.started = time_s, True
         return [Cut(time_s, time_s, None, reason)]
 
-    def _cut_by_time(self, window: Window, inputs: Sequence[Input]) -> Iterator[Cut]:
+    def _cut_by_time(self, window: Window) -> Iterator[Cut]:
         while all(track.times for track in self.tracks):
             if self.next_s is None:
                 self.next_s = max(track.times[0] for track in self.tracks)
@@ -104,33 +102,24 @@ class Windower:
             broken = [t for t in self.tracks if t.breaks and t.times[t.breaks[0] - 1] < end_s]
             if broken:
                 self.next_s = broken[0].times[broken[0].breaks[0]]
-                yield from self._gap(window, self.next_s, reasons.gap(broken[0].spec))
+                yield from self._gap(self.next_s, reasons.gap(broken[0].spec))
             else:
-                self.next_s, self.gap_s, self.started = (
-                    start_s + window.hop_s,
-                    None,
-                    True,
-                )
-                yield self._events_between(window, inputs, start_s, end_s)
+                self.next_s, self.gap_s, self.started = start_s + window.hop_s, None, True
+                yield self._events_between(window, start_s, end_s)
 
-    def _events_between(
-        self, window: Window, inputs: Sequence[Input], start_s: float, end_s: float
-    ) -> Cut:
-        x = np.full((len(inputs), window.samples), np.nan, np.float32)
+    def _events_between(self, window: Window, start_s: float, end_s: float) -> Cut:
+        x = self._blank(window)
         for track in self.tracks:
             stop = bisect_left(track.times, end_s)
-            events = track.read(
-                max(bisect_left(track.times, start_s), stop - window.samples), stop - 1
-            )
+            first = max(bisect_left(track.times, start_s), stop - window.samples)
+            events = track.read(first, stop - 1)
             # Events that were lost at the end would pass for padding.
             if not events.size or np.isnan(events).all(0).mean() > window.max_lost:
                 return Cut(start_s, end_s, None, reasons.too_few_events(track.spec))
             x[track.spec.channels, : events.shape[1]] = events
         return Cut(start_s, end_s, x)
 
-    def _cut_one(
-        self, window: Window, inputs: Sequence[Input], first: int, last: int
-    ) -> list[Cut] | None:
+    def _cut_one(self, window: Window, first: int, last: int) -> list[Cut] | None:
         """Cut the lead's span, or skip past another track's gap. None means wait for samples."""
         lead = self.tracks[self.lead]
         start_s, end_s = lead.times[first], lead.times[last]
@@ -143,39 +132,30 @@ class Windower:
                 self.position = bisect_left(lead.times, span - lead.period_s / 2, first + 1)
                 lead.breaks = [index for index in lead.breaks if index > self.position]
                 is_news = self.started and self.gap_s is None
-                return self._gap(window, span, reasons.gap(track.spec)) if is_news else []
-            spans.append(span)
-        self.position += window.hop * max(1, last - first) / (window.samples - 1)
+                return self._gap(span, reasons.gap(track.spec)) if is_news else []
+            spans.append((track, *span))
+        self.position += window.hop * (last - first or 1) / (window.samples - 1)
         self.gap_s, self.started = None, True
-        if reason := self._too_slow(window, inputs, spans):
-            return [Cut(start_s, end_s, None, reason)]
-        return [Cut(start_s, end_s, self._assemble(window, inputs, spans))]
+        parts = []
+        for track, first, last in spans:
+            part = track.read(first, last)
+            if last + 1 - first != window.samples:
+                if reason := _too_slow(window, track, first, last):
+                    return [Cut(start_s, end_s, None, reason)]
+                part = stretch(part, window.samples)
+            parts.append(part)
+        return [Cut(start_s, end_s, self._side_by_side(window, parts) if parts[1:] else parts[0])]
 
-    def _too_slow(
-        self, window: Window, inputs: Sequence[Input], spans: list[tuple[int, int]]
-    ) -> str | None:
-        for track, (first, last) in zip(self.tracks, spans, strict=True):
-            channel, window_s = inputs[track.spec.channels[0]], track.spec.window.length_s
-            least_hz = MIN_RATE_SHARE * (channel.min_rate_hz or channel.rate_hz or window.rate_hz)
-            if last + 1 - first < int(least_hz * window_s + 1e-9) and not window.events:
-                taken_s = track.times[last] - track.times[first]
-                rate_hz = (last - first) / taken_s if taken_s else 1 / track.period_s
-                return reasons.too_slow(track.spec, rate_hz, least_hz)
-        return None
-
-    def _assemble(
-        self, window: Window, inputs: Sequence[Input], spans: list[tuple[int, int]]
-    ) -> Array:
-        parts = [
-            stretch(track.read(*span), window.samples)
-            for track, span in zip(self.tracks, spans, strict=True)
-        ]
-        if len(parts) == 1:
-            return parts[0]
-        x = np.empty((len(inputs), window.samples), np.float32)
+    def _side_by_side(self, window: Window, parts: list[Array]) -> Array:
+        x = self._blank(window)
         for track, part in zip(self.tracks, parts, strict=True):
-            x[track.spec.channels, :] = part
+            for channel, values in zip(track.spec.channels, part, strict=True):
+                x[channel] = values
         return x
+
+    def _blank(self, window: Window) -> Array:
+        channels = sum([len(track.spec.channels) for track in self.tracks])
+        return np.full((channels, window.samples), np.nan, np.float32)
 
     def _forget_the_past(self, window: Window) -> None:
         lead = self.tracks[self.lead]
@@ -184,17 +164,27 @@ class Windower:
         # Each track keeps its newest sample, against which the next gap is measured.
         keep = USUAL_EVENTS if window.events else 1
         # An even number goes, so that rounding `position` does not depend on when this runs.
-        if used := max(0, min(int(self.position), len(lead.times) - keep)) & ~1:
+        if (used := min(int(self.position), len(lead.times) - keep) & ~1) > 0:
             lead.drop(used)
             self.position -= used
-        start_s = lead.times[min(round(self.position), len(lead.times) - 1)]
+        start_s, slack_s = lead.times[min(round(self.position), len(lead.times) - 1)], 0.0
         for track in self.tracks:
+            period_s = track.clock.period_s
+            slack_s = max(slack_s, track.slack_s + period_s)
             if track is not lead:
-                track.drop(max(0, bisect_left(track.times, start_s - track.period_s) - 1))
+                track.drop(max(0, bisect_left(track.times, start_s - period_s) - 1))
         if not window.events:
-            slack_s = max(track.slack_s + track.period_s for track in self.tracks)
             lasts_s = (window.samples - 1) / window.rate_hz * (1 - _RATE_TOLERANCE)
             self.wake_s = start_s + lasts_s - slack_s
+
+
+def _too_slow(window: Window, track: Track, first: int, last: int) -> str | None:
+    least_hz = track.spec.least_hz
+    if window.events or last + 1 - first >= int(least_hz * window.length_s + 1e-9):
+        return None
+    taken_s = track.times[last] - track.times[first]
+    rate_hz = (last - first) / taken_s if taken_s else 1 / track.period_s
+    return reasons.too_slow(track.spec, rate_hz, least_hz)
 
 
 def _last_sample(window: Window, track: Track, first: int, stop: int) -> int | None:

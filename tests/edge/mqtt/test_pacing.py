@@ -1,9 +1,10 @@
-"""The rules for a backlog and for retries, with a fake clock."""
+"""The rules for a backlog, retries and batches, with a fake clock."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vitalgate_edge.mqtt.pacing import BURST, RETRY_REFUSED_S, Pace, Retries
+from vitalgate_edge.mqtt.pacing import BURST, RETRY_REFUSED_S, Gathering, Pace, Retries
 
 
 @given(st.lists(st.floats(0, 3), min_size=1), st.floats(1, 5000))
@@ -29,3 +30,25 @@ def test_retries_take_one_turn_in_each_period():
     retries = Retries()
     turns_s = [steady_s for steady_s in range(12) if retries.take_turn(steady_s)]
     assert turns_s == [0, RETRY_REFUSED_S, 2 * RETRY_REFUSED_S]
+
+
+def waits_s(batches, hop_s, has_large_window=True):
+    """Each batch is a count, a size, and how long after the end of its wait it came."""
+    gathering = Gathering(has_large_window)
+    for count, size_bytes, after_s in batches:
+        gathering.note_batch(count, size_bytes, hop_s, gathering.next_s + after_s)
+        yield gathering.next_s - gathering.last_s
+
+
+def test_records_wait_only_under_load_and_windows_for_a_sliver_of_their_hop():
+    one_by_one = [(1, 500, 0.0001)] * 5
+    assert max(waits_s(one_by_one, hop_s=0)) == 0
+    assert list(waits_s(one_by_one, hop_s=1)) == pytest.approx([0.005] * 5)
+    assert list(waits_s(one_by_one, hop_s=3600))[-1] == pytest.approx(0.05)
+    assert list(waits_s([(100, 500, 0.001)] * 5, hop_s=0)) == pytest.approx([0.01] * 5)
+
+
+@pytest.mark.parametrize("batch", [(20, 2000, 0), (1, 2**19, 0)])
+def test_waiting_is_no_brake_on_a_broker_that_sends_little_ahead_or_on_large_messages(batch):
+    *_, last_s = waits_s([(1, 1, 60), *[batch] * 20], hop_s=10, has_large_window=False)
+    assert last_s < 0.002
