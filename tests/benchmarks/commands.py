@@ -1,79 +1,155 @@
-"""Each command, Python function and method, at a usual size and at ten times that.
+"""Each command and its Python function, at a usual size and at ten times that.
 
-Usage: python -m tests.benchmarks.commands
+Usage: python -m tests.benchmarks.commands [WORD...]      (only the rows with one of these words)
 
-The tables are simulated, so that nothing was tuned to them. Each case is a process of its own.
+Each case is a process of its own, so its time includes the imports. The inputs are simulated:
+
+    table      500 rows of 30 columns
+    movement   24 minutes of three axes at 25 Hz from 6 wearers, which is 714 windows
+    ECG        30 minutes at 130 Hz from 6 wearers, which is 168 windows
 """
 
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from typing import NamedTuple
 
-from tests.benchmarks.reading import COMMAND, measure
-from vitalgate_training.methods import METHODS
+from vitalgate_training.methods import DEFAULT_METHOD, METHODS
 
-MAKE = """
-import sys, pandas, pickle
-from sklearn.datasets import make_classification
-from sklearn.ensemble import RandomForestClassifier
-x, y = make_classification(int(sys.argv[1]), 30, n_informative=8, flip_y=0.05, random_state=0)
-table = pandas.DataFrame(x.round(3)).add_prefix("f")
-pickle.dump(RandomForestClassifier(max_depth=8).fit(table, y), open(sys.argv[2] + ".pkl", "wb"))
-table.assign(label=y).to_csv(sys.argv[2], index=False)
+SCALES = (1, 10)
+IMPORT = "import vitalgate_training as v"
+PREDICT = """
+from vitalgate_edge.model import Model
+from vitalgate_edge.model.memory import Recall
+from vitalgate_training.datasets.loading import DataOptions, load_for_model
+model = Model.load({model!r})
+data = load_for_model({data!r}, model.card, DataOptions())
+model.diagnose(data.x, model.card.memory and Recall.of_recordings(data.recordings, data.time_s))
 """
-PYTHON_START = "import pandas, vitalgate_training as v"
 CONFIG = """gateway.name = "g"
 broker.url = "mqtt://127.0.0.1"
-streams.s = { topic = "in/{device}", model = "auto.onnx" }
+streams.s = { topic = "in/{device}", model = "builtin:af-ecg" }
 """
+WINDOWS = {
+    "movement": {"window": "4s", "hop": "2s", "detect": "tremor"},
+    "ecg": {"window": "30s", "hop": "10s", "detect": "irregular"},
+}
 
 
-def main(folder):
-    print("| Case | Wall, s | CPU, s | Peak MB |\n|---|---|---|---|")
-    measure("`--help`", [*COMMAND, "--help"])
-    model, config = folder / "auto.onnx", folder / "gateway.toml"
-    config.write_text(CONFIG)
-    for rows in (500, 5000):
-        table = folder / f"{rows}.csv"
-        subprocess.run([sys.executable, "-c", MAKE, str(rows), table], check=True)
-        commands = {
-            **{
-                f"`train --method {name}`": [
-                    "train",
-                    table,
-                    "--method",
-                    name,
-                    "-o",
-                    folder / f"{name}.onnx",
-                ]
-                for name in METHODS
-            },
-            "`predict`": ["predict", model, table],
-            "`evaluate --report`": ["evaluate", table, "--report", folder / "report.html"],
-            "`evaluate --model`": ["evaluate", table, "--model", model],
-            "`export`, a forest": [
-                "export",
-                f"{table}.pkl",
-                table,
-                "--allow-pickle",
-                "-o",
-                folder / "own.onnx",
-            ],
-        }
-        for title, arguments in commands.items():
-            measure(f"{title}, {rows:,} rows", [*COMMAND, *arguments])
-        for function, call in {
-            "train": "v.train(t, p + '.onnx')",
-            "evaluate": "v.evaluate(t)",
-            "export": "v.export(pandas.read_pickle(p + '.pkl'), t, p + '.onnx')",
-        }.items():
-            start = f"{PYTHON_START}; p = {str(table)!r}; t = pandas.read_csv(p)"
-            measure(f"`{function}()`, {rows:,} rows", [sys.executable, "-c", f"{start}; {call}"])
-    measure("`inspect`", [*COMMAND, "inspect", model])
-    measure("`check --offline`", [*COMMAND, "check", "--offline", config])
+class Case(NamedTuple):
+    title: str
+    arguments: list[str]
+    python: str | None = None
+    reads: str | None = None
+    """The model file that an earlier case must have written."""
+    scales: tuple[int, ...] = SCALES
+
+
+def flags(options):
+    pairs = ((f"--{name.replace('_', '-')}", value) for name, value in options.items())
+    return [flag if value is True else f"{flag}={value}" for flag, value in pairs]
+
+
+def fitting(title, command, data, **options):
+    """`train` or `evaluate`, which take the same options in both interfaces."""
+    python = f"{IMPORT}; v.{command}({data!r}, **{options!r})"
+    return Case(title, [command, data, *flags(options)], python, options.get("model"))
+
+
+def predicting(title, model, data):
+    python, is_built_in = PREDICT.format(model=model, data=data), model.startswith("builtin:")
+    return Case(title, ["predict", model, data], python, None if is_built_in else model)
+
+
+def main_job(kind, data, **options):
+    model = f"{data}.onnx"
+    return [
+        fitting(f"`train`, {kind}", "train", data, output=model, **options),
+        fitting(f"`evaluate --report`, {kind}", "evaluate", data, report="r.html", **options),
+        predicting(f"`predict`, {kind}", model, data),
+    ]
+
+
+def published(method):
+    """They share `train`'s Python interface with `auto`, so it is not timed again."""
+    title = f"`train --method {method}`"
+    case = fitting(title, "train", "classes.csv", output="other.onnx", method=method)
+    return case._replace(python=None)
+
+
+CASES = [
+    *main_job("table", "classes.csv"),
+    fitting("`evaluate --model`, table", "evaluate", "classes.csv", model="classes.csv.onnx"),
+    Case(
+        "`export` of a forest",
+        ["export", "forest.pkl", "classes.csv", "--allow-pickle", "-o", "other.onnx"],
+        f"{IMPORT}; v.export('forest.pkl', 'classes.csv', 'other.onnx', allow_pickle=True)",
+    ),
+    *(published(method) for method in METHODS if method != DEFAULT_METHOD),
+    *main_job("table with `--regress`", "numbers.csv", regress=True),
+    *main_job("movement with memory", "movement", **WINDOWS["movement"]),
+    *main_job("ECG", "ecg", **WINDOWS["ecg"]),
+    predicting("`predict builtin:activity`", "builtin:activity", "unlabelled"),
+    predicting("`predict builtin:af-ecg`", "builtin:af-ecg", "ecg"),
+    fitting(
+        "`evaluate --model --labels`, movement",
+        "evaluate",
+        "unlabelled",
+        model="movement.onnx",
+        labels="spells.csv",
+    ),
+    Case("`inspect DATA`, table", ["inspect", "classes.csv"]),
+    Case("`inspect DATA`, ECG", ["inspect", "ecg"]),
+    Case("`inspect DATA --labels`, movement", ["inspect", "unlabelled", "--labels", "spells.csv"]),
+    Case("`inspect` of a model", ["inspect", "builtin:af-ecg"], scales=(1,)),
+    Case("`check --offline`", ["check", "--offline", "gateway.toml"], scales=(1,)),
+    Case("`--help`", ["--help"], scales=(1,)),
+]
+
+
+def measure(arguments, folder):
+    """Wall seconds, CPU seconds and peak MB. A child's peak starts at that of this process."""
+    began_s = time.monotonic()
+    with tempfile.TemporaryFile("w+") as errors:
+        command = [sys.executable, *arguments]
+        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        errors.seek(0)
+        assert status == 0, f"{command} failed: {errors.read()}"
+    return time.monotonic() - began_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def by_command(case, folder):
+    if case.reads and not (folder / case.reads).exists():
+        by_command(next(c for c in CASES if f"--output={case.reads}" in c.arguments), folder)
+    return measure(["-m", "vitalgate_edge", *case.arguments], folder)
+
+
+def row(case, folders):
+    sized = [folders[scale] if scale in case.scales else None for scale in SCALES]
+    runs = [folder and by_command(case, folder) for folder in sized]
+    runs += [folder and case.python and measure(["-c", case.python], folder) for folder in sized]
+    cells = [f"{run[0]:.1f} ({run[1]:.1f})" if run else "" for run in runs]
+    return [case.title, *cells, f"{max(run[2] for run in runs if run):.0f}"]
+
+
+def main(scratch, words):
+    folders = {scale: scratch / f"x{scale}" for scale in SCALES}
+    for scale, folder in folders.items():
+        write = [sys.executable, "-m", "tests.benchmarks.simulated", folder, str(scale)]
+        subprocess.run(write, check=True)
+        (folder / "gateway.toml").write_text(CONFIG)
+    print("Seconds of wall time, and in brackets of CPU time.\n")
+    print("| Case | Command | Ten times the data | Python | Ten times the data | Peak MB |")
+    print("|---|---|---|---|---|---|")
+    for case in CASES:
+        if not words or any(word in case.title for word in words):
+            print(f"| {' | '.join(row(case, folders))} |", flush=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), sys.argv[1:])
