@@ -15,6 +15,7 @@ from vitalgate_edge.model.card import Input
 from vitalgate_training.datasets.dataset import Dataset
 
 BATCH = 256
+SIZES = [(1000, 50), (5000, 30), (44_453, 50), (1000, 12_600)]
 
 
 def scores(names):
@@ -42,7 +43,9 @@ def sizes():
     datasets = {
         name: protocols.table(name)[0] for name in ("covid-flu-cold-allergy", "prostate-singh")
     }
-    datasets["simulated 1000 x 50"] = simulated(1000, 50)
+    datasets |= {
+        f"simulated {rows} x {columns}": simulated(rows, columns) for rows, columns in SIZES
+    }
     results = {}
     for name, dataset in datasets.items():
         model, columns, cost = protocols.trained(dataset)
