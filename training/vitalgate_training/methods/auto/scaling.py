@@ -1,5 +1,6 @@
 """Bring each column close to a standard normal, with a curve that holds no training value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -52,6 +53,11 @@ class Scaling:
         bent = np.arcsinh((x - shifts[best]) / widths[best])
         factor = varies / (bent.std(0) + least_spread / widths[best] + 1e-9)
         return cls(shifts[best], widths[best], bent.mean(0), factor)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, fields))
 
     def of(self, columns: Array) -> Self:
         return type(self)(*(values[columns] for values in vars(self).values()))

@@ -1,5 +1,6 @@
 """The training rows as the members of a committee see them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +14,8 @@ from vitalgate_training.features.moments import fill
 from vitalgate_training.methods.auto.rest import RestDetector
 from vitalgate_training.methods.auto.scaling import Scaling
 
+_BLOCK_VALUES, _LEAST_BLOCK_WIDTH = 100_000, 16
+
 
 @dataclass(frozen=True)
 class Preprocessing:
@@ -21,6 +24,12 @@ class Preprocessing:
     columns: Array
     fillers: Array
     scaling: Scaling
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        columns = np.concatenate([part.columns for part in parts])
+        fillers = np.concatenate([part.fillers for part in parts])
+        return cls(columns, fillers, Scaling.joined([part.scaling for part in parts]))
 
     def of(self, kept: Array) -> Self:
         return type(self)(self.columns[kept], self.fillers[kept], self.scaling.of(kept))
@@ -68,25 +77,19 @@ class TrainingSet:
         seed: int,
     ) -> Self:
         """Keep the most relevant of the `allowed` columns, a list of their numbers."""
-        values = x[:, allowed]
-        missing = np.isnan(values)
-        known = np.where(missing, 0, values).sum(0) / np.maximum((~missing).sum(0), 1)
-        fillers = known.astype(np.float32)
-        filled = np.where(missing, fillers, values)
-        preprocessing = Preprocessing(allowed, fillers, Scaling.fit(filled, least_spread))
-        scaled = preprocessing.scaling.apply(filled)
-        means, shares = cell_means(scaled, strata(y), weights)
-        centre = shares @ means
-        between = shares @ (means - centre) ** 2
-        within = np.average((scaled - centre) ** 2, 0, weights) - between
-        relevance = between / (within + 0.01) + 1e-9
-        kept = np.sort(np.argsort(-relevance, kind="stable")[:most_columns])
-        ranking = np.zeros(x.shape[1])
-        ranking[allowed] = relevance
-        seen = filled[:, kept], scaled[:, kept].astype(np.float32)
-        return cls(
-            preprocessing.of(kept), *seen, y, groups, weights, relevance[kept], ranking, seed
+        # A few columns at a time stay in the processor's cache, however wide the table.
+        width, cells = max(_LEAST_BLOCK_WIDTH, _BLOCK_VALUES // len(x)), strata(y)
+        blocks = np.split(allowed, range(width, len(allowed), width))
+        parts, scores = zip(
+            *(_fit_columns(x, block, cells, weights, least_spread) for block in blocks), strict=True
         )
+        relevance, ranking = np.concatenate(scores), np.zeros(x.shape[1])
+        ranking[allowed] = relevance
+        kept = np.sort(np.argsort(-relevance, kind="stable")[:most_columns])
+        preprocessing = Preprocessing.joined(parts).of(kept)
+        filled, scaled = preprocessing.apply(x)
+        seen = filled, scaled.astype(np.float32)
+        return cls(preprocessing, *seen, y, groups, weights, relevance[kept], ranking, seed)
 
     def emphasis(self, power: float, columns: int) -> Array:
         """A factor for each column, rising with its relevance; their squares add up to 1.
@@ -96,6 +99,24 @@ class TrainingSet:
         factors = self.relevance**power
         factors[np.argsort(-self.relevance, kind="stable")[columns:]] = 0
         return np.asarray(factors / np.linalg.norm(factors), np.float32)
+
+
+def _fit_columns(
+    x: Array, columns: Array, cells: Array, weights: Array, least_spread: float
+) -> tuple[Preprocessing, Array]:
+    """How to fill and scale these columns, and the relevance of each."""
+    values = x[:, columns]
+    missing = np.isnan(values)
+    known = np.where(missing, 0, values).sum(0) / np.maximum((~missing).sum(0), 1)
+    fillers = known.astype(np.float32)
+    filled = np.where(missing, fillers, values)
+    scaling = Scaling.fit(filled, least_spread)
+    scaled = scaling.apply(filled)
+    means, shares = cell_means(scaled, cells, weights)
+    centre = shares @ means
+    between = shares @ (means - centre) ** 2
+    within = np.average((scaled - centre) ** 2, 0, weights) - between
+    return Preprocessing(columns, fillers, scaling), between / (within + 0.01) + 1e-9
 
 
 def cell_means(x: Array, cells: Array, weights: Array) -> tuple[Array, Array]:
