@@ -7,6 +7,8 @@ Each case is a process of its own, so its time includes the imports. The inputs 
     table      500 rows of 30 columns
     movement   24 minutes of three axes at 25 Hz from 6 wearers, which is 714 windows
     ECG        30 minutes at 130 Hz from 6 wearers, which is 168 windows
+
+`evaluate` takes its default 5 folds for a table, and 3 for the wearers.
 """
 
 import os
@@ -65,10 +67,12 @@ def predicting(title, model, data):
 
 
 def main_job(kind, data, **options):
-    model = f"{data}.onnx"
+    model, scoring = f"{data}.onnx", {"report": "report.html", **options}
+    if "window" in options:  # two wearers in each fold, which also keeps the benchmark short
+        scoring["folds"] = 3
     return [
         fitting(f"`train`, {kind}", "train", data, output=model, **options),
-        fitting(f"`evaluate --report`, {kind}", "evaluate", data, report="r.html", **options),
+        fitting(f"`evaluate --report`, {kind}", "evaluate", data, **scoring),
         predicting(f"`predict`, {kind}", model, data),
     ]
 
