@@ -30,22 +30,24 @@ class ChannelReader:
         self._is_plain = not (self._invalid or self._categories)
         contact = Contact(mapping.contact) if isinstance(mapping.contact, str) else mapping.contact
         self._contact = contact and _ContactReader(contact, self.path)
+        self.path.is_text = bool(self._categories)
+        self.paths = [self.path, *(self._contact.paths if self._contact else ())]
 
     def read(self, document: Document) -> list[float]:
         try:
             found = self.path.reach(document)
+            values = found[0] if len(found) == 1 and type(found[0]) is list else found
+            # Nearly all are plain numbers. Taking their norm checks that, and bounds them.
+            try:
+                is_plain = self._is_plain and math.hypot(*values) < _FLOAT32_MAX
+            except (TypeError, OverflowError):
+                is_plain = False
+            if not is_plain:
+                values = self._numbers(spread(found))
         except LookupError:
             if self._may_lack:
                 return []
-            raise Refusal(f"`{self.path.text}` is absent") from None
-        values = found[0] if len(found) == 1 and type(found[0]) is list else found
-        # Nearly all are plain numbers. Taking their norm is the check for that, and bounds them.
-        try:
-            is_plain = self._is_plain and math.hypot(*values) < _FLOAT32_MAX
-        except (TypeError, OverflowError):
-            is_plain = False
-        if not is_plain:
-            values = self._numbers(spread(found))
+            raise self.path.absence() from None
         return self._contact.applied(document, values) if self._contact and values else values
 
     def _numbers(self, found: list[Any]) -> list[float]:
@@ -69,6 +71,7 @@ class _ContactReader:
         self._path, self._at_least = KeyPath.parse(contact.path).beside(channel), contact.at_least
         supported = contact.supported
         self._supported = KeyPath.parse(supported).beside(channel) if supported else None
+        self.paths = [path for path in (self._path, self._supported) if path]
 
     def applied(self, document: Document, values: list[float]) -> list[float]:
         """There is a flag for each sample, or any counts for all. Without one, all are trusted."""

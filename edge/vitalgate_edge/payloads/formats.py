@@ -1,4 +1,4 @@
-"""Parse a message's bytes into plain dicts and lists, whatever their encoding."""
+"""Parse a message's bytes into records and lists, whatever their encoding."""
 
 import math
 import re
@@ -11,6 +11,8 @@ import numpy as np
 from vitalgate_edge.config.mapping import Mapping
 from vitalgate_edge.errors import Refusal, UserError
 from vitalgate_edge.payloads import senml
+from vitalgate_edge.payloads.outline import outline_of
+from vitalgate_edge.payloads.paths import KeyPath
 from vitalgate_edge.payloads.wording import in_plain_words
 
 MAX_CBOR_DEPTH = 32
@@ -32,7 +34,8 @@ def _refusal_for(error: Exception) -> Refusal:
     return Refusal(in_plain_words(str(error)))
 
 
-def parser_for(mapping: Mapping) -> Parser:
+def parser_for(mapping: Mapping, paths: list[KeyPath]) -> Parser:
+    """What no path leads to may be left out."""
     match mapping.format:
         case "binary":
             return _Frames(mapping).parse
@@ -45,7 +48,8 @@ def parser_for(mapping: Mapping) -> Parser:
         case "senml-cbor":
             return lambda payload, now_s: senml.resolve(_cbor(payload), now_s)
         case _:
-            return lambda payload, _: [read_json(payload)]
+            decode = msgspec.json.Decoder(outline_of(paths)).decode
+            return lambda payload, _: [read_json(payload, decode)]
 
 
 def read_json(payload: bytes, decode: Callable[[bytes], Any] = msgspec.json.decode) -> Any:

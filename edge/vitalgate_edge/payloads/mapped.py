@@ -22,7 +22,6 @@ class MappedDecoder:
         With `may_share`, channels that are sure to have the same times are one track, and are
         timed once. Any other channel is a track of its own.
         """
-        self._parse = parser_for(mapping)
         self._device = KeyPath.parse(mapping.device) if mapping.device else None
         self._anchor = mapping.anchor and (
             KeyPath.parse(mapping.anchor.path),
@@ -39,6 +38,13 @@ class MappedDecoder:
             reader = TrackReader(number, channels, mapping)
             for name in (None, reader.name):
                 self._readers.setdefault(name, []).append(reader)
+        paths = [path for reader in self._readers[None] for path in reader.paths]
+        if self._anchor:
+            paths.append(self._anchor[0])
+        if self._device:
+            self._device.is_text = True
+            paths.append(self._device)
+        self._parse = parser_for(mapping, paths)
 
     def decode(self, payload: bytes, channel: str | None, now_s: float) -> list[Run]:
         runs: list[Run] = []
@@ -51,15 +57,12 @@ class MappedDecoder:
                     runs.append(run)
             if len(runs) == before:
                 if not self._may_be_empty and all(reader.optional for reader in readers):
-                    path = readers[0].paths[0]
-                    raise Refusal(f"`{path.text}` is absent, and so is every other channel")
+                    raise Refusal(f"{readers[0].names} is absent, and so is every other channel")
                 continue
             if self._device:
                 device = _device_id(self._device, document)
             if self._anchor:
-                path, stamps = self._anchor
-                times_s = stamps.read(path.require(document))
-                anchor_s = times_s if isinstance(times_s, float) else times_s.item(-1)
+                anchor_s = _last_time_s(*self._anchor, document)
             for run in runs[before:]:
                 run.device, run.anchor_s = device, anchor_s
         return runs
@@ -79,8 +82,20 @@ def _groups(mapping: Mapping, inputs: Sequence[Input], may_share: bool) -> list[
     return list(groups.values())
 
 
+def _last_time_s(path: KeyPath, stamps: StampReader, document: Document) -> float:
+    try:
+        times_s = stamps.read(path.reach(document))
+    except LookupError:
+        raise path.absence() from None
+    return times_s if isinstance(times_s, float) else float(times_s.each_s[-1])
+
+
 def _device_id(path: KeyPath, document: Document) -> str:
-    match path.require(document):
+    try:
+        found = path.reach(document)
+    except LookupError:
+        raise path.absence() from None
+    match found:
         case [str() | int() as name] | [[str() | int() as name]]:
             return str(name)
     raise Refusal(f"`{path.text}` is not a device's id")

@@ -71,7 +71,7 @@ class NativeDecoder:
             raise Refusal(f"`{self._stamps.stamp.path}` has {len(time)} times for {count} samples")
         if isinstance(times_s := self._stamps.read(time), float):
             return [Run(0, count, samples, times_s)]
-        return [Run.stamped(0, samples, times_s)]
+        return [Run.stamped(0, samples, times_s.each_s, times_s.are_ordered)]
 
     def _pack_any(self, values: Sequence[Any]) -> tuple[int, bytes]:
         columns = [value if type(value) is list else [value] for value in values]

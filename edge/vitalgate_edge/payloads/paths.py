@@ -3,12 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
+
+from msgspec import UNSET, Struct, UnsetType
 
 from vitalgate_edge.errors import Refusal, UserError
 
 _STEP = re.compile(r"((?:[^.\[\]\\]|\\.)*)(\[(?:([^=\]]+)=([^\]]*))?\])?(?:\.|$)")
-_LIST = frozenset({list})
 
 
 class Step(NamedTuple):
@@ -38,6 +40,8 @@ class _Move(NamedTuple):
 class KeyPath:
     def __init__(self, text: str, steps: tuple[Step, ...]) -> None:
         self.text, self.steps = text, steps
+        self.is_text = False
+        """It leads to ids or categories, and not to quantities."""
         lists = [count for count, step in enumerate(steps[:-1], 1) if step.each]
         self.records = steps[: max(lists, default=0)]
         """The steps to the records of which it reads a field, if it does."""
@@ -75,12 +79,17 @@ class KeyPath:
         return KeyPath(self.text, tuple(steps))
 
     def reach(self, document: Document) -> list[Any]:
-        """The values here, which must not be changed. Raises `LookupError` if it is absent."""
+        """The values here, which must not be changed. Raises `LookupError` if it is absent.
+
+        Where only later records lack it, that may be left for `spread` to find.
+        """
         try:
             nodes = document.get(self._before_key)
             found: list[Any] = self._last(_made(self._before, document) if nodes is None else nodes)
         except (TypeError, AttributeError):
             raise LookupError from None
+        if found and found[0] is UNSET:
+            raise LookupError
         return found
 
     def find_any(self, document: Document) -> list[Any]:
@@ -96,23 +105,24 @@ class KeyPath:
         except LookupError:
             return False
 
-    def require(self, document: Document) -> list[Any]:
-        """As `reach`, but an absent path is a `Refusal`."""
-        try:
-            return self.reach(document)
-        except LookupError:
-            raise Refusal(f"`{self.text}` is absent") from None
+    def absence(self) -> Refusal:
+        return Refusal(f"`{self.text}` is absent")
+
+
+def field_name(key: str) -> str:
+    """What a key is called in the records of an outline."""
+    return f"k{key.encode().hex()}"
 
 
 def _moves(step: Step) -> list[tuple[str, Callable[[Any], Any]]]:
     key, moves = step.key, list[tuple[str, Callable[[Any], Any]]]()
     if key:
-        moves.append((repr(key), lambda nodes: [node[key] for node in nodes]))
+        moves.append((repr(key), _taker(key)))
     if step.each:
         moves.append(("each", _joined))
     if step.where:
         field, wanted = step.where
-        moves.append((f"by {field!r}", lambda nodes: _grouped(nodes, field)))
+        moves.append((f"by {field!r}", _grouper(field)))
         moves.append((f"is {wanted!r}", lambda groups: groups[wanted]))
     return moves
 
@@ -125,15 +135,34 @@ def _made(move: _Move, document: Document) -> Any:
     return found
 
 
-def _grouped(records: list[Any], field: str) -> dict[str, list[Any]]:
-    groups = defaultdict(list)
-    for record in records:
-        groups[f"{record.get(field)}"].append(record)
-    return groups
+def _taker(key: str) -> Callable[[list[Any]], list[Any]]:
+    get = attrgetter(field_name(key))
+
+    def take(nodes: list[Any]) -> list[Any]:
+        if nodes and isinstance(nodes[0], Struct):
+            return list(map(get, nodes))
+        return [node[key] for node in nodes]
+
+    return take
+
+
+def _grouper(key: str) -> Callable[[list[Any]], dict[str, list[Any]]]:
+    get = attrgetter(field_name(key))
+
+    def group(nodes: list[Any]) -> dict[str, list[Any]]:
+        groups, are_structs = defaultdict(list), nodes and isinstance(nodes[0], Struct)
+        for node in nodes:
+            groups[f"{get(node) if are_structs else node.get(key)}"].append(node)
+        return groups
+
+    return group
 
 
 def spread(nodes: list[Any]) -> list[Any]:
-    if _LIST.isdisjoint(map(type, nodes)):
+    """Lists give way to their items. Raises `LookupError` if a record lacked the value."""
+    if UnsetType in (kinds := set(map(type, nodes))):
+        raise LookupError
+    if list not in kinds:
         return nodes
     return _joined([node if type(node) is list else [node] for node in nodes])
 

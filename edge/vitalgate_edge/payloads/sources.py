@@ -13,6 +13,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.payloads.mapped import MappedDecoder
 from vitalgate_edge.payloads.native import NativeDecoder
+from vitalgate_edge.payloads.outline import can_be_field
 from vitalgate_edge.payloads.presets import PRESETS, USUAL_CHANNELS
 from vitalgate_edge.payloads.stamps import time_zone
 from vitalgate_edge.signal.runs import Decoder
@@ -93,8 +94,7 @@ def _is_native(mapping: Mapping, pattern: TopicPattern, inputs: Sequence[Input])
         rate_hz=mapping.rate_hz,
         time=Stamp(clock) if re.fullmatch(r"\w+", clock) else False,
     )
-    # msgspec cannot make a field of a key that JSON would escape.
-    odd_name = any(re.search(r'["\\\0-\x1f]', column.name) for column in inputs)
+    odd_name = not all(can_be_field(column.name) for column in inputs)
     return mapping == plain and not (odd_name or pattern.names_channel or _mixed_rates(inputs))
 
 

@@ -7,6 +7,8 @@ from datetime import datetime, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from msgspec import Struct
+
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.config.mapping import Stamp
 from vitalgate_edge.errors import Refusal, UserError
@@ -19,8 +21,16 @@ _SAME_MOMENT_S = 600.0
 _NUMBER = re.compile(r"\d{1,20}(\.\d*)?", re.ASCII)
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
-Times = float | Array
-"""One for all of a message's samples, or one for each of several."""
+
+class Stamps(Struct, gc=False):
+    """One for each of several samples."""
+
+    each_s: Array
+    are_ordered: bool
+
+
+Times = float | Stamps
+"""One time for all of a message's samples, or one for each."""
 
 
 class StampReader:
@@ -55,16 +65,16 @@ class StampReader:
             times_s = as_floats(values)
         except (struct.error, OverflowError):
             each_s = [self.one(value) for value in spread(found) or [None]]
-            return as_floats(each_s) if len(each_s) > 1 else each_s[0]
+            return Stamps(as_floats(each_s), False) if len(each_s) > 1 else each_s[0]
+        if math.isnan(sum(values, 0.0)):
+            raise Refusal(f"`{self.stamp.path}` holds NaN")
+        ordered = sorted(values)  # they nearly always are, which makes this quicker than numpy
+        low_s, high_s = ordered[0] / self._per_second, ordered[-1] / self._per_second
+        if low_s + self._epoch_s < self._earliest_s or high_s + self._epoch_s > LATEST_S:
+            raise self._impossible()
         if self._per_second != 1:
             times_s = times_s / self._per_second
-        if self._epoch_s:
-            times_s = times_s + self._epoch_s
-        if math.isnan(lowest_s := times_s.item(times_s.argmin())):
-            raise Refusal(f"`{self.stamp.path}` holds NaN")
-        if lowest_s < self._earliest_s or times_s.item(times_s.argmax()) > LATEST_S:
-            raise self._impossible()
-        return times_s
+        return Stamps(times_s + self._epoch_s if self._epoch_s else times_s, ordered == values)
 
     def _impossible(self) -> Refusal:
         return Refusal(

@@ -13,7 +13,7 @@ from vitalgate_edge.model.card import Input
 from vitalgate_edge.payloads.channels import ChannelReader
 from vitalgate_edge.payloads.packing import as_rows, by_sample
 from vitalgate_edge.payloads.paths import Document, KeyPath
-from vitalgate_edge.payloads.stamps import StampReader, Times
+from vitalgate_edge.payloads.stamps import StampReader, Stamps, Times
 from vitalgate_edge.signal.runs import Run
 
 Mapped = tuple[Input, Channel]
@@ -38,7 +38,8 @@ class TrackReader:
             )
             for place in range(len(first.otherwise))
         ]
-        self.paths = [reader.path for reader in self._own.readers]
+        self.names = " or ".join(f"`{reader.path.text}`" for reader in self._own.readers)
+        self.paths = [path for columns in (self._own, *self._terms) for path in columns.paths]
         self._marks_last = isinstance(mapping.time, Stamp) and mapping.time.marks == "last"
         units = [(1, 0) if c.categories else (one.scale, one.offset) for c, one in channels]
         scales, offsets = zip(*units, strict=True)
@@ -69,8 +70,8 @@ class TrackReader:
             values = by_sample(columns)
         else:
             values = self._computed(samples, [addend.read(document) for addend in addends])
-        if isinstance(times_s, np.ndarray):
-            return Run.stamped(self._number, values, times_s)
+        if isinstance(times_s, Stamps):
+            return Run.stamped(self._number, values, times_s.each_s, times_s.are_ordered)
         marks_last = self._marks_last and times_s is not None
         return Run(self._number, len(columns[0]), values, times_s, None, marks_last)
 
@@ -87,8 +88,7 @@ class TrackReader:
                 rows = rows + self._offset
             return rows.T.astype(np.float32, "C").tobytes()
         except FloatingPointError:
-            names = " or ".join(f"`{path.text}`" for path in self.paths)
-            raise Refusal(f"{names} is too large for float32") from None
+            raise Refusal(f"{self.names} is too large for float32") from None
 
 
 class _Columns:
@@ -110,6 +110,7 @@ class _Columns:
         self._time_is_optional = mapping.time == Stamp("time") and not mapping.preset
         self.stamped_records = path.records if path.records == self._time_path.records else ()
         """The steps to the records that each hold a sample and its time, if there are such."""
+        self.paths = [*(path for reader in self.readers for path in reader.paths), self._time_path]
 
     def read(self, document: Document) -> _Samples | None:
         columns, count = [], 0
@@ -132,14 +133,17 @@ class _Columns:
     def _times(self, document: Document, stamps: StampReader, count: int) -> Times | None:
         if self._time_is_optional and not self._time_path.is_set(document):
             return None
-        found = self._time_path.require(document)
-        # Channels mostly have the same stamps, even where each has its own copy.
-        last: tuple[list[Any], Times] | None = document.get(_LAST_TIMES)
-        if not (last and last[0] == found):
-            last = document[_LAST_TIMES] = found, stamps.read(found)
-        if isinstance(times_s := last[1], np.ndarray) and len(times_s) != count:
+        try:
+            found = self._time_path.reach(document)
+            # Channels mostly have the same stamps, even where each has its own copy.
+            last: tuple[list[Any], Times] | None = document.get(_LAST_TIMES)
+            if not (last and last[0] == found):
+                last = document[_LAST_TIMES] = found, stamps.read(found)
+        except LookupError:
+            raise self._time_path.absence() from None
+        if isinstance(times_s := last[1], Stamps) and len(times_s.each_s) != count:
             raise Refusal(
-                f"`{self._time_path.text}` has {len(times_s)} times "
+                f"`{self._time_path.text}` has {len(times_s.each_s)} times "
                 f"for {count} samples of `{self.readers[0].path.text}`"
             )
         return times_s
@@ -154,14 +158,15 @@ def _for_rows(numbers: Sequence[float], neutral: float) -> Array | None:
 
 def _beside(first: _Samples, other: _Samples) -> Array:
     """The other's rows at the first's times. Where either lacks them, both span the message."""
-    (columns, wanted_s), rows, given_s = first, as_rows(other[0]), other[1]
+    (columns, wanted), rows, given = first, as_rows(other[0]), other[1]
     counts = len(columns[0]), rows.shape[1]
-    if wanted_s is given_s and counts[0] == counts[1]:
+    if wanted is given and counts[0] == counts[1]:
         return rows
-    if not (isinstance(wanted_s, np.ndarray) and isinstance(given_s, np.ndarray)):
-        if counts[0] == 1 and wanted_s is not None and isinstance(given_s, np.ndarray):
-            wanted_s = np.array([wanted_s])
-        else:
-            wanted_s, given_s = (np.linspace(0, 1, count) for count in counts)
+    if isinstance(given, Stamps) and isinstance(wanted, Stamps):
+        wanted_s, given_s = wanted.each_s, given.each_s
+    elif isinstance(given, Stamps) and wanted is not None and counts[0] == 1:
+        wanted_s, given_s = np.array([wanted]), given.each_s
+    else:
+        wanted_s, given_s = (np.linspace(0, 1, count) for count in counts)
     order = given_s.argsort()
     return np.array([np.interp(wanted_s, given_s[order], row) for row in rows[:, order]])

@@ -77,7 +77,7 @@ def without_repeats(track: Track, run: Run, times_s: Array) -> Run | None:
         return run
     if known == run.count:
         return None
-    return Run.stamped(run.track, run.values[known * size :], times_s[known:])
+    return Run.stamped(run.track, run.values[known * size :], times_s[known:], are_ordered=True)
 
 
 def all_times_of(track: Track, held: Sequence[Held]) -> Array:

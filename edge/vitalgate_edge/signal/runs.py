@@ -48,10 +48,10 @@ class Run(Struct, array_like=True, gc=False):
         return self.time_s + (0 if self.marks_last else (self.count - 1) * period_s)
 
     @classmethod
-    def stamped(cls, track: int, values: bytes, times_s: Array) -> "Run":
+    def stamped(cls, track: int, values: bytes, times_s: Array, are_ordered: bool) -> "Run":
         """A run of samples that each have a time, put in order."""
         count = len(times_s)
-        if np.count_nonzero(times_s[1:] < times_s[:-1]):
+        if not are_ordered:
             order = times_s.argsort(kind="stable")
             rows = np.frombuffer(values, np.float32).reshape(count, -1)
             values, times_s = rows[order].tobytes(), times_s[order]

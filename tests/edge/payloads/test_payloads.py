@@ -299,15 +299,17 @@ ODD_VALUES = st.recursive(
 )
 
 
-def mutated(document, data):
-    """The document with one part of it replaced."""
+def mutated(document, data, values=ODD_VALUES):
+    """The document with one part of it replaced or left out."""
     if isinstance(document, dict | list) and document and data.draw(st.integers(0, 5)):
         key = data.draw(
             st.sampled_from(list(document if isinstance(document, dict) else range(len(document))))
         )
-        document[key] = mutated(document[key], data)
+        document[key] = mutated(document[key], data, values)
+        if not data.draw(st.integers(0, 7)):
+            del document[key]
         return document
-    return data.draw(ODD_VALUES)
+    return data.draw(values)
 
 
 @settings(max_examples=600)
@@ -333,3 +335,37 @@ def test_fuzzed_messages_are_diagnosed_or_refused(seed, windowed, data):
     assert not [reason for reason in core.reasons if "internal" in reason]
     assert len(core.said()) == core.output.diagnoses
     assert all(d["time"] > 0 for d in core.said())
+
+
+def outcome(payload, topic, stream, names):
+    try:
+        return repr(list(readings(payload, topic, stream, names)))
+    except Refusal:
+        return "refused"
+
+
+JSON_SEEDS = [seed for seed in SEEDS if seed[0][:1] == b"{" and "senml" not in seed[2]]
+PARTS = st.sampled_from([None, True, "x", "7", 7, 0.5, T0, [], [1, 2], [[1]], {}, [{}], {"x": 1}])
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(JSON_SEEDS), st.data())
+def test_an_outline_of_json_reads_as_the_whole_document_does(seed, data):
+    """CBOR is parsed whole."""
+    payload, topic, stream, names = seed
+    document = mutated(msgspec.json.decode(payload), data, PARTS)
+    as_json, as_cbor = (
+        outcome(encode(document), topic, f'format = "{name}"\n{stream}', names)
+        for name, encode in [("json", msgspec.json.encode), ("cbor", cbor2.dumps)]
+    )
+    assert as_json == as_cbor
+
+
+def test_a_key_that_json_escapes_and_a_whole_number_as_text_are_found():
+    stream = """topic = "in"
+    device = "id"
+    channels = { a = 'rows[kind=1].say "a"', b = "other[kind=2].b" }"""
+    body = {"id": 7, "rows": [{"kind": 1, 'say "a"': 3}], "other": [{"kind": 2, "b": 4}, {}]}
+    (source,) = sources_for(config_of(stream).streams["s"], [Input("a"), Input("b")])
+    runs = source.decoder.decode(msgspec.json.encode(body), None, T0)
+    assert [(run.device, *struct.unpack("f", run.values)) for run in runs] == [("7", 3), ("7", 4)]
