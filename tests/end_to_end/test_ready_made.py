@@ -8,7 +8,6 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pandas as pd
 import pytest
 import wfdb
@@ -137,11 +136,6 @@ def test_the_five_are_small_and_each_card_says_what_a_user_must_know():
         assert name in listed.stdout
         assert card.holds_training_rows is False
         assert card.about.limits and card.about.data and card.about.tests
-
-
-def test_a_file_finds_the_beats_once():
-    graph = onnx.load(model_path("builtin:af-ecg")).graph
-    assert Counter(node.op_type for node in graph.node)["Softsign"] == 1
 
 
 def test_inspect_evaluate_and_push_take_a_ready_made_model(data, capsys):

@@ -1,4 +1,4 @@
-"""Simulated ECG and PPG, whose beats are known. They share no code with the detectors' lessons."""
+"""Simulated ECG and PPG, whose beats are known. They share no code with the detectors' training."""
 
 import numpy as np
 

@@ -2,6 +2,7 @@ import csv
 import io
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.support.hearts import beat_times, waveform
@@ -63,6 +64,11 @@ def test_rate_variability_and_beats_are_the_windows_own(heart):
         1000 * np.mean(np.diff(true_s, 2) ** 2) ** 0.5, 0.15
     )
     assert marks_s[~np.isnan(marks_s)] == pytest.approx(true_s, abs=0.05)
+
+
+def test_features_checks_and_rate_share_one_detector(heart):
+    # Softsign levels the detector's input, and nothing else uses it.
+    assert [node.op_type for node in onnx.load(heart[1]).graph.node].count("Softsign") == 1
 
 
 def test_a_hole_does_not_slow_the_rate_or_upset_the_rhythm(heart):

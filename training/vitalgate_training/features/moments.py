@@ -74,10 +74,6 @@ class Presence:
         """The places that hold a value, and have another `lag` places later."""
         return Presence(self.mask * ahead(self.mask, lag))
 
-    def measure(self, of_mask: Callable[["Presence"], Tensor]) -> Tensor:
-        """A value that depends only on which places are present."""
-        return of_mask(self)
-
 
 @dataclass(frozen=True, eq=False)
 class Holes(Presence):
@@ -95,6 +91,7 @@ class Holes(Presence):
         return self.measure(lambda present: present.count)
 
     def measure(self, of_mask: Callable[[Presence], Tensor]) -> Tensor:
+        """[windows, channels, n]: values that depend only on which samples are present."""
         return of_mask(self.patterns).op("Gather", self.pattern)
 
 

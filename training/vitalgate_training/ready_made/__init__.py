@@ -5,7 +5,7 @@ from vitalgate_training.ready_made import activity, af_ecg, af_ppg, af_rr, apnea
 RECIPES = {
     "activity": activity.RECIPE,
     "af-ecg": af_ecg.RECIPE,
-    "af-ppg": af_ppg.RECIPE,
     "af-rr": af_rr.RECIPE,
+    "af-ppg": af_ppg.RECIPE,  # after af-rr, which labels some of its examples
     "apnea-rr": apnea_rr.RECIPE,
 }

@@ -14,7 +14,7 @@ from vitalgate_training.datasets.loading import DataOptions, load_for_training
 from vitalgate_training.features.moments import moments
 from vitalgate_training.ready_made.recipe import Front, Recipe
 from vitalgate_training.ready_made.scores import Test
-from vitalgate_training.ready_made.sources import MOTIONSENSE, Lessons
+from vitalgate_training.ready_made.sources import MOTIONSENSE, Examples
 
 _WINDOW = Window(samples=125, hop=50, rate_hz=25.0)
 # A window's mean is gravity, in whatever unit. A mean shorter than this, in g, has none in it.
@@ -39,7 +39,7 @@ def without_gravity(x: Array, below_hz: float) -> Array:
     return np.asarray(x - sosfiltfilt(butter(2, below_hz, fs=_WINDOW.rate_hz, output="sos"), x))
 
 
-def _lessons(recordings: Path, random: Generator) -> Lessons:
+def _examples(recordings: Path, random: Generator) -> Examples:
     options = DataOptions(window=_WINDOW.samples, hop=_WINDOW.hop)
     dataset = load_for_training(recordings / "motionsense", options, max_lost=0)
     tilts = random.normal(0, np.radians(_TILT_DEGREES), (len(dataset.x), 3))
@@ -47,7 +47,7 @@ def _lessons(recordings: Path, random: Generator) -> Lessons:
     x += random.normal(size=x.shape) * 0.006 * random.random((len(x), 1, 1)) ** 3
     for row in np.flatnonzero(random.random(len(x)) < _WITHOUT_GRAVITY):
         x[row] = without_gravity(x[row], random.uniform(0.2, 1.2))
-    return Lessons(x, np.asarray(dataset.labels), np.asarray(dataset.subjects))
+    return Examples(x, np.asarray(dataset.labels), np.asarray(dataset.subjects))
 
 
 RECIPE = Recipe(
@@ -63,7 +63,7 @@ RECIPE = Recipe(
     ),
     tuple(Input(f"acc_{axis}", "g", may_rest=True) for axis in "xyz"),
     _WINDOW,
-    _lessons,
+    _examples,
     tests=(Test("MotionSense, each person unseen", "motionsense", folds=4),),
     settings={"use_gain": True},
     front=Front(

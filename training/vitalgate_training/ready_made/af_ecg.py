@@ -14,7 +14,7 @@ from vitalgate_training.ready_made.ectopy import with_ectopy
 from vitalgate_training.ready_made.recipe import Recipe
 from vitalgate_training.ready_made.rhythms import AF, NOT_AF, ONLY_AF
 from vitalgate_training.ready_made.scores import Test
-from vitalgate_training.ready_made.sources import Lessons, joined
+from vitalgate_training.ready_made.sources import Examples, joined
 
 # A Polar H10's rate, so that its samples pass untouched. The heart rate is a mean over the window
 # and an alarm waits for minutes, so a shorter hop would add cost and little else.
@@ -24,15 +24,15 @@ _ECTOPIC_COPIES = {"normal": 1400, AF: 150}
 _FEWEST_BEATS = 12
 
 
-def _lessons(recordings: Path, random: Generator) -> Lessons:
+def _examples(recordings: Path, random: Generator) -> Examples:
     options = DataOptions(window="30s", hop="30s", rate=_WINDOW.rate_hz, relabel="noisy=")
     dataset = load_for_training(recordings / "cinc2017", options)
-    real = Lessons(dataset.x[:, 0], np.asarray(dataset.labels), np.asarray(dataset.subjects))
+    real = Examples(dataset.x[:, 0], np.asarray(dataset.labels), np.asarray(dataset.subjects))
     x, labels, people = joined(real, _ectopic_copies(real, random))
-    return Lessons(x, np.where(labels == AF, AF, NOT_AF), people)
+    return Examples(x, np.where(labels == AF, AF, NOT_AF), people)
 
 
-def _ectopic_copies(real: Lessons, random: Generator) -> Lessons:
+def _ectopic_copies(real: Examples, random: Generator) -> Examples:
     """Some are of fibrillation, so that the marks of the cutting tell nothing of the class."""
     is_whole = ~np.isnan(real.x).any(1)
     rows = np.concatenate(
@@ -48,7 +48,7 @@ def _ectopic_copies(real: Lessons, random: Generator) -> Lessons:
         is_ventricular = real.labels[row] == AF or random.random() < 0.5
         beats_s = beats_s[np.isfinite(beats_s)]
         copies.append(with_ectopy(real.x[row], beats_s, _WINDOW.rate_hz, is_ventricular, random))
-    return Lessons(np.array(copies), real.labels[rows], real.people[rows])
+    return Examples(np.array(copies), real.labels[rows], real.people[rows])
 
 
 RECIPE = Recipe(
@@ -68,7 +68,7 @@ RECIPE = Recipe(
     ),
     _INPUTS,
     _WINDOW,
-    _lessons,
+    _examples,
     tests=(
         Test(
             "MIT-BIH Arrhythmia, lead MLII, whose rhythms it never learnt from (they guided the "

@@ -12,10 +12,11 @@ from vitalgate_training.features.beats.split import split_channels
 from vitalgate_training.features.running import run_graph
 from vitalgate_training.ready_made import rhythms, sources
 from vitalgate_training.ready_made.pulses import simulated_pulse
+from vitalgate_training.ready_made.real_pulses import real_pulses
 from vitalgate_training.ready_made.recipe import Recipe
 from vitalgate_training.ready_made.rhythms import AF, NOT_AF
 from vitalgate_training.ready_made.scores import Test
-from vitalgate_training.ready_made.sources import Lessons, interval_windows, joined
+from vitalgate_training.ready_made.sources import Examples, interval_windows, joined
 
 # Just under 10 s, so that a recording of 10 s fills it at any rate.
 _WINDOW = Window(samples=248, hop=125, rate_hz=25.0)
@@ -41,15 +42,16 @@ def _unreadable(x: Tensor) -> Tensor:
     return split_channels(x, _WINDOW, _INPUTS).hearts[0].unreadable.reshape(0, 1)
 
 
-def _lessons(recordings: Path, random: Generator) -> Lessons:
-    """Only clean pulse, since a model refuses what is much less clear than its lessons."""
+def _examples(recordings: Path, random: Generator) -> Examples:
+    """Only clean pulse, since a model refuses what is much less clear than its examples."""
     intervals_s, labels, people = joined(
         interval_windows(recordings / "afdb", _BEATS, 72),
         interval_windows(recordings / "mitdb", _BEATS, 24),
     )
     x = np.array([_pulse(*each, random) for each in zip(intervals_s, labels == AF, strict=True)])
-    clean = run_graph(_unreadable, x[:, None])[:, 0] < _MOST_UNREADABLE
-    return Lessons(x[clean], np.where(labels == AF, AF, NOT_AF)[clean], people[clean])
+    simulated = Examples(x, np.where(labels == AF, AF, NOT_AF), people)
+    examples = joined(simulated, real_pulses(recordings, _WINDOW, random))
+    return examples.only(run_graph(_unreadable, examples.x[:, None])[:, 0] < _MOST_UNREADABLE)
 
 
 RECIPE = Recipe(
@@ -67,12 +69,12 @@ RECIPE = Recipe(
             "Simulated pulses, on the real rhythms of the next two sets",
             sources.AFDB,
             sources.MITDB,
-            f"For finding beats only: {sources.FINGER_PPG}",
+            f"Real pulses, model-labelled by af-rr from the ECG beside them: {sources.FINGER_PPG}",
         ),
     ),
     _INPUTS,
     _WINDOW,
-    _lessons,
+    _examples,
     tests=(
         Test(
             "Liu et al., J Am Heart Assoc 11(7):e023555, 2022: six rhythms at the finger, never "

@@ -12,7 +12,7 @@ from vitalgate_training.ready_made import rhythms, sources
 from vitalgate_training.ready_made.recipe import Recipe
 from vitalgate_training.ready_made.rhythms import AF, NOT_AF
 from vitalgate_training.ready_made.scores import Test
-from vitalgate_training.ready_made.sources import Lessons, interval_windows, joined
+from vitalgate_training.ready_made.sources import Examples, interval_windows, joined
 
 _WINDOW = Window(samples=96, hop=16, rate_hz=1.3, events=True)
 
@@ -28,14 +28,14 @@ def _varied(intervals_s: Array, is_af: bool, random: Generator) -> Array:
     return rhythms.as_misdetected(intervals_s, random) if random.random() < 0.15 else intervals_s
 
 
-def _lessons(recordings: Path, random: Generator) -> Lessons:
+def _examples(recordings: Path, random: Generator) -> Examples:
     """Everyone in afdb has fibrillation at times, so sleepers are added for other hearts."""
     intervals_s, labels, people = joined(
         interval_windows(recordings / "afdb", _WINDOW.samples, 80),
         interval_windows(recordings / "apnea-ecg", _WINDOW.samples, 768, MAX_LOST),
     )
     varied_s = [_varied(*each, random) for each in zip(intervals_s, labels == AF, strict=True)]
-    return Lessons((np.array(varied_s) * 1000).round(), np.where(labels == AF, AF, NOT_AF), people)
+    return Examples((np.array(varied_s) * 1000).round(), np.where(labels == AF, AF, NOT_AF), people)
 
 
 RECIPE = Recipe(
@@ -51,7 +51,7 @@ RECIPE = Recipe(
     ),
     (sources.RR_MS,),
     _WINDOW,
-    _lessons,
+    _examples,
     tests=(
         Test("MIT-BIH Atrial Fibrillation, each person unseen", "afdb", folds=3),
         Test("MIT-BIH Arrhythmia, never seen", "mitdb", DataOptions(relabel=sources.MITDB_AF)),

@@ -1,4 +1,4 @@
-"""Simulate the PPG of a given rhythm, since no shippable PPG has its rhythms labelled.
+"""Simulate the PPG of a given rhythm, since the shippable PPG shows few kinds of rhythm.
 
 Shape and noise are drawn alike for every rhythm, so only the rhythm can be learnt from them.
 """

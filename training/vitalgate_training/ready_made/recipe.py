@@ -1,4 +1,4 @@
-"""From a model's lessons, through `train`, to a measured file."""
+"""From a model's examples, through `train`, to a measured file."""
 
 import tempfile
 from collections.abc import Callable, Mapping
@@ -20,7 +20,7 @@ from vitalgate_training.api.training import train
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.features.running import run_graph
 from vitalgate_training.ready_made.scores import Test
-from vitalgate_training.ready_made.sources import Lessons
+from vitalgate_training.ready_made.sources import Examples
 
 # Altered windows form no stream to remember, and a network would learn the marks of altering.
 SETTINGS: dict[str, Any] = {"folds": 3, "network": False, "memory": False}
@@ -39,7 +39,7 @@ class Recipe:
     about: About
     inputs: tuple[Input, ...]
     window: Window
-    lessons: Callable[[Path, Generator], Lessons]
+    examples: Callable[[Path, Generator], Examples]
     tests: tuple[Test, ...]
     detect: str | None = None
     episode: EpisodeRule = field(default_factory=EpisodeRule)
@@ -48,30 +48,30 @@ class Recipe:
     front: Front | None = None
 
     def build(self, recordings: Path, path: Path) -> Card:
-        lessons = self.lessons(recordings, np.random.default_rng(0))
+        examples = self.examples(recordings, np.random.default_rng(0))
         with tempfile.TemporaryDirectory() as folder:
             whole, part = Path(folder, "whole.onnx"), Path(folder, "part.onnx")
-            model, scores = self._fit(lessons, whole), {}
+            model, scores = self._fit(examples, whole), {}
             for test in self.tests:
                 dataset = test.load(recordings, model.card)
                 models = [(model, np.arange(len(dataset.x)))]
                 if test.folds:
                     people = np.asarray(dataset.subjects)
                     models = [
-                        (self._fit(lessons.without(people[rows]), part), rows)
+                        (self._fit(examples.without(people[rows]), part), rows)
                         for _, rows in split(np.asarray(dataset.labels), people, test.folds, 0)
                     ]
                 scores[test.title] = test.score(dataset, models)
             card = replace(model.card, about=replace(self.about, tests=scores))
-            x = self._some(lessons)
+            x = self._some(examples)
             return write_model(path, onnx.load(whole), card, x, *_answers(model, x))
 
-    def _fit(self, lessons: Lessons, path: Path) -> Model:
-        x, inputs = self._some(lessons), self.inputs
+    def _fit(self, examples: Examples, path: Path) -> Model:
+        x, inputs = self._some(examples), self.inputs
         if self.front:
             inputs = self.front.channels
-            lessons = lessons._replace(x=run_graph(self._flat_front, lessons.x))
-        dataset = lessons.as_dataset(inputs, self.window)
+            examples = examples._replace(x=run_graph(self._flat_front, examples.x))
+        dataset = examples.as_dataset(inputs, self.window)
         card = train(
             dataset,
             path,
@@ -80,10 +80,10 @@ class Recipe:
             min_sensitivity=self.min_sensitivity,
         )
         graph = onnx.load(path)
-        expected = _answers(Model.load(path), dataset.x[:: _step(lessons)])
+        expected = _answers(Model.load(path), dataset.x[:: _step(examples)])
         if self.front:
             graph = _behind(self.front, graph, (len(self.inputs), self.window.samples))
-        validation = f"{card.performance['validation']} on its lessons, altered ones included"
+        validation = f"{card.performance['validation']} on its examples, altered ones included"
         card = replace(
             card,
             inputs=self.inputs,
@@ -97,12 +97,12 @@ class Recipe:
         assert self.front
         return self.front.build(x).reshape(0, -1)
 
-    def _some(self, lessons: Lessons) -> Array:
-        return lessons.as_dataset(self.inputs, self.window).x[:: _step(lessons)]
+    def _some(self, examples: Examples) -> Array:
+        return examples.as_dataset(self.inputs, self.window).x[:: _step(examples)]
 
 
-def _step(lessons: Lessons) -> int:
-    return 1 + len(lessons.x) // _ROWS_PROVEN
+def _step(examples: Examples) -> int:
+    return 1 + len(examples.x) // _ROWS_PROVEN
 
 
 def _answers(model: Model, x: Array) -> tuple[Array, Array]:

@@ -25,7 +25,7 @@ class Test(NamedTuple):
     folder: str
     options: DataOptions = DataOptions()
     folds: int = 0
-    """Where the lessons hold its people: each fold of them is scored by a file made without."""
+    """Where the examples hold its people: each fold of them is scored by a file made without."""
     is_continuous: bool = True
     """Alarms mean nothing in excerpts."""
     presumed: str | None = None

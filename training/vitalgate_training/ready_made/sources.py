@@ -38,7 +38,7 @@ MITDB_AF = f"AFIB={AF}"
 _WITHOUT_FLUTTER = {"afdb": ["atrial_flutter="], "mitdb": ["AFL=", MITDB_AF]}
 
 
-class Lessons(NamedTuple):
+class Examples(NamedTuple):
     """Windows to learn from. Many are altered or simulated, so they form no stream."""
 
     x: Array
@@ -46,9 +46,11 @@ class Lessons(NamedTuple):
     people: Array
     """Whose recording each was made from."""
 
-    def without(self, people: Array) -> "Lessons":
-        kept = ~np.isin(self.people, people)
-        return Lessons(*(column[kept] for column in self))
+    def without(self, people: Array) -> "Examples":
+        return self.only(~np.isin(self.people, people))
+
+    def only(self, kept: Array) -> "Examples":
+        return Examples(*(column[kept] for column in self))
 
     def as_dataset(self, inputs: tuple[Input, ...], window: Window) -> Dataset:
         x = np.asarray(self.x, np.float32).reshape(len(self.x), len(inputs), window.samples)
@@ -56,14 +58,16 @@ class Lessons(NamedTuple):
         return Dataset(x, inputs, window, self.labels, groups, "subject")
 
 
-def joined(*parts: Lessons) -> Lessons:
-    return Lessons(*map(np.concatenate, zip(*parts, strict=True)))
+def joined(*parts: Examples) -> Examples:
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def interval_windows(folder: Path, beats: int, hop: int, max_lost: float = 0) -> Lessons:
+def interval_windows(folder: Path, beats: int, hop: int, max_lost: float = 0) -> Examples:
     """In seconds, with the set's own labels. A lost beat is NaN."""
     relabel = _WITHOUT_FLUTTER.get(folder.name, [])
     options = DataOptions(window=beats, hop=hop, columns=RR_MS.name, relabel=relabel)
     dataset = load_for_training(folder, options, max_lost)
     dataset = with_rows(dataset, np.isnan(dataset.x).mean((1, 2)) <= max_lost)
-    return Lessons(dataset.x[:, 0] / 1000, np.asarray(dataset.labels), np.asarray(dataset.subjects))
+    return Examples(
+        dataset.x[:, 0] / 1000, np.asarray(dataset.labels), np.asarray(dataset.subjects)
+    )

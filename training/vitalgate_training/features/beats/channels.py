@@ -11,13 +11,12 @@ from vitalgate_edge.model.card import Input, Window
 from vitalgate_training.console import tell
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.beats.kinds import ECG, KINDS, PPG, Kind
+from vitalgate_training.readers.clock import FASTEST_SENSOR_HZ
 from vitalgate_training.readers.names import Names, listed, name_key
 
 _NONE = "none"
 # A shorter window holds too few beats to show a rhythm.
 _SHORTEST_WINDOW_S = 5
-# No recorder is faster, so the clock is in another unit.
-_HIGHEST_RATE_HZ = 20_000
 _NAMES = {
     ECG: re.compile(r"\b(e[ck]g|ml ?i{1,3}|lead (i{1,3}|[123])|av[rlf])\b"),
     PPG: re.compile(r"\b(ppg|bvp|pleth|plethysmogram)\b"),
@@ -73,8 +72,8 @@ def kinds_of(
 
 
 def why_unfit(kind: Kind, rate_hz: float) -> str | None:
-    if rate_hz > _HIGHEST_RATE_HZ:
-        return f"{kind.name.upper()} may have at most {_HIGHEST_RATE_HZ:,} Hz, not {rate_hz:,.0f}"
+    if rate_hz > FASTEST_SENSOR_HZ:
+        return f"{kind.name.upper()} may have at most {FASTEST_SENSOR_HZ:,} Hz, not {rate_hz:,.0f}"
     # A device's clock may run a little slow.
     if rate_hz >= 0.98 * kind.lowest_rate_hz:
         return None

@@ -63,11 +63,16 @@ def pulse_records(folder: Path) -> Iterator[Source]:
     """Finger PPG at 62.5 Hz, with the beats of an ECG beside it."""
     for entry in _learnt_from(folder):
         if entry.get("trusted") != "0":
-            ppg = pd.read_csv(folder / entry["file"])["ppg"].to_numpy(float)
+            ppg, marks_s = read_pulse(folder / entry["file"])
             ppg = resample_poly(ppg - ppg.mean(), 2, 1, padtype="line")
-            marks = pd.read_csv(folder / entry["file"].replace(".csv.gz", ".beats.csv"))
-            beats_s = _upstrokes(ppg, marks["time"].to_numpy(), float(entry["pulse_delay_s"]))
+            beats_s = _upstrokes(ppg, marks_s, float(entry["pulse_delay_s"]))
             yield Source(ppg[None], beats_s, np.zeros(len(beats_s), bool))
+
+
+def read_pulse(path: Path) -> tuple[Array, Array]:
+    """A recording's PPG, and the times of the beats in its ECG."""
+    marks = pd.read_csv(path.with_name(path.name.replace(".csv.gz", ".beats.csv")))
+    return pd.read_csv(path)["ppg"].to_numpy(float), marks["time"].to_numpy()
 
 
 def _upstrokes(ppg: Array, marks_s: Array, peak_delay_s: float) -> Array:

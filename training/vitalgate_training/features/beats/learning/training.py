@@ -17,8 +17,8 @@ from vitalgate_training.features.beats.learning.sources import (
     pulse_records,
 )
 
-STEPS = {"ecg": 8_000, "ppg": 7_000}
-_WIDTH = {"ecg": 16, "ppg": 24}
+STEPS = {"ecg": 8_000, "ppg": 14_000}
+_WIDTH = {"ecg": 16, "ppg": 32}
 _FIRST_TAPS = 17
 _BATCH = 16
 _BATCHES_AT_ONCE = 50
