@@ -10,7 +10,7 @@ from vitalgate_edge.model.card import Input, Window
 from vitalgate_training import train
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.running import run_graph
-from vitalgate_training.fitting import convolution
+from vitalgate_training.fitting import convolution, opinions
 from vitalgate_training.fitting.convolution import learning
 from vitalgate_training.fitting.convolution.augmentation import augmented
 from vitalgate_training.methods.auto.convolution.views import Views
@@ -21,7 +21,7 @@ AXES = tuple(Input(f"acc_{axis}", "g") for axis in "xyz")
 
 @pytest.fixture(autouse=True)
 def small_budget(monkeypatch):
-    monkeypatch.setattr(convolution, "_FEWEST_WINDOWS", 300)
+    monkeypatch.setattr(opinions, "_FEWEST_WINDOWS", 300)
     monkeypatch.setattr(convolution, "_EXAMPLES", (1500, 1500))
     monkeypatch.setattr(learning, "_STEPS", 60)
 
@@ -41,7 +41,7 @@ def pairs_of_bumps(seed):
 
 
 def has_network(dataset, path, **settings):
-    train(dataset, path, settings={"folds": 2} | settings, jobs=1)
+    train(dataset, path, settings={"folds": 2, "boosting": False} | settings, jobs=1)
     return any("group" in str(node.attribute) for node in onnx.load(path).graph.node)
 
 

@@ -25,18 +25,18 @@ from vitalgate_training.features.beats.vitals import vital_outputs
 from vitalgate_training.features.encoding import TableEncoding, signal_features
 from vitalgate_training.features.moments import moments
 from vitalgate_training.fitting.alarms import learn_alarms
-from vitalgate_training.fitting.convolution import fit_convolution
 from vitalgate_training.fitting.decision_rule import Aims, fit_rule, max_missing
 from vitalgate_training.fitting.estimates import validated
 from vitalgate_training.fitting.familiarity import Familiarity
 from vitalgate_training.fitting.loss import Caution, LossySample, bearing_loss
 from vitalgate_training.fitting.memory import fit_memory
+from vitalgate_training.fitting.opinions import fit_opinions
 from vitalgate_training.fitting.orientation import needless_directions
 from vitalgate_training.methods import SELF_VALIDATING, settings_of
 from vitalgate_training.methods.auto.committee import tested_classes
-from vitalgate_training.methods.auto.convolution.network import Convolution
 from vitalgate_training.methods.auto.evidence import Answered
 from vitalgate_training.methods.auto.memory import Remembering
+from vitalgate_training.methods.auto.opinions import Opinions
 from vitalgate_training.methods.auto.windows import AutoWindowClassifier
 from vitalgate_training.methods.calibration import Calibration
 from vitalgate_training.methods.parallel import run_all
@@ -89,7 +89,7 @@ class FittedPipeline:
     hidden: Array
     """A mask of the features for which the method gets zeros."""
     held_out: HeldOut
-    convolution: Convolution | None = None
+    opinions: Opinions | None = None
     remembering: Remembering | None = None
     caution: Caution | None = None
     alarm_scores: dict[str, Any] | None = None
@@ -106,8 +106,8 @@ class FittedPipeline:
         if self.calibration is None:
             return np.asarray(self.classifier.predict(features)[:, None])
         raw = np.asarray(self.classifier.predict_proba(features))
-        if self.convolution and x is not None:
-            raw = self.convolution.apply(raw, x)
+        if self.opinions and x is not None:
+            raw = self.opinions.apply(raw, features, x)
         if self.remembering and recall and x is not None:
             is_usable, is_familiar = ~poor_signals(self.card, x), self.familiarity.novelty(x) <= 1
             raw = self.remembering.apply(raw, features, recall, is_usable, is_familiar)
@@ -127,8 +127,8 @@ class FittedPipeline:
         graph = Graph(self.card.shape)
         features = self._features(graph.x, dataset)
         raw, outputs = convert(self.classifier, features), self.familiarity.outputs(graph.x)
-        if self.convolution:
-            raw = self.convolution.to_graph(raw, graph.x)
+        if self.opinions:
+            raw = self.opinions.to_graph(raw, features, graph.x)
         if self.remembering:
             raw, outputs["summary"] = self.remembering.to_graph(
                 raw, features, len(self.hidden), outputs["novelty"]
@@ -168,15 +168,14 @@ def fit_pipeline(
     lossy = LossySample.draw(dataset, recipe.seed) if dataset.window else None
     learnt = np.where(hidden, 0, lossy.among(features)) if lossy else features
     classifier, held_out = _fit_with_held_out(learnt, y, dataset.groups, recipe, jobs)
-    convolution = remembering = None
+    opinions = remembering = None
     if lossy and isinstance(classifier, AutoWindowClassifier):
         rows = Answered.by(classifier, y, dataset.groups, recipe.seed)
-        if classifier.network:
-            convolution, rows = fit_convolution(dataset, lossy, classifier.uses_gain_, rows, jobs)
+        opinions, rows = fit_opinions(dataset, learnt, lossy, classifier, rows, jobs)
         if classifier.memory:
             is_ill, preprocessing = classes == recipe.aims.detect, classifier.preprocessing_
             remembering, rows = fit_memory(dataset, learnt, preprocessing, rows, is_ill)
-        if convolution or remembering:
+        if opinions or remembering:
             held_out = replace(held_out, probabilities=rows.probabilities)
     quantity: Quantity | UnsetType = UNSET
     if dataset.quantity:
@@ -208,7 +207,7 @@ def fit_pipeline(
         kept_inputs,
         hidden,
         held_out,
-        convolution,
+        opinions,
         remembering,
     )
     if calibration and held_out.tested(len(classes)).sum() >= 2:

@@ -22,8 +22,8 @@ from vitalgate_training.features.running import run_graph
 from vitalgate_training.ready_made.scores import Test
 from vitalgate_training.ready_made.sources import Examples
 
-# Altered windows form no stream to remember, and a network would learn the marks of altering.
-SETTINGS: dict[str, Any] = {"folds": 3, "network": False, "memory": False}
+# Altered windows form no stream to remember, and a richer model would learn the altering.
+SETTINGS: dict[str, Any] = {"folds": 3, "boosting": False, "network": False, "memory": False}
 _ROWS_PROVEN = 300
 
 

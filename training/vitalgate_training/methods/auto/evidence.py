@@ -18,6 +18,7 @@ _MOST_ROWS = 10_000
 # A subject's windows err together, and are worth about this many independent rows.
 _ROWS_A_SUBJECT = 20
 _LEAST_GAIN = 0.03
+_LEAST_ERRORS, _SUBJECTS_AT_ONE_ERROR = 0.5, 8
 
 
 def evidence_in(probabilities: Values, start: Array) -> Values:
@@ -80,6 +81,11 @@ class Weighing:
         gains = simpler.losses - self.losses
         error = gains.std(ddof=1) * np.sqrt(len(gains))
         return bool(gains.sum() > max(errors * error, _LEAST_GAIN * simpler.losses.sum()))
+
+
+def errors_for_rich_models(groups: Array) -> float:
+    """The standard errors by which trees or a network must help. A few subjects agree by chance."""
+    return max(_LEAST_ERRORS, _SUBJECTS_AT_ONE_ERROR / len(np.unique(groups)))
 
 
 def _misranked(scores: Array, y: Array, weights: Array) -> Array:

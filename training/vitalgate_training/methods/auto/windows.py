@@ -52,26 +52,30 @@ class AutoWindowClassifier(Committee):
     subject has a single label, since it could then be the sensor's and not the patient's, unless
     it tells the classes apart and nothing else does.
 
-    `network` and `memory` let the pipeline try those beside the members, which read features alone.
+    `boosting`, `network` and `memory` let the pipeline try those after the committee.
     """
 
     def __init__(
         self,
         features: Sequence[Feature] = (),
         use_gain: bool | None = None,
+        boosting: bool = True,
         network: bool = True,
         memory: bool = True,
         folds: int = 5,
         without: Sequence[str] = (),
         random_state: int | None = 0,
+        n_jobs: int | None = 1,
     ) -> None:
         self.features = features
         self.use_gain = use_gain
+        self.boosting = boosting
         self.network = network
         self.memory = memory
         self.folds = folds
         self.without = without
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def fit(self, X: Array, y: Array, groups: Array | None = None) -> Self:
         suspect = self.use_gain is None and groups is not None and _one_label_each(y, groups)
@@ -115,7 +119,7 @@ class AutoWindowClassifier(Committee):
             activity = [c for c, f in enumerate(self.features) if f.name.endswith(ACTIVITY)]
             rest = RestDetector.find(x, y, activity[-1])
         rows = np.flatnonzero(rest.is_active(x)) if rest else np.arange(len(y))
-        rows = _at_most(_MOST_ROWS, rows, y, seed)
+        rows = at_most(_MOST_ROWS, rows, y, seed)
         data = TrainingSet.prepare(
             x[rows],
             y[rows],
@@ -156,7 +160,7 @@ def _one_label_each(y: Array, groups: Array) -> bool:
     return subjects < len(y) and len(set(zip(groups, y, strict=True))) == subjects
 
 
-def _at_most(count: int, rows: Array, y: Array, seed: int) -> Array:
+def at_most(count: int, rows: Array, y: Array, seed: int) -> Array:
     """A sample of `rows` that thins the largest classes first."""
     shuffled = np.random.default_rng(seed).permutation(rows)
     place = np.empty(len(rows), int)

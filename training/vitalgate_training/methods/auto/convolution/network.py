@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.running import run_graph
-from vitalgate_training.methods.arithmetic import Values, softmax
 from vitalgate_training.methods.auto.convolution.views import Views
-from vitalgate_training.methods.auto.evidence import evidence_in
 
 TAPS = 5
 
@@ -32,7 +31,7 @@ Weights = list[tuple[Array, Array]]
 """Those of each layer with its bias, and then of the head: [mean and highest, width, classes]."""
 
 
-def mean_logits(networks: Sequence[Weights], views: Tensor) -> Tensor:
+def _mean_logits(networks: Sequence[Weights], views: Tensor) -> Tensor:
     """The networks run side by side as groups, in the nodes of one."""
     *layers, heads = (list(zip(*parts, strict=True)) for parts in zip(*networks, strict=True))
     hidden = views
@@ -52,23 +51,13 @@ def mean_logits(networks: Sequence[Weights], views: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Convolution:
-    """softmax(start + the evidence of the other members and of the network, times their votes)."""
+    """An opinion that reads no features."""
 
     views: Views
     networks: list[Weights]
-    start: Array
-    votes: Array
 
-    def apply(self, probabilities: Array, x: Array) -> Array:
-        return self._joined(probabilities, run_graph(self._logits, x))
+    def logits(self, features: Array | None, x: Array) -> Array:
+        return run_graph(partial(self.to_graph, None), x)
 
-    def to_graph(self, probabilities: Tensor, x: Tensor) -> Tensor:
-        return self._joined(probabilities.cast(np.float32), self._logits(x))
-
-    def _logits(self, x: Tensor) -> Tensor:
-        return mean_logits(self.networks, self.views.to_graph(x))
-
-    def _joined(self, probabilities: Values, logits: Values) -> Values:
-        others = evidence_in(probabilities, self.start)
-        joined: Values = others * self.votes[0] + logits * self.votes[1] + self.start
-        return softmax(joined)
+    def to_graph(self, features: Tensor | None, x: Tensor) -> Tensor:
+        return _mean_logits(self.networks, self.views.to_graph(x))
