@@ -17,12 +17,12 @@ from vitalgate_edge.messages import Diagnosis, EpisodeEvent
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import NO_LABEL, Card, Quantity
 from vitalgate_edge.model.decision import ESTIMATE, STATUSES, Status, against_limits
-from vitalgate_edge.model.episodes import Cadence, Episode
+from vitalgate_edge.model.episodes import Cadence, Episode, unbroken_s
 from vitalgate_edge.model.memory import Recall
 
 _MAX_WAITING_BYTES = 2**20
 _DECIMALS = 6
-_SPAN_STEPS = 3
+_NO_DATA = Status.NO_DATA
 
 # Status, label, each class's probability, reason, plausible classes, heart rate and RMSSD
 _Answer = tuple[Status, int, list[float], str | None, str | None, float | None, float | None]
@@ -84,43 +84,16 @@ class Diagnoser:
         x = np.frombuffer(b"".join(inputs), np.float32).reshape(-1, *shape)
         recall = _recall(cases) if self._model.card.memory else None
         answers, output = iter(self._run(x, recall) if inputs else ()), self._output
-        events, has_model, answered = output.events, bool(self._class_keys), 0
+        answered = silences = 0
         for case in cases:
-            wearer, time_s, has_input = case.wearer, case.time_s, type(case.x) is bytes
             answer = _no_answer(*case.x) if type(case.x) is NoInput else next(answers)
-            status, label = answer[:2]
-            episode: Episode | None = wearer.episode
-            if case.is_late or wearer.episode.since_s:
-                episode = self._episode_for(case)
-            since_s, event = episode and episode.since_s, None
-            if episode and not case.is_repeat:
-                covers_s, alarming = case.covers_s, self._alarming[label]
-                probability = answer[2][label] if alarming and not self.quantity else 1.0
-                step_s = episode.step_s
-                event = episode.observe(
-                    self._rule, self.cadence, alarming, time_s, covers_s, probability
-                )
-                if has_input:
-                    wearer.diagnosed.add(time_s, 1.5 * covers_s or _SPAN_STEPS * step_s)
-            wearer.diagnoses += 1
-            diagnosis = self._diagnosis(case, answer, episode)
-            if has_model:  # without one there is only a state
-                events.append(diagnosis)
-                if label >= 0:
-                    answered += 1
-                elif status is Status.NO_DATA:
-                    output.silences += 1
-                if output.with_samples and type(case.x) is bytes:
-                    events.append(Samples(diagnosis, case.x))
-            if event and episode:
-                self._announce(wearer, episode, event, diagnosis, since_s or episode.streak_from_s)
-            if not (case.is_repeat or case.is_late):
-                last, wearer.latest = wearer.latest, diagnosis
-                is_same = last and last.status is status and last.label_index == label
-                if event or not (last and is_same and last.reason == diagnosis.reason):
-                    events.append(StateChanged(self._stream, wearer.name))
-        output.diagnoses += len(cases) * has_model
-        output.answered += answered
+            answered += answer[1] >= 0
+            silences += answer[0] is _NO_DATA
+            self._tell(case, answer)
+        if self._class_keys:
+            output.diagnoses += len(cases)
+            output.answered += answered
+            output.silences += silences
 
     def show_no_data(self, wearer: Wearer, time_s: float, reason: str) -> None:
         """Set the state of a wearer of whom nothing current is known, with no diagnosis."""
@@ -142,6 +115,37 @@ class Diagnoser:
         if episode is wearer.episode and wearer.latest:
             wearer.latest = msgspec.structs.replace(wearer.latest, alarm=0)
             self._output.events.append(StateChanged(self._stream, wearer.name))
+
+    def _tell(self, case: Case, answer: _Answer) -> None:
+        """Give a case's diagnosis, and any change of episode or state that it brings."""
+        wearer, events = case.wearer, self._output.events
+        episode: Episode | None = wearer.episode
+        if case.is_late or wearer.episode.since_s:
+            episode = self._episode_for(case)
+        since_s = episode and episode.since_s
+        event = self._observe(case, answer, episode) if episode and not case.is_repeat else None
+        wearer.diagnoses += 1
+        diagnosis = self._diagnosis(case, answer, episode)
+        if self._class_keys:  # without a model there is only a state
+            events.append(diagnosis)
+            if self._output.with_samples and type(case.x) is bytes:
+                events.append(Samples(diagnosis, case.x))
+        if event and episode:
+            self._announce(wearer, episode, event, diagnosis, since_s or episode.streak_from_s)
+        if not (case.is_repeat or case.is_late):
+            last, wearer.latest = wearer.latest, diagnosis
+            is_same = last and last.status is answer[0] and last.label_index == answer[1]
+            if event or not (last and is_same and last.reason == diagnosis.reason):
+                events.append(StateChanged(self._stream, wearer.name))
+
+    def _observe(
+        self, case: Case, answer: _Answer, episode: Episode
+    ) -> Literal["start", "end"] | None:
+        time_s, covers_s, alarming = case.time_s, case.covers_s, self._alarming[answer[1]]
+        probability = answer[2][answer[1]] if alarming and not self.quantity else 1.0
+        if type(case.x) is bytes:
+            case.wearer.diagnosed.add(time_s, unbroken_s(covers_s, episode.step_s))
+        return episode.observe(self._rule, self.cadence, alarming, time_s, covers_s, probability)
 
     def _episode_for(self, case: Case) -> Episode | None:
         """The episode that a case counts towards; none if its time has been diagnosed before."""

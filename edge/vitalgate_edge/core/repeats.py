@@ -3,7 +3,6 @@
 import math
 from array import array
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,17 +12,12 @@ _SAME_CLOCK_S = 60.0
 # The very first are never forgotten, so that a replay of any length is known by its start.
 _FIRST_MESSAGES = 16
 
-if TYPE_CHECKING:
-    _Checksums = array[int]
-else:
-    _Checksums = array  # it takes no subscript before Python 3.12
-
 
 @dataclass(slots=True)
 class Recent:
     """One wearer's latest messages."""
 
-    checksums: _Checksums = field(default_factory=lambda: array("I"))
+    checksums: "array[int]" = field(default_factory=lambda: array("I"))
     newest_s: float = -math.inf
     new_in_a_row: int = 1
 

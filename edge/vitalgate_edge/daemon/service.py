@@ -90,7 +90,8 @@ class Daemon:
         self._backoff_s = _SHORTEST_BACKOFF_S
         self._idle_tick_s = min(_IDLE_TICK_S, systemd.watchdog_period_s())
         self._connect_at_s = self._ticked_s = self._watch_at_s = self._watchdog_at_s = 0.0
-        self._follow_addon_tables()
+        self._addons.follow_config()
+        self._supply_addons()
         self._addons.resume(*self.engine.share_journal(self._addons.unsaved))
         self._requests = Requests(self.engine, self.reporter, self._addons, self.problems)
         self._requests.serve()  # before any input, which may be a device's next wearer's
@@ -178,7 +179,8 @@ class Daemon:
         }
         for subject in ("reload", *map(refused_file_problem, gone)):
             self.problems.resolve(subject)
-        self._follow_addon_tables()
+        self._addons.follow_config()
+        self._supply_addons()
         same_limit = config.limits.payload_bytes == before.limits.payload_bytes
         if config.broker != before.broker or not same_limit:
             self._disconnect("its settings have changed")
@@ -196,13 +198,11 @@ class Daemon:
         for warning in stream_warnings(self.engine.gateway):
             log.warning("%s", warning)
 
-    def _follow_addon_tables(self) -> None:
-        self._addons.follow_config()
+    def _supply_addons(self) -> None:
         self.engine.gateway.output.with_samples = self._addons.want_samples
 
     def _start_afresh(self) -> None:
         """Streams or add-ons have changed, so do what a new connection would."""
-        self.engine.gateway.output.with_samples = self._addons.want_samples
         if self._loop:
             self._loop.subscriptions.follow()
             self.reporter.go_online()
@@ -226,6 +226,7 @@ class Daemon:
             if changed := self._watcher.changed():
                 self._reload_models(changed)
         if self._addons.retry():
+            self._supply_addons()
             self._start_afresh()
         self._requests.serve()
         now, loop = read_clocks(), self._loop

@@ -284,14 +284,16 @@ class Card(Struct, frozen=True, kw_only=True):
         return (self.window and self.window.max_lost) or self.decision.max_missing
 
 
-class _Versioned(Struct):
+class Versioned(Struct):
+    """What is read first of a stored form, since the rest may be of a later release."""
+
     format: int
 
 
 def read_card(text: str | bytes) -> Card:
     """Parse and check a card, which is untrusted input."""
     try:
-        version = msgspec.json.decode(text, type=_Versioned).format
+        version = msgspec.json.decode(text, type=Versioned).format
         if not 1 <= version <= FORMAT:
             raise UserError(
                 f"it has format {version}, and this vitalgate reads 1 to {FORMAT}: upgrade"

@@ -40,6 +40,11 @@ class Cadence(NamedTuple):
         return max(self.near_s, min(_NEAR_STEPS * usual_s, self.farthest_s))
 
 
+def unbroken_s(covers_s: float, usual_s: float) -> float:
+    """The longest step between answers with none missing: by a window's span, or by the pace."""
+    return 1.5 * covers_s or _NEAR_STEPS * usual_s
+
+
 @dataclass(slots=True)
 class Episode:
     """Where one wearer stands."""
@@ -81,7 +86,7 @@ class Episode:
             return None
         if step_s > cadence.near_s and step_s > cadence.reach_s(usual_s):
             self.streak = 0
-        is_unbroken = step_s <= (1.5 * covers_s or _NEAR_STEPS * usual_s or cadence.near_s)
+        is_unbroken = step_s <= (unbroken_s(covers_s, usual_s) or cadence.near_s)
         self.answered_s += max(0, step_s) if is_unbroken else covers_s or usual_s
         if alarming == is_open:
             self.streak = 0

@@ -20,6 +20,8 @@ from vitalgate_edge.model.memory import Lookup, Memories, Recall
 
 MAX_MODEL_BYTES = 256 * 2**20
 MAX_WORKING_BYTES = 2**30
+# Runs of all sizes then reuse the start of one block, and the rest of it takes no memory.
+_FIRST_WORKING_BYTES = 16 * 2**20
 PROBABILITY_TOLERANCE = 1e-4
 # In standard deviations of the number.
 _VALUE_TOLERANCE = 1e-3
@@ -34,7 +36,9 @@ def _limit_working_memory() -> None:
     kind, place = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
     onnxruntime.create_and_register_allocator(
         onnxruntime.OrtMemoryInfo("Cpu", kind, 0, place),
-        onnxruntime.OrtArenaCfg({"max_mem": MAX_WORKING_BYTES}),
+        onnxruntime.OrtArenaCfg(
+            {"max_mem": MAX_WORKING_BYTES, "initial_chunk_size_bytes": _FIRST_WORKING_BYTES}
+        ),
     )
 
 

@@ -67,8 +67,7 @@ class Client:
         self.acknowledged += len(outcomes)
 
     def close(self) -> None:
-        with suppress(OSError):
-            self.link.close(politely=True)
+        self.link.close(politely=True)
 
     def _connect(self) -> Link:
         identity = Identity(f"vitalgate-{os.urandom(6).hex()}", None, ())

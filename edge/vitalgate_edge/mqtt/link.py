@@ -4,6 +4,7 @@ import select
 import time
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from ssl import SSLSocket
 from typing import Any, NamedTuple
 
@@ -36,7 +37,7 @@ class Identity(NamedTuple):
 
 
 class Link:
-    """Every method raises `OSError` when the connection is lost."""
+    """Every method but `close` raises `OSError` when the connection is lost."""
 
     def __init__(
         self, endpoint: Endpoint, identity: Identity, version: MQTTProtocolVersion, max_bytes: int
@@ -184,8 +185,9 @@ class Link:
     def close(self, politely: bool = False) -> None:
         """Unless it is done politely, the broker publishes our will."""
         if politely:
-            self._client.disconnect()
-            self._client.flush()
+            with suppress(OSError):
+                self._client.disconnect()
+                self._client.flush()
         if link := self._client.socket():
             link.close()
 

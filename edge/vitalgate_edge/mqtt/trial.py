@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from vitalgate_edge.messages import Notice
 from vitalgate_edge.mqtt.hangups import HANGS_UP
@@ -68,9 +67,7 @@ class Trial:
         return link
 
     def close(self) -> None:
-        with suppress(OSError):
-            self.link.close(politely=True)
-        self.link.close()
+        self.link.close(politely=True)
 
     def _connect(self, identity: Identity) -> Link:
         return Link.open(self._endpoint, identity, self._max_bytes)

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
@@ -24,12 +24,6 @@ USUAL_EVENTS = 8
 _EXACT_EVENT_S = 0.02
 _POSSIBLE_INTERVALS_S = (1e-5, 1e5)
 _MOST_OVERSAMPLING = 64
-
-
-if TYPE_CHECKING:
-    Times = array[float]
-else:
-    Times = array  # it takes no subscript before Python 3.12
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +78,7 @@ class Track:
 
     spec: TrackSpec
     clock: Clock
-    times: Times = field(default_factory=lambda: array("d"))
+    times: "array[float]" = field(default_factory=lambda: array("d"))
     values: bytearray = field(default_factory=bytearray)
     """float32, [samples, channels]."""
     breaks: list[int] = field(default_factory=list)

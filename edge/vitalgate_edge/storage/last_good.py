@@ -49,7 +49,12 @@ class LastGood:
         return _holds(self.path(digest), digest)  # the file may have changed meanwhile
 
 
-def _holds(path: Path, digest: str) -> bool:
+def sha256_of(path: Path) -> str | None:
+    """None if the file cannot be read."""
     with suppress(OSError), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest().startswith(digest)
-    return False
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+def _holds(path: Path, digest: str) -> bool:
+    return (sha256_of(path) or "").startswith(digest)

@@ -1,6 +1,5 @@
 """What a gateway keeps of one stream's updates: a record, a pushed model and its predecessor."""
 
-import hashlib
 from contextlib import suppress
 
 import msgspec
@@ -11,8 +10,8 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import sync_folder, write_atomically
 from vitalgate_edge.messages import UpdateResult
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import Input
-from vitalgate_edge.storage.last_good import LastGood
+from vitalgate_edge.model.card import Input, Versioned
+from vitalgate_edge.storage.last_good import LastGood, sha256_of
 
 FORMAT = 1
 # To lose the record is to forget which updates are old, so there are two copies.
@@ -52,10 +51,6 @@ class NewerFormat(UserError):
     """The record is not damaged, so it must not be written over."""
 
 
-class _Versioned(Struct):
-    format: int
-
-
 def stored_model_problem(stream: str) -> str:
     """The subject under which a damaged store is reported."""
     return f"stored model {stream}"
@@ -73,7 +68,7 @@ class Store:
         for name in _RECORDS:
             try:
                 text = (self.folder / name).read_bytes()
-                if (version := msgspec.json.decode(text, type=_Versioned).format) == FORMAT:
+                if (version := msgspec.json.decode(text, type=Versioned).format) == FORMAT:
                     return msgspec.json.decode(text, type=Record)
             except (FileNotFoundError, NotADirectoryError):
                 continue
@@ -118,9 +113,7 @@ class Store:
         return model
 
     def configured_sha256(self) -> str | None:
-        with suppress(OSError), self._configured.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-        return None
+        return sha256_of(self._configured)
 
     def standing(self, record: Record) -> tuple[Pushed, ...]:
         """Pushed models count only until someone puts another file in the configured place."""

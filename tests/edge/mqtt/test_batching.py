@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import paho.mqtt.client as mqtt
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties, VariableByteIntegers
@@ -197,6 +197,7 @@ def test_a_refusal_is_told_from_no_subscribers():
 
 
 @given(st.binary(min_size=1, max_size=40), VERSIONS)
+@example(publish(2, b"by chance") + b"\xff" * 5, mqtt.MQTTv5)
 def test_noise_is_at_worst_a_lost_connection_and_spares_what_came_before(noise, version):
     with Wire(version) as wire, contextlib.suppress(ConnectionError):
         wire.deliver(publish(1, b"sound", b"\0" * (version == mqtt.MQTTv5)) + noise)
