@@ -92,5 +92,5 @@ RECIPE = Recipe(
     detect=AF,
     episode=EpisodeRule(start_after=12, end_after=12, min_probability=0.6),
     # A simulated pulse's shape is not true enough to learn from, and fibrillation can be slow.
-    settings={"without": ["typical beat", "beats' shapes", "oddest beats", "rate"]},
+    settings={"without": ["typical beat", "beats' shapes", "oddest beats", "normal beats", "rate"]},
 )

@@ -70,6 +70,7 @@ class Shapes:
     def families(self) -> dict[str, Features]:
         typical = outline(self._typical / self._power.op("Sqrt"), self._beats.grid)
         measures, variation = self._core_measures(), self._sizes()
+        of_normal = self._normal_intervals()
         for name, span_s in self._kind.parts[1:]:
             basis = _basis(self._lags_s, span_s, _COSINES)
             part, common = _Part(self._waves @ basis, self._power * 1e-5), self._typical @ basis
@@ -77,6 +78,7 @@ class Shapes:
             unlike = _unlikeness(part.likeness(self._usual))
             measures[f"unlikeness of the {name}"] = Measure(unlike, self._quiet)
             measures[f"log scatter of the {name}"] = Measure(log(scatter, 1e-5), self._weights)
+            of_normal[f"unlikeness of a normal beat's {name}"] = Measure(unlike, self._normal)
             power = common.reduce("SumSquare") / self._power
             typical.append(([f"log power of the {name}"], log(power, 1e-5)))
             to_last = Measure(part.likeness_to_last(), self._rhythm.lateness.weights)
@@ -85,6 +87,27 @@ class Shapes:
             "typical beat": typical,
             "beats' shapes": [*variation, *summarised(measures)],
             "oddest beats": self._oddest(),
+            "normal beats": summarised(of_normal),
+        }
+
+    @cached_property
+    def _normal(self) -> Tensor:
+        """For each slot, near 1 for a beat that is of the usual shape and not ventricular."""
+        normal = (self._usual * 2).op("Min", self._weights)
+        if self._kind is ECG:
+            normal *= (-self._beats.near(self._beats.frames.ventricular)).op("Sigmoid")
+        return normal
+
+    def _normal_intervals(self) -> dict[str, Measure]:
+        """Between two normal beats the atria set the pace, however many other beats there are."""
+        values, weights = self._rhythm.log_interval
+        weights = weights * self._normal * earlier(self._normal)
+        spread, step = values - Measure(values, weights).median(), values - earlier(values)
+        return {
+            "spread of normal intervals": Measure(soft_log(spread.op("Abs"), 0.02), weights),
+            "step in normal intervals": Measure(
+                soft_log(step.op("Abs"), 0.02), weights * earlier(weights)
+            ),
         }
 
     def _core_measures(self) -> dict[str, Measure]:
