@@ -9,6 +9,7 @@ import tempfile
 import time
 import timeit
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from vitalgate_edge.model import Model
 TLS = "cafile {folder}/ca.crt\ncertfile {folder}/server.crt\nkeyfile {folder}/server.key"
 OFTEN = "health_every_s = 0.25"
 GAIT_RATE_HZ, GAIT_FRAME = 64, 32
+BATCH = 200
 
 
 def gait_workload(models, count=500):
@@ -98,13 +100,17 @@ def graphs(models):
     }.items():
         model = Model.load(path)
         x = np.array(model.card.test_vectors[0].x, np.float32).reshape(1, *model.card.shape)
-        alone_us, batched_us = (
-            min(timeit.repeat(lambda m=model, x=rows: m.run(x), number=1, repeat=20))
-            / len(rows)
-            * 1e6
-            for rows in (np.nan_to_num(x), np.nan_to_num(x).repeat(200, 0))
+        x = np.nan_to_num(x)
+        alone_us, batch_us = (
+            1e6
+            * min(
+                timeit.repeat(
+                    partial(model.run, rows), timer=time.process_time, number=1, repeat=20
+                )
+            )
+            for rows in (x, x.repeat(BATCH, 0))
         )
-        print(f"| {title} | {alone_us:,.0f} | {batched_us:.3g} |", flush=True)
+        print(f"| {title} | {alone_us:,.0f} | {batch_us / BATCH:,.1f} |", flush=True)
 
 
 def idle(models):

@@ -41,7 +41,7 @@ class MessageLoop:
         self._publisher.store()  # connecting may block for seconds
         identity = identity_of(config.gateway.name)
         self.link = Link.open(endpoint, identity, config.limits.payload_bytes)
-        self._gathering = Gathering(has_large_window=self.link.is_mqtt_5)
+        self._gathering = Gathering()
         reporter.note_session(self.link)
         self._fatal_filters = fatal_filters
         self.subscriptions = Subscriptions(self.link, fatal_filters, engine, reporter, addons)
@@ -136,8 +136,8 @@ class MessageLoop:
         waited_s, batch, now = self.link.inbox.waited_s, self.link.inbox.take(), read_clocks()
         messages = self._without_ours(batch)
         self._reporter.report(self._engine.receive(self._addons.take_theirs(messages), now), now)
-        size_bytes = self.link.inbox.taken_bytes
-        self._gathering.note_batch(len(batch), size_bytes, self._engine.gateway.hop_s, now.steady_s)
+        fullness, hop_s = self.link.inbox.fullness, self._engine.gateway.hop_s
+        self._gathering.note_batch(len(batch), fullness, hop_s, now.steady_s)
         self._reporter.note_batch(len(messages), waited_s + time.monotonic() - now.steady_s)
         return batch
 

@@ -12,6 +12,7 @@ RECEIVE_WINDOW = 800
 # Mosquitto 2.0.11 does not keep to that window, and QoS 0 has none.
 _MAX_MESSAGES, _MAX_BYTES = 2 * RECEIVE_WINDOW, 16 * 2**20
 _BATCH_BYTES = 2**19
+_LEAST_WINDOW = 4
 
 
 class Inbox:
@@ -19,8 +20,10 @@ class Inbox:
         self._messages: list[Incoming] = []
         self._size_bytes = 0
         self._oldest_s = self._newest_s = 0.0
-        self.taken_bytes = 0
-        """The size of the last batch."""
+        self._proven_window = _LEAST_WINDOW
+        """The broker may send fewer unacknowledged messages than we ask for, but this many."""
+        self.fullness = 1.0
+        """How near the last batch came to the most that it could have been, above 0."""
 
     def __len__(self) -> int:
         return len(self._messages)
@@ -47,7 +50,13 @@ class Inbox:
         count = min(bisect_left(sizes, _BATCH_BYTES), len(sizes) - 1)
         batch, self._messages = self._messages[:count], self._messages[count:]
         self._size_bytes, self._oldest_s = self._size_bytes - sizes[count], self._newest_s
-        self.taken_bytes = sizes[count]
+        to_acknowledge = len([message for message in batch if message.mid])
+        self._proven_window = max(self._proven_window, to_acknowledge)
+        self.fullness = max(
+            count / RECEIVE_WINDOW,
+            sizes[count] / _BATCH_BYTES,
+            to_acknowledge / self._proven_window,
+        )
         return batch
 
     def take_all(self) -> list[Incoming]:

@@ -3,14 +3,14 @@
 RETRY_REFUSED_S = 5.0
 # A backlog goes out in bursts no larger than this, well within a broker's queue for a dashboard.
 BURST = 200
-# Above this many messages a second, batches start at least this far apart.
-_BUSY_PER_S, _BUSY_EVERY_S = 1000, 0.01
+# Input may wait for this share of a hop, but no longer than this.
+_SHARE_OF_HOP, _LONGEST_WAIT_S = 1 / 200, 0.05
+# Input of any kind that comes this fast may wait for this long.
+_BUSY_PER_S, _BUSY_WAIT_S = 1000, 0.01
 # So that messages which come one by one never count as load, however promptly they follow.
 _LEAST_SPAN_S = 2 / _BUSY_PER_S
-# Any broker sends more than this before it waits for our acknowledgements.
-_SMALL_BATCH = 16
-_BYTES_LIKE_A_MESSAGE = 2**14
-_SHARE_OF_HOP, _LONGEST_WAIT_S = 1 / 200, 0.05
+# A wait must end before a batch is full, or it would be a brake.
+_MOST_FULLNESS = 0.75
 
 
 class Pace:
@@ -54,17 +54,14 @@ class Retries:
 class Gathering:
     """Waking up costs more than a message does, so input may wait a moment to form a batch."""
 
-    def __init__(self, has_large_window: bool) -> None:
-        """Without MQTT 5 the broker picks how much it sends ahead, which may be very little."""
-        self._has_large_window = has_large_window
+    def __init__(self) -> None:
         self.last_s = self.next_s = 0.0
         """When the last batch started, and the earliest that the next should."""
 
-    def note_batch(self, count: int, size_bytes: int, hop_s: float, steady_s: float) -> None:
+    def note_batch(self, count: int, fullness: float, hop_s: float, steady_s: float) -> None:
         """`hop_s` is the shortest of any stream; 0 for records, whose sender may be waiting."""
         span_s, self.last_s = max(steady_s - self.last_s, _LEAST_SPAN_S), steady_s
-        if count / span_s > _BUSY_PER_S and self._has_large_window:
-            self.next_s = steady_s + _BUSY_EVERY_S
-        else:
-            small_batch_s = span_s * _SMALL_BATCH / (count + size_bytes / _BYTES_LIKE_A_MESSAGE)
-            self.next_s = steady_s + min(small_batch_s, hop_s * _SHARE_OF_HOP, _LONGEST_WAIT_S)
+        wait_s = min(hop_s * _SHARE_OF_HOP, _LONGEST_WAIT_S)
+        if count / span_s > _BUSY_PER_S:
+            wait_s = max(wait_s, _BUSY_WAIT_S)
+        self.next_s = steady_s + min(wait_s, span_s * _MOST_FULLNESS / fullness)

@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vitalgate_edge.messages import Incoming
+from vitalgate_edge.mqtt.inbox import Inbox
 from vitalgate_edge.mqtt.pacing import BURST, RETRY_REFUSED_S, Gathering, Pace, Retries
 
 
@@ -32,11 +34,12 @@ def test_retries_take_one_turn_in_each_period():
     assert turns_s == [0, RETRY_REFUSED_S, 2 * RETRY_REFUSED_S]
 
 
-def waits_s(batches, hop_s, has_large_window=True):
-    """Each batch is a count, a size, and how long after the end of its wait it came."""
-    gathering = Gathering(has_large_window)
+def waits_s(batches, hop_s):
+    """Each batch is a count, each one's size, and how long after the end of its wait it came."""
+    gathering, inbox = Gathering(), Inbox()
     for count, size_bytes, after_s in batches:
-        gathering.note_batch(count, size_bytes, hop_s, gathering.next_s + after_s)
+        inbox.add([Incoming(b"t", bytes(size_bytes), 1)] * count)
+        gathering.note_batch(len(inbox.take()), inbox.fullness, hop_s, gathering.next_s + after_s)
         yield gathering.next_s - gathering.last_s
 
 
@@ -45,10 +48,11 @@ def test_records_wait_only_under_load_and_windows_for_a_sliver_of_their_hop():
     assert max(waits_s(one_by_one, hop_s=0)) == 0
     assert list(waits_s(one_by_one, hop_s=1)) == pytest.approx([0.005] * 5)
     assert list(waits_s(one_by_one, hop_s=3600))[-1] == pytest.approx(0.05)
-    assert list(waits_s([(100, 500, 0.001)] * 5, hop_s=0)) == pytest.approx([0.01] * 5)
+    load = [(400, 500, 0.001), *[(100, 500, 0.001)] * 5]
+    assert list(waits_s(load, hop_s=0))[-1] == pytest.approx(0.01)
 
 
-@pytest.mark.parametrize("batch", [(20, 2000, 0), (1, 2**19, 0)])
+@pytest.mark.parametrize("batch", [(20, 100, 0), (1, 2**19, 0)])
 def test_waiting_is_no_brake_on_a_broker_that_sends_little_ahead_or_on_large_messages(batch):
-    *_, last_s = waits_s([(1, 1, 60), *[batch] * 20], hop_s=10, has_large_window=False)
+    *_, last_s = waits_s([(1, 1, 60), *[batch] * 20], hop_s=10)
     assert last_s < 0.002
