@@ -8,9 +8,15 @@ from scipy.sparse import csr_array
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import MAX_MEMORY_VALUES, Memory
 from vitalgate_edge.model.memory import Recall, earlier_rows
+from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
-from vitalgate_training.methods.auto.evidence import Answered, Weighing, evidence_in
+from vitalgate_training.methods.arithmetic import softmax
+from vitalgate_training.methods.auto.evidence import (
+    Answered,
+    Weighing,
+    evidence_in,
+)
 from vitalgate_training.methods.auto.members import logistic
 from vitalgate_training.methods.auto.memory import (
     REACHES,
@@ -18,8 +24,9 @@ from vitalgate_training.methods.auto.memory import (
     SPANS,
     WINDOWS,
     Baseline,
+    History,
     Remembering,
-    contributions,
+    guarded,
 )
 from vitalgate_training.methods.auto.training_set import Preprocessing, cell_means
 from vitalgate_training.methods.auto.windows import balanced
@@ -50,40 +57,39 @@ def fit_memory(
     classes = len(rows.start)
     if len(rows.y) < _FEWEST_WINDOWS or 2 * classes * WINDOWS > MAX_MEMORY_VALUES:
         return None, rows
-    if not (found := _timeline(dataset, rows)):
+    if not (found := _continuity(dataset, rows)):
         return None, rows
     within_s, previous = found
-    weights = _ageless(rows.y, previous)
+    weights = _equal_shares_at_every_age(rows.y, previous)
     if not weights.any():
         return None, rows
     well = np.where(is_ill, -np.inf, rows.start).argmax()
     wellness = (np.eye(classes)[well] * classes - 1) / (classes - 1)
     sign_weights, signs = _signs(preprocessing.apply(features)[1], previous, rows, weights)
     summaries = np.hstack([evidence_in(rows.probabilities, rows.start), signs])
-    table = np.vstack([summaries, np.full(2 * classes, np.nan)]).astype(np.float32)
-    pasts = _pasts(previous, np.arange(len(previous)))
-    evidence = np.hstack([contributions(table[own], table[past], wellness) for own, past in pasts])
+    kinds, usual_evidence = _kinds(summaries, previous, wellness)
 
-    best = alone = Weighing.of(evidence[:1], rows, weights)
-    for kinds in (1 + len(SPANS), len(evidence) - 1):
-        if (richer := Weighing.of(evidence[:kinds], rows, weights)).beats(best, errors=1):
+    counts = 1, 1 + len(SPANS), len(kinds)
+    alone, recent, full = (Weighing.of(kinds[:count], rows, weights) for count in counts)
+    first_vote = float(alone.votes[0])
+    usual = softmax(usual_evidence * first_vote + rows.start)
+    answers = guarded(full.probabilities, recent.probabilities, usual, wellness)
+    best = alone
+    for richer in (recent, Weighing.scoring(full.votes, answers, rows, weights)):
+        if richer.beats(best, errors=1):
             best = richer
     if best is alone:
         return None, rows
-    votes, first_vote = np.where(best.votes < _LEAST_VOTE, 0, best.votes), float(alone.votes[0])
+    votes, baseline = np.where(recent.votes < _LEAST_VOTE, 0, recent.votes), None
+    memory = Memory(int(REACHES[votes[1:] > 0].max(initial=1)), classes, within_s)
+    if best is not recent:
+        memory = Memory(WINDOWS, 2 * classes, within_s)
+        baseline = Baseline(preprocessing, sign_weights, wellness, full.votes)
     answers = np.where(previous[:, None] < 0, alone.probabilities, best.probabilities)
-    if len(votes) == 1 + len(SPANS):
-        memory = Memory(int(REACHES[votes[1:] > 0].max(initial=1)), classes, within_s)
-        return Remembering(memory, rows.start, votes, None, first_vote), rows.after(answers)
-    memory, baseline = (
-        Memory(WINDOWS, 2 * classes, within_s),
-        Baseline(preprocessing, sign_weights, wellness),
-    )
-    remembering = Remembering(memory, rows.start, votes, baseline, first_vote)
-    return remembering, rows.after(remembering.guarded(answers, evidence[0], evidence[-1]))
+    return Remembering(memory, rows.start, first_vote, votes, baseline), rows.after(answers)
 
 
-def _timeline(dataset: Dataset, rows: Answered) -> tuple[float, Array] | None:
+def _continuity(dataset: Dataset, rows: Answered) -> tuple[float, Array] | None:
     """The longest gap to remember across, and the row before each, or -1.
 
     None unless labels change within unbroken stretches. Where each recording has one label, memory
@@ -92,8 +98,8 @@ def _timeline(dataset: Dataset, rows: Answered) -> tuple[float, Array] | None:
     window, recordings, time_s = dataset.window, dataset.recordings, dataset.time_s
     if window is None or recordings is None or time_s is None:
         return None
-    hop_s = window.hop / window.rate_hz
-    window_s = max(window.samples / window.rate_hz, hop_s)
+    hop_s = window.hop_s
+    window_s = max(window.length_s, hop_s)
     within_s = float(round(max(_GAP_WINDOWS * window_s, _SHORTEST_GAP_S)))
     previous = earlier_rows(Memory(1, 1, within_s), recordings, time_s)[:, 0]
     is_next = (previous >= 0) & (time_s - time_s[previous] <= _CONTINUOUS_HOPS * hop_s)
@@ -102,29 +108,43 @@ def _timeline(dataset: Dataset, rows: Answered) -> tuple[float, Array] | None:
     return (within_s, previous) if shows_change else None
 
 
-def _pasts(previous: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
-    """Some of `rows` at a time, and the rows that they remember, newest first, and then -1."""
+def _with_earlier(previous: Array, rows: Array) -> Iterator[Array]:
+    """Some of `rows` at a time, each followed by those it remembers, newest first, and then -1."""
     previous = np.append(previous, -1)
     for own in np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE):
-        past = [previous[own]]
-        while len(past) < WINDOWS and past[-1].max() >= 0:
+        past = [own]
+        while len(past) <= WINDOWS and past[-1].max() >= 0:
             past.append(previous[past[-1]])
-        yield own, np.stack(past, 1)
+        yield np.stack(past, 1)
 
 
-def _ageless(y: Array, previous: Array) -> Array:
+def _equal_shares_at_every_age(y: Array, previous: Array) -> Array:
     """Row weights that give the classes the same shares at every age of a recording.
 
     A study's protocol often begins at rest. Under these weights, the time since the start says
     nothing of the class, so it does not pay to learn it.
     """
-    ages = np.hstack([(past >= 0).sum(1) for _, past in _pasts(previous, np.arange(len(y)))])
+    ages = np.hstack([(own >= 0).sum(1) - 1 for own in _with_earlier(previous, np.arange(len(y)))])
     # Steps of half an octave.
     bins = np.unique(np.ceil(2 * np.log2(1 + ages)), return_inverse=True)[1]
     counts = np.zeros((bins.max() + 1, y.max() + 1))
     np.add.at(counts, (bins, y), 1)
     shares = counts / counts.sum(0)
     return np.asarray(shares.min(1)[bins] / shares[bins, y] / len(y))
+
+
+def _kinds(summaries: Array, previous: Array, wellness: Array) -> tuple[Array, Array]:
+    """`History.baseline_kinds` as [kinds, rows, classes], and the evidence in each row's usual."""
+
+    def build(history: History) -> Tensor:
+        usual = history.usual_evidence(wellness).reshape(0, -1, 1)
+        return concat([history.baseline_kinds(wellness), usual], 2)
+
+    table = np.vstack([summaries, np.full(summaries.shape[1], np.nan)]).astype(np.float32)
+    parts = _with_earlier(previous, np.arange(len(previous)))
+    found = np.vstack([History.run(build, table[part], len(wellness)) for part in parts])
+    kinds = np.moveaxis(found.reshape(len(found), len(wellness), -1), 2, 0).astype(float)
+    return kinds[:-1], kinds[-1]
 
 
 def _signs(scaled: Array, previous: Array, rows: Answered, weights: Array) -> tuple[Array, Array]:
@@ -135,11 +155,12 @@ def _signs(scaled: Array, previous: Array, rows: Answered, weights: Array) -> tu
     count = len(scaled)
     sample = np.flatnonzero(weights)[:: 1 + np.count_nonzero(weights) // _MOST_ROWS]
     scaled, means = scaled.astype(np.float32), []
-    for own, past in _pasts(previous, sample):
-        remembered = np.column_stack([own, past])
+    for remembered in _with_earlier(previous, sample):
         places, ages = np.nonzero(remembered >= 0)
         shares = (1 / np.bincount(places)[places]).astype(np.float32)
-        means.append(csr_array((shares, (places, remembered[places, ages])), (len(own), count)))
+        means.append(
+            csr_array((shares, (places, remembered[places, ages])), (len(remembered), count))
+        )
     changes = scaled[sample] - np.vstack([mean @ scaled for mean in means])
     y, weights = rows.y[sample], (weights * balanced(rows.y, rows.groups))[sample]
 

@@ -73,8 +73,13 @@ class Weighing:
         for train, test in split(y, groups, _FOLDS, rows.seed):
             logits = start + np.tensordot(votes_from(train), evidence[:, test], 1)
             log_p[test] = log_softmax(logits, axis=1)
-        losses = np.bincount(groups, _misranked(log_p, y, weights))
-        return cls(votes_from(np.arange(len(y))), np.exp(log_p), losses)
+        return cls.scoring(votes_from(np.arange(len(y))), np.exp(log_p), rows, weights)
+
+    @classmethod
+    def scoring(cls, votes: Array, probabilities: Array, rows: Answered, weights: Array) -> Self:
+        groups = np.unique(rows.groups, return_inverse=True)[1]
+        losses = np.bincount(groups, _misranked(probabilities, rows.y, weights))
+        return cls(votes, probabilities, losses)
 
     def beats(self, simpler: "Weighing", errors: float) -> bool:
         """By this many standard errors over subjects, and by enough to be worth computing."""

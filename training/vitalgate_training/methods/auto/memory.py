@@ -2,9 +2,14 @@
 
 Memory adds differences between those windows and this one, so it has no term for the time that has
 passed, and this window's own evidence always keeps its vote.
+
+A window's summary is its evidence for each class and then, with a baseline, its signs of each.
+Training runs these same pieces of graph.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -13,6 +18,7 @@ from vitalgate_edge.model.card import Memory
 from vitalgate_edge.model.memory import Lookup, Recall
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.moments import fill
+from vitalgate_training.features.running import run_graph
 from vitalgate_training.methods.arithmetic import Values, softmax
 from vitalgate_training.methods.auto.evidence import evidence_in
 from vitalgate_training.methods.auto.training_set import Preprocessing
@@ -21,86 +27,123 @@ from vitalgate_training.methods.auto.training_set import Preprocessing
 SPANS = np.array([1, 4, 16, 64])
 REACHES = 4 * SPANS
 WINDOWS = int(REACHES[-1])
-_AGES = np.arange(1, WINDOWS + 1)
-_FADING = np.exp(-_AGES / SPANS[:, None]) * (REACHES[:, None] >= _AGES)
+_AGES = np.arange(1, WINDOWS + 1)[:, None]
+_FADING = np.exp(-_AGES / SPANS) * (_AGES <= REACHES)
 # The signs are steadied over the shortest spans alone; a longer mean would undo the baseline.
 _SIGN_SPANS = 2
 # In the wearer's usual, a block of this many windows weighs as its odds of the well class, to this
 # power. Single windows would look well by chance.
 _BLOCK, _WELLNESS_POWER = 8, 0.5
-_BLOCKS = np.eye(WINDOWS // _BLOCK, dtype=np.float32).repeat(_BLOCK, 0)
+_BLOCKS = np.eye(WINDOWS // _BLOCK).repeat(_BLOCK, 0)
 _TINY = 1e-30
 ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
-class Baseline:
-    """Reads signs of each class from features, which count only against the wearer's usual.
+class History:
+    """A batch of windows, each with the earlier ones that its wearer remembers."""
 
-    The usual leans toward the windows that look most well, so a long illness hardly moves it.
-    """
+    own: Tensor
+    """[rows, size, 1]: each window's summary."""
+    changes: Tensor
+    """[rows, size, windows]: from that to the earlier ones, newest first; 0 where there is none."""
+    known: Tensor
+    """[rows, 1, windows]: 1 where there is one."""
+    windows: int
+    classes: int
+
+    @classmethod
+    def of(cls, summaries: Tensor, past: Tensor, windows: int, classes: int) -> Self:
+        """`past` is [rows, windows, size], with NaN where nothing is remembered."""
+        changes = (past - summaries.reshape(0, 1, -1)).op("Transpose", perm=[0, 2, 1])
+        known = 1 - changes.slice(0, 1, axis=1).op("IsNaN", dtype=bool).cast(np.float32)
+        return cls(summaries.reshape(0, -1, 1), fill(changes, 0), known, windows, classes)
+
+    @classmethod
+    def run(cls, build: Callable[[Self], Tensor], summaries: Array, classes: int) -> Array:
+        """The matrix that `build` makes of [rows, a window and then its earlier ones, size]."""
+
+        def built(x: Tensor) -> Tensor:
+            own, past = x.slice(0, 1, axis=1), x.slice(1, None, axis=1)
+            return build(cls.of(own, past, summaries.shape[1] - 1, classes)).reshape(0, -1)
+
+        return run_graph(built, summaries)
+
+    @property
+    def count(self) -> Tensor:
+        return self.known.reduce("Sum")
+
+    @property
+    def recent(self) -> Tensor:
+        """[rows, size, spans]: the change to each running mean, which includes this window."""
+        fading = _FADING[: self.windows]
+        return self.changes @ fading / (self.known @ fading + 1)
+
+    def usual(self, wellness: Array) -> Tensor:
+        """[rows, size, 1]: the change to the wearer's usual, which leans toward being well."""
+        blocks = _BLOCKS[: self.windows]
+        counts = self.known @ blocks
+        means = self.changes @ blocks / counts.op("Max", 1)
+        log_odds = means.like(_WELLNESS_POWER * wellness[None]) @ self._signs(means)
+        return ((log_odds + (counts + _TINY).op("Log")).op("Softmax") * means).reduce("Sum")
+
+    def recent_kinds(self) -> Tensor:
+        """[rows, classes, kinds]: this window's evidence, and its change to each running mean."""
+        return self._evidence(concat([self.own, self.recent], 2))
+
+    def baseline_kinds(self, wellness: Array) -> Tensor:
+        """Those, and then how the signs differ from their latest means and from the usual."""
+        # With few windows, the usual is partly this one.
+        trust = 1 - 1 / (self.count + 1)
+        steadied = self._signs(self.recent).slice(0, _SIGN_SPANS)
+        unusual = -self._signs(self.usual(wellness)) * trust
+        # To be as usual is itself a sign of being well.
+        return concat([self.recent_kinds(), steadied, unusual, trust * wellness[:, None]], 2)
+
+    def usual_evidence(self, wellness: Array) -> Tensor:
+        return self._evidence(self.own + self.usual(wellness)).reshape(0, -1)
+
+    def _evidence(self, summaries: Tensor) -> Tensor:
+        return summaries.slice(0, self.classes, axis=1)
+
+    def _signs(self, summaries: Tensor) -> Tensor:
+        return summaries.slice(self.classes, 2 * self.classes, axis=1)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Reads signs of each class from features, which count only against the wearer's usual."""
 
     preprocessing: Preprocessing
     weights: Array
-    """[columns, classes]."""
+    """[columns, classes]: from the scaled columns to the signs."""
     wellness: Array
     """[classes]: from logits, the log odds of the class that a wearer is in when well."""
+    votes: Array
+    """For each of `History.baseline_kinds`."""
 
-    def signs(self, features: Array) -> Array:
-        return np.asarray(self.preprocessing.apply(features)[1] @ self.weights)
 
-
-def contributions(summaries: Array, past: Array, wellness: Array | None) -> Array:
-    """[kinds, rows, classes]: each kind of evidence that gets a vote.
-
-    A summary is a window's evidence and then, with a baseline, its signs. `past` is
-    [rows, windows, size], newest first, and NaN where nothing is remembered.
-    With a baseline, one more kind comes last: the evidence in the wearer's usual, for `guarded`.
-    """
-    changes = past - summaries[:, None]
-    known = ~np.isnan(changes[..., :1])
-    changes = np.where(known, changes, 0)
-    fading = _FADING[:, : past.shape[1]].astype(changes.dtype)
-    recent = np.moveaxis(fading @ changes / (fading @ known + 1), 1, 0)
-    if wellness is None:
-        return np.concatenate([summaries[None], recent])
-    classes, blocks = len(wellness), _BLOCKS[: past.shape[1]].T
-    counts = blocks @ known
-    means = blocks @ changes / np.maximum(counts, 1)
-    log_odds = means[..., classes:] @ (_WELLNESS_POWER * wellness[:, None])
-    usual = (softmax(log_odds + np.log(counts + _TINY)) * means).sum(1)
-    # With few windows, the usual is partly this one.
-    trust = 1 - 1 / (counts.sum(1) + 1)
-    own, steadied = summaries[:, :classes], recent[:_SIGN_SPANS, :, classes:]
-    # To be as usual is itself a sign of being well.
-    of_usual = [-usual[:, classes:] * trust, wellness * trust, own + usual[:, :classes]]
-    return np.concatenate([[own], recent[..., :classes], steadied, of_usual])
+def guarded(with_baseline: Values, without: Values, usual: Values, wellness: Array) -> Values:
+    """As far as the wearer's usual looks ill itself, it is no baseline. All are probabilities."""
+    is_well = (wellness > 0)[:, None].astype(float)
+    mixed: Values = without + (with_baseline - without) * (usual @ is_well)
+    return mixed
 
 
 @dataclass(frozen=True)
 class Remembering:
-    """softmax(start + the contributions, each times its vote)."""
+    """softmax(start + each kind of evidence times its vote)."""
 
     memory: Memory
     start: Array
-    votes: Array
-    baseline: Baseline | None
     first_vote: float
-    """The committee's own vote with nothing remembered, where there is less reason to be sure."""
+    """This window's own vote with nothing remembered, where there is less reason to be sure."""
+    votes: Array
+    """For each of `History.recent_kinds`."""
+    baseline: Baseline | None
 
     def of_first_windows(self, probabilities: Array) -> Array:
-        return self._alone(evidence_in(probabilities, self.start))
-
-    def _alone(self, evidence: Values) -> Values:
-        return softmax(evidence * self.first_vote + self.start)
-
-    def guarded(self, probabilities: Values, own: Values, usual: Values) -> Values:
-        """As far as the wearer's usual looks ill itself, the window is judged alone."""
-        assert self.baseline is not None
-        is_well = (self.baseline.wellness > 0)[:, None].astype(float)
-        alone = self._alone(own)
-        mixed: Values = alone + (probabilities - alone) * (self._alone(usual) @ is_well)
-        return mixed
+        return softmax(evidence_in(probabilities, self.start) * self.first_vote + self.start)
 
     def apply(
         self,
@@ -111,56 +154,47 @@ class Remembering:
         is_familiar: Array,
     ) -> Array:
         """As a gateway would: it skips a poor window, and learns nothing from an unfamiliar one."""
-        summaries, wellness = evidence_in(probabilities, self.start), None
+        summaries, answers = evidence_in(probabilities, self.start).astype(np.float32), []
         if self.baseline:
-            summaries = np.hstack([summaries, self.baseline.signs(features)])
-            wellness = self.baseline.wellness
-        kept, answers = np.where(is_familiar[:, None], summaries, np.nan).astype(np.float32), []
+            signs = self.baseline.preprocessing.apply(features)[1] @ self.baseline.weights
+            summaries = np.hstack([summaries, signs], dtype=np.float32)
+        kept = np.where(is_familiar[:, None], summaries, np.nan)
         for first in range(0, len(summaries), ROWS_AT_ONCE):
             rows = slice(first, first + ROWS_AT_ONCE)
             lookup = Lookup(self.memory, "", recall.part(rows), is_usable[rows])
             past = np.concatenate([lookup.remembered, kept[rows]])[lookup.earlier]
             lookup.remember(kept[rows])
-            evidence = contributions(summaries[rows], past, wellness)
-            later = softmax(self.start + np.tensordot(self.votes, evidence[: len(self.votes)], 1))
-            if self.baseline:
-                later = self.guarded(later, evidence[0], evidence[-1])
-            is_first = np.isnan(past[..., :1]).all(1)
-            answers.append(np.where(is_first, self._alone(evidence[0]), later))
-        return np.vstack(answers)
+            windows = np.concatenate([summaries[rows, None], past], 1)
+            answers.append(History.run(self._answers, windows, len(self.start)))
+        return np.vstack(answers).astype(float)
 
     def to_graph(
         self, probabilities: Tensor, features: Tensor, width: int, novelty: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The probabilities, and the output `summary`. `features` has `width` columns."""
-        graph, size, classes = features.graph, self.memory.size, len(self.start)
-        summaries = own = evidence_in(probabilities.cast(np.float32), self.start)
+        graph, size, windows = features.graph, self.memory.size, self.memory.windows
+        summaries = evidence_in(probabilities.cast(np.float32), self.start)
         if self.baseline:
             scaled = self.baseline.preprocessing.to_graph(features, width)[1]
-            summaries = concat([own, scaled @ self.baseline.weights])
+            summaries = concat([summaries, scaled @ self.baseline.weights])
         kept = summaries.like(np.nan).where(novelty.reshape(-1, 1) > 1, summaries)
         remembered = graph.optional_input("remembered", np.full((1, size), np.nan, np.float32))
-        earlier = graph.optional_input("earlier", np.zeros((1, self.memory.windows), np.int64))
-        changes = concat([remembered, kept], 0).op("Gather", earlier) - summaries.reshape(0, 1, -1)
-        changes = changes.op("Transpose", perm=[0, 2, 1])
-        known = 1 - changes.slice(0, 1, axis=1).op("IsNaN", dtype=bool).cast(np.float32)
-        changes, fading = fill(changes, 0), _FADING[:, : self.memory.windows].T
-        recent = (changes @ fading / (known @ fading + 1)).reshape(0, -1)
-        span_votes = self.votes[None, 1 : 1 + len(SPANS)]
-        if self.baseline:
-            steadying = np.pad(self.votes[1 + len(SPANS) : -2], (0, len(SPANS) - _SIGN_SPANS))
-            span_votes = np.vstack([span_votes, steadying])
-        mixing = np.einsum("ks,cd->kcsd", span_votes, np.eye(classes)).reshape(-1, classes)
-        count = known.reduce("Sum", keepdims=False)
-        own_vote = own.like(self.votes[0]).where(count > 0, self.first_vote)
-        logits = own * own_vote + recent.op("Gemm", mixing, self.start)
+        earlier = graph.optional_input("earlier", np.zeros((1, windows), np.int64))
+        past = concat([remembered, kept], 0).op("Gather", earlier)
+        return self._answers(History.of(summaries, past, windows, len(self.start))), kept
+
+    def _answers(self, history: History) -> Tensor:
+        kinds, is_later = history.recent_kinds(), history.count.reshape(0, 1) > 0
+        alone = kinds.slice(0, 1).reshape(0, -1) * self.first_vote
+
+        def answers(kinds: Tensor, votes: Array) -> Tensor:
+            evidence = (kinds @ votes[:, None]).reshape(0, -1)
+            return softmax(evidence.where(is_later, alone) + self.start)
+
+        without = answers(kinds, self.votes)
         if not self.baseline:
-            return softmax(logits), kept
-        counts, wellness = known @ _BLOCKS, self.baseline.wellness
-        means = changes @ _BLOCKS / counts.op("Max", 1)
-        log_odds = means.like(np.pad(_WELLNESS_POWER * wellness, (classes, 0))[None]) @ means
-        shares = (log_odds + (counts + _TINY).op("Log")).op("Softmax")
-        usual = (shares * means).reduce("Sum", keepdims=False)
-        against_usual = self.votes[-1] * wellness - usual.slice(classes, size) * self.votes[-2]
-        logits += against_usual * (1 - 1 / (count + 1))
-        return self.guarded(softmax(logits), own, own + usual.slice(0, classes)), kept
+            return without
+        wellness = self.baseline.wellness
+        with_baseline = answers(history.baseline_kinds(wellness), self.baseline.votes)
+        usual = softmax(history.usual_evidence(wellness) * self.first_vote + self.start)
+        return guarded(with_baseline, without, usual, wellness)
