@@ -78,10 +78,10 @@ def main_job(kind, data, **options):
 
 
 def published(method):
-    """They share `train`'s Python interface with `auto`, so it is not timed again."""
+    """They share `train`'s Python interface with `auto`, and `papers` times small tables."""
     title = f"`train --method {method}`"
     case = fitting(title, "train", "classes.csv", output="other.onnx", method=method)
-    return case._replace(python=None)
+    return case._replace(python=None, scales=(10,))
 
 
 CASES = [

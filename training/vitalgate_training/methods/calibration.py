@@ -15,7 +15,8 @@ from vitalgate_training.methods.arithmetic import Values, log, softmax
 LOG_ODDS_PER_UNIT = 2.0
 """Near one half, log odds are this times the gap between two least-squares estimates of a class."""
 # Added before the logarithm: a forest's 0 means "rare", and rounding near 0 must not be magnified.
-_FLOOR = 1e-3
+# More rows can show a smaller chance, and so get a lower floor.
+_LEAST_FLOOR, _FLOOR = 1e-4, 1e-3
 # The slope stays positive, so that a ranking is never reversed or flattened.
 _SLOPES = (0.1, 4.0)
 # A correction counts only where it passes a t-test at this level, and fully only far beyond.
@@ -28,6 +29,7 @@ class Calibration:
 
     slope: float
     bias: Array
+    floor: float = _FLOOR
 
     @classmethod
     def fit_scores(cls, scores: Array, y: Array) -> Self:
@@ -42,20 +44,21 @@ class Calibration:
         The slope turns about the class shares, so a model that knows nothing answers with those.
         """
         start, truth = np.log(priors), np.eye(len(priors))[y]
-        scores = np.log(probabilities + _FLOOR) - start
+        floor = float(np.clip(1 / len(y), _LEAST_FLOOR, _FLOOR))
+        scores = np.log(probabilities + floor) - start
         best = _best_change(scores, start, y, log_slope=True)
         sloped = np.exp(best[0]) * scores
         variances = _variances(sloped, softmax(start + sloped + best[1:]), truth, groups)
         t = stdtrit(max(1, effective_count(groups) - 1), (1 + _CONFIDENCE) / 2)
         change = best * np.maximum(0, 1 - t**2 * variances / (best**2 + 1e-12))
         slope = float(np.exp(change[0]))
-        return cls(slope, (1 - slope) * start + change[1:])
+        return cls(slope, (1 - slope) * start + change[1:], floor)
 
     def of_scores(self, scores: Values) -> Values:
         return softmax(scores * self.slope + self.bias)
 
     def apply(self, probabilities: Values) -> Values:
-        return self.of_scores(log(probabilities + _FLOOR))
+        return self.of_scores(log(probabilities + self.floor))
 
     def to_graph(self, probabilities: Tensor) -> Tensor:
         return self.apply(probabilities.cast(np.float64))
