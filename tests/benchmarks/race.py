@@ -53,8 +53,10 @@ def trained(name, folder):
 
 def ecg_workload(count=500):
     """MIT-BIH's record 201, which has atrial fibrillation."""
-    record = wfdb.rdrecord(str(race.DATA / "recordings/mitdb/201"), sampto=(count + 1) * 360)
-    messages = senders.polar_ecg("{device}", record.p_signal[:, 0], 360, time.time() - 1200)
+    record = wfdb.read_record(
+        race.DATA / "recordings/mitdb/201", layout="uniform", stop=count * 360
+    )
+    messages = senders.polar_ecg("{device}", record.signals.values[:, 0], 360, time.time() - 1200)
     return _preset_workload("ecg", "af-ecg", "polar-ecg", islice(messages, count), ECG_FRAME)
 
 

@@ -26,7 +26,9 @@ PROBABILITY_TOLERANCE = 1e-4
 # In standard deviations of the number.
 _VALUE_TOLERANCE = 1e-3
 # A run's scratch memory grows with its batch, and past the CPU's cache a batch gains nothing.
-_VALUES_PER_RUN = 40_000
+_VALUES_PER_RUN = 100_000
+# Finding beats takes several times the scratch for each value.
+_BEAT_VALUES_PER_RUN = 32_000
 _ROWS_PER_RUN = 256
 
 
@@ -74,9 +76,9 @@ def run_in_batches(
     return _joined([session.run(outputs, feed(x[rows])) for rows in _batches(x)])
 
 
-def _batches(x: Array) -> list[slice]:
+def _batches(x: Array, most_values: int = _VALUES_PER_RUN) -> list[slice]:
     """They are of even size, since a small last one would pay a whole run's overhead."""
-    runs = math.ceil(len(x) / max(1, min(_ROWS_PER_RUN, _VALUES_PER_RUN // x[0].size)))
+    runs = math.ceil(len(x) / max(1, min(_ROWS_PER_RUN, most_values // x[0].size)))
     rows = math.ceil(len(x) / runs)
     return [slice(at, at + rows) for at in range(0, len(x), rows)]
 
@@ -144,13 +146,13 @@ class Model:
     def _run(
         self, x: Array, recall: Recall | None, is_poor: Array | None = None
     ) -> dict[str, Array]:
+        batches = _batches(x, _BEAT_VALUES_PER_RUN if self._marks_beats else _VALUES_PER_RUN)
         if recall and self.card.memory:
             is_poor = poor_signals(self.card, x) if is_poor is None else is_poor
-            results = _joined(
-                [self._recalling(x[rows], recall.part(rows), is_poor[rows]) for rows in _batches(x)]
-            )
+            parts = [self._recalling(x[rows], recall.part(rows), is_poor[rows]) for rows in batches]
         else:
-            results = run_in_batches(self._session, self._outputs, x)
+            parts = [self._session.run(self._outputs, _as_x(x[rows])) for rows in batches]
+        results = _joined(parts)
         shapes = {"probabilities": results[0].shape, "departures": (len(x), -1)}
         return {
             name: values.reshape(shapes.get(name, len(x)))
