@@ -44,7 +44,7 @@ class Calibration:
         The slope turns about the class shares, so a model that knows nothing answers with those.
         """
         start, truth = np.log(priors), np.eye(len(priors))[y]
-        floor = float(np.clip(1 / len(y), _LEAST_FLOOR, _FLOOR))
+        floor = float(np.clip(1 / max(1, len(y)), _LEAST_FLOOR, _FLOOR))
         scores = np.log(probabilities + floor) - start
         best = _best_change(scores, start, y, log_slope=True)
         sloped = np.exp(best[0]) * scores
