@@ -41,9 +41,9 @@ class WindowFeed:
     def is_behind(self, run: Run) -> bool:
         return self.timelines[run.track].is_behind(self.windower.tracks[run.track], run)
 
-    def cuts(self, now_s: float, before_cutting: Callable[[], None] | None) -> list[Cut]:
+    def cuts(self, now_s: float, before_cutting: Callable[[], None] | None) -> Iterator[Cut]:
         """Settle what is due by `now_s`, and cut what is complete."""
-        windower, cuts = self.windower, []
+        windower = self.windower
         while True:
             restart, is_worth_cutting = None, False
             for number, track in enumerate(windower.tracks):
@@ -54,10 +54,10 @@ class WindowFeed:
             if before_cutting and (is_worth_cutting or restart):
                 before_cutting()
             if is_worth_cutting:
-                cuts += windower.cut()
+                yield from windower.cut()
             if restart is None:
-                return cuts
-            cuts += windower.restart(*restart)
+                return
+            yield from windower.restart(*restart)
             for timeline in self.timelines:
                 timeline.start_over()
 

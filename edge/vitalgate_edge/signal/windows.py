@@ -54,25 +54,25 @@ class Windower:
     def of(cls, tracks: list[Track]) -> "Windower":
         return cls(tracks, min(range(len(tracks)), key=lambda i: tracks[i].spec.period_s))
 
-    def cut(self) -> list[Cut]:
-        """All the windows that are complete."""
-        lead, cuts = self.tracks[self.lead], []
+    def cut(self) -> Iterator[Cut]:
+        """All the windows that are complete, one at a time: a message may hold thousands."""
+        lead = self.tracks[self.lead]
         if (window := lead.spec.window).timed:
-            return list(self._cut_by_time(window))
+            yield from self._cut_by_time(window)
+            return
         while True:
             first = round(self.position)
             stop = lead.breaks[0] if lead.breaks else len(lead.times)
             if (last := _last_sample(window, lead, first, stop)) is not None:
                 if (found := self._cut_one(window, first, last)) is None:
                     break
-                cuts += found
+                yield from found
             elif lead.breaks:
                 self.position = lead.breaks.pop(0)
-                cuts += self._gap(lead.times[stop], reasons.gap(lead.spec))
+                yield from self._gap(lead.times[stop], reasons.gap(lead.spec))
             else:
                 break
         self._forget_the_past(window)
-        return cuts
 
     def restart(self, time_s: float, reason: str) -> list[Cut]:
         """Empty every track, because what comes next cannot continue it."""

@@ -1,5 +1,6 @@
 """How samples reach the gateway must never change a diagnosis."""
 
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
@@ -329,3 +330,16 @@ def test_one_stamp_of_zero_is_no_reboot():
     messages = uptime_frames(VALUES, 86_400)
     messages.insert(20, messages[20] | {"time": 0})
     assert max(d["time"] for d in Core(MODEL, BOOT).send_all(messages, 0.25).said()) < T0 + 20
+
+
+def test_the_windows_of_one_long_message_never_all_exist_at_once():
+    core = Core(toy_model(window=Window(5000, 5, RATE_HZ)))
+    (body,) = frames(noise(10_000), 10_000)
+    tracemalloc.start()
+    try:
+        core.send(body).wait(10_000)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert core.output.answered == 1001  # windows of 40 kB each
+    assert peak_bytes < 10e6
