@@ -104,13 +104,14 @@ def test_on_noise_no_member_leans_toward_the_subjects_with_many_rows():
     assert classifier.predict_proba(new)[:, 1].mean() == pytest.approx(y.mean(), abs=0.04)
 
 
-def test_boosting_cuts_between_the_levels_of_a_rare_flag_and_of_a_measurement():
-    random = np.random.default_rng(0)
-    x = np.column_stack([random.normal(size=4000), np.arange(4000) < 40])
-    y = (x[:, 0] > 1) | (x[:, 1] > 0)
-    classifier = quick().fit(x, y, np.arange(4000) // 2)
-    boosting = classifier.members_[-1].ensemble
-    assert boosting.predict([[0.8, 0], [1.2, 0], [0, 1]]).tolist() == [0, 1, 1]
+def test_boosting_can_cut_a_far_tail_a_rare_flag_and_a_marker_that_is_mostly_zero():
+    random, rows = np.random.default_rng(0), np.arange(8000)
+    marker = random.lognormal(0, 1.5, 8000) * (rows % 70 == 0)
+    x = np.column_stack([random.lognormal(size=8000), rows < 40, marker])
+    y = (x[:, 0] > 12) | (x[:, 1] > 0) | (x[:, 2] > 1)
+    boosting = quick().fit(x, y, rows // 2).members_[-1].ensemble
+    well, ill = [[9, 0, 0], [1, 0, 0.5]], [[16, 0, 0], [1, 1, 0], [1, 0, 2]]
+    assert boosting.predict([*well, *ill]).tolist() == [0, 0, 1, 1, 1]
 
 
 @pytest.mark.parametrize("seed", [9, 11, 15])

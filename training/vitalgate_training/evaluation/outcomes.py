@@ -9,7 +9,13 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Decision
-from vitalgate_edge.model.decision import STATUSES, Status, choose_labels, plausible_classes
+from vitalgate_edge.model.decision import (
+    ANSWERED,
+    STATUSES,
+    Status,
+    choose_labels,
+    plausible_classes,
+)
 from vitalgate_training.datasets.dataset import Dataset
 
 
@@ -57,7 +63,7 @@ class Outcomes:
 
 
 def is_answer(statuses: Array) -> Array:
-    return np.isin(statuses, [STATUSES.index(Status.OK), STATUSES.index(Status.UNCERTAIN)])
+    return np.isin(statuses, [STATUSES.index(status) for status in ANSWERED])
 
 
 def label_indices(dataset: Dataset, classes: Sequence[str]) -> Array:

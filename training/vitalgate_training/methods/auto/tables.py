@@ -209,5 +209,6 @@ def _binned(column: Array) -> Array:
     """
     levels = np.unique(column)
     if len(levels) > _BINS:
-        levels = np.unique(np.quantile(column, np.linspace(0, 1, _BINS)))
+        # Of the distinct values, and closer together in the tails, where a rare illness shows.
+        levels = np.quantile(levels, np.sin(np.linspace(0, np.pi / 2, _BINS)) ** 2)
     return np.asarray(levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, column)])
