@@ -12,7 +12,6 @@ RECEIVE_WINDOW = 800
 # Mosquitto 2.0.11 does not keep to that window, and QoS 0 has none.
 _MAX_MESSAGES, _MAX_BYTES = 2 * RECEIVE_WINDOW, 16 * 2**20
 _BATCH_BYTES = 2**19
-_LEAST_WINDOW = 4
 
 
 class Inbox:
@@ -20,8 +19,8 @@ class Inbox:
         self._messages: list[Incoming] = []
         self._size_bytes = 0
         self._oldest_s = self._newest_s = 0.0
-        self._proven_window = _LEAST_WINDOW
-        """The broker may send fewer unacknowledged messages than we ask for, but this many."""
+        self._proven_window = 1
+        """The most unacknowledged messages that the broker has sent. Its own limit may be small."""
         self.fullness = 1.0
         """How near the last batch came to the most that it could have been, above 0."""
 

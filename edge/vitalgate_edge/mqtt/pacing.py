@@ -60,8 +60,10 @@ class Gathering:
 
     def note_batch(self, count: int, fullness: float, hop_s: float, steady_s: float) -> None:
         """`hop_s` is the shortest of any stream; 0 for records, whose sender may be waiting."""
-        span_s, self.last_s = max(steady_s - self.last_s, _LEAST_SPAN_S), steady_s
+        span_s, self.last_s = steady_s - self.last_s, steady_s
+        if fullness >= 1:  # more may be waiting already
+            return
         wait_s = min(hop_s * _SHARE_OF_HOP, _LONGEST_WAIT_S)
-        if count / span_s > _BUSY_PER_S:
+        if count / max(span_s, _LEAST_SPAN_S) > _BUSY_PER_S:
             wait_s = max(wait_s, _BUSY_WAIT_S)
         self.next_s = steady_s + min(wait_s, span_s * _MOST_FULLNESS / fullness)

@@ -333,7 +333,9 @@ def test_one_stamp_of_zero_is_no_reboot():
 
 
 def test_the_windows_of_one_long_message_never_all_exist_at_once():
-    core = Core(toy_model(window=Window(5000, 5, RATE_HZ)))
+    core = Core(
+        toy_model(window=Window(5000, 5, RATE_HZ)), f'topic = "in/{{device}}"\nrate_hz = {RATE_HZ}'
+    )
     (body,) = frames(noise(10_000), 10_000)
     tracemalloc.start()
     try:

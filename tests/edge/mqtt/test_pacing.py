@@ -36,23 +36,24 @@ def test_retries_take_one_turn_in_each_period():
 
 def waits_s(batches, hop_s):
     """Each batch is a count, each one's size, and how long after the end of its wait it came."""
-    gathering, inbox = Gathering(), Inbox()
+    gathering, inbox, now_s = Gathering(), Inbox(), 0
     for count, size_bytes, after_s in batches:
         inbox.add([Incoming(b"t", bytes(size_bytes), 1)] * count)
-        gathering.note_batch(len(inbox.take()), inbox.fullness, hop_s, gathering.next_s + after_s)
-        yield gathering.next_s - gathering.last_s
+        gathering.note_batch(len(inbox.take()), inbox.fullness, hop_s, now_s := now_s + after_s)
+        yield (wait_s := max(0, gathering.next_s - now_s))
+        now_s += wait_s
 
 
 def test_records_wait_only_under_load_and_windows_for_a_sliver_of_their_hop():
-    one_by_one = [(1, 500, 0.0001)] * 5
+    one_by_one = [(4, 500, 1), (1, 500, 1), *[(1, 500, 0.0001)] * 4]
     assert max(waits_s(one_by_one, hop_s=0)) == 0
-    assert list(waits_s(one_by_one, hop_s=1)) == pytest.approx([0.005] * 5)
+    assert list(waits_s(one_by_one, hop_s=1)) == pytest.approx([0, *[0.005] * 5])
     assert list(waits_s(one_by_one, hop_s=3600))[-1] == pytest.approx(0.05)
     load = [(400, 500, 0.001), *[(100, 500, 0.001)] * 5]
     assert list(waits_s(load, hop_s=0))[-1] == pytest.approx(0.01)
 
 
-@pytest.mark.parametrize("batch", [(20, 100, 0), (1, 2**19, 0)])
+@pytest.mark.parametrize("batch", [(1, 100, 0), (20, 100, 0), (1, 2**19, 0)])
 def test_waiting_is_no_brake_on_a_broker_that_sends_little_ahead_or_on_large_messages(batch):
     *_, last_s = waits_s([(1, 1, 60), *[batch] * 20], hop_s=10)
-    assert last_s < 0.002
+    assert last_s == 0
