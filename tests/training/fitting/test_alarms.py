@@ -17,7 +17,8 @@ from vitalgate_edge.model.episodes import Alarm
 from vitalgate_training.datasets.dataset import Dataset, Spans
 from vitalgate_training.fitting.alarms import learn_alarms
 from vitalgate_training.fitting.decision_rule import Aims
-from vitalgate_training.fitting.timeline import Playback, Timeline
+from vitalgate_training.fitting.playback import Playback
+from vitalgate_training.fitting.timeline import Timeline
 
 WINDOW = Window(10, 10, 10.0)
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from vitalgate_training.evaluation.trials import Trial
 from vitalgate_training.fitting.alarms import THRESHOLDS
-from vitalgate_training.fitting.timeline import Alarms, Playback, Timeline, evidence_for
+from vitalgate_training.fitting.playback import Playback, evidence_for
+from vitalgate_training.fitting.timeline import Alarms, Timeline
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,8 @@ from vitalgate_training.evaluation.trials import answer_fold, columns_read
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.estimates import beats_a_constant, described, margin_for
 from vitalgate_training.fitting.pipeline import Recipe
-from vitalgate_training.fitting.timeline import Playback, Timeline
+from vitalgate_training.fitting.playback import Playback
+from vitalgate_training.fitting.timeline import Timeline
 from vitalgate_training.methods.parallel import run_all
 
 _MARGIN_FOLDS = 5

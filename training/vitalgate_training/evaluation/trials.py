@@ -23,7 +23,7 @@ from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
 from vitalgate_training.features.encoding import TableEncoding, encoding_for
 from vitalgate_training.fitting.memory import recall_of
 from vitalgate_training.fitting.pipeline import FittedPipeline, Recipe, fit_pipeline
-from vitalgate_training.fitting.timeline import Plan
+from vitalgate_training.fitting.playback import Plan
 from vitalgate_training.methods.parallel import run_all
 
 _BLOCKS_OF_ONE_GROUP = 6

@@ -15,7 +15,8 @@ from vitalgate_training.datasets.classes import positive_class
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.fitting.decision_rule import Aims
-from vitalgate_training.fitting.timeline import Alarms, Plan, Playback, Timeline, evidence_for
+from vitalgate_training.fitting.playback import Plan, Playback, evidence_for
+from vitalgate_training.fitting.timeline import Alarms, Timeline
 
 THRESHOLDS = np.unique(np.append(expit(np.arange(-6, 10, 0.25)).round(5), [0, 1]))
 _START_AFTER = (1, 2, 3, 4, 6)

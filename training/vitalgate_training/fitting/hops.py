@@ -23,7 +23,7 @@ def with_choice_of_hop(
     positive = positive_class(classes, detect)
     if window is None or positive is None or not dataset.spans:
         return dataset
-    window_s = window.samples / window.rate_hz
+    window_s = window.length_s
     brief = sum(
         np.count_nonzero(spans.end_s[own] - spans.start_s[own] < _BRIEF_WINDOWS * window_s)
         for spans in dataset.spans.values()

@@ -38,6 +38,8 @@ _CONTINUOUS_HOPS = 1.75
 _GAP_WINDOWS, _SHORTEST_GAP_S = 10, 60
 _FOLDS, _MOST_ROWS, _INVERSE_PENALTY = 5, 4000, 100
 _LEAST_VOTE = 0.02
+# The standard errors by which each kind of memory must help.
+_LEAST_ERRORS = 0.5
 
 
 def recall_of(dataset: Dataset) -> Recall | None:
@@ -76,7 +78,7 @@ def fit_memory(
     answers = guarded(full.probabilities, recent.probabilities, usual, wellness)
     best = alone
     for richer in (recent, Weighing.scoring(full.votes, answers, rows, weights)):
-        if richer.beats(best, errors=1):
+        if richer.beats(best, _LEAST_ERRORS):
             best = richer
     if best is alone:
         return None, rows

@@ -15,7 +15,8 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.loading import DataOptions, load_for_model
 from vitalgate_training.datasets.subsets import with_rows
 from vitalgate_training.evaluation.outcomes import label_indices
-from vitalgate_training.fitting.timeline import Playback, Timeline, evidence_for
+from vitalgate_training.fitting.playback import Playback, evidence_for
+from vitalgate_training.fitting.timeline import Timeline
 
 LONG_EPISODE_S = 300
 

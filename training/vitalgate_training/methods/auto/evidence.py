@@ -18,7 +18,7 @@ _MOST_ROWS = 10_000
 # A subject's windows err together, and are worth about this many independent rows.
 _ROWS_A_SUBJECT = 20
 _LEAST_GAIN = 0.03
-_LEAST_ERRORS, _SUBJECTS_AT_ONE_ERROR = 0.5, 8
+_LEAST_ERRORS, _SUBJECTS_AT_ONE_ERROR = 0.25, 4
 
 
 def evidence_in(probabilities: Values, start: Array) -> Values:
@@ -84,7 +84,8 @@ class Weighing:
     def beats(self, simpler: "Weighing", errors: float) -> bool:
         """By this many standard errors over subjects, and by enough to be worth computing."""
         gains = simpler.losses - self.losses
-        error = gains.std(ddof=1) * np.sqrt(len(gains))
+        # Each misranked pair is shared between two subjects, and either could have caused it.
+        error = 2 * gains.std(ddof=1) * np.sqrt(len(gains))
         return bool(gains.sum() > max(errors * error, _LEAST_GAIN * simpler.losses.sum()))
 
 
