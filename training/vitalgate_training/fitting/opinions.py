@@ -62,12 +62,15 @@ def fit_opinions(
     members: list[Opinion] = []
     evidence, weights = [evidence_in(rows.probabilities, rows.start)], np.ones(len(rows.y))
     best = Weighing.of(np.stack(evidence), rows, weights)
+    # Weighing the committee again can itself cost more than an opinion then wins back.
+    as_it_is = Weighing.scoring(np.ones(1), rows.probabilities, rows, weights).losses.sum()
     for fit in candidates:
-        if best.losses.sum() < _SOLVED:
+        if min(as_it_is, best.losses.sum()) < _SOLVED:
             break
         member, logits = fit()
         joined = Weighing.of(np.stack([*evidence, logits]), rows, weights)
-        if joined.votes[-1] >= _LEAST_VOTE and joined.beats(best, errors):
+        counts = joined.votes[-1] >= _LEAST_VOTE and joined.losses.sum() < as_it_is
+        if counts and joined.beats(best, errors):
             members, evidence, best = [*members, member], [*evidence, logits], joined
     if not members:
         return None, rows
