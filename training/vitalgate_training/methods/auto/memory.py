@@ -77,7 +77,8 @@ class History:
     def recent(self) -> Tensor:
         """[rows, size, spans]: the change to each running mean, which includes this window."""
         fading = _FADING[: self.windows]
-        return self.changes @ fading / (self.known @ fading + 1)
+        means: Tensor = self.changes @ fading / (self.known @ fading + 1)
+        return means
 
     def usual(self, wellness: Array) -> Tensor:
         """[rows, size, 1]: the change to the wearer's usual, which leans toward being well."""
