@@ -23,6 +23,7 @@ def cases():
     yield from ((method, "tables/cleveland-heart.csv", {}) for method in METHODS)
     yield "auto", "tables/chronic-kidney-disease.csv", {}  # has categories
     yield "auto", "recordings/daphnet", {"window": "4s", "hop": "2s", "detect": "freeze"}
+    yield "auto", "recordings/weda-fall", {"window": "3s", "hop": "1s", "detect": "fall"}
     yield "auto", "recordings/ppg-rhythms", {"window": "10s", "where": "subject=P0*"}
     few = {"columns": "MLII", "where": "record=20*"}
     yield "auto", "recordings/mitdb", {"window": "10s", "hop": "30s", "detect": "AFIB", **few}
