@@ -18,6 +18,8 @@ import time
 from collections import Counter
 from itertools import count, islice
 
+import pytest
+
 from tests.benchmarks.load import memory_mb, send
 from tests.support.broker import Mosquitto, wait_until
 from tests.support.core import T0, published
@@ -40,6 +42,8 @@ MODELS = {
     "records": toy_model(),
 }
 RADIO = Link(lost=0.02, dropout=(5, 97))
+# onnxruntime's order of adding depends on the size of the batch, which can move a sixth decimal.
+ROUNDING = 1.5e-6
 
 
 def sender(stream, wearer, every_s, samples, link):
@@ -97,12 +101,12 @@ def main(size=1.0):
             sent += len(batch)
             expected.update(body for _, body in results)
             if fault == "calm" or chance.random() < 0.7:
-                wait_until(lambda last=results[-1][1]: last in heard_lately(listener), 120)
+                wait_for(listener, [results[-1][1]])
             if fault == "calm":
                 resident_mb.append(memory_mb(gateway.process.pid, "VmRSS"))
         # What waits behind a hole is placed once no more comes.
         last = {body for _, body in published(reference.tick(Now(60, T0 + 60)))}
-        wait_until(lambda: last <= heard_lately(listener), 120)
+        wait_for(listener, last)
         expected |= last
         gateway.stop()
         heard = [message.payload for message in listener.messages]
@@ -111,9 +115,14 @@ def main(size=1.0):
     results = [json.loads(body) for body in expected]
     starts = {result["id"] for result in results if result.get("event") == "start"}
     statuses = Counter(result["status"] for result in results if "status" in result)
+    by_id = {result["id"]: result for result in results}
+    inexact = [json.loads(body) for body in set(heard) - expected]
+    different = [r for r in inexact if r != pytest.approx(by_id.get(r["id"]), rel=0, abs=ROUNDING)]
+    for result in different[:10]:
+        print(f"heard {result}\nexpected {by_id.get(result['id'])}", file=sys.stderr)
     faulty = {
-        "Lost": len(expected - set(heard)),
-        "Different": len(set(heard) - expected),
+        "Lost": len(results) - len(by_id.keys() & ids_of(heard)),
+        "Different": len(different),
         "Episodes missing from the history, or extra": len(starts.symmetric_difference(stored))
         + len(stored)
         - len(set(stored)),
@@ -124,6 +133,7 @@ def main(size=1.0):
         "Diagnoses with no answer": f"{statuses.total() - statuses['ok']:,}",
         "Episodes": f"{len(starts):,}",
         **faulty,
+        "The same, but for a probability's sixth decimal": len(inexact) - len(different),
         "Repeats, with the same `id`": f"{len(heard) - len(set(heard)):,}",
         "Resident MB at each quarter of the calm part": ", ".join(quarters),
     }
@@ -134,8 +144,13 @@ def main(size=1.0):
     return sum(faulty.values())
 
 
-def heard_lately(listener):
-    return {message.payload for message in listener.messages[-5000:]}
+def ids_of(bodies):
+    return {json.loads(body)["id"] for body in bodies}
+
+
+def wait_for(listener, bodies):
+    wanted = ids_of(bodies)
+    wait_until(lambda: wanted <= ids_of(m.payload for m in listener.messages[-5000:]), 120)
 
 
 if __name__ == "__main__":
