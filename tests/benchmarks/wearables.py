@@ -22,7 +22,6 @@ RECORDINGS = {
     "weda-fall": DataOptions(window="3s", hop="1s", detect="fall"),
     "motionsense": DataOptions(window="4s", hop="2s"),
     "apnea-ecg": DataOptions(window="64", detect="apnea"),
-    "afdb": DataOptions(window="64", hop="64", detect="atrial_fibrillation"),
 }
 # Windows as the peers cut them. They have no times, so a model of them has no memory.
 WINDOWS = {

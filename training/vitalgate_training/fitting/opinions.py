@@ -74,7 +74,10 @@ def fit_opinions(
             members, evidence, best = [*members, member], [*evidence, logits], joined
     if not members:
         return None, rows
-    return Opinions(members, rows.start, best.votes), rows.after(best.probabilities)
+    # The network may have left the trees with no vote, and then the file need not run them.
+    heard = np.flatnonzero(best.votes[1:])
+    opinions = Opinions([members[at] for at in heard], rows.start, best.votes[[0, *heard + 1]])
+    return opinions, rows.after(best.probabilities)
 
 
 def _fit_boosting(
