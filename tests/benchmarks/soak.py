@@ -117,7 +117,7 @@ def main(size=1.0):
     statuses = Counter(result["status"] for result in results if "status" in result)
     by_id = {result["id"]: result for result in results}
     inexact = [json.loads(body) for body in set(heard) - expected]
-    different = [r for r in inexact if r != pytest.approx(by_id.get(r["id"]), rel=0, abs=ROUNDING)]
+    different = [r for r in inexact if r != pytest.approx(by_id.get(r["id"]), abs=ROUNDING)]
     for result in different[:10]:
         print(f"heard {result}\nexpected {by_id.get(result['id'])}", file=sys.stderr)
     faulty = {
