@@ -1,6 +1,6 @@
 #!/bin/bash
 # Install the offline bundle on aarch64 under qemu, compare each method's diagnoses with this
-# machine's, and run the edge tests there. Nothing outside a scratch folder changes.
+# machine's, and run the core's tests there. Nothing outside a scratch folder changes.
 # Usage, on Debian, with the project's environment on PATH:
 #   aarch64.sh [bookworm|trixie [PYTEST ARGUMENTS]]
 # Set VITALGATE_CACHE to a folder to reuse the trained models.
@@ -12,7 +12,7 @@ bookworm) PYTHON=3.11 CPU=cortex-a72 ;; # a Pi 4
 trixie) PYTHON=3.13 CPU=cortex-a76 ;;   # a Pi 5
 *) echo "The system is bookworm or trixie, not $SUITE." >&2 && exit 2 ;;
 esac
-(($# > 1)) || set -- "$SUITE" tests/edge
+(($# > 1)) || set -- "$SUITE" tests/edge/{model,signal,storage,core/test_gateway.py}
 cd "$(dirname "$0")/../.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

@@ -2,7 +2,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.edge.dashboards.support import chromium
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
 
@@ -18,9 +17,3 @@ def gateway_with(broker, tmp_path):
             return stack.enter_context(gateway)
 
         yield make
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
