@@ -72,7 +72,7 @@ def answers(model, messages):
         events += gateway.receive([Incoming(b"in/p1", json.dumps(m).encode()) for m in batch], now)
     events += gateway.tick(Now(now.steady_s + 5, now.wall_s + 5))
     found = [e for e in events if type(e) is Diagnosis and e.label_index >= 0]
-    return np.array([(e.time - T0, e.label_index, e.alarm) for e in found]).T
+    return np.array([(e.time - T0, e.label_index, e.alarm) for e in found]).reshape(-1, 3).T
 
 
 def runs(flags):
