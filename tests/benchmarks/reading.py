@@ -78,7 +78,12 @@ def main(scratch):
     load("afdb x 10", afdb_10, window=64)
 
     heart, rhythm = scratch / "heart.onnx", scratch / "rhythm.onnx"
-    one_record = [afdb / "rr/04043.csv.gz", "--window", "64", "--detect", "atrial_fibrillation"]
+    one_record = [
+        afdb / "rr/04043.csv.gz",
+        "--window=64",
+        "--hop=64",
+        "--detect=atrial_fibrillation",
+    ]
     for arguments in ([small, "-o", heart], [*one_record, "-o", rhythm]):
         subprocess.run([*COMMAND, "train", *arguments], check=True, capture_output=True)
     measure("`predict`, 303 x 13", [*COMMAND, "predict", heart, small])
