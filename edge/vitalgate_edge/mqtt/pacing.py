@@ -6,7 +6,7 @@ BURST = 200
 # Input may wait for this share of a hop, but no longer than this.
 _SHARE_OF_HOP, _LONGEST_WAIT_S = 1 / 200, 0.05
 # Input of any kind that comes this fast may wait for this long.
-_BUSY_PER_S, _BUSY_WAIT_S = 1000, 0.01
+_BUSY_PER_S, _BUSY_WAIT_S = 1000, 0.008
 # So that messages which come one by one never count as load, however promptly they follow.
 _LEAST_SPAN_S = 2 / _BUSY_PER_S
 # A wait must end before a batch is full, or it would be a brake.

@@ -50,7 +50,7 @@ def test_records_wait_only_under_load_and_windows_for_a_sliver_of_their_hop():
     assert list(waits_s(one_by_one, hop_s=1)) == pytest.approx([0, *[0.005] * 5])
     assert list(waits_s(one_by_one, hop_s=3600))[-1] == pytest.approx(0.05)
     load = [(400, 500, 0.001), *[(100, 500, 0.001)] * 5]
-    assert list(waits_s(load, hop_s=0))[-1] == pytest.approx(0.01)
+    assert list(waits_s(load, hop_s=0))[-1] == pytest.approx(0.008)
 
 
 @pytest.mark.parametrize("batch", [(1, 100, 0), (20, 100, 0), (1, 2**19, 0)])
