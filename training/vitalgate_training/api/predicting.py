@@ -57,7 +57,8 @@ class _Predictor:
         if rows.recordings is not None and rows.time_s is not None:
             times_s = [round(time_s, 6) for time_s in rows.time_s.tolist()]
             place = {"recording": _as_text(rows.recordings.tolist()), "time": times_s}
-            recall = Recall.of_recordings(rows.recordings, rows.time_s, self._memories)
+            if card.memory:
+                recall = Recall.of_recordings(rows.recordings, rows.time_s, self._memories)
         answers = self._model.diagnose(rows.x, recall)
         columns = {"status": np.array(STATUSES)[answers.status_index].tolist()}
         columns |= _estimates(answers) if card.quantity else _classes(card, rows.x, answers)

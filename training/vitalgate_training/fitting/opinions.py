@@ -57,6 +57,8 @@ def fit_opinions(
     if committee.network and dataset.x.shape[2] >= _FEWEST_SAMPLES:
         use_gain = committee.uses_gain_
         candidates.append(partial(fit_convolution, dataset, lossy, use_gain, rows, folds, jobs))
+    if not candidates:
+        return None, rows
 
     errors = errors_for_rich_models(rows.groups)
     members: list[Opinion] = []
