@@ -264,9 +264,8 @@ class Intake:
         self._output.events.append(Recorded(self._stream, wearer.name, names, times_s, values))
 
     def _refuse_strays(self, wearer: Wearer, count: int) -> None:
-        if count:
-            self._output.rejected += count
-            self._output.events += [Rejection(self._stream, wearer.name, _STRAY)] * count
+        self._output.rejected += count
+        self._output.events += [Rejection(self._stream, wearer.name, _STRAY)] * count
 
     def _tell(self, wearer: Wearer, reason: str) -> None:
         self._output.events.append(Rejection(self._stream, wearer.name, reason))

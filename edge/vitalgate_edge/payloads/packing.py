@@ -10,10 +10,13 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 
 
-@lru_cache(256)
-def packer(count: int) -> Callable[..., bytes]:
-    """Packs `count` numbers as float32. Anything else raises `struct.error` or `OverflowError`."""
-    return struct.Struct(f"<{count}f").pack
+@lru_cache(512)
+def packer(count: int, code: str = "f") -> Callable[..., bytes]:
+    """Packs `count` numbers as float32, or with the code "d" as float64.
+
+    Anything else raises `struct.error` or `OverflowError`.
+    """
+    return struct.Struct(f"<{count}{code}").pack
 
 
 def by_sample(columns: Sequence[Sequence[float]]) -> bytes:
@@ -24,17 +27,12 @@ def by_sample(columns: Sequence[Sequence[float]]) -> bytes:
     return np.ndarray((len(columns), count), np.float32, by_channel).tobytes("F")
 
 
-@lru_cache(256)
-def _float64_packer(count: int) -> Callable[..., bytes]:
-    return struct.Struct(f"{count}d").pack
-
-
 def as_floats(numbers: Sequence[float]) -> Array:
     """As `np.array`, which is slower, and takes texts and None. It raises as `packer` does."""
-    return np.frombuffer(_float64_packer(len(numbers))(*numbers))
+    return np.frombuffer(packer(len(numbers), "d")(*numbers))
 
 
 def as_rows(lists: Sequence[Sequence[float]]) -> Array:
     """float64 [lists, their length]."""
-    content = b"".join(starmap(_float64_packer(count := len(lists[0])), lists))
+    content = b"".join(starmap(packer(count := len(lists[0]), "d"), lists))
     return np.ndarray((len(lists), count), np.float64, content)

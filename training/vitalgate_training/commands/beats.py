@@ -3,17 +3,16 @@
 import argparse
 from pathlib import Path
 
-from vitalgate_edge.cli.commands import Subparsers
+from vitalgate_edge.cli.commands import Subparsers, add_command
 from vitalgate_edge.spreadsheets import csv_output
 from vitalgate_training.commands._data_options import add_data_options, data_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
     summary = "print the heartbeats in an ECG or a PPG, as CSV"
-    parser = subparsers.add_parser("beats", help=summary, description=summary)
+    parser = add_command(subparsers, "beats", summary, run)
     parser.add_argument("data", type=Path, metavar="DATA", help="a recording or folder")
     add_data_options(parser)
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:

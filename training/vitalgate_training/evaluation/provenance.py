@@ -42,7 +42,7 @@ def facts(command: str, dataset: Dataset, seed: int) -> dict[str, str]:
 def _windows(dataset: Dataset) -> str:
     if (window := dataset.window) is None:
         return "None: each row of the table is one record."
-    window_s, hop_s = window.samples / window.rate_hz, window.hop / window.rate_hz
+    window_s, hop_s = window.length_s, window.hop_s
     if window.timed:
         size = f"The events of {window_s:g} s, every {hop_s:g} s"
     elif window.events:

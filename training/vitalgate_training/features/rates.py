@@ -41,7 +41,7 @@ class RateFeatures(SignalFeatures):
     def scale(self) -> Scale:
         window = self.window
         frame_s = max(_FRAME_S, 2 * _MOST_CYCLES / window.rate_hz)
-        frames = math.ceil(window.samples / window.rate_hz / frame_s / 4 * 3)
+        frames = math.ceil(window.length_s / frame_s / 4 * 3)
         return _Octaves(window, max(1, window.samples // frames // (3 * _MOST_CYCLES)), frames)
 
     def describe(self) -> list[Feature]:

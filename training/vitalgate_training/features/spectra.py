@@ -31,7 +31,7 @@ class Scale:
     @classmethod
     def spanning(cls, window: Window, frame_s: float) -> Self:
         """The view whose frames last about `frame_s`, at the highest rate that fits them."""
-        frames = max(1, round(window.samples / window.rate_hz / frame_s))
+        frames = max(1, round(window.length_s / frame_s))
         return cls(window, math.ceil(window.samples // frames / MAX_FRAME), frames)
 
     @classmethod

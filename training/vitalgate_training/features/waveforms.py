@@ -32,7 +32,7 @@ def waveform_features(
 ) -> dict[str, Features]:
     """Each family of features. Only "power" depends on a sensor's gain."""
     z, channels = signal.standardised, len(inputs)
-    whole = Scale.spanning(window, window.samples / window.rate_hz)
+    whole = Scale.spanning(window, window.length_s)
     rhythmic = Scale.spanning(window, RHYTHM_FRAME_S) if whole.stride > 1 else whole
     scales = [whole, rhythmic, Scale.fastest(window)]
     if scales[-1].hz[0] > _COARSEST_BIN_HZ:

@@ -108,6 +108,6 @@ def with_signals(dataset: Dataset, settings: Sequence[str]) -> Dataset:
 
 
 def _obstacle(kind: Kind, channel: Input, window: Window) -> str | None:
-    if window.samples / window.rate_hz < 0.98 * _SHORTEST_WINDOW_S:
+    if window.length_s < 0.98 * _SHORTEST_WINDOW_S:
         return f"the window must last at least {_SHORTEST_WINDOW_S} s"
     return why_unfit(kind, channel.rate_hz or window.rate_hz)
