@@ -11,14 +11,13 @@ Each case is a process of its own, so its time includes the imports. The inputs 
 `evaluate` takes its default 5 folds for a table, and 3 for the wearers.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.benchmarks.processes import cost_of
 from vitalgate_training.methods import DEFAULT_METHOD, METHODS
 
 SCALES = (1, 10)
@@ -114,28 +113,16 @@ CASES = [
 ]
 
 
-def measure(arguments, folder):
-    """Wall seconds, CPU seconds and peak MB. A child's peak starts at that of this process."""
-    began_s = time.monotonic()
-    with tempfile.TemporaryFile("w+") as errors:
-        command = [sys.executable, *arguments]
-        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        errors.seek(0)
-        assert status == 0, f"{command} failed: {errors.read()}"
-    return time.monotonic() - began_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
 def by_command(case, folder):
     if case.reads and not (folder / case.reads).exists():
         by_command(next(c for c in CASES if f"--output={case.reads}" in c.arguments), folder)
-    return measure(["-m", "vitalgate_edge", *case.arguments], folder)
+    return cost_of(["-m", "vitalgate_edge", *case.arguments], folder)
 
 
 def row(case, folders):
     sized = [folders[scale] if scale in case.scales else None for scale in SCALES]
     runs = [folder and by_command(case, folder) for folder in sized]
-    runs += [folder and case.python and measure(["-c", case.python], folder) for folder in sized]
+    runs += [folder and case.python and cost_of(["-c", case.python], folder) for folder in sized]
     cells = [f"{run[0]:.1f} ({run[1]:.1f})" if run else "" for run in runs]
     return [case.title, *cells, f"{max(run[2] for run in runs if run):.0f}"]
 

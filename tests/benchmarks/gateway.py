@@ -45,13 +45,8 @@ def gait_workload(models, count=500):
     return Workload("gait", trained("daphnet", models), bodies, 8, 2)
 
 
-def addressed(work, wearer, body):
-    name = f"d{wearer}"
-    return work.topic.format(device=name), body.replace(b"{device}", name.encode())
-
-
 def in_turn(work, wearers, count=None):
-    return [addressed(work, n, body) for body in work.bodies[:count] for n in range(wearers)]
+    return [work.addressed(f"d{n}", body) for body in work.bodies[:count] for n in range(wearers)]
 
 
 @contextmanager
@@ -141,7 +136,7 @@ def live_row(title, work, wearers, seconds):
     order = np.column_stack(np.unravel_index(turns.argsort(None), turns.shape))
     turns = np.sort(turns, None)
     first, stop = turns.searchsorted([filled, filled + round(seconds / every_s)])
-    messages = (addressed(work, wearer, work.bodies[number]) for number, wearer in order[:stop])
+    messages = (work.addressed(f"d{n}", work.bodies[number]) for number, n in order[:stop])
     with running(work, "health_every_s = 2") as (broker, gateway):
         health, pid = broker.client("vitalgate/g/health"), gateway.start().process.pid
         send(broker.port, islice(messages, first))

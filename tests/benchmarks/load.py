@@ -17,7 +17,7 @@ def send(port, messages):
     with closing(race.connect(port, f"load-{os.getpid()}")) as link, link.makefile("rb") as answers:
         messages = iter(messages)
         while chunk := list(islice(messages, _CHUNK)):
-            link.sendall(b"".join(_packet(serial, *each) for serial, each in enumerate(chunk)))
+            link.sendall(b"".join(race.publish(*each, serial) for serial, each in enumerate(chunk)))
             assert len(answers.read(_PUBACK_BYTES * len(chunk))) == _PUBACK_BYTES * len(chunk)
 
 
@@ -27,14 +27,10 @@ def send_live(port, messages, times_s):
         began_s = time.monotonic()
         for serial, (message, time_s) in enumerate(zip(messages, times_s, strict=True)):
             time.sleep(max(0, began_s + time_s - time.monotonic()))
-            link.sendall(_packet(serial, *message))
+            link.sendall(race.publish(*message, serial))
             if serial % _CHUNK == _CHUNK - 1:
                 answers.read(_PUBACK_BYTES * _CHUNK)
         answers.read(_PUBACK_BYTES * (len(times_s) % _CHUNK))
-
-
-def _packet(serial, topic, body):
-    return race.packet(0x32, race.text(topic) + (serial % 65535 + 1).to_bytes(2) + body)
 
 
 def cpu_s(pid):

@@ -6,18 +6,17 @@ Each case runs in a process of its own, and its figures include starting Python 
 """
 
 import gzip
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from tests.benchmarks.processes import cost_of
 from tests.support.broker import Mosquitto
 from tests.support.data import DATA
 
 # A child's peak memory starts at its parent's, so this imports no other benchmark.
-COMMAND = [sys.executable, "-m", "vitalgate_edge"]
+COMMAND = ["-m", "vitalgate_edge"]
 LOAD = """
 from vitalgate_training.datasets.loading import DataOptions, load_for_training
 load_for_training({path!r}, DataOptions(**{options!r}))
@@ -30,17 +29,13 @@ table.sample(5000, random_state=0).to_excel(sys.argv[2] + ".xlsx", index=False)
 """
 
 
-def measure(name, command):
-    began_s = time.monotonic()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    wall_s, cpu_s = time.monotonic() - began_s, usage.ru_utime + usage.ru_stime
-    print(f"| {name} | {wall_s:.2f} | {cpu_s:.2f} | {usage.ru_maxrss / 1024:.0f} |", flush=True)
+def measure(name, arguments):
+    wall_s, cpu_s, peak_mb = cost_of(arguments)
+    print(f"| {name} | {wall_s:.2f} | {cpu_s:.2f} | {peak_mb:.0f} |", flush=True)
 
 
 def load(name, path, **options):
-    measure(name, [sys.executable, "-c", LOAD.format(path=str(path), options=options)])
+    measure(name, ["-c", LOAD.format(path=str(path), options=options)])
 
 
 def ten_times_afdb(folder):
@@ -85,7 +80,7 @@ def main(scratch):
         "--detect=atrial_fibrillation",
     ]
     for arguments in ([small, "-o", heart], [*one_record, "-o", rhythm]):
-        subprocess.run([*COMMAND, "train", *arguments], check=True, capture_output=True)
+        cost_of([*COMMAND, "train", *arguments])
     measure("`predict`, 303 x 13", [*COMMAND, "predict", heart, small])
     measure("`predict`, afdb", [*COMMAND, "predict", rhythm, afdb])
     measure("`predict`, afdb x 10", [*COMMAND, "predict", rhythm, afdb_10])

@@ -63,6 +63,9 @@ class Workload:
     step: int = 1  # the device's samples for each one that the model takes
     tables: str = ""  # more of vitalgate's config
 
+    def addressed(self, device: str, body: bytes) -> tuple[str, bytes]:
+        return self.topic.format(device=device), body.replace(b"{device}", device.encode())
+
 
 def workloads(wdbc: Path, daphnet: Path) -> Iterator[Workload]:
     def encode(time_s: float, values: dict) -> bytes:
@@ -97,8 +100,7 @@ def text(value: str) -> bytes:
     return len(value).to_bytes(2) + value.encode()
 
 
-def publish(work: Workload, device: str, body: bytes, serial: int) -> bytes:
-    topic, body = work.topic.format(device=device), body.replace(b"{device}", device.encode())
+def publish(topic: str, body: bytes, serial: int) -> bytes:
     return packet(0x32, text(topic) + (serial % 65535 + 1).to_bytes(2) + body)
 
 
@@ -172,7 +174,9 @@ def await_ready(work: Workload, source: socket.socket, sink: socket.socket) -> N
     sink.settimeout(0.5)
     for attempt in range(60):
         bodies = enumerate(work.bodies[: round(work.per_window + 2 * work.per_hop)])
-        source.sendall(b"".join(publish(work, f"warm{attempt}", body, i) for i, body in bodies))
+        source.sendall(
+            b"".join(publish(*work.addressed(f"warm{attempt}", body), i) for i, body in bodies)
+        )
         with contextlib.suppress(TimeoutError):
             sink.recv(1 << 16)
             time.sleep(0.5)
@@ -183,7 +187,7 @@ def await_ready(work: Workload, source: socket.socket, sink: socket.socket) -> N
 def flood(work: Workload, source: socket.socket, sink: socket.socket, pid: int) -> dict:
     """Keep the gateway saturated until all but each device's last diagnosis have arrived."""
     order = [(f"d{d}", body) for body in work.bodies for d in range(DEVICES)]
-    packets = [publish(work, device, body, i) for i, (device, body) in enumerate(order)]
+    packets = [publish(*work.addressed(device, body), i) for i, (device, body) in enumerate(order)]
     wanted = DEVICES * ((len(work.bodies) - work.per_window) // work.per_hop)
     lead = 2000 + DEVICES * (work.per_window + 2 * work.per_hop)
     sink.settimeout(20)
@@ -214,7 +218,7 @@ def latency(work: Workload, source: socket.socket, sink: socket.socket) -> dict:
     for serial, body in enumerate(work.bodies[:200]):
         time.sleep(0.005)
         start = time.perf_counter()
-        source.sendall(publish(work, "probe", body, serial))
+        source.sendall(publish(*work.addressed("probe", body), serial))
         while b"/diagnosis/s/probe" not in sink.recv(1 << 20):
             pass
         waits.append((time.perf_counter() - start) * 1000)
