@@ -11,7 +11,7 @@ from msgspec.structs import fields
 
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.core.gateway import Gateway
-from vitalgate_edge.daemon import namesakes
+from vitalgate_edge.daemon import name_clash
 from vitalgate_edge.daemon.loop import identity_of
 from vitalgate_edge.dashboards import discovery
 from vitalgate_edge.fleet.protocol import manifest_filters, topic_root
@@ -24,8 +24,8 @@ from vitalgate_edge.messages import (
     encode_state,
 )
 from vitalgate_edge.mqtt.link import NO_ECHO
+from vitalgate_edge.mqtt.probe import BrokerProbe
 from vitalgate_edge.mqtt.session import Endpoint
-from vitalgate_edge.mqtt.trial import Trial
 from vitalgate_edge.topics import output_topic
 
 PROBE = "_check"
@@ -47,21 +47,21 @@ def check_broker(gateway: Gateway, endpoint: Endpoint, is_running: bool) -> Iter
     config, what = gateway.config, f"connect to {endpoint.broker.url}"
     client_id = f"vitalgate-{config.gateway.name}-check-{os.urandom(3).hex()}"
     try:
-        with closing(Trial(endpoint, client_id, config.limits.payload_bytes)) as trial:
-            yield tried(f"{what} with MQTT {'5' if trial.link.is_mqtt_5 else '3.1.1'}")
-            refusals = {topic: trial.subscribe(topic) for topic in _filters(gateway, trial)}
+        with closing(BrokerProbe(endpoint, client_id, config.limits.payload_bytes)) as probe:
+            yield tried(f"{what} with MQTT {'5' if probe.link.is_mqtt_5 else '3.1.1'}")
+            refusals = {topic: probe.subscribe(topic) for topic in _filters(gateway, probe)}
             for topic, why in refusals.items():
                 yield tried(f"subscribe to {topic}", _refused(why))
-            status = trial.read_retained(output_topic(config.gateway.name, "status"))
-            yield _check_name(gateway, trial, status == b"online")
+            status = probe.read_retained(output_topic(config.gateway.name, "status"))
+            yield _check_name(gateway, probe, status == b"online")
             notices = list(_probes(gateway))
             # A running gateway shows in its health whether it may say these.
             notices += [] if is_running or status == b"online" else _of_being_offline(gateway)
-            yield from _check_publishes(trial, notices, config.gateway.name)
+            yield from _check_publishes(probe, notices, config.gateway.name)
             what = "connect as the daemon does, with a lasting session and a retained will at QoS 1"
             state = output_topic(config.gateway.name, "state", next(iter(config.streams)), PROBE)
             granted = [topic for topic, why in refusals.items() if not why]
-            link = trial.keep_session((state, b""), granted[:1])
+            link = probe.keep_session((state, b""), granted[:1])
             is_lost = granted and not link.had_session
             yield tried(what, "the broker keeps no session while we are away" if is_lost else None)
             if link.short_session and not is_lost:
@@ -74,10 +74,10 @@ def _refused(why: str | None) -> str | None:
     return why and f"the broker refused it ({why})"
 
 
-def _filters(gateway: Gateway, trial: Trial) -> Iterator[str]:
+def _filters(gateway: Gateway, probe: BrokerProbe) -> Iterator[str]:
     config, name = gateway.config, gateway.config.gateway.name
     yield from gateway.subscriptions
-    if not trial.link.is_mqtt_5:
+    if not probe.link.is_mqtt_5:
         yield from identity_of(name).confirmed
     if config.home_assistant:
         yield f"{config.home_assistant.prefix}/status"
@@ -86,24 +86,24 @@ def _filters(gateway: Gateway, trial: Trial) -> Iterator[str]:
         yield from (f"{topic_root(whom, PROBE)}/1/0" for whom in (None, name))
 
 
-def _check_name(gateway: Gateway, trial: Trial, is_online: bool) -> Finding:
+def _check_name(gateway: Gateway, probe: BrokerProbe, is_online: bool) -> Finding:
     name = gateway.config.gateway.name
-    ours, what = namesakes.our_instance(gateway.config.gateway), f"use the name {name}"
-    theirs = namesakes.read_instance(trial.read_retained(output_topic(name, "instance")) or b"")
+    ours, what = name_clash.our_instance(gateway.config.gateway), f"use the name {name}"
+    theirs = name_clash.read_instance(probe.read_retained(output_topic(name, "instance")) or b"")
     if not theirs:
         if is_online:
             return Finding("note", f"a gateway called {name} is online: is it this one?")
         return tried(what)
-    is_elsewhere = not namesakes.in_same_place(ours, theirs)
-    is_clashing = time.time() < (theirs.clash_at or 0) + namesakes.CLASH_LASTS_S
+    is_elsewhere = not name_clash.in_same_place(ours, theirs)
+    is_clashing = time.time() < (theirs.clash_at or 0) + name_clash.CLASH_LASTS_S
     if is_clashing or (is_online and is_elsewhere):
-        return tried(what, namesakes.describe_clash(name, theirs.host if is_elsewhere else None))
+        return tried(what, name_clash.describe_clash(name, theirs.host if is_elsewhere else None))
     return tried(what)
 
 
-def _check_publishes(trial: Trial, notices: list[Notice], name: str) -> Iterator[Finding]:
+def _check_publishes(probe: BrokerProbe, notices: list[Notice], name: str) -> Iterator[Finding]:
     echoed = tuple(output_topic(name, kind) for kind in _ECHOED)
-    for notice, why in zip(notices, trial.publish(notices), strict=True):
+    for notice, why in zip(notices, probe.publish(notices), strict=True):
         what = f"{'clear the retained' if notice.retain else 'publish to'} {notice.topic}"
         if why == NO_ECHO and not notice.topic.startswith(echoed):
             yield Finding("note", f"{what}: refused, or we may not read it; MQTT 3.1.1 hides which")
@@ -155,5 +155,5 @@ def _of_being_offline(gateway: Gateway) -> list[Notice]:
     empty: dict[str, Any] = {f.name: f.type() if callable(f.type) else None for f in fields(Health)}
     empty |= {"gateway": settings.name, "time": round(time.time(), 3), "models": models}
     bodies = {"status": b"offline", "health": encode(Health(**empty))}
-    bodies["instance"] = encode(namesakes.our_instance(settings))
+    bodies["instance"] = encode(name_clash.our_instance(settings))
     return [Notice(output_topic(settings.name, kind), body) for kind, body in bodies.items()]

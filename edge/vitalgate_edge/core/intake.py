@@ -19,7 +19,7 @@ from vitalgate_edge.model.memory import Memories
 from vitalgate_edge.signal import reasons
 from vitalgate_edge.signal.held import BY_ARRIVAL
 from vitalgate_edge.signal.runs import Run
-from vitalgate_edge.signal.senders import Senders, Verdict
+from vitalgate_edge.signal.senders import Overlap, Senders
 from vitalgate_edge.signal.timeline import FAR_FUTURE_S
 from vitalgate_edge.signal.tracks import TrackSpec
 
@@ -194,17 +194,17 @@ class Intake:
             return True
         track, arrival_s = feed.windower.tracks[run.track], wearer.time_s(now)
         wearer.senders = wearer.senders or Senders()
-        verdict = wearer.senders.judge(track, run, sender, arrival_s)
+        overlap = wearer.senders.judge(track, run, sender, arrival_s)
         if wearer.senders.is_settled(arrival_s):
             wearer.senders = None
-        if verdict is Verdict.COPY:
+        if overlap is Overlap.COPY:
             self._output.repeats += 1
-        elif verdict is Verdict.CLASH:
+        elif overlap is Overlap.CLASH:
             self.drop_samples(wearer, now)
             if wearer.senders and wearer.senders.is_time_to_tell(track, arrival_s):
                 x = NoInput(Status.POOR_SIGNAL, reasons.two_senders(track.spec))
                 self.diagnose(wearer, whole_ms(run.end_s(track.period_s)), x, now)
-        return verdict is Verdict.ALONE
+        return overlap is Overlap.NONE
 
     def _past_for(self, wearer: Wearer, time_s: float, newest_s: float, now: Now) -> Past | None:
         """Where data goes that is behind the newest. None means that it is the present now."""

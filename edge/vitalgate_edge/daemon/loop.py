@@ -99,7 +99,7 @@ class MessageLoop:
         is_found = self._close(was_hung_up_on and not suspect)
         while self.link.inbox:  # the broker would not send again those that came at QoS 0
             self._take_input()
-        return is_found or suspect in self._fatal_filters.shunned
+        return is_found or suspect in self._fatal_filters.blocked
 
     def say_farewell(self) -> None:
         """Send what we can in the time there is. What arrives meanwhile stays with the broker."""

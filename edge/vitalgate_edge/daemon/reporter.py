@@ -10,7 +10,7 @@ from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.core.events import Admitted, Event, Forgotten, Now, Rejection, StateChanged
 from vitalgate_edge.daemon.addons import Addons
 from vitalgate_edge.daemon.engine import Engine
-from vitalgate_edge.daemon.namesakes import Namesakes
+from vitalgate_edge.daemon.name_clash import NameClash
 from vitalgate_edge.daemon.rejections import Rejections
 from vitalgate_edge.daemon.states import States
 from vitalgate_edge.messages import Health, Incoming, Notice, Rejected
@@ -33,7 +33,7 @@ class Reporter:
         self._lag_s = self._health_at_s = 0.0
         self._told: list[str] = []
         self.states = States(engine, problems, addons)
-        self.namesakes = Namesakes(engine.gateway.config.gateway, self._publisher, problems)
+        self.name_clash = NameClash(engine.gateway.config.gateway, self._publisher, problems)
 
     def go_online(self) -> None:
         """The broker may have lost its retained messages, so every state is sent again."""
@@ -41,7 +41,7 @@ class Reporter:
         self._problems.resolve("broker")
         log.info("online at %s", self._engine.gateway.config.broker.url)
         self._notify("status", b"online", retain=True)
-        self.namesakes.claim()
+        self.name_clash.claim()
         self._addons.tell(lambda addon: addon.on_connect())
         self.states.send_all()
         self.send_health()
@@ -77,14 +77,14 @@ class Reporter:
 
     def hear(self, message: Incoming) -> None:
         """A message on one of a gateway's own topics."""
-        if message.topic == self.namesakes.topic.encode():
-            self.namesakes.hear(message.payload)
+        if message.topic == self.name_clash.topic.encode():
+            self.name_clash.hear(message.payload)
         elif message.retain and message.payload:
             self.states.hear(message)
 
     def tick(self, now: Now, subscribed: dict[str, str | None]) -> None:
         self.states.tick(now.steady_s)
-        self.namesakes.tick()
+        self.name_clash.tick()
         if refused := [f"{topic} ({why})" for topic, why in subscribed.items() if why]:
             text = f"the broker refused our subscription to {', '.join(refused)}"
             self._problems.report("subscription", text)

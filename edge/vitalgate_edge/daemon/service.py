@@ -172,7 +172,7 @@ class Daemon:
             self.problems.report("reload", f"the old config and models stay in use: {error}")
             return
         self._endpoint, self._watcher = endpoint, watcher
-        self._fatal_filters.shunned.clear()  # rights may have changed
+        self._fatal_filters.blocked.clear()  # rights may have changed
         self.publisher.fatal.try_again()
         gone = {s.model for s in before.streams.values()} - {
             s.model for s in config.streams.values()
@@ -217,7 +217,7 @@ class Daemon:
             # A connection that fails at once, as when two gateways share a name, does not count.
             if is_explained or loop.online_for_s > 1:
                 self._backoff_s = _SHORTEST_BACKOFF_S
-        self.reporter.namesakes.note_loss(None if is_explained else cause)
+        self.reporter.name_clash.note_loss(None if is_explained else cause)
         self._connect_at_s = time.monotonic() + self._backoff_s * random.uniform(0.5, 1)
 
     def _tick(self) -> None:

@@ -10,7 +10,7 @@ from vitalgate_edge.daemon.reporter import Reporter
 from vitalgate_edge.mqtt.hangups import HANGS_UP, FatalFilters
 from vitalgate_edge.mqtt.link import Link
 
-# By then a namesake has shown itself, and its wearers' states are left alone.
+# By then we know of another gateway with our name, whose wearers' states we must not clear.
 _LOOK_AT_STATES_AFTER_S = 1.0
 _RETAINED_ARRIVE_IN_S = 2.0
 _HANGS_UP_IN_S = 5.0
@@ -26,13 +26,13 @@ class Subscriptions:
         self._asked_s = 0.0
         self._look_at_s, self._is_looking = time.monotonic() + _LOOK_AT_STATES_AFTER_S, False
         # The gateway works without the right to read its claim and states.
-        self._ask([*link.echo_filters, reporter.namesakes.topic], qos=0)
+        self._ask([*link.echo_filters, reporter.name_clash.topic], qos=0)
         self.follow()
 
     @property
     def answers(self) -> dict[str, str | None]:
         """Each needed filter that has been answered, and why it was refused, if it was."""
-        answers = dict.fromkeys(self._fatal.shunned, HANGS_UP) | self._link.subscribed
+        answers = dict.fromkeys(self._fatal.blocked, HANGS_UP) | self._link.subscribed
         return {topic: why for topic, why in answers.items() if topic in self._needed}
 
     def follow(self, only: Iterable[str] | None = None) -> None:
@@ -62,13 +62,13 @@ class Subscriptions:
         states = self._reporter.states
         self._look_at_s = time.monotonic() + _RETAINED_ARRIVE_IN_S
         if self._is_looking:
-            self._link.unsubscribe({states.filter} - self._fatal.shunned.keys())
+            self._link.unsubscribe({states.filter} - self._fatal.blocked.keys())
             self._is_looking, self._look_at_s = False, 0 if states.found_stale else math.inf
-        elif not self._reporter.namesakes.is_clashing:
+        elif not self._reporter.name_clash.is_on:
             self._is_looking, states.found_stale = True, False
             self._ask([states.filter], qos=0)
 
     def _ask(self, filters: Iterable[str], qos: int = 1) -> None:
-        if wanted := [topic for topic in filters if topic not in self._fatal.shunned]:
+        if wanted := [topic for topic in filters if topic not in self._fatal.blocked]:
             self._link.subscribe(wanted, qos)
             self._asked_s = time.monotonic()

@@ -22,7 +22,8 @@ _QUEUED = MQTTErrorCode.MQTT_ERR_SUCCESS
 _READ_BYTES = 2**18
 # A topic and its properties fit in this, so the start of an oversize packet still decodes.
 _HEADER_BYTES = 2**17
-# No answer to a publish, by the standard and so by paho, but Mosquitto's `message_size_limit`.
+# Mosquitto answers a publish over its `message_size_limit` with this code. The standard does not
+# allow it there, so paho cannot decode it.
 _PACKET_TOO_LARGE = b"\x95"
 _decode_publish = _packet.decode_publish.__wrapped__  # type: ignore[attr-defined]
 
@@ -35,7 +36,7 @@ _length = lru_cache(4096)(VariableByteIntegers.decode)
 
 
 @lru_cache(64)
-def _verdict(after_mid: bytes) -> tuple[str | None, bool]:
+def _read_receipt(after_mid: bytes) -> tuple[str | None, bool]:
     if after_mid[:1] == _PACKET_TOO_LARGE:
         return "Packet too large", False
     reason = _packet.decode_puback(mqtt.PUBACK, b"\0\1" + after_mid, mqtt.MQTTv5).reason
@@ -129,13 +130,14 @@ class BatchingClient(mqtt.Client):
                 self._bytes_to_skip = end - size
             body, start = data[first:end], end
             if command & 0xF0 == publish:
-                # We use no MQTT 5 property, and even none cost paho more than all the rest.
+                # We read no MQTT 5 properties. Decoding even an empty set is paho's largest cost,
+                # so we skip them.
                 dup, _, retain, topic, mid, _, payload = _decode_publish(command, body, version_3)
                 if has_properties:
                     payload = payload[sum(_length(payload[:4])) if payload[0] else 1 :]
                 messages.append(Incoming(topic, payload, mid, dup, retain))
             elif command == puback:
-                receipts.append((int.from_bytes(body[:2]), _verdict(body[2:])))
+                receipts.append((int.from_bytes(body[:2]), _read_receipt(body[2:])))
             else:
                 self._in_packet.update({"command": command, "packet": bytearray(body)})
                 if self._packet_handle():

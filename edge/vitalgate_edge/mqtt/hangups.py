@@ -61,7 +61,7 @@ class _Kind:
 
 
 class FatalPublishes:
-    """Stands between the publisher and the link for as long as `is_wary`."""
+    """Stands between the publisher and the link for as long as `is_active`."""
 
     def __init__(self) -> None:
         self._kinds: dict[bytes, _Kind] = {}
@@ -73,7 +73,7 @@ class FatalPublishes:
         """What waits for its turn behind one that must go alone."""
 
     @property
-    def is_wary(self) -> bool:
+    def is_active(self) -> bool:
         return bool(self._kinds or self._suspects or self.queue or self._alone)
 
     def publish(
@@ -137,27 +137,27 @@ class FatalFilters:
     """Subscriptions that end the connection, whether or not they are first refused in words."""
 
     def __init__(self) -> None:
-        self.shunned: dict[str, _Tries] = {}
+        self.blocked: dict[str, _Tries] = {}
         self._suspects: list[str | None] = [None, None]
 
     def due(self, link: Link, wanted: Iterable[str]) -> list[str]:
         """Those that it is time to try again."""
         due = []
-        for topic in self.shunned.keys() & wanted:
+        for topic in self.blocked.keys() & wanted:
             if link.subscribed.get(topic, HANGS_UP) is None:
-                del self.shunned[topic]
-            elif time.monotonic() >= self.shunned[topic].due_s:
-                self.shunned[topic].postpone()
+                del self.blocked[topic]
+            elif time.monotonic() >= self.blocked[topic].due_s:
+                self.blocked[topic].postpone()
                 due.append(topic)
         return due
 
     def connection_lost(self, link: Link, was_subscribing: bool) -> str | None:
-        """The filter that may be to blame. It is shunned if it was at the last losses too."""
+        """The filter that may be to blame. It is blocked if it was at the last losses too."""
         newest = list(link.subscribed.items())[-1:]
         refused = [topic for topic, why in newest if why and was_subscribing]
         suspect = next(iter(refused + link.subscribing), None)
         # Merely to be next in line is weaker proof than a refusal.
         if suspect and set(self._suspects[bool(refused) :]) == {suspect}:
-            self.shunned.setdefault(suspect, _Tries()).postpone()
+            self.blocked.setdefault(suspect, _Tries()).postpone()
         self._suspects = [self._suspects[1], suspect]
         return suspect

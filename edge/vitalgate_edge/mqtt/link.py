@@ -1,4 +1,4 @@
-"""One connection to the broker. Nothing outlives it, so no stale acknowledgement can be sent."""
+"""One connection to the broker. Each has its own state, so no stale acknowledgement is sent."""
 
 import select
 import time

@@ -7,9 +7,9 @@ BURST = 200
 _SHARE_OF_HOP, _LONGEST_WAIT_S = 1 / 200, 0.05
 # Input of any kind that comes this fast may wait for this long.
 _BUSY_PER_S, _BUSY_WAIT_S = 1000, 0.008
-# So that messages which come one by one never count as load, however promptly they follow.
+# The rate is measured over at least this long, so that a single message never counts as busy.
 _LEAST_SPAN_S = 2 / _BUSY_PER_S
-# A wait must end before a batch is full, or it would be a brake.
+# A wait must end before the batch is full, or it would lower the throughput.
 _MOST_FULLNESS = 0.75
 
 
@@ -34,7 +34,7 @@ class Pace:
         self._credit = max(0, self._credit - count)
 
     def grant(self, count: int) -> None:
-        """Live results that queue behind a backlog bring their own credit, so we do catch up."""
+        """Add credit for live results that queue behind a backlog, so that the backlog shrinks."""
         self._credit += count
 
 

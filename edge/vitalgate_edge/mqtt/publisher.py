@@ -122,10 +122,10 @@ class Publisher:
         return is_found
 
     def send(self, link: Link, steady_s: float) -> None:
-        if is_wary := self.fatal.is_wary:
+        if is_active := self.fatal.is_active:
             self.fatal.forward(link)
         room = 0 if self.fatal.queue else link.room
-        publish = self.fatal.publish if is_wary else link.publish
+        publish = self.fatal.publish if is_active else link.publish
         while self._notices and room > 0:
             notice, room = self._notices.pop(next(iter(self._notices))), room - 1
             publish(notice.topic.encode(), notice.body, notice.retain, notice, notice.expiry_s)
@@ -141,7 +141,7 @@ class Publisher:
             publish(result.topic, result.body, False, result)
         for result in self._take_retries(room - len(results), steady_s):
             publish(result.topic, result.body, False, _Retry(result))
-        if is_wary:
+        if is_active:
             self.fatal.forward(link)
 
     def hear(self, link: Link) -> None:

@@ -29,35 +29,36 @@ from vitalgate_edge.signal.floor import (
 )
 from vitalgate_edge.signal.rates import ROUNDING_S
 
-# A stamp taken at sending may be this early, even where none was before.
+# A stamp taken at sending may be this early, even if all earlier stamps were exact.
 EARLY_S = 0.1
-# Samples may outrun their stamps for this long, as after a stall, before that needs a cause.
+# After a stall, samples come faster than their rate. Only this much of that counts as a backlog.
 BACKLOG_S = 10.0
-# Times are steered no harder, so that jitter never makes a window be resampled.
+# Jitter moves times by at most this share, which is too little to have a window resampled.
 _STEERING = 0.002
-# Exponential delays all pass a threshold with odds of e^-this, a millionth, within the horizon.
+# The horizon is so long that chance delays look like a hole with odds of e^-14, a millionth.
 _CERTAINTY = 14
 _RATE_MEMORY_S = 30.0
 _MOST_LOST = 0.2
-_LONGEST_HORIZON_MARKS = 8192
+_LONGEST_HORIZON_STAMPS = 8192
 _NONE = np.empty(0)
 
 
-class Marks(NamedTuple):
-    """Consecutive samples, and a mark for each stamp that they came with."""
+class Stamps(NamedTuple):
+    """The stamps that came with some consecutive samples."""
 
     steps_s: Array
     """[samples]: the time that should pass before each."""
-    stamps_s: Array
+    times_s: Array
+    """[stamps]: the time that each stamp gives."""
     stamped: Array
-    """[marks]: the sample that each stamp belongs to."""
+    """[stamps]: the sample that each stamp belongs to."""
     firsts: Array
-    """[marks]: the first of the samples that came with it."""
+    """[stamps]: the first of the samples that came with it."""
     stops: Array
-    """The counts of marks at which placing may stop, in order. The last is all of them."""
+    """The counts of stamps at which placing may stop, in order. The last is all of them."""
 
     @classmethod
-    def of_each(cls, stamps_s: Array, steps_s: Array, stops: Array | None = None) -> "Marks":
+    def of_each(cls, stamps_s: Array, steps_s: Array, stops: Array | None = None) -> "Stamps":
         each = np.arange(len(stamps_s))
         return cls(steps_s, stamps_s, each, each, each + 1 if stops is None else stops)
 
@@ -67,7 +68,7 @@ class Marks(NamedTuple):
         return due_s
 
 
-class Trouble(Enum):
+class Anomaly(Enum):
     BACKLOG = auto()
     """The samples come faster than they were taken, and fill time that was missing."""
     OTHER_CLOCK = auto()
@@ -77,7 +78,7 @@ class Trouble(Enum):
 class Placed(NamedTuple):
     times_s: Array
     """For as many of the samples as could be placed, from the first on."""
-    trouble: Trouble | None = None
+    anomaly: Anomaly | None = None
 
 
 class Tolerance(NamedTuple):
@@ -86,8 +87,9 @@ class Tolerance(NamedTuple):
     hole_s: float
     loose_hole_s: float
     """The least that counts as lost, with exact stamps and with others."""
-    swing_s: float
-    """How far the floor may sink and come back, with nothing lost."""
+    buffering_s: float
+    """How long a device may keep samples before it sends them. The floor may fall and rise by
+    this much with nothing lost."""
 
 
 @dataclass(slots=True)
@@ -101,22 +103,22 @@ class Clock:
     """How late the newest stamps were, against the times that their samples were given."""
     slip_s: float = 0.0
     span_s: float = 0.0
-    """How far times have been steered since the period was set, and the time it counts for."""
+    """How far times have been steered since the period was set, and over how long."""
     fallen_s: float = 0.0
     """How far the floor is below where it has lately been."""
     holes_in_a_row: int = 0
     placed_s: float = 0.0
-    """The last time that it gave."""
+    """The time of the last sample that was placed."""
     lost_s: float = 0.0
     """How much more has been lost lately than a link should lose."""
 
     def is_exact(self, tolerance: Tolerance) -> bool:
         return self.jitter_s < tolerance.exact_s / 4
 
-    def start(self, marks: Marks) -> float:
+    def start(self, stamps: Stamps) -> float:
         """Begin anew with these samples. Gives the time of the sample before them."""
-        late_s = marks.stamps_s - marks.due_s
-        self.jitter_s = jitter_of(marks)
+        late_s = stamps.times_s - stamps.due_s
+        self.jitter_s = jitter_of(stamps)
         self.late_s, self.holes_in_a_row, self.is_inherited = _NONE, 0, False
         self.slip_s = self.span_s = self.lost_s = self.fallen_s = 0.0
         return float(late_s.min())
@@ -130,88 +132,92 @@ class Clock:
     def rescale(self, ratio: float) -> None:
         self.period_s = min(max(self.period_s * ratio, 1e-6), 1e6)
 
-    def place(self, marks: Marks, head_s: float, tolerance: Tolerance, is_final: bool) -> Placed:
+    def place(self, stamps: Stamps, head_s: float, tolerance: Tolerance, is_final: bool) -> Placed:
         """Time the samples that follow one at `head_s`, as far as later stamps could not change
         that. `is_final` means that no later ones are coming."""
-        elapsed_s = marks.steps_s.cumsum()
-        due_s = elapsed_s[marks.stamped]
-        late_s = marks.stamps_s - head_s - due_s
+        elapsed_s = stamps.steps_s.cumsum()
+        due_s = elapsed_s[stamps.stamped]
+        late_s = stamps.times_s - head_s - due_s
         resolution = self._resolution(float(elapsed_s[-1]) / len(due_s), tolerance)
         horizon = resolution.horizon
-        if is_falling(late_s[-horizon:], due_s[-horizon:], self.jitter_s, tolerance.swing_s):
+        if is_falling(late_s[-horizon:], due_s[-horizon:], self.jitter_s, tolerance.buffering_s):
             if elapsed_s[-1] < BACKLOG_S and not is_final:
                 return Placed(_NONE)
             if late_s.min() < -resolution.early_s:
-                return Placed(_NONE, Trouble.OTHER_CLOCK)
+                return Placed(_NONE, Anomaly.OTHER_CLOCK)
             self.late_s = _NONE
-            return Placed(head_s + elapsed_s, Trouble.BACKLOG)
+            return Placed(head_s + elapsed_s, Anomaly.BACKLOG)
 
         past_s = self.late_s[-horizon:] if len(self.late_s) else np.zeros(1)
         lately_s = lowest(past_s)
         late_s = np.concatenate(([lately_s] * (horizon - len(past_s)), past_s, late_s))
         floor_s = floor_of(late_s, horizon)
         count, went_back = count_settled(floor_s, resolution, is_final)
-        trouble = Trouble.OTHER_CLOCK if went_back else None
-        if not (stops := marks.stops.searchsorted(count, "right")):
-            return Placed(_NONE, trouble)
-        count = marks.stops.item(stops - 1)
+        anomaly = Anomaly.OTHER_CLOCK if went_back else None
+        if not (stops := stamps.stops.searchsorted(count, "right")):
+            return Placed(_NONE, anomaly)
+        count = stamps.stops.item(stops - 1)
         late_s, floor_s = late_s[: horizon + count], floor_s[: horizon + count]
-        holes_s, since = self._holes(marks, floor_s, resolution, tolerance)
+        holes_s, since = self._holes(stamps, floor_s, resolution, tolerance)
         if self._keeps_another_rate(holes_s, lately_s, resolution, tolerance):
-            return Placed(_NONE, Trouble.OTHER_CLOCK)
+            return Placed(_NONE, Anomaly.OTHER_CLOCK)
 
-        samples = int(marks.firsts[count]) if count < len(due_s) else len(elapsed_s)
+        samples = int(stamps.firsts[count]) if count < len(due_s) else len(elapsed_s)
         is_exact, elapsed_s, lost_s = self.is_exact(tolerance), elapsed_s[:samples], holes_s.sum()
         recent_s = late_s[max(since, count) :] - lost_s
         off_s = float(floor_s[-1] - lost_s if is_exact else lowest(recent_s))
-        if since:  # what is left of a hole is no sign of another rate
+        if since:  # an error in the size of a hole must not change the period
             self.slip_s = -off_s
-        noise_s = math.inf if is_exact or tolerance.swing_s else resolution.hole_s
+        noise_s = math.inf if is_exact or tolerance.buffering_s else resolution.hole_s
         steer_s = self._steer(off_s, float(elapsed_s[-1]), noise_s)
         self.late_s = recent_s - steer_s
         times_s = head_s + elapsed_s * (1 + steer_s / elapsed_s[-1])
         if lost_s:
             late_s[horizon:] -= holes_s.cumsum()
-            times_s += np.bincount(marks.firsts[:count], holes_s, samples).cumsum()
+            times_s += np.bincount(stamps.firsts[:count], holes_s, samples).cumsum()
         delay_s = mean_delay_s(late_s[horizon - len(past_s) :], count, horizon)
         self.jitter_s += min(1, count / max(32, 2 * horizon)) * (delay_s - self.jitter_s)
         if is_exact and samples == count:
-            stamps_s = marks.stamps_s[:count]
+            stamps_s = stamps.times_s[:count]
             if np.abs(stamps_s - times_s).max() < tolerance.exact_s / 2:
                 times_s = stamps_s
         self.placed_s = float(times_s[-1])
-        return Placed(times_s, trouble)
+        return Placed(times_s, anomaly)
 
-    def _resolution(self, mark_s: float, tolerance: Tolerance) -> Resolution:
+    def _resolution(self, spacing_s: float, tolerance: Tolerance) -> Resolution:
         jitter_s = self.jitter_s
-        hole_s = max(tolerance.exact_s, ROUNDING_S, min(mark_s / 2, max(JITTER_S, 6 * jitter_s)))
-        horizon = max(4, math.ceil(max(HORIZON_S, 6 * jitter_s) / mark_s))
+        hole_s = max(tolerance.exact_s, ROUNDING_S, min(spacing_s / 2, max(JITTER_S, 6 * jitter_s)))
+        horizon = max(4, math.ceil(max(HORIZON_S, 6 * jitter_s) / spacing_s))
         early_s = 3 * jitter_s
         if not self.is_exact(tolerance):
             hole_s = max(hole_s, tolerance.loose_hole_s, JITTER_S, jitter_s / 2)
             horizon = max(horizon, 8, math.ceil(_CERTAINTY * jitter_s / hole_s))
             early_s += hole_s
-        horizon = min(horizon, _LONGEST_HORIZON_MARKS)
-        spread = min(horizon, 1 + int(4 * jitter_s / mark_s))
-        return Resolution(mark_s, horizon, spread, hole_s, max(early_s, EARLY_S, tolerance.swing_s))
+        horizon = min(horizon, _LONGEST_HORIZON_STAMPS)
+        spread = min(horizon, 1 + int(4 * jitter_s / spacing_s))
+        return Resolution(
+            spacing_s, horizon, spread, hole_s, max(early_s, EARLY_S, tolerance.buffering_s)
+        )
 
     def _holes(
-        self, marks: Marks, floor_s: Array, resolution: Resolution, tolerance: Tolerance
+        self, stamps: Stamps, floor_s: Array, resolution: Resolution, tolerance: Tolerance
     ) -> tuple[Array, int]:
-        """As `find_holes`, less those that chance or a swing could explain."""
+        """As `find_holes`, less those that chance or buffering could explain."""
         holes_s, since = find_holes(floor_s, resolution)
-        if tolerance.swing_s:
+        if tolerance.buffering_s:
             rises_s = np.diff(floor_s[resolution.horizon - 1 :])
-            self._forgive_swings(holes_s, rises_s, resolution.hole_s, tolerance.swing_s)
+            self._discount_buffering(holes_s, rises_s, resolution.hole_s, tolerance.buffering_s)
         if self.is_exact(tolerance) or not np.count_nonzero(holes_s):
             return holes_s, since
         # The last few stamps may all be late by chance, or be of one burst.
-        after = len(marks.stamps_s) - np.arange(len(holes_s))
-        witnesses = np.where(after < resolution.horizon, after.clip(max=4), after)
-        holes_s[holes_s * witnesses < _CERTAINTY * self.jitter_s] = 0
-        if np.ptp(marks.steps_s) == 0:  # loss takes whole frames
-            frames_s = np.round(holes_s / resolution.mark_s).clip(holes_s > 0) * resolution.mark_s
-            is_near = np.abs(frames_s - holes_s) < max(3 * self.jitter_s, resolution.mark_s / 2)
+        after = len(stamps.times_s) - np.arange(len(holes_s))
+        later_stamps = np.where(after < resolution.horizon, after.clip(max=4), after)
+        holes_s[holes_s * later_stamps < _CERTAINTY * self.jitter_s] = 0
+        if np.ptp(stamps.steps_s) == 0:  # loss takes whole frames
+            frames_s = (
+                np.round(holes_s / resolution.spacing_s).clip(holes_s > 0) * resolution.spacing_s
+            )
+            is_near = np.abs(frames_s - holes_s) < max(3 * self.jitter_s, resolution.spacing_s / 2)
             holes_s = np.where(is_near, frames_s, holes_s)
         return holes_s, since
 
@@ -219,32 +225,35 @@ class Clock:
         self, holes_s: Array, lately_s: float, resolution: Resolution, tolerance: Tolerance
     ) -> bool:
         """Samples come faster than steering can follow, or leave too many holes to be loss."""
-        if tolerance.swing_s:
+        if tolerance.buffering_s:
             return lately_s < -resolution.early_s
         is_faster = lately_s < -resolution.early_s - HORIZON_S
-        return is_faster or self._is_slower(holes_s, resolution.mark_s, self.is_exact(tolerance))
+        return is_faster or self._is_slower(holes_s, resolution.spacing_s, self.is_exact(tolerance))
 
-    def _forgive_swings(self, holes_s: Array, rises_s: Array, hole_s: float, most_s: float) -> None:
+    def _discount_buffering(
+        self, holes_s: Array, rises_s: Array, hole_s: float, most_s: float
+    ) -> None:
         """A rise that only makes up for what the floor has lately fallen is no hole."""
         for index, rise_s in enumerate(rises_s.tolist()):
             if holes_s[index] - self.fallen_s <= hole_s:
                 holes_s[index] = 0
                 self.fallen_s = min(max(0, self.fallen_s - rise_s), most_s)
 
-    def _is_slower(self, holes_s: Array, mark_s: float, is_exact: bool) -> bool:
-        """A short hole after every stamp is no loss, and nor are very many that jitter blurs."""
-        short_s = holes_s * (holes_s < max(HORIZON_S, 3 * mark_s))
+    def _is_slower(self, holes_s: Array, spacing_s: float, is_exact: bool) -> bool:
+        """Whether the holes mean a slower rate rather than loss. With exact stamps, that is a short
+        hole after every stamp. With jitter, it is more holes than a link would make."""
+        short_s = holes_s * (holes_s < max(HORIZON_S, 3 * spacing_s))
         if not is_exact:
-            self.lost_s += float(short_s.sum()) - _MOST_LOST * mark_s * len(holes_s)
+            self.lost_s += float(short_s.sum()) - _MOST_LOST * spacing_s * len(holes_s)
             self.lost_s = max(0, self.lost_s)
-            return self.lost_s > HORIZON_S + 3 * mark_s
+            return self.lost_s > HORIZON_S + 3 * spacing_s
         whole = np.flatnonzero(short_s == 0)
         before = int(whole[-1]) if whole.size else -1 - self.holes_in_a_row
         self.holes_in_a_row = len(holes_s) - 1 - before
-        return self.holes_in_a_row * mark_s > HORIZON_S / 2 and self.holes_in_a_row > 4
+        return self.holes_in_a_row * spacing_s > HORIZON_S / 2 and self.holes_in_a_row > 4
 
     def _steer(self, off_s: float, taken_s: float, noise_s: float) -> float:
-        """How far to move towards the floor. Steering that adds up is another rate."""
+        """How far to move towards the floor. If the moves add up, the period is corrected."""
         far_s = max(min(abs(off_s), _STEERING * taken_s), abs(off_s) - 3 * self.jitter_s)
         steer_s = math.copysign(min(far_s, 0.2 * taken_s), off_s)
         self.span_s += taken_s
@@ -256,7 +265,7 @@ class Clock:
         return steer_s
 
 
-def jitter_of(marks: Marks) -> float:
-    """The mean delay, in stamps of which nothing else is known."""
-    late_s = marks.stamps_s - marks.due_s
+def jitter_of(stamps: Stamps) -> float:
+    """The mean delay of a device's first stamps, when there is no floor yet."""
+    late_s = stamps.times_s - stamps.due_s
     return max(float((late_s - lowest_ahead(late_s)).mean()), scatter_s(late_s))

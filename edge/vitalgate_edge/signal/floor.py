@@ -1,4 +1,7 @@
-"""The floor of lateness, and its steps. A floor begins with a horizon of marks that are placed."""
+"""The floor of the stamps' lateness (see `clock.py`), and its steps.
+
+The first `horizon` values of a floor belong to stamps that have been placed already.
+"""
 
 import math
 from typing import NamedTuple
@@ -16,10 +19,10 @@ JITTER_S = 0.05
 class Resolution(NamedTuple):
     """What it takes to tell a step of the floor from jitter."""
 
-    mark_s: float
-    """The time from one mark to the next."""
+    spacing_s: float
+    """The time from one stamp to the next."""
     horizon: int
-    """A step must last for this many marks."""
+    """A step must last for this many stamps."""
     spread: int
     """Jitter may spread it over this many."""
     hole_s: float
@@ -35,21 +38,22 @@ def scatter_s(late_s: Array) -> float:
 
 
 def mean_delay_s(late_s: Array, count: int, horizon: int) -> float:
-    """Of the newest marks. A slope adds to it either looking back or looking ahead, not both."""
+    """The mean delay of the newest stamps, measured against earlier and against later ones.
+    A wrong rate inflates only one of the two, so the smaller counts."""
     above_s = (late_s - _sliding_min(late_s[::-1], horizon)[::-1])[-count:]
     ahead_s = (late_s - _sliding_min(late_s, horizon))[:-horizon]
     delay_s = min(each_s.sum() / each_s.size for each_s in (above_s, ahead_s) if each_s.size)
     return max(float(delay_s), scatter_s(late_s))
 
 
-def is_falling(late_s: Array, due_s: Array, jitter_s: float, swing_s: float) -> bool:
+def is_falling(late_s: Array, due_s: Array, jitter_s: float, buffering_s: float) -> bool:
     """Whether samples come at over one and a half times their rate, or catch up at all."""
     if (half := len(late_s) // 2) < 1:
         return False
     newest_s = lowest(late_s[-half:])
     least_s = (due_s[-1] - due_s[-half - 1]) * (0.1 if newest_s > HORIZON_S else 1 / 3)
     noise_s = jitter_s * min(2, 8 / half) + JITTER_S
-    return bool(lowest(late_s[:-half]) - newest_s > max(least_s, swing_s) + noise_s)
+    return bool(lowest(late_s[:-half]) - newest_s > max(least_s, buffering_s) + noise_s)
 
 
 def floor_of(late_s: Array, horizon: int) -> Array:
@@ -87,7 +91,7 @@ def lowest_ahead(values: Array) -> Array:
 
 
 def count_settled(floor_s: Array, resolution: Resolution, is_final: bool) -> tuple[int, bool]:
-    """How many new marks can be placed, and whether the clock went back after them."""
+    """How many new stamps can be placed, and whether the clock went back after them."""
     horizon, spread = resolution.horizon, resolution.spread
     count = len(floor_s) - horizon
     known = len(floor_s) - 1 if is_final else count
@@ -101,7 +105,7 @@ def count_settled(floor_s: Array, resolution: Resolution, is_final: bool) -> tup
 
 
 def find_holes(floor_s: Array, resolution: Resolution) -> tuple[Array, int]:
-    """The time lost before each new mark, and where in the floor the last hole ends."""
+    """The time lost before each new stamp, and where in the floor the last hole ends."""
     horizon, spread, hole_s = resolution.horizon, resolution.spread, resolution.hole_s
     holes_s, end = np.zeros(len(floor_s) - horizon), 0
     risen_s = floor_s[horizon:] - floor_s[horizon - spread : -spread]

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.signal.clock import Marks
+from vitalgate_edge.signal.clock import Stamps
 from vitalgate_edge.signal.floor import highest, lowest
 from vitalgate_edge.signal.rates import ROUNDING_S
 from vitalgate_edge.signal.runs import Run
@@ -85,7 +85,7 @@ def all_times_of(track: Track, held: Sequence[Held]) -> Array:
     return np.frombuffer(b"".join(parts))
 
 
-def marks_of(track: Track, held: Sequence[Held]) -> Marks:
+def stamps_of(track: Track, held: Sequence[Held]) -> Stamps:
     runs = [one.run for one in held]
     counts = np.array([run.count for run in runs])
     ends = counts.cumsum()
@@ -93,15 +93,15 @@ def marks_of(track: Track, held: Sequence[Held]) -> Marks:
         stamps_s = all_times_of(track, held)
         steps_s = np.diff(stamps_s, prepend=track.times[-1] if track.times else stamps_s[0])
         steps_s = steps_s.clip(ROUNDING_S / 1000, track.period_s + track.slack_s)
-        return Marks.of_each(stamps_s, steps_s, ends)
+        return Stamps.of_each(stamps_s, steps_s, ends)
     steps_s = np.empty(ends[-1])
     steps_s[:] = track.steps_s(values_of(held) if track.spec.interval else b"")
     if any(run.times for run in runs):
-        return Marks.of_each(all_times_of(track, held), steps_s, ends)
+        return Stamps.of_each(all_times_of(track, held), steps_s, ends)
     firsts = ends - counts
     stamped = np.where([run.marks_last for run in runs], ends - 1, firsts)
     stamps_s, stops = np.array([one.stamp_s for one in held]), np.arange(1, len(runs) + 1)
-    return Marks(steps_s, stamps_s, stamped, firsts, stops)
+    return Stamps(steps_s, stamps_s, stamped, firsts, stops)
 
 
 def values_of(held: Sequence[Held]) -> bytes:

@@ -9,7 +9,8 @@ from vitalgate_edge.arrays import Array
 
 # Two stamps of one sample differ by no more than their rounding.
 ROUNDING_S = 0.0015
-# A longer pause is a gap and not the wait for a burst, unless no sensor could be so fast.
+# A longer pause between bursts is a gap. The limit is higher where the stamps within a burst are
+# closer together than any sensor samples.
 _BURST_PAUSE_S, _LONGEST_BURST_PAUSE_S, _FASTEST_PERIOD_S = 2.5, 60.0, 5e-5
 _STANDARD_ERRORS = 4
 _OTHER_UNIT = 10
@@ -28,18 +29,18 @@ class RateFit(NamedTuple):
     """The ratio of the median step: less certain, but no loss lengthens it."""
 
     @property
-    def doubt(self) -> float:
+    def margin(self) -> float:
         return _STANDARD_ERRORS * self.error
 
-    def believed(self, of_events: bool) -> float:
-        """The ratio, or 1 where chance explains it. Events keep their own time, so for them
-        anything short of another unit is loss or a second sender."""
+    def significant(self, of_events: bool) -> float:
+        """The ratio, or 1 where chance explains it. Events have no rate of their own, so their
+        ratio counts only if it is far enough from 1 to mean another unit."""
         if of_events:
             is_other = self.error < 1 and not 1 / _OTHER_UNIT < self.ratio < _OTHER_UNIT
             return self.ratio if is_other else 1.0
         # Losses and stalls move the ratio, but leave the typical step much nearer to 1.
         is_typical = (self.typical - 1) / (self.ratio - 1 or 1) > 0.5 or abs(self.ratio - 1) > 0.4
-        return self.ratio if abs(self.ratio - 1) > self.doubt and is_typical else 1.0
+        return self.ratio if abs(self.ratio - 1) > self.margin and is_typical else 1.0
 
 
 def fit_rate(stamps_s: Array, due_s: Array) -> RateFit:

@@ -8,18 +8,18 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
-from vitalgate_edge.signal.clock import BACKLOG_S, Marks
+from vitalgate_edge.signal.clock import BACKLOG_S, Stamps
 from vitalgate_edge.signal.rates import ROUNDING_S, fit_rate
 from vitalgate_edge.signal.tracks import Track, TrackSpec
 from vitalgate_edge.signal.windows import Cut, Windower
 
 _SAMPLES_PER_STEP = 8192
 _SAMPLES_FOR_RATE = 100_000
-# A slower signal's stamps are uneven because its samples are.
+# Samples further apart than this do not come in bursts, so their stamps are taken as they are.
 _SLOWEST_BURSTS_S = 0.5
 
 
-class Signal(NamedTuple):
+class RecordedTrack(NamedTuple):
     """Recorded channels that share a clock."""
 
     channels: tuple[int, ...]
@@ -30,7 +30,7 @@ class Signal(NamedTuple):
 
 
 def cut_recording(
-    window: Window, inputs: Sequence[Input], signals: Sequence[Signal]
+    window: Window, inputs: Sequence[Input], signals: Sequence[RecordedTrack]
 ) -> Iterator[Cut]:
     """The windows that the daemon would cut from these samples, whose times must not decrease."""
     tracks = [Track.of(TrackSpec.of(window, inputs, tuple(sorted(s.channels)))) for s in signals]
@@ -48,7 +48,7 @@ def cut_recording(
         yield from windower.cut()
 
 
-def _retimed(track: Track, signal: Signal, columns: Array) -> Array:
+def _retimed(track: Track, signal: RecordedTrack, columns: Array) -> Array:
     """Set the track's rate, and give each sample's time: its stamp, unless stamps jitter."""
     stamps_s, spec, clock = np.asarray(signal.times_s, float), track.spec, track.clock
     if len(stamps_s) < 3 or spec.is_irregular:
@@ -59,7 +59,7 @@ def _retimed(track: Track, signal: Signal, columns: Array) -> Array:
     # Most files are stamped at just the expected rate, which leaves nothing to measure.
     if np.ptp(stamps_s - steps_s.cumsum()) < ROUNDING_S / 100:
         return stamps_s
-    ratio = fit_rate(sample_s, np.cumsum(steps_s[: len(sample_s)])).believed(spec.window.events)
+    ratio = fit_rate(sample_s, np.cumsum(steps_s[: len(sample_s)])).significant(spec.window.events)
     clock.rescale(ratio)
     steps_s = np.broadcast_to(track.steps_s(values), len(stamps_s))
     is_slow = not spec.interval and clock.period_s > _SLOWEST_BURSTS_S
@@ -69,13 +69,13 @@ def _retimed(track: Track, signal: Signal, columns: Array) -> Array:
     times_s, done, head_s = stamps_s.copy(), 0, None
     while done < len(stamps_s):
         part = slice(done, done + block)
-        marks = Marks.of_each(stamps_s[part], steps_s[part] * (clock.period_s / period_s))
-        head_s = clock.start(marks) if head_s is None else head_s
-        placed_s, trouble = clock.place(marks, head_s, track.tolerance, part.stop >= len(stamps_s))
+        stamps = Stamps.of_each(stamps_s[part], steps_s[part] * (clock.period_s / period_s))
+        head_s = clock.start(stamps) if head_s is None else head_s
+        placed_s, anomaly = clock.place(stamps, head_s, track.tolerance, part.stop >= len(stamps_s))
         times_s[done : done + len(placed_s)] = placed_s
         # Where the clock can make nothing of them, the stamps stand.
         done += len(placed_s) or block // 4
-        head_s = placed_s[-1] if len(placed_s) and not trouble else None
+        head_s = placed_s[-1] if len(placed_s) and not anomaly else None
     clock.rescale(period_s / clock.period_s)
     ordered_s: Array = np.maximum.accumulate(times_s)
     return ordered_s

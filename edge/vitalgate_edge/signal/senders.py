@@ -18,8 +18,10 @@ _QUIET_S = 10.0
 _MOST_STRETCHES, _COPIES_REMEMBERED = 64, 16
 
 
-class Verdict(Enum):
-    ALONE = auto()
+class Overlap(Enum):
+    """How a run relates to what other topics have brought."""
+
+    NONE = auto()
     COPY = auto()
     CLASH = auto()
 
@@ -45,9 +47,9 @@ class Senders:
     """By track and sender."""
     several_s: float = -math.inf
     told_s: float = -math.inf
-    """When a track last had several senders, and when a clash was last told."""
+    """When a track last had several senders, and when a clash was last reported."""
 
-    def judge(self, track: Track, run: Run, sender: int, now_s: float) -> Verdict:
+    def judge(self, track: Track, run: Run, sender: int, now_s: float) -> Overlap:
         run_s, end_s = lasts_s(track, run), run.end_s(track.period_s)
         quiet_s, checksum = max(_QUIET_S, 3 * run_s), crc32(run.values, crc32(b"%a" % end_s))
         lately = list(self.stretches.items())[-_MOST_STRETCHES:]
@@ -59,7 +61,7 @@ class Senders:
         if others or not own:
             self.several_s = now_s + quiet_s - _QUIET_S
         if any(checksum in other.checksums for other in others):
-            return Verdict.COPY
+            return Overlap.COPY
         if not own or abs(end_s - own.last_s) > quiet_s:
             own = self.stretches[run.track, sender] = Stretch(end_s - run_s, end_s, 0, now_s, [])
         own.last_s, own.filled_s, own.heard_s = end_s, own.filled_s + run_s, now_s
@@ -70,13 +72,13 @@ class Senders:
             if own.is_full and other.is_full
         )
         is_clash = max(shared_s, default=0) > max(HORIZON_S, 2.5 * run_s)
-        return Verdict.CLASH if is_clash else Verdict.ALONE
+        return Overlap.CLASH if is_clash else Overlap.NONE
 
     def is_settled(self, now_s: float) -> bool:
         return now_s - self.several_s > _QUIET_S
 
     def is_time_to_tell(self, track: Track, now_s: float) -> bool:
-        """As often as a window would be diagnosed."""
+        """A clash is reported as often as a window would be diagnosed."""
         window = track.spec.window
         if is_time := now_s - self.told_s >= window.hop_s:
             self.told_s = now_s

@@ -25,7 +25,7 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.signal import reasons
-from vitalgate_edge.signal.clock import Trouble, jitter_of
+from vitalgate_edge.signal.clock import Anomaly, jitter_of
 from vitalgate_edge.signal.floor import HORIZON_S
 from vitalgate_edge.signal.held import (
     Held,
@@ -33,17 +33,17 @@ from vitalgate_edge.signal.held import (
     by_stamp,
     continues,
     lasts_s,
-    marks_of,
+    stamps_of,
     times_of,
     values_of,
     without_repeats,
 )
-from vitalgate_edge.signal.learning import Doubt, Evidence, is_enough, may_tell_more
+from vitalgate_edge.signal.rate_estimate import NoRate, RateEstimator, is_enough, may_tell_more
 from vitalgate_edge.signal.rates import ROUNDING_S
 from vitalgate_edge.signal.runs import Run
 from vitalgate_edge.signal.tracks import Track
 
-# Held runs are looked at this seldom, in seconds of samples, and at least that often.
+# We try to place held runs after every 0.25 s of samples, or every 5 s if no window is waiting.
 _LOOK_EVERY_S, _LOOK_AT_LEAST_EVERY_S = 0.25, 5.0
 FAR_FUTURE_S = 3600.0
 # A message may be overtaken by this many.
@@ -59,7 +59,7 @@ class State(StrEnum):
     DRAINING = auto()
 
 
-class Finding(Enum):
+class Observation(Enum):
     EXACT_STAMPS = auto()
     OUT_OF_PLACE = auto()
     JITTER = auto()
@@ -69,18 +69,18 @@ class Finding(Enum):
 
 
 _TIMED = {
-    Finding.EXACT_STAMPS: State.EXACT,
-    Finding.OUT_OF_PLACE: State.WAITING,
-    Finding.JITTER: State.SMOOTHING,
-    Finding.OTHER_CLOCK: State.LEARNING,
+    Observation.EXACT_STAMPS: State.EXACT,
+    Observation.OUT_OF_PLACE: State.WAITING,
+    Observation.JITTER: State.SMOOTHING,
+    Observation.OTHER_CLOCK: State.LEARNING,
 }
 _NEXT_STATE = {
-    State.LEARNING: _TIMED | {Finding.SURPLUS: State.CROWDED},
-    State.CROWDED: _TIMED | {Finding.SURPLUS: State.CROWDED},
-    State.EXACT: {Finding.OUT_OF_PLACE: State.WAITING, Finding.OTHER_CLOCK: State.LEARNING},
-    State.WAITING: _TIMED | {Finding.BACKLOG: State.DRAINING},
-    State.SMOOTHING: _TIMED | {Finding.BACKLOG: State.DRAINING},
-    State.DRAINING: _TIMED | {Finding.BACKLOG: State.DRAINING},
+    State.LEARNING: _TIMED | {Observation.SURPLUS: State.CROWDED},
+    State.CROWDED: _TIMED | {Observation.SURPLUS: State.CROWDED},
+    State.EXACT: {Observation.OUT_OF_PLACE: State.WAITING, Observation.OTHER_CLOCK: State.LEARNING},
+    State.WAITING: _TIMED | {Observation.BACKLOG: State.DRAINING},
+    State.SMOOTHING: _TIMED | {Observation.BACKLOG: State.DRAINING},
+    State.DRAINING: _TIMED | {Observation.BACKLOG: State.DRAINING},
 }
 _EXACT, _SMOOTHING, _UNTIMED = State.EXACT, State.SMOOTHING, (State.LEARNING, State.CROWDED)
 
@@ -112,7 +112,8 @@ class Timeline:
     """Runs dropped, and not yet reported."""
 
     def shares_stamps(self, track: Track, stamp_s: float | None) -> bool:
-        """Whether this is the newest stamp, and so coarse that equal samples may be no repeats."""
+        """Whether a run with this stamp may be new though it equals the last one. That happens
+        when stamps are so coarse that several runs share one."""
         is_twice = len(self.held) > 1 and self.held[-1].stamp_s == self.held[-2].stamp_s
         is_coarse = is_twice or track.clock.jitter_s > max(_LOOK_EVERY_S, self.frame_s)
         return is_coarse and stamp_s == self.newest_s
@@ -132,7 +133,7 @@ class Timeline:
                 if continues(track, run, times_s := times_of(track, run)):
                     self._append(track, run, times_s)
                     return False
-            else:  # the same for the commonest runs, in brief
+            else:  # a faster form of `continues`, for the commonest runs
                 first_s = stamp_s - (run.count - 1) * period_s if run.marks_last else stamp_s
                 if 0.5 < (first_s - track.times[-1]) / period_s < 1.5:
                     if run.count == 1:
@@ -156,7 +157,7 @@ class Timeline:
         """Place what can be placed. No window ends before `wake_s`, so that much may wait.
         After a `Restart`, empty the track, call `start_over`, and call this again."""
         if self.ahead and now_s - self.ahead.since_s >= self._wait_s(self.ahead.lasts_s):
-            self._judge_alone(track, now_s)
+            self._judge_unconfirmed(track, now_s)
         if not self.held:
             return None
         is_learning = self.state in _UNTIMED
@@ -173,7 +174,7 @@ class Timeline:
     def start_over(self) -> None:
         """The track has been emptied. What is held begins it anew."""
         if self.state not in _UNTIMED:
-            self._find(Finding.OTHER_CLOCK)
+            self._observe(Observation.OTHER_CLOCK)
             self.looked_at_s = 0
 
     def _is_worth_a_look(self, wake_s: float) -> bool:
@@ -182,8 +183,8 @@ class Timeline:
         may_wait = self.state is _SMOOTHING and end_s < wake_s
         return unseen_s >= (_LOOK_AT_LEAST_EVERY_S if may_wait else _LOOK_EVERY_S)
 
-    def _find(self, finding: Finding) -> None:
-        self.state = _NEXT_STATE[self.state][finding]
+    def _observe(self, observation: Observation) -> None:
+        self.state = _NEXT_STATE[self.state][observation]
 
     def _append(self, track: Track, run: Run, times_s: Array) -> None:
         track.append(times_s, run.values)
@@ -201,7 +202,7 @@ class Timeline:
 
     def _take(self, track: Track, held: Held) -> None:
         reach_s, other = self._reach_s(track, held.lasts_s), self.ahead
-        is_now = abs(held.stamp_s - held.since_s) <= reach_s  # our own clock is its witness
+        is_now = abs(held.stamp_s - held.since_s) <= reach_s  # our own clock confirms it
         if held.stamp_s - self.newest_s <= reach_s or self.newest_s == -math.inf or is_now:
             self._hold(track, held)
             return
@@ -217,9 +218,9 @@ class Timeline:
         else:
             self.strays += 1
 
-    def _judge_alone(self, track: Track, now_s: float) -> None:
-        """No second run came. It is a stray if it is from our future, or far so if the device has
-        sent nothing else."""
+    def _judge_unconfirmed(self, track: Track, now_s: float) -> None:
+        """No second run confirmed the jump. Refuse the run if its stamp is ahead of our clock.
+        A device that has sent nothing since gets more room."""
         held, self.ahead = self.ahead, None
         assert held
         if held.stamp_s <= now_s + FAR_FUTURE_S * (self.newest_s <= self.ahead_of_s):
@@ -235,7 +236,7 @@ class Timeline:
         self.newest_s, self.frame_s = max(self.newest_s, newest_s), held.lasts_s
         if self.state is _EXACT:
             track.clock.resume(track.times[-1])
-            self._find(Finding.OUT_OF_PLACE)
+            self._observe(Observation.OUT_OF_PLACE)
 
     def _keep(self, held: list[Held]) -> None:
         kept_s = sum([one.lasts_s for one in held])
@@ -266,7 +267,7 @@ class Timeline:
         kept = set(map(id, rest + behind))
         self._keep([held for held in self.held if id(held) in kept])
         if not self.held:
-            self._find(Finding.EXACT_STAMPS)
+            self._observe(Observation.EXACT_STAMPS)
 
     def _ordered(self, track: Track, jitter_s: float) -> list[Held]:
         """Stamps give the order, unless they jitter enough to pass each other."""
@@ -277,28 +278,28 @@ class Timeline:
 
     def _place(self, track: Track, head_s: float, is_final: bool) -> Restart | None:
         held, clock = self._ordered(track, track.clock.jitter_s), track.clock
-        times_s, trouble = clock.place(marks_of(track, held), head_s, track.tolerance, is_final)
-        if trouble is Trouble.BACKLOG and self.state is not State.DRAINING and track.times:
-            track.breaks.append(len(track.times))  # whoever kept them may have dropped some
+        times_s, anomaly = clock.place(stamps_of(track, held), head_s, track.tolerance, is_final)
+        if anomaly is Anomaly.BACKLOG and self.state is not State.DRAINING and track.times:
+            track.breaks.append(len(track.times))  # the relay may have dropped some samples
         count = bisect_right(list(accumulate([one.run.count for one in held])), len(times_s))
         if count:
             track.extend(times_s, values_of(held[:count]))
             placed = set(map(id, held[:count]))
             self._keep([one for one in self.held if id(one) not in placed])
         self.looked_at_s = self.held_s
-        if trouble is Trouble.OTHER_CLOCK:
+        if anomaly is Anomaly.OTHER_CLOCK:
             return Restart(held[count].stamp_s, reasons.other_clock(track.spec))
-        if trouble is Trouble.BACKLOG:
-            self._find(Finding.BACKLOG)
+        if anomaly is Anomaly.BACKLOG:
+            self._observe(Observation.BACKLOG)
         elif count or self.state is not State.DRAINING:
-            self._find_how_exact(track)
+            self._observe_exactness(track)
         return None
 
-    def _find_how_exact(self, track: Track) -> None:
+    def _observe_exactness(self, track: Track) -> None:
         if not track.clock.is_exact(track.tolerance):
-            self._find(Finding.JITTER)
+            self._observe(Observation.JITTER)
         else:
-            self._find(Finding.OUT_OF_PLACE if self.held else Finding.EXACT_STAMPS)
+            self._observe(Observation.OUT_OF_PLACE if self.held else Observation.EXACT_STAMPS)
 
     def _learn(self, track: Track, is_final: bool) -> Restart | None:
         if self.looked_at_s >= (math.inf if is_final else self.held_s):
@@ -310,27 +311,27 @@ class Timeline:
             return None
         if not (is_final or is_enough(track, self.held, self.held_s)):
             return None
-        verdict = Evidence(track, self.held, is_final).verdict(self.state is State.CROWDED)
-        if not isinstance(verdict, Doubt):
-            return self._begin(track, verdict, is_final)
-        if verdict is Doubt.TOO_SOON:
+        estimate = RateEstimator(track, self.held, is_final).estimate(self.state is State.CROWDED)
+        if not isinstance(estimate, NoRate):
+            return self._begin(track, estimate, is_final)
+        if estimate is NoRate.TOO_SOON:
             return None
-        if verdict is not Doubt.UNKNOWN:
+        if estimate is not NoRate.UNKNOWN:
             self._keep([])
-        if verdict is Doubt.SURPLUS:
-            self._find(Finding.SURPLUS)
+        if estimate is NoRate.SURPLUS:
+            self._observe(Observation.SURPLUS)
             return Restart(self.newest_s, reasons.surplus(track.spec))
         return Restart(self.newest_s, reasons.unknown_rate(track.spec))
 
     def _begin_as_expected(self, track: Track) -> bool:
         """Most devices stamp their samples exactly when we expect, which needs no fit."""
-        marks = marks_of(track, self.held)
-        if np.ptp(marks.stamps_s - marks.due_s) > ROUNDING_S or self.held_s < _LOOK_EVERY_S:
+        stamps = stamps_of(track, self.held)
+        if np.ptp(stamps.times_s - stamps.due_s) > ROUNDING_S or self.held_s < _LOOK_EVERY_S:
             return False
-        track.clock.start(marks)
+        track.clock.start(stamps)
         track.extend(all_times_of(track, self.held), values_of(self.held))
         self._keep([])
-        self._find(Finding.EXACT_STAMPS)
+        self._observe(Observation.EXACT_STAMPS)
         return True
 
     def _begin(self, track: Track, ratio: float, is_final: bool) -> Restart | None:
@@ -339,12 +340,12 @@ class Timeline:
             held.lasts_s *= ratio
         self.frame_s *= ratio
         self._keep(self.held)
-        in_order = marks_of(track, sorted(self.held, key=by_stamp))
-        head_s = track.clock.start(marks_of(track, self._ordered(track, jitter_of(in_order))))
-        self._find(Finding.JITTER)
+        in_order = stamps_of(track, sorted(self.held, key=by_stamp))
+        head_s = track.clock.start(stamps_of(track, self._ordered(track, jitter_of(in_order))))
+        self._observe(Observation.JITTER)
         restart = self._place(track, head_s, is_final)
         if not track.times:  # not even the first run could be placed
-            self._find(Finding.OTHER_CLOCK)
+            self._observe(Observation.OTHER_CLOCK)
             if restart:
                 self._keep(self.held[len(self.held) // 2 + 1 :])
         return restart

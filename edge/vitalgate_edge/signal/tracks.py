@@ -117,8 +117,8 @@ class Track:
             hole_s = spec.max_jitter_s or spec.period_s / 3
             loose_s = hole_s if spec.window.max_lost else self.slack_s
             return Tolerance(exact_s, hole_s, loose_s, max(loose_s, 1.5 * spec.period_s))
-        marks_loss = spec.window.max_lost and not spec.window.events and not spec.max_jitter_s
-        hole_s = max(exact_s, ROUNDING_S) if marks_loss else self.slack_s
+        fills_holes = spec.window.max_lost and not spec.window.events and not spec.max_jitter_s
+        hole_s = max(exact_s, ROUNDING_S) if fills_holes else self.slack_s
         return Tolerance(exact_s, hole_s, hole_s, 0)
 
     def steps_s(self, values: bytes) -> Array | float:

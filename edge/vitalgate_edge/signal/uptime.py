@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from vitalgate_edge.signal.runs import Run
 
-# A network may delay a message this much, and a backlog leaves no such pause.
+# A network may delay a message this much. A longer pause means that a backlog has ended.
 _ARRIVAL_SLACK_S = 1.0
-# Further than any disorder that we mend.
+# An uptime that falls by more than this is a reboot, not a message out of order.
 _REBOOT_S = 5.0
 _CRYSTAL_DRIFT = 1e-4
 _LIVE_AFTER_S = 60.0
@@ -20,8 +20,8 @@ _MAX_HELD_BYTES = 8 * 2**20
 class BootClock:
     """One device's uptime, tied to the time at which its messages came.
 
-    A message may be from a backlog, which only its end can show. So while samples run into our
-    future, they are held, and then moved back together.
+    The first messages may be a backlog, and its age is known only once it ends. So messages
+    whose times run ahead of our clock are held, and then moved back together.
     """
 
     offset_s: float
@@ -29,6 +29,7 @@ class BootClock:
     """Those of the last two messages: one of them may be a stray."""
     rival_offset_s: float = 0.0
     rival_since_s: float = 0.0
+    """The offset that recent messages agree on, and since when. It may replace `offset_s`."""
     before_reboot: tuple[float, float] | None = None
     """The offset and uptime to go back to, if the next message shows that there was none."""
     seen_s: float = -math.inf
@@ -39,7 +40,7 @@ class BootClock:
     ahead_s: tuple[float, float] = (0.0, 0.0)
     """How far into our future the last two messages ran."""
     calm: tuple[float, float] = (0.0, 0.0)
-    """Since when that has stayed the same, and at what."""
+    """When `ahead_s` last grew, and to what."""
 
     @classmethod
     def starting(cls, uptime_s: float, seen_s: float) -> "BootClock":
@@ -53,7 +54,7 @@ class BootClock:
         """
         is_first = self.ahead_s == (0.0, 0.0) and self.calm[0] == seen_s
         self._follow_rival(uptime_s, seen_s)
-        # Anchors show the pause that a reboot needs, and a message that was only delayed.
+        # With anchors we can rule a reboot out: it takes a pause, and it changes the offset.
         could_reboot = not is_anchored or (
             seen_s - self.seen_s > 2 * _ARRIVAL_SLACK_S
             and abs(seen_s - uptime_s - self.offset_s) > _REBOOT_S
@@ -76,9 +77,8 @@ class BootClock:
 
     def release(self, now_s: float) -> tuple[list[list[Run]], float]:
         """The held messages, once their backlog has ended, and how far back the clock was moved."""
-        pause_s = (
-            _REBOOT_S if self.ahead_s[1] > _REBOOT_S else _ARRIVAL_SLACK_S
-        )  # it comes in pages
+        # A long backlog may come in parts, with pauses between them.
+        pause_s = _REBOOT_S if self.ahead_s[1] > _REBOOT_S else _ARRIVAL_SLACK_S
         if now_s - self.calm[0] < pause_s and self.held_bytes < _MAX_HELD_BYTES:
             return [], 0
         step_s = min(self.ahead_s[1] - self.ahead_s[0], _LONGEST_STEP_S)
@@ -92,7 +92,7 @@ class BootClock:
         return held, back_s
 
     def _follow_rival(self, uptime_s: float, seen_s: float) -> None:
-        """A device that keeps time with us at a later offset has slept, or had its clock set."""
+        """Adopt a later offset that has held for a minute: the device slept, or was reset."""
         offset_s = seen_s - uptime_s
         if abs(offset_s - self.rival_offset_s) > _ARRIVAL_SLACK_S:
             self.rival_offset_s, self.rival_since_s = offset_s, seen_s

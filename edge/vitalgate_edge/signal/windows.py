@@ -19,7 +19,7 @@ from vitalgate_edge.signal import reasons
 from vitalgate_edge.signal.resample import stretch
 from vitalgate_edge.signal.tracks import USUAL_EVENTS, Track
 
-# A rate this close to the model's is the model's.
+# Samples whose rate is this close to the model's are not resampled.
 _RATE_TOLERANCE = 0.004
 
 

@@ -9,7 +9,7 @@ from tests.support.radio import Link
 from vitalgate_edge.core.events import Samples
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.signal.rates import measure_rate_hz
-from vitalgate_edge.signal.recorded import Signal, cut_recording
+from vitalgate_edge.signal.recorded import RecordedTrack, cut_recording
 
 GAIT = Window(256, 64, 64, max_lost=0.25)
 TAKES_LOSS, TAKES_NONE = (toy_model("a", w, gain=1e-6) for w in (GAIT, Window(256, 64, 64)))
@@ -71,7 +71,9 @@ def test_loss_shows_through_jitter():
 def test_live_loss_gives_the_windows_of_the_same_recording():
     messages = list(Link(lost=0.05).carry(counting(4)))
     values = np.concatenate([message["a"] for message in messages])
-    cuts = cut_recording(GAIT, [Input("a")], [Signal((0,), T0 + values / 64, values[:, None])])
+    cuts = cut_recording(
+        GAIT, [Input("a")], [RecordedTrack((0,), T0 + values / 64, values[:, None])]
+    )
     live = answered(watched(TAKES_LOSS).send_live(messages).wait(5))
     assert np.array_equal(live, [cut.x[0] for cut in cuts], equal_nan=True)
     assert np.isnan(live).any()
@@ -115,7 +117,7 @@ def burst_stamps(count, rate_hz, every_s):
 def test_stamps_in_bursts_give_the_true_rate_and_whole_windows(stamps_s):
     values = np.arange(len(stamps_s))
     assert measure_rate_hz(stamps_s)[0] == pytest.approx(64, rel=0.002)
-    cuts = list(cut_recording(GAIT, [Input("a")], [Signal((0,), stamps_s, values[:, None])]))
+    cuts = list(cut_recording(GAIT, [Input("a")], [RecordedTrack((0,), stamps_s, values[:, None])]))
     singles = ({"time": t, "a": a} for t, a in zip(stamps_s.tolist(), values.tolist(), strict=True))
     live = answered(watched(TAKES_LOSS).send_live(singles).wait(5))
     whole = np.lib.stride_tricks.sliding_window_view(values, 256)[::64]
@@ -233,7 +235,7 @@ def test_beats_cut_by_time_are_those_of_each_minute_live_and_in_a_file(link):
     times_s, rr = np.array([(message["time"], message["rr"]) for message in heard]).T
     cuts = [
         c
-        for c in cut_recording(minutes, inputs, [Signal((0,), times_s, rr[:, None])])
+        for c in cut_recording(minutes, inputs, [RecordedTrack((0,), times_s, rr[:, None])])
         if c.x is not None
     ]
     live = answered(watched(toy_model(inputs, minutes, gain=1e-3)).send_live(heard).wait(5))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support.core import T0, Core, frames, loaded, noise
 from tests.support.models import RATE_HZ, WINDOW, toy_model
 from vitalgate_edge.model.card import Input, Window
-from vitalgate_edge.signal.recorded import Signal, cut_recording
+from vitalgate_edge.signal.recorded import RecordedTrack, cut_recording
 
 MODEL = toy_model(window=WINDOW)
 VALUES = noise(240)
@@ -43,7 +43,7 @@ def test_live_equals_predict_however_the_samples_are_split(edges, stamp_each, ga
     core = Core(MODEL, f'topic = "in/{{device}}"\nrate_hz = {RATE_HZ}\nsilence_s = 100')
     core.send_all(split(times_s, VALUES, edges, stamp_each)).wait(60)
     model = loaded(MODEL)
-    cuts = list(cut_recording(WINDOW, model.card.inputs, [Signal((0, 1), times_s, VALUES)]))
+    cuts = list(cut_recording(WINDOW, model.card.inputs, [RecordedTrack((0, 1), times_s, VALUES)]))
     assert [d["time"] for d in core.said()] == pytest.approx(
         [c.end_s for c in cuts], abs=0.001, rel=0
     )
@@ -60,7 +60,9 @@ def test_live_equals_predict_however_the_samples_are_split(edges, stamp_each, ga
 def test_resampled_windows_equal_predicts_and_do_not_depend_on_the_split(edges, rate_hz):
     times_s = T0 + np.arange(len(VALUES)) / rate_hz
     whole = Core(MODEL).send_all(split(times_s, VALUES, [], True)).said()
-    cuts = cut_recording(WINDOW, loaded(MODEL).card.inputs, [Signal((0, 1), times_s, VALUES)])
+    cuts = cut_recording(
+        WINDOW, loaded(MODEL).card.inputs, [RecordedTrack((0, 1), times_s, VALUES)]
+    )
     assert [d["time"] for d in whole] == pytest.approx([c.end_s for c in cuts], abs=0.001, rel=0)
     assert len(whole) >= 4
     assert Core(MODEL).send_all(split(times_s, VALUES, edges, True)).wait(3).said() == whole

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from vitalgate_edge.model.card import Input, Window
-from vitalgate_edge.signal.recorded import Signal, cut_recording
+from vitalgate_edge.signal.recorded import RecordedTrack, cut_recording
 from vitalgate_edge.signal.resample import stretch
 
 ECG = Window(samples=520, hop=130, rate_hz=130)
@@ -10,7 +10,7 @@ ONE = [Input("a")]
 
 
 def cut(times_s, values, window=ECG, inputs=ONE):
-    return list(cut_recording(window, inputs, [Signal((0,), times_s, values[:, None])]))
+    return list(cut_recording(window, inputs, [RecordedTrack((0,), times_s, values[:, None])]))
 
 
 def tone(hz, times_s):
@@ -75,8 +75,8 @@ def test_a_long_interval_is_no_gap_but_missing_beats_are():
 def test_a_slow_channel_is_aligned_with_a_fast_one():
     fast_s, slow_s = np.arange(2600) / 130, np.arange(200) / 10
     signals = [
-        Signal((1,), slow_s, tone(0.3, slow_s)[:, None]),
-        Signal((0,), fast_s, tone(0.3, fast_s)[:, None]),
+        RecordedTrack((1,), slow_s, tone(0.3, slow_s)[:, None]),
+        RecordedTrack((0,), fast_s, tone(0.3, fast_s)[:, None]),
     ]
     cuts = list(cut_recording(ECG, [Input("fast"), Input("slow", rate_hz=10)], signals))
     assert len(cuts) == 16

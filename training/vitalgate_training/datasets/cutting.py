@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
-from vitalgate_edge.signal.recorded import Signal, cut_recording
+from vitalgate_edge.signal.recorded import RecordedTrack, cut_recording
 from vitalgate_edge.signal.windows import Cut
 from vitalgate_training.console import tally
 from vitalgate_training.datasets.channels import scale_for
@@ -77,7 +77,7 @@ def _cuts(
         tally(recording.name, "left out, since no unbroken stretch is as long as the window")
 
 
-def _padded(window: Window, inputs: Sequence[Input], signals: list[Signal]) -> Cut | None:
+def _padded(window: Window, inputs: Sequence[Input], signals: list[RecordedTrack]) -> Cut | None:
     """The longest window that the recording fills, if it is short and not merely broken."""
     times_s = [signal.times_s for signal in signals]
     shared_s = min(t[-1] for t in times_s) - max(t[0] for t in times_s)
@@ -96,7 +96,7 @@ def _padded(window: Window, inputs: Sequence[Input], signals: list[Signal]) -> C
     return None
 
 
-def _signals(recording: Recording, inputs: Sequence[Input]) -> list[Signal]:
+def _signals(recording: Recording, inputs: Sequence[Input]) -> list[RecordedTrack]:
     names = Names([channel.name for channel in inputs], recording.name, "channel")
     signals = []
     for group in recording.groups:
@@ -106,5 +106,5 @@ def _signals(recording: Recording, inputs: Sequence[Input]) -> list[Signal]:
             [scale_for(unit, inputs[at], recording.name) for unit, at in units], np.float32
         )
         values = group.values if (scales == 1).all() else group.values * scales
-        signals.append(Signal(channels, group.times_s, values))
+        signals.append(RecordedTrack(channels, group.times_s, values))
     return signals

@@ -12,7 +12,7 @@ _NO_ANSWER = "no answer"
 _MOMENT_S = 0.2
 
 
-class Trial:
+class BrokerProbe:
     """Each try gives why it was refused, if it was. `OSError` means that we cannot connect."""
 
     def __init__(self, endpoint: Endpoint, client_id: str, max_payload_bytes: int) -> None:

@@ -6,9 +6,9 @@ from enum import Enum, auto
 
 import numpy as np
 
-from vitalgate_edge.signal.clock import BACKLOG_S, Marks
+from vitalgate_edge.signal.clock import BACKLOG_S, Stamps
 from vitalgate_edge.signal.floor import HORIZON_S
-from vitalgate_edge.signal.held import BY_ARRIVAL, Held, by_stamp, marks_of
+from vitalgate_edge.signal.held import BY_ARRIVAL, Held, by_stamp, stamps_of
 from vitalgate_edge.signal.rates import RateFit, fit_rate
 from vitalgate_edge.signal.tracks import Track
 
@@ -18,13 +18,13 @@ _UNPROVEN_SPEED = 1.5
 # Long frames that take this many times as long as they should have pauses between them.
 _PAUSED = 1.8
 # A rate is known once it is certain to this share; from a few stamps, never to less than that.
-_KNOWN_WITHIN, _LEAST_DOUBT = 0.1, 0.02
+_KNOWN_WITHIN, _LEAST_MARGIN = 0.1, 0.02
 _FEW_STAMPS = 8
 _GROWTH = 1.5
 _SHORTEST_UNEVEN_S, _LONGEST_S = 7.5, 30.0
 
 
-class Doubt(Enum):
+class NoRate(Enum):
     TOO_SOON = auto()
     UNKNOWN = auto()
     """A window's worth has come and no more, but later runs may still tell."""
@@ -57,42 +57,42 @@ def may_tell_more(track: Track, held: Sequence[Held], held_s: float, seen_s: flo
     )
 
 
-class Evidence:
+class RateEstimator:
     def __init__(self, track: Track, held: Sequence[Held], is_final: bool) -> None:
         self._track, self._spec, self._held, self._is_final = track, track.spec, held, is_final
-        self._marks = marks_of(track, sorted(held, key=by_stamp))
-        self._fit = _fit_of(self._marks)
+        self._stamps = stamps_of(track, sorted(held, key=by_stamp))
+        self._fit = _fit_of(self._stamps)
         if not self._fit.is_even:  # then stamps may pass each other, and arrival gives the order
-            self._marks = marks_of(track, held)
-            self._fit = _fit_of(self._marks)
-        self._count, self._span_s = len(self._marks.stamps_s), float(np.ptp(self._marks.stamps_s))
+            self._stamps = stamps_of(track, held)
+            self._fit = _fit_of(self._stamps)
+        self._count, self._span_s = len(self._stamps.times_s), float(np.ptp(self._stamps.times_s))
         self._held_s = sum([one.lasts_s for one in held])
         self._frames_fill_windows = track.spec.is_filled_by(held[-1].lasts_s)
 
-    def verdict(self, was_crowded: bool) -> float | Doubt:
+    def estimate(self, was_crowded: bool) -> float | NoRate:
         """By how much to change the period, or why that cannot be said."""
         ratio = self._ratio()
         # Where a second sender has just left, some of its samples are still among these.
         speed = 1 + _KNOWN_WITHIN if ratio and was_crowded else _UNPROVEN_SPEED
-        if np.ptp(self._marks.due_s) * (ratio or 1) > max(1, speed * self._span_s):
+        if np.ptp(self._stamps.due_s) * (ratio or 1) > max(1, speed * self._span_s):
             # It may yet prove to be a stall at the start, or long frames at a higher rate.
             is_brief = self._held_s < BACKLOG_S or self._count < _FEW_STAMPS / 2
             is_brief |= not ratio and 1 < self._span_s < _SHORTEST_UNEVEN_S
-            return Doubt.TOO_SOON if is_brief and not self._is_final else Doubt.SURPLUS
+            return NoRate.TOO_SOON if is_brief and not self._is_final else NoRate.SURPLUS
         if ratio:
             return ratio
         if self._span_s > _LONGEST_S and len(self._held) >= _FEW_STAMPS:
-            return Doubt.HOPELESS
+            return NoRate.HOPELESS
         is_missed = self._is_final and self._spec.is_filled_by(self._held_s)
-        return Doubt.UNKNOWN if is_missed else Doubt.TOO_SOON
+        return NoRate.UNKNOWN if is_missed else NoRate.TOO_SOON
 
     def _ratio(self) -> float | None:
-        fit, doubt = self._fit, self._doubt()
+        fit, margin = self._fit, self._margin()
         if self._spec.window.events:
-            return fit.believed(of_events=True) if self._count > 2 else 1.0
-        if (doubt > _KNOWN_WITHIN and not self._may_assume()) or self._wants_more_stamps():
+            return fit.significant(of_events=True) if self._count > 2 else 1.0
+        if (margin > _KNOWN_WITHIN and not self._may_assume()) or self._wants_more_stamps():
             return None
-        if abs(fit.believed(of_events=False) - 1) <= doubt or self._has_passed():
+        if abs(fit.significant(of_events=False) - 1) <= margin or self._has_passed():
             return 1.0
         if not (fit.is_exact or self._is_final) and self._span_s < _SHORTEST_UNEVEN_S:
             return None
@@ -102,12 +102,12 @@ class Evidence:
         is_modest = fit.ratio * period_s > min(period_s, self._spec.period_s) / _UNPROVEN_SPEED
         return fit.ratio if is_modest or self._is_proven() else 1.0
 
-    def _doubt(self) -> float:
+    def _margin(self) -> float:
         fit = self._fit
         if self._count == 2:  # one step proves nothing, unless it is the expected one
-            return _LEAST_DOUBT if abs(fit.ratio - 1) < _LEAST_DOUBT else math.inf
+            return _LEAST_MARGIN if abs(fit.ratio - 1) < _LEAST_MARGIN else math.inf
         is_rough = self._count < _FEW_STAMPS and not fit.is_even
-        return max(2 * fit.doubt, _LEAST_DOUBT) if is_rough else fit.doubt
+        return max(2 * fit.margin, _LEAST_MARGIN) if is_rough else fit.margin
 
     def _may_assume(self) -> bool:
         """Whether the expected rate may stand untried."""
@@ -122,8 +122,8 @@ class Evidence:
 
     def _has_passed(self) -> bool:
         """A stall or a few losses can mimic another rate, but the later stamps do not keep it."""
-        later = _fit_of(self._marks, self._count // 2)
-        is_as_expected = abs(later.ratio - 1) <= later.doubt < abs(self._fit.ratio - 1)
+        later = _fit_of(self._stamps, self._count // 2)
+        is_as_expected = abs(later.ratio - 1) <= later.margin < abs(self._fit.ratio - 1)
         return is_as_expected and not self._fit.is_exact
 
     def _is_proven(self) -> bool:
@@ -137,7 +137,7 @@ class Evidence:
         return all(one.run.times is not None for one in self._held)
 
 
-def _fit_of(marks: Marks, first: int = 0) -> RateFit:
-    if len(marks.stamps_s) - first < 2:
+def _fit_of(stamps: Stamps, first: int = 0) -> RateFit:
+    if len(stamps.times_s) - first < 2:
         return RateFit(1, math.inf, False)
-    return fit_rate(marks.stamps_s[first:], marks.due_s[first:])
+    return fit_rate(stamps.times_s[first:], stamps.due_s[first:])

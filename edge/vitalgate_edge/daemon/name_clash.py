@@ -47,8 +47,8 @@ def describe_clash(name: str, host: str | None = None) -> str:
     )
 
 
-class Namesakes:
-    """We claim our name at each connection. A claim that follows ours is a namesake's."""
+class NameClash:
+    """We claim our name at each connection. A claim that follows ours is another gateway's."""
 
     def __init__(self, config: GatewayConfig, publisher: Publisher, problems: Problems) -> None:
         self._publisher, self._problems = publisher, problems
@@ -59,7 +59,7 @@ class Namesakes:
         self._cut_off_s: list[float] = []
 
     @property
-    def is_clashing(self) -> bool:
+    def is_on(self) -> bool:
         return time.monotonic() < self._clashed_s + CLASH_LASTS_S
 
     def claim(self) -> None:
@@ -90,13 +90,13 @@ class Namesakes:
 
     def tick(self) -> None:
         """A broker that gives each login its own session cuts neither off, so we say it again."""
-        if self.is_clashing and time.monotonic() > self._claimed_s + CLASH_LASTS_S / 3:
+        if self.is_on and time.monotonic() > self._claimed_s + CLASH_LASTS_S / 3:
             self.claim()
 
-    def _clash(self, doubt: str = "") -> None:
-        is_new, self._clashed_s = not self.is_clashing, time.monotonic()
+    def _clash(self, preamble: str = "") -> None:
+        is_new, self._clashed_s = not self.is_on, time.monotonic()
         self._ours.clash_at = round(time.time(), 3)
-        text = doubt + describe_clash(self._ours.gateway, self._host)
+        text = preamble + describe_clash(self._ours.gateway, self._host)
         self._problems.report(_SUBJECT, text, CLASH_LASTS_S)
         if is_new:
             self.claim()
