@@ -150,12 +150,12 @@ def paper_protocol(method, name):
 
 def _time_fit(method, name):
     from vitalgate_training.fitting.decision_rule import Aims
-    from vitalgate_training.fitting.pipeline import Recipe, fit_pipeline
+    from vitalgate_training.fitting.pipeline import FitSpec, fit_pipeline
 
     dataset = load_for_training(path_of(name), DataOptions())
-    recipe = Recipe(method, make_method(method, dataset, 0), Aims(), 0)
+    spec = FitSpec(method, make_method(method, dataset, 0), Aims(), 0)
     start = time.process_time()
-    fit_pipeline(dataset, encode(dataset), recipe, jobs=1)
+    fit_pipeline(dataset, encode(dataset), spec, jobs=1)
     seconds = time.process_time() - start
     return {"seconds": seconds, "megabytes": resource.getrusage(0).ru_maxrss / 1024}
 

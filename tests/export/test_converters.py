@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
 from vitalgate_edge.model.runtime import open_session
-from vitalgate_export.convert import convert
+from vitalgate_export.converters import convert
 from vitalgate_export.graph import Graph
 from vitalgate_export.networks import convert_module
 

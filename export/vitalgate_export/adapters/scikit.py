@@ -14,7 +14,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input
 from vitalgate_edge.model.categories import Categories, fold_text
 from vitalgate_export.adapters.boosters import library_of, native_categories
-from vitalgate_export.convert import convert
+from vitalgate_export.converters import convert
 from vitalgate_export.converters.categories import as_numbers
 from vitalgate_export.graph import Tensor
 

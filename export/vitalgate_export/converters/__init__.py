@@ -12,3 +12,6 @@ from vitalgate_export.converters import (  # noqa: F401  (each registers its own
     svm,
     xgboost,
 )
+from vitalgate_export.converters.registry import convert
+
+__all__ = ["convert"]

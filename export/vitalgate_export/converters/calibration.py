@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from vitalgate_export.convert import convert, convert_decision, converts
 from vitalgate_export.converters.linear import softmax_of
+from vitalgate_export.converters.registry import convert, convert_decision, converts
 from vitalgate_export.graph import Tensor, concat
 
 

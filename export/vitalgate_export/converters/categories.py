@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_export.convert import converts
+from vitalgate_export.converters.registry import converts
 from vitalgate_export.graph import Tensor
 
 _UNSEEN_NUMBER = -1.2345678e30

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vitalgate_edge.errors import UserError
-from vitalgate_export.convert import convert, convert_decision, converts
+from vitalgate_export.converters.registry import convert, convert_decision, converts
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_export.trees import average_forests
 

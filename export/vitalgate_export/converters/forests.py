@@ -7,8 +7,8 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_export.convert import convert_decision, converts
 from vitalgate_export.converters.linear import softmax_of
+from vitalgate_export.converters.registry import convert_decision, converts
 from vitalgate_export.graph import Tensor
 from vitalgate_export.trees import Tree, average_forests, sum_boosted, sum_trees
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from vitalgate_edge.errors import UserError
-from vitalgate_export.convert import converts
 from vitalgate_export.converters.boosters import Columns
 from vitalgate_export.converters.linear import softmax_of
+from vitalgate_export.converters.registry import converts
 from vitalgate_export.graph import Tensor
 from vitalgate_export.trees import Tree, sum_boosted
 

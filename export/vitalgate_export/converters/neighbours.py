@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vitalgate_edge.errors import UserError
-from vitalgate_export.convert import converts
+from vitalgate_export.converters.registry import converts
 from vitalgate_export.graph import Tensor
 
 

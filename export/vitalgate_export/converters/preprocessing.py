@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from vitalgate_edge.errors import UserError
-from vitalgate_export.convert import convert, converts
 from vitalgate_export.converters.categories import as_numbers
+from vitalgate_export.converters.registry import convert, converts
 from vitalgate_export.graph import Tensor, concat
 
 

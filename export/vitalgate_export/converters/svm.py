@@ -9,7 +9,7 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_export.convert import converts
+from vitalgate_export.converters.registry import converts
 from vitalgate_export.graph import Tensor
 
 # libsvm keeps each pair's probability this far from 0 and 1.

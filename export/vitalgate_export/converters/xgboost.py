@@ -8,9 +8,9 @@ from scipy.special import logit
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
-from vitalgate_export.convert import converts
 from vitalgate_export.converters.boosters import Columns
 from vitalgate_export.converters.linear import softmax_of
+from vitalgate_export.converters.registry import converts
 from vitalgate_export.graph import Tensor
 from vitalgate_export.trees import Tree, sum_boosted
 

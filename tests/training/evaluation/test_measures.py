@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from vitalgate_edge.model.card import Decision
 from vitalgate_training.datasets.classes import positive_class
-from vitalgate_training.evaluation.measures import Measures, bootstrap
+from vitalgate_training.evaluation.measures import Metrics, bootstrap
 from vitalgate_training.evaluation.outcomes import Outcomes
 from vitalgate_training.evaluation.stability import stability
 
@@ -27,7 +27,7 @@ def test_measures_equal_scikit_learns_for_any_weighting(n_classes):
     outcomes = noisy_outcomes(n_classes, np.arange(200))
     y, labels, p = outcomes.truth, outcomes.labels, outcomes.probabilities
     weights = np.random.default_rng(1).integers(4, size=200).astype(float)
-    found = Measures(outcomes, 1 if n_classes == 2 else None).overall(weights[None])
+    found = Metrics(outcomes, 1 if n_classes == 2 else None).overall(weights[None])
     on = {"sample_weight": weights}
     averaged = {**on, "average": "binary" if n_classes == 2 else "macro"}
     tables = metrics.multilabel_confusion_matrix(y, labels, **on)[n_classes == 2 :]

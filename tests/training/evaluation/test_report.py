@@ -17,7 +17,7 @@ from vitalgate_training.evaluation.outcomes import Outcomes
 from vitalgate_training.evaluation.provenance import command_for
 from vitalgate_training.evaluation.report import render_report
 from vitalgate_training.evaluation.scoring import Evaluation
-from vitalgate_training.evaluation.trials import Trial
+from vitalgate_training.evaluation.trials import MethodTrial
 from vitalgate_training.methods import METHODS
 
 CLASSES = [f"<{letter}>_&_a_rhythm_of_its_own" for letter in "abcdefgh"]
@@ -30,7 +30,7 @@ def simulated(classes=CLASSES, methods=METHODS):
     for skill, method in enumerate(methods):
         scores = np.eye(len(classes))[y] * skill / 2 + random.normal(size=(len(y), len(classes)))
         outcomes = Outcomes.decided(y, groups, softmax(scores, 1), Decision((1,) * len(classes)))
-        trials.append(Trial(method, outcomes, {"pulse\x07": 0.2, "noise": -0.01}))
+        trials.append(MethodTrial(method, outcomes, {"pulse\x07": 0.2, "noise": -0.01}))
     x, names = np.zeros((len(y), 1, 8)), np.char.add("walk-", groups.astype(str))
     labels, window = np.array(classes)[y], Window(8, 4, 2.0)
     dataset = Dataset(x, (Input("a"),), window, labels, groups, "recording", recordings=names)

@@ -14,7 +14,7 @@ from scipy.special import expit
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import EpisodeRule, Input, Window
 from vitalgate_edge.model.episodes import Alarm
-from vitalgate_training.datasets.dataset import Dataset, Spans
+from vitalgate_training.datasets.dataset import Dataset, LabelSpans
 from vitalgate_training.fitting.alarms import learn_alarms
 from vitalgate_training.fitting.decision_rule import Aims
 from vitalgate_training.fitting.playback import Playback
@@ -53,7 +53,7 @@ def test_playback_raises_the_gateways_alarms(answers, rule):
 def test_episodes_are_the_labels_own_even_where_they_fill_no_window():
     dataset = stream(np.full(60, "well"), np.zeros(60, int))
     edges_s = np.array([0, 10.2, 10.4, 30, 30.3, 60])
-    spans = Spans(edges_s[:-1], edges_s[1:], np.array(["well", "ill"] * 2 + ["well"]))
+    spans = LabelSpans(edges_s[:-1], edges_s[1:], np.array(["well", "ill"] * 2 + ["well"]))
     timeline = Timeline.of(replace(dataset, spans={"0": spans}), "ill")
     evidence = np.where(np.isin(np.arange(60), [10, 50]), 1, -1)
     scores = timeline.score(Playback(timeline, np.arange(60), evidence, 1).alarms(EpisodeRule(1)))

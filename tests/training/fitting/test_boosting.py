@@ -7,7 +7,7 @@ from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_training import train
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.fitting import opinions
+from vitalgate_training.fitting import ensemble
 
 
 def ill_when_both_are_high_or_neither(seed):
@@ -20,7 +20,7 @@ def ill_when_both_are_high_or_neither(seed):
 
 
 def test_trees_find_an_interaction_that_the_committee_misses(tmp_path, monkeypatch):
-    monkeypatch.setattr(opinions, "_FEWEST_WINDOWS", 600)
+    monkeypatch.setattr(ensemble, "_FEWEST_WINDOWS", 600)
     dataset, unseen = map(ill_when_both_are_high_or_neither, (0, 1))
     scores = {}
     for boosting in (True, False):

@@ -10,10 +10,10 @@ from vitalgate_edge.model.card import Input, Window
 from vitalgate_training import train
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.running import run_graph
-from vitalgate_training.fitting import convolution, opinions
+from vitalgate_training.fitting import convolution, ensemble
 from vitalgate_training.fitting.convolution import learning
 from vitalgate_training.fitting.convolution.augmentation import augmented
-from vitalgate_training.methods.auto.convolution.views import Views
+from vitalgate_training.fitting.convolution.views import Views
 
 ONE_CHANNEL = (Input("a"),)
 AXES = tuple(Input(f"acc_{axis}", "g") for axis in "xyz")
@@ -21,7 +21,7 @@ AXES = tuple(Input(f"acc_{axis}", "g") for axis in "xyz")
 
 @pytest.fixture(autouse=True)
 def small_budget(monkeypatch):
-    monkeypatch.setattr(opinions, "_FEWEST_WINDOWS", 300)
+    monkeypatch.setattr(ensemble, "_FEWEST_WINDOWS", 300)
     monkeypatch.setattr(convolution, "_EXAMPLES", (1500, 1500))
     monkeypatch.setattr(learning, "_STEPS", 60)
 

@@ -1,13 +1,13 @@
 import pytest
 
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.recording import Request
+from vitalgate_training.readers.recording import ReadRequest
 from vitalgate_training.readers.recordings import read_recordings
 
 
 @pytest.fixture
 def read_all():
-    return lambda path, **options: list(read_recordings(path, Request(DataOptions(**options))))
+    return lambda path, **options: list(read_recordings(path, ReadRequest(DataOptions(**options))))
 
 
 @pytest.fixture

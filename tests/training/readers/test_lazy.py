@@ -4,7 +4,7 @@ import pytest
 
 from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.recording import Request
+from vitalgate_training.readers.recording import ReadRequest
 from vitalgate_training.readers.recordings import read_recordings
 
 DIGITS = np.random.default_rng(0).integers(-100, 100, 1200)
@@ -28,7 +28,7 @@ def edf_file(folder):
 def test_a_stretch_that_is_read_lazily_is_that_of_the_whole(tmp_path, storage):
     path = edf_file(tmp_path) if storage == "edf" else wfdb_record(tmp_path, storage)
     (whole,), (lazy,) = (
-        read_recordings(path, Request(DataOptions(), lazily=lazily)) for lazily in (False, True)
+        read_recordings(path, ReadRequest(DataOptions(), lazily=lazily)) for lazily in (False, True)
     )
     assert len(whole.groups) == 2
     for expected, found in zip(whole.groups, lazy.groups, strict=True):

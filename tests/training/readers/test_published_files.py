@@ -8,7 +8,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_training.datasets.loading import DataOptions, load_for_model
 from vitalgate_training.datasets.timing import plan_windows
-from vitalgate_training.readers.recording import Request
+from vitalgate_training.readers.recording import ReadRequest
 from vitalgate_training.readers.recordings import read_recordings
 
 
@@ -17,7 +17,7 @@ def same_partition(one, other):
 
 
 def read(path, **options):
-    (recording,) = read_recordings(path, Request(DataOptions(**options)))
+    (recording,) = read_recordings(path, ReadRequest(DataOptions(**options)))
     return recording
 
 

@@ -20,7 +20,7 @@ from vitalgate_training.readers.clock import usual_steps
 from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.names import Names, listed
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.recording import ChannelGroup, Recording, Request
+from vitalgate_training.readers.recording import ChannelGroup, ReadRequest, Recording
 from vitalgate_training.readers.recordings import read_recordings
 
 # Stamps jitter, so a beat is timed between stamps this far apart, and not by its nearest two.
@@ -31,7 +31,7 @@ _ROWS_WRITTEN = 4096
 def write_beats(path: Path, options: DataOptions, output: TextIO) -> None:
     """A folder is read a recording at a time, and one channel of each is searched."""
     told = set()
-    for number, recording in enumerate(read_recordings(path, Request(options, lazily=True))):
+    for number, recording in enumerate(read_recordings(path, ReadRequest(options, lazily=True))):
         (group, column, kind), *others = _heart_channels(recording, options)
         if others and (name := group.names[column]) not in told:
             told.add(name)

@@ -34,7 +34,7 @@ from vitalgate_training.fitting.preparing import (
     class_named,
     labelled_rows,
     load,
-    make_recipes,
+    make_specs,
     paths_of,
     training_data,
 )
@@ -128,23 +128,23 @@ def _of_methods(
     explain: bool,
 ) -> Evaluation:
     methods = [each for name in named for each in (METHODS if name == "all" else [name])]
-    recipes = make_recipes(methods, dataset, settings, aims, seed)
+    specs = make_specs(methods, dataset, settings, aims, seed)
     labels = np.asarray(dataset.labels)
     folds = split(labels, dataset.groups, n_folds, seed)
     features, trials = encode(dataset), []
-    for recipe in recipes:
+    for spec in specs:
         try:
             trials.append(
-                cross_validate(dataset, features, recipe, folds, explain=explain, jobs=jobs)
+                cross_validate(dataset, features, spec, folds, explain=explain, jobs=jobs)
             )
         except UserError as refusal:
             # `all` means all that can take this data.
-            if recipe.method in named or not trials:
+            if spec.method in named or not trials:
                 raise
-            tell(f"left out {recipe.method}: {refusal}")
+            tell(f"left out {spec.method}: {refusal}")
     classes = np.unique(labels).tolist()
     validation = f"{len(folds)}-fold cross-validation by {dataset.grouped_by}"
-    positive = positive_class(classes, recipes[0].aims.detect)
+    positive = positive_class(classes, specs[0].aims.detect)
     return Evaluation(dataset, classes, positive, validation, trials, seed)
 
 
@@ -160,8 +160,8 @@ def _of_number(
 ) -> NumberTrial:
     """Of `all` the methods, only the default can take this data."""
     methods = [DEFAULT_METHOD if name == "all" else name for name in named]
-    (recipe,) = make_recipes(methods, dataset, settings, aims, seed)
-    return cross_validate_number(dataset, recipe, n_folds, explain=explain, jobs=jobs)
+    (spec,) = make_specs(methods, dataset, settings, aims, seed)
+    return cross_validate_number(dataset, spec, n_folds, explain=explain, jobs=jobs)
 
 
 def _of_model(

@@ -22,9 +22,10 @@ from vitalgate_training.evaluation.provenance import flag_for
 from vitalgate_training.evaluation.summary import card_performance, plain
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
+from vitalgate_training.fitting.held_out import HeldOut
 from vitalgate_training.fitting.memory import recall_of
-from vitalgate_training.fitting.pipeline import FittedPipeline, HeldOut, Recipe, fit_pipeline
-from vitalgate_training.fitting.preparing import Data, make_recipes, paths_of, training_data
+from vitalgate_training.fitting.pipeline import FitSpec, FittedPipeline, fit_pipeline
+from vitalgate_training.fitting.preparing import Data, make_specs, paths_of, training_data
 from vitalgate_training.methods import DEFAULT_METHOD
 
 _RULE_FOLDS = 5
@@ -61,10 +62,10 @@ def train(
     )
     check_writable(Path(output), sources=[*paths_of(data), options.labels])
     dataset = training_data(data, options)
-    (recipe,) = make_recipes([method], dataset, settings or {}, aims, seed)
+    (spec,) = make_specs([method], dataset, settings or {}, aims, seed)
     features = encode(dataset)
-    fitted = fit_pipeline(dataset, features, recipe, jobs)
-    performance = _performance(fitted, recipe, dataset)
+    fitted = fit_pipeline(dataset, features, spec, jobs)
+    performance = _performance(fitted, spec, dataset)
     graph, holds_training_rows = fitted.to_onnx(dataset)
     x = np.ascontiguousarray(dataset.x[:, fitted.kept_inputs], np.float32)
     card = msgspec.structs.replace(
@@ -84,30 +85,30 @@ def train(
     )
 
 
-def _performance(fitted: FittedPipeline, recipe: Recipe, dataset: Dataset) -> Any:
+def _performance(fitted: FittedPipeline, spec: FitSpec, dataset: Dataset) -> Any:
     """Scores of the held-out answers, each calibrated and decided without its own group."""
     held_out, classes = fitted.held_out, list(fitted.card.classes)
     validation = f"cross-validated by {dataset.grouped_by}"
     if quantity := fitted.card.quantity:
-        values, coverage = held_out.probabilities, recipe.aims.coverage
+        values, coverage = held_out.probabilities, spec.aims.coverage
         return number_performance(dataset, values, quantity, coverage, validation)
     if held_out.tested(len(classes)).sum() < 2:
         lack = f"two classes must each occur in more than one {dataset.grouped_by}"
         for aim in ("min_sensitivity", "max_false_alarms"):
-            if getattr(recipe.aims, aim) is not None:
+            if getattr(spec.aims, aim) is not None:
                 raise UserError(f"{flag_for(aim)} cannot be measured: {lack}; add data, or omit it")
         tell(f"the model is untested, and its card has no scores: {lack}")
         return {}
     raw, y, groups = held_out.probabilities, held_out.y, held_out.groups
-    folds, parts = split(y, groups, _RULE_FOLDS, recipe.seed), []
+    folds, parts = split(y, groups, _RULE_FOLDS, spec.seed), []
     for others, rows in folds:
-        rest = HeldOut(raw[others], y[others], groups[others])
-        calibration, rule = rest.calibrate(classes, recipe.aims)
+        rest = HeldOut(raw[others], y[others], groups[others], spec.seed)
+        calibration, rule = rest.calibrate(classes, spec.aims)
         parts.append(Outcomes.decided(y[rows], groups[rows], calibration.apply(raw[rows]), rule))
     outcomes = Outcomes.pooled(parts, [rows for _, rows in folds])
-    scores = card_performance(outcomes, classes, recipe.aims.detect, validation, recipe.seed)
+    scores = card_performance(outcomes, classes, spec.aims.detect, validation, spec.seed)
     if alarms := fitted.alarm_scores:
-        _check_limit(alarms, recipe.aims.max_false_alarms)
+        _check_limit(alarms, spec.aims.max_false_alarms)
         scores["alarms"] = plain(alarms, decimals=4)
     return scores
 

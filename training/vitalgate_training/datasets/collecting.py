@@ -16,7 +16,7 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.readers.categories import Texts
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.paths import stem_of
-from vitalgate_training.readers.recording import Recording, Request
+from vitalgate_training.readers.recording import ReadRequest, Recording
 from vitalgate_training.readers.recordings import read_recordings
 from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.table import Table
@@ -25,7 +25,7 @@ from vitalgate_training.readers.tabular_recording import row_name, row_windows
 MAX_WINDOW_BYTES = 8 * 2**30
 
 
-def read_all(paths: Sequence[Path], request: Request) -> Iterator[Recording]:
+def read_all(paths: Sequence[Path], request: ReadRequest) -> Iterator[Recording]:
     """Where there are several data sets, each recording's name starts with its own."""
     names = [stem_of(path) for path in paths]
     for path, name in zip(paths, names, strict=True):
@@ -39,7 +39,7 @@ def named(paths: Sequence[Path]) -> str:
 
 
 def from_rows(table: Table, options: DataOptions, labels: Texts | None, rate_hz: float) -> Dataset:
-    channel, x = row_windows(table, Request(options))
+    channel, x = row_windows(table, ReadRequest(options))
     rows, _, samples = x.shape
     return replace(
         records.as_dataset(x, (Input(channel),), labels, Roles(table, options)),

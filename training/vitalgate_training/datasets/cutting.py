@@ -15,7 +15,7 @@ from vitalgate_edge.signal.windows import Cut
 from vitalgate_training.console import tally
 from vitalgate_training.datasets.channels import scale_for
 from vitalgate_training.datasets.classes import Classes
-from vitalgate_training.datasets.dataset import Spans
+from vitalgate_training.datasets.dataset import LabelSpans
 from vitalgate_training.datasets.window_labels import Majority, labeller
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.recording import Recording
@@ -38,7 +38,7 @@ class Batch(NamedTuple):
     labels: Array | None
     reasons: Array
     """Why each gap is one; None for a window."""
-    spans: Spans | None
+    spans: LabelSpans | None
     """Those of the whole recording."""
 
 

@@ -10,7 +10,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Quantity, Window
 
 
-class Spans(NamedTuple):
+class LabelSpans(NamedTuple):
     """A recording's stretches of one class: the times of the first and the last sample of each."""
 
     start_s: Array
@@ -50,7 +50,7 @@ class Dataset:
     """For windows: the time of the last sample."""
     reasons: Array | None = None
     """For windows with their gaps: why each gap is one, and None for the others."""
-    spans: Mapping[str, Spans] = field(default_factory=dict)
+    spans: Mapping[str, LabelSpans] = field(default_factory=dict)
     """By recording, the labels themselves, where they have times of their own."""
     strides: tuple[int, ...] = (1,)
     """The multiples of the window's hop from which training may choose the model's."""

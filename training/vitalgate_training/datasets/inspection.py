@@ -17,7 +17,7 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.timing import interval_units_s, mean_rate_hz
 from vitalgate_training.readers.dates import DATED_FROM_S
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.recording import ChannelGroup, Recording, Request
+from vitalgate_training.readers.recording import ChannelGroup, ReadRequest, Recording
 from vitalgate_training.readers.recordings import holds_signals, is_recording, read_recordings
 from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.table import Table
@@ -35,7 +35,9 @@ def inspect_data(path: Path, options: DataOptions) -> dict[str, Any]:
         elif table is not None and not is_recording(table, options):
             found = _of_table(table, options, lambda: loading.from_table(table, options))
         else:
-            found = _of_recordings(read_recordings(path, Request(options), table), path, options)
+            found = _of_recordings(
+                read_recordings(path, ReadRequest(options), table), path, options
+            )
     if options.regress:  # a count for each value would say nothing
         found = {key: item for key, item in found.items() if not key.startswith("label_")}
     return found | {"notices": list(dict.fromkeys(notices))}

@@ -24,7 +24,7 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.timing import check_window
 from vitalgate_training.readers.names import listed
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.recording import Request
+from vitalgate_training.readers.recording import ReadRequest
 from vitalgate_training.readers.recordings import holds_signals, read_recordings
 from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.table import Table
@@ -61,7 +61,7 @@ def _open(paths: Sequence[Path], card: Card, options: DataOptions) -> Dataset | 
     assert window is not None
     check_window(window, options)
     intervals = next(((c.name, c.interval_s) for c in card.inputs if c.interval_s), None)
-    request = Request(
+    request = ReadRequest(
         options,
         names,
         model_rate_hz=window.rate_hz,

@@ -19,7 +19,7 @@ from vitalgate_training.readers.categories import Texts, differing_by_case
 from vitalgate_training.readers.names import listed
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.roles import Roles, relabel
-from vitalgate_training.readers.table import Feature, Table
+from vitalgate_training.readers.table import ParsedColumn, Table
 
 _MAX_NAME_LENGTH = 256
 
@@ -60,7 +60,7 @@ def for_training(table: Table, options: DataOptions, columns: list[int] | None =
 
 def _leak_test(
     roles: Roles, labels: Texts, classes: Texts, columns: int
-) -> Callable[[str, Feature], str | None]:
+) -> Callable[[str, ParsedColumn], str | None]:
     """What says why a feature, one of so many `columns`, would give the label away."""
     subjects = people.codes if (people := roles.subjects()) else None
     if not roles.options.regress:

@@ -8,7 +8,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Window
 from vitalgate_training.datasets.classes import Classes, Numbers
-from vitalgate_training.datasets.dataset import Spans
+from vitalgate_training.datasets.dataset import LabelSpans
 from vitalgate_training.readers.categories import Texts
 from vitalgate_training.readers.recording import Episodes, Recording
 
@@ -82,7 +82,7 @@ class Majority(_Summary):
         self._names = np.array(names)
         filled = self._sizes > 0
         firsts, stops = self._edges[:-1][filled], self._edges[1:][filled]
-        self.spans = Spans.of(times_s[firsts], times_s[stops - 1], self._labels[filled])
+        self.spans = LabelSpans.of(times_s[firsts], times_s[stops - 1], self._labels[filled])
         self._counts = [self._running(self._labels == name) for name in names]
 
     def __call__(self, start_s: Array, end_s: Array) -> Array:

@@ -27,7 +27,7 @@ from vitalgate_training.datasets.usable import usable
 from vitalgate_training.readers.folders import check_people_are_subjects
 from vitalgate_training.readers.names import Names, listed, name_key
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.recording import Recording, Request
+from vitalgate_training.readers.recording import ReadRequest, Recording
 from vitalgate_training.readers.recordings import holds_signals
 from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.stacking import read_tables
@@ -39,7 +39,7 @@ def for_training(paths: Sequence[Path], options: DataOptions, max_lost: float) -
     """Windows bridge holes up to the share `max_lost`, as a gateway's would."""
     if options.window == "row":
         return checked(_labelled_rows(paths, options), paths, options)
-    recordings = read_all(paths, Request(options))
+    recordings = read_all(paths, ReadRequest(options))
     return checked(labelled_windows(recordings, paths, options, max_lost), paths, options)
 
 

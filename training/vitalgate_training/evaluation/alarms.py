@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from vitalgate_training.evaluation.trials import Trial
+from vitalgate_training.evaluation.trials import MethodTrial
 from vitalgate_training.fitting.alarms import THRESHOLDS
 from vitalgate_training.fitting.playback import Playback, evidence_for
 from vitalgate_training.fitting.timeline import Alarms, Timeline
@@ -16,7 +16,7 @@ from vitalgate_training.fitting.timeline import Alarms, Timeline
 @dataclass(frozen=True)
 class AlarmTrial:
     timeline: Timeline
-    trial: Trial
+    trial: MethodTrial
     positive: int
 
     @cached_property

@@ -37,7 +37,7 @@ def confusion_matrix(outcomes: Outcomes) -> Array:
     return np.bincount(outcomes.truth * n + outcomes.labels, minlength=n * n).reshape(n, n)
 
 
-class Measures:
+class Metrics:
     """Each measure for many weightings of the rows at once; `weights` is [samples, rows]."""
 
     def __init__(self, outcomes: Outcomes, positive: int | None) -> None:
@@ -171,7 +171,7 @@ def resampled(
 
 def bootstrap(outcomes: Outcomes, positive: int | None, seed: int) -> dict[str, Estimate]:
     """Every overall measure."""
-    estimates = resampled(Measures(outcomes, positive).overall, outcomes.groups, seed)
+    estimates = resampled(Metrics(outcomes, positive).overall, outcomes.groups, seed)
     bounds = _flawless_bounds(outcomes, positive)
     return estimates | {name: _opened(estimates[name], bound) for name, bound in bounds.items()}
 

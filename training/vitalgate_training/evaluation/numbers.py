@@ -29,7 +29,7 @@ from vitalgate_training.evaluation.summary import plain, with_intervals
 from vitalgate_training.evaluation.trials import answer_fold, columns_read
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.estimates import beats_a_constant, described, margin_for
-from vitalgate_training.fitting.pipeline import Recipe
+from vitalgate_training.fitting.pipeline import FitSpec
 from vitalgate_training.fitting.playback import Playback
 from vitalgate_training.fitting.timeline import Timeline
 from vitalgate_training.methods.parallel import run_all
@@ -130,36 +130,36 @@ class NumberTrial:
 
 
 def cross_validate_number(
-    dataset: Dataset, recipe: Recipe, n_folds: int, *, explain: bool, jobs: int | None
+    dataset: Dataset, spec: FitSpec, n_folds: int, *, explain: bool, jobs: int | None
 ) -> NumberTrial:
     """Everything that `train` fits is fitted afresh in each fold."""
     assert dataset.quantity
-    folds = split(strata(dataset.values), dataset.groups, n_folds, recipe.seed)
-    try_fold = partial(_try_fold, dataset, encode(dataset), recipe, explain)
-    parts = run_all([partial(try_fold, fold) for fold in folds], recipe.method, jobs)
+    folds = split(strata(dataset.values), dataset.groups, n_folds, spec.seed)
+    try_fold = partial(_try_fold, dataset, encode(dataset), spec, explain)
+    parts = run_all([partial(try_fold, fold) for fold in folds], spec.method, jobs)
     found, statuses, losses = zip(*parts, strict=True)
     order = np.argsort(np.concatenate([test for _, test in folds]))
     return NumberTrial(
-        recipe.method,
+        spec.method,
         f"{len(folds)}-fold cross-validation by {dataset.grouped_by}",
         dataset,
-        described(dataset.quantity, dataset.values, recipe.aims),
+        described(dataset.quantity, dataset.values, spec.aims),
         np.concatenate(found)[order],
         np.concatenate(statuses)[order],
         mean_losses(losses),
-        recipe.seed,
+        spec.seed,
     )
 
 
 def _try_fold(
-    dataset: Dataset, features: Array, recipe: Recipe, explain: bool, fold: Fold
+    dataset: Dataset, features: Array, spec: FitSpec, explain: bool, fold: Fold
 ) -> tuple[Array, Array, dict[str, float]]:
     (train, test), y, losses = fold, dataset.values, {}
-    fitted, answers = answer_fold(dataset, features, recipe, fold)
+    fitted, answers = answer_fold(dataset, features, spec, fold)
     if explain:
         columns = likeliest(features[train], y[train], columns_read(dataset, fitted))
         predict = fitted.probabilities
-        losses = shuffling_losses(predict, features[test], y[test], columns, recipe.seed)
+        losses = shuffling_losses(predict, features[test], y[test], columns, spec.seed)
     return answers.probabilities, answers.status_index, losses
 
 

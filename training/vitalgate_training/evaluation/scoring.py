@@ -18,7 +18,7 @@ from vitalgate_training.evaluation.summary import (
     plain,
     with_intervals,
 )
-from vitalgate_training.evaluation.trials import Trial
+from vitalgate_training.evaluation.trials import MethodTrial
 from vitalgate_training.fitting.timeline import Timeline
 
 
@@ -29,7 +29,7 @@ class Evaluation:
     positive: int | None
     validation: str
     """In words, how the rows were kept unseen."""
-    trials: list[Trial]
+    trials: list[MethodTrial]
     seed: int
     on_training_data: bool | None = False
     """Whether a file is known to have learnt from these rows; None if it does not say."""
@@ -52,7 +52,7 @@ class Evaluation:
             return {}
         return {trial.method: AlarmTrial(timeline, trial, positive) for trial in self.trials}
 
-    def _scores(self, trial: Trial, estimates: dict[str, Estimate]) -> dict[str, Any]:
+    def _scores(self, trial: MethodTrial, estimates: dict[str, Estimate]) -> dict[str, Any]:
         outcomes, alarms = trial.outcomes, self.alarms.get(trial.method)
         return {
             "method": trial.method,

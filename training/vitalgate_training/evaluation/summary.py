@@ -11,7 +11,7 @@ from vitalgate_edge.model.card import Decision
 from vitalgate_edge.model.decision import Status
 from vitalgate_training.datasets.classes import positive_class
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.evaluation.measures import Estimate, Measures, bootstrap, confusion_matrix
+from vitalgate_training.evaluation.measures import Estimate, Metrics, bootstrap, confusion_matrix
 from vitalgate_training.evaluation.outcomes import Outcomes
 
 HEADLINE = ("accuracy", "balanced_accuracy", "auroc", "log_loss")
@@ -57,7 +57,7 @@ def card_performance(
 
 
 def by_class(outcomes: Outcomes, classes: Sequence[str]) -> dict[str, Any]:
-    measured = Measures(outcomes, None).by_class
+    measured = Metrics(outcomes, None).by_class
 
     def of_class(label: int) -> dict[str, Any]:
         rows = outcomes.truth == label
@@ -115,7 +115,7 @@ def majority_baseline(outcomes: Outcomes, classes: Sequence[str], positive: int 
     constant = Outcomes.decided(
         outcomes.truth, outcomes.groups, np.tile(shares, (n_rows, 1)), Decision((1,) * len(classes))
     )
-    measured = Measures(constant, positive).overall(np.ones((1, n_rows)))
+    measured = Metrics(constant, positive).overall(np.ones((1, n_rows)))
     of_statuses = ("coverage", "uncertain", "unfamiliar", "poor_signal", "accuracy_when_ok")
     return {
         "label": classes[int(shares.argmax())],

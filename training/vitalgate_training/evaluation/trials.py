@@ -22,7 +22,7 @@ from vitalgate_training.evaluation.importance import (
 from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
 from vitalgate_training.features.encoding import TableEncoding, encoding_for
 from vitalgate_training.fitting.memory import recall_of
-from vitalgate_training.fitting.pipeline import FittedPipeline, Recipe, fit_pipeline
+from vitalgate_training.fitting.pipeline import FitSpec, FittedPipeline, fit_pipeline
 from vitalgate_training.fitting.playback import Plan
 from vitalgate_training.methods.parallel import run_all
 
@@ -30,7 +30,7 @@ _BLOCKS_OF_ONE_GROUP = 6
 
 
 @dataclass(frozen=True)
-class Trial:
+class MethodTrial:
     """One method's answers, and what each of its fits chose."""
 
     method: str
@@ -46,17 +46,17 @@ class Trial:
 def cross_validate(
     dataset: Dataset,
     features: Array,
-    recipe: Recipe,
+    spec: FitSpec,
     folds: list[Fold],
     *,
     explain: bool,
     jobs: int | None,
-) -> Trial:
+) -> MethodTrial:
     """Everything that `train` fits is fitted afresh in each fold."""
-    tasks = [partial(_try_fold, dataset, features, recipe, fold, explain) for fold in folds]
-    trials = run_all(tasks, recipe.method, jobs)
-    return Trial(
-        recipe.method,
+    tasks = [partial(_try_fold, dataset, features, spec, fold, explain) for fold in folds]
+    trials = run_all(tasks, spec.method, jobs)
+    return MethodTrial(
+        spec.method,
         Outcomes.pooled([trial.outcomes for trial in trials], [test for _, test in folds]),
         mean_losses([trial.importance for trial in trials]),
         [support for trial in trials for support in trial.supports],
@@ -66,18 +66,18 @@ def cross_validate(
 
 
 def answer_fold(
-    dataset: Dataset, features: Array, recipe: Recipe, fold: Fold
+    dataset: Dataset, features: Array, spec: FitSpec, fold: Fold
 ) -> tuple[FittedPipeline, Answers]:
     """A fit to the fold's training rows, and its answers to the test rows."""
     train, test = fold
-    fitted = fit_pipeline(_splittable(with_rows(dataset, train)), features[train], recipe)
+    fitted = fit_pipeline(_splittable(with_rows(dataset, train)), features[train], spec)
     recall = recall_of(with_rows(dataset, test))
     return fitted, fitted.diagnose(_as_a_file_sees(dataset, fold), features[test], recall)
 
 
 def _try_fold(
-    dataset: Dataset, features: Array, recipe: Recipe, fold: Fold, explain: bool
-) -> Trial:
+    dataset: Dataset, features: Array, spec: FitSpec, fold: Fold, explain: bool
+) -> MethodTrial:
     train, test = fold
     classes, y = np.unique(np.asarray(dataset.labels), return_inverse=True)
     learnt = np.unique(y[train])
@@ -86,7 +86,7 @@ def _try_fold(
             f"cannot cross-validate: without one {dataset.grouped_by}, only the class "
             f"{str(classes[learnt[0]])!r} is left; two classes must each occur in at least two"
         )
-    fitted, answers = answer_fold(dataset, features, recipe, fold)
+    fitted, answers = answer_fold(dataset, features, spec, fold)
     own = Outcomes.decided(
         y[test],
         dataset.groups[test],
@@ -110,7 +110,7 @@ def _try_fold(
             features[test],
             y[test],
             columns,
-            recipe.seed,
+            spec.seed,
         )
     supports, rankings = (
         [getattr(fitted.classifier, name)] if hasattr(fitted.classifier, name) else []
@@ -118,7 +118,7 @@ def _try_fold(
     )
     chosen, cut = fitted.card.window, dataset.window
     plan = Plan(chosen.hop // cut.hop if chosen and cut else 1, fitted.card.episode)
-    return Trial(recipe.method, outcomes, importance, supports, rankings, [(test, plan)])
+    return MethodTrial(spec.method, outcomes, importance, supports, rankings, [(test, plan)])
 
 
 def _splittable(training: Dataset) -> Dataset:
@@ -152,7 +152,9 @@ def columns_read(dataset: Dataset, fitted: FittedPipeline) -> dict[str, Array]:
     return {kind: np.flatnonzero(kinds == kind) for kind in dict.fromkeys(read.tolist())}
 
 
-def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> tuple[Dataset, Trial]:
+def try_model(
+    model: Model, dataset: Dataset, *, explain: bool, seed: int
+) -> tuple[Dataset, MethodTrial]:
     """The labelled rows for which the file gives probabilities, and its answers to them."""
     card = model.card
     # A gateway remembers the windows without a label too.
@@ -168,4 +170,4 @@ def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> tu
     )
     importance = losses_of_inputs(model, dataset.x, y, seed) if explain else {}
     plans = [(np.arange(len(y)), Plan(1, card.episode))]
-    return dataset, Trial(card.method, outcomes, importance, plans=plans)
+    return dataset, MethodTrial(card.method, outcomes, importance, plans=plans)

@@ -3,13 +3,13 @@
 import numpy as np
 
 from vitalgate_export.graph import Tensor
-from vitalgate_training.features.moments import Signal, true_at
+from vitalgate_training.features.moments import WindowMoments, true_at
 
 # How fast a line sags, against the mean square of the signal's steps.
 _FADING = 0.5
 
 
-def bridged(signal: Signal, sagging: bool = True) -> Tensor:
+def bridged(signal: WindowMoments, sagging: bool = True) -> Tensor:
     """The standardised signal, with each hole crossed by a line that may sag toward the mean.
 
     The sharp edges of an empty hole would spread a spectrum's peaks over all its bands. The line

@@ -125,7 +125,7 @@ class Moments:
 
 
 @dataclass(frozen=True)
-class Signal(Moments):
+class WindowMoments(Moments):
     """The moments of a window's samples `x`, which are NaN in a hole."""
 
     present: Holes
@@ -158,7 +158,7 @@ class Signal(Moments):
         return StepMoments(lags, size * self._gain / pairs, power / squares, cube / squares)
 
 
-def moments(x: Tensor, samples: int) -> Signal:
+def moments(x: Tensor, samples: int) -> WindowMoments:
     # A channel with a hole, or with an infinite sample, has no finite sum.
     is_holed = (x.reduce("Sum", keepdims=False) * 0).op("IsNaN", dtype=bool)
     holed, ones = true_at(is_holed), is_holed.cast(np.int64)
@@ -181,4 +181,4 @@ def moments(x: Tensor, samples: int) -> Signal:
     mean, centred = sample - depth, _zero_for_nan(depth - depths)
     # An infinite sample must not pass for a hole, so it makes the variance NaN as it does the mean.
     variance = present.mean(centred * centred) + (mean * 0 + TINY)
-    return Signal(present, mean, variance, centred, x, samples)
+    return WindowMoments(present, mean, variance, centred, x, samples)

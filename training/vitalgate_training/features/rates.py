@@ -10,7 +10,7 @@ from vitalgate_edge.model.card import Input
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.bank import Feature, SignalFeatures
 from vitalgate_training.features.holes import bridged
-from vitalgate_training.features.moments import TINY, Signal, log, moments
+from vitalgate_training.features.moments import TINY, WindowMoments, log, moments
 from vitalgate_training.features.sensors import sensor_axes
 from vitalgate_training.features.spectra import Scale
 
@@ -91,7 +91,7 @@ class _Sources:
         self.names = ["+".join(inputs[at].name for at in each) for each in pooled]
         self.names += [f"{inputs[at].name} less movement" for at in self._disturbed]
 
-    def power(self, signal: Signal, scale: Scale) -> Tensor:
+    def power(self, signal: WindowMoments, scale: Scale) -> Tensor:
         """[windows, sources, bins]."""
         z, window = bridged(signal), scale.window
         # Axes add up at their true sizes, so that turning the sensor changes nothing.

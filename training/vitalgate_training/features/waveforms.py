@@ -9,7 +9,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.holes import bridged
-from vitalgate_training.features.moments import TINY, Features, Signal, ahead, log, steps
+from vitalgate_training.features.moments import TINY, Features, WindowMoments, ahead, log, steps
 from vitalgate_training.features.sensors import sensor_axes
 from vitalgate_training.features.spectra import Scale
 
@@ -28,7 +28,7 @@ _SHARPNESS = 50
 
 
 def waveform_features(
-    window: Window, inputs: Sequence[Input], signal: Signal
+    window: Window, inputs: Sequence[Input], signal: WindowMoments
 ) -> dict[str, Features]:
     """Each family of features. Only "power" depends on a sensor's gain."""
     z, channels = signal.standardised, len(inputs)
@@ -145,7 +145,7 @@ def _rhythm(scale: Scale, power: Tensor, prefix: str) -> Features:
     ]
 
 
-def _shape(signal: Signal) -> Features:
+def _shape(signal: WindowMoments) -> Features:
     z, present = signal.standardised, signal.present
     squares = z * z
     time = np.linspace(-1, 1, signal.samples)
@@ -163,7 +163,7 @@ def _shape(signal: Signal) -> Features:
     ]
 
 
-def _texture(signal: Signal) -> Features:
+def _texture(signal: WindowMoments) -> Features:
     """The size, evenness and lopsidedness of the output of difference filters of three widths."""
     lags, size, power, cube = signal.step_moments
     rms = (power + 1e-8).op("Sqrt")

@@ -39,7 +39,10 @@ def validated(
 
 
 def margin_for(errors: Array, groups: Array, coverage: float) -> float:
-    """The size that this share of new errors stay within. It is rounded up, and so is no one's."""
+    """The size that this share of new errors stay within.
+
+    It is rounded up, so that the card does not reveal one patient's exact error.
+    """
     size = conformal_limit(np.abs(errors), groups, coverage)
     step = 10 ** (math.floor(math.log10(size or 1)) - 2)
     return float(f"{math.ceil(size / step) * step:.4g}")

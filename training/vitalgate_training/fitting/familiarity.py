@@ -18,7 +18,7 @@ from vitalgate_edge.model.card import Check, Input, Window
 from vitalgate_export.graph import Graph, Tensor, concat
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.features.beats.split import plain_channels, split_channels
-from vitalgate_training.features.moments import TINY, Signal, fill, log, moments
+from vitalgate_training.features.moments import TINY, WindowMoments, fill, log, moments
 from vitalgate_training.features.running import run_graph
 from vitalgate_training.features.sensors import sensor_axes
 from vitalgate_training.fitting.readability import Readability
@@ -242,7 +242,7 @@ class _Windows:
             )
         return measures
 
-    def _clipping(self, signal: Signal) -> list[_Measure]:
+    def _clipping(self, signal: WindowMoments) -> list[_Measure]:
         """The share of each channel's samples that are level with its highest, and its lowest."""
         if self._are_events:
             return []
@@ -262,7 +262,7 @@ class _Windows:
         alike = np.equal.outer(is_axis, is_axis)
         return [_Measure(_CLIPPED, shares.reshape(0, -1), check, alike=alike)]
 
-    def _tilt(self, signal: Signal) -> list[_Measure]:
+    def _tilt(self, signal: WindowMoments) -> list[_Measure]:
         """The share of gravity along each axis of a sensor, where the model goes by direction."""
         axes = np.flatnonzero(self._sensors.sum(1) > 1)
         if self._either_way or not len(axes):
@@ -281,7 +281,7 @@ class _Windows:
         return (parts + _unless_flat(signal)).reduce("Mean", 1, keepdims=False)
 
 
-def _unless_flat(signal: Signal) -> Tensor:
+def _unless_flat(signal: WindowMoments) -> Tensor:
     """0, or NaN for a flat line, which is for the check on signal quality to judge."""
     return 0 / (signal.variance - 2 * TINY).op("Relu")
 

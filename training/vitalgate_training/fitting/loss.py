@@ -14,7 +14,7 @@ from vitalgate_edge.model.decision import lengths
 from vitalgate_export.graph import Tensor
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.encoding import encode
-from vitalgate_training.features.moments import Signal
+from vitalgate_training.features.moments import WindowMoments
 
 LOSSY_WINDOWS = 0.25
 # A hole's length, as a share of its window.
@@ -61,7 +61,7 @@ class LossySample:
 
 
 @dataclass(frozen=True)
-class Caution:
+class LossPenalty:
     """Holes add noise to an answer, and noise alone raises false alarms.
 
     So the alarming class gives up the mean size of that noise in its log odds, which grows as
@@ -88,7 +88,7 @@ class Caution:
         lowered = probabilities * np.exp(np.sqrt(_lost(x))[:, None] * -self.logits)
         return np.asarray(lowered / lowered.sum(1, keepdims=True))
 
-    def to_graph(self, probabilities: Tensor, signal: Signal) -> Tensor:
+    def to_graph(self, probabilities: Tensor, signal: WindowMoments) -> Tensor:
         present = signal.present.count.reduce("Mean", 1, keepdims=False)
         lost = (signal.samples - present) * (1 / signal.samples)
         lowered = probabilities * (lost.op("Sqrt") * -self.logits).op("Exp")
@@ -99,7 +99,7 @@ def _lost(x: Array) -> Array:
     return np.asarray(np.isnan(x).mean((1, 2)))
 
 
-def bearing_loss(window: Window, x: Array) -> Window:
+def with_loss_limits(window: Window, x: Array) -> Window:
     """The window, with the loss that was simulated, or more if the real windows `x` lack more."""
     real = lengths(x)
     is_often_short = np.quantile(real, _RARE) < (1 - MAX_LOST) * window.samples

@@ -16,7 +16,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import MAX_LOST, Card, Decision, Quantity
 from vitalgate_edge.model.decision import Answers, decide, poor_signals
 from vitalgate_edge.model.memory import Recall
-from vitalgate_export.convert import convert
+from vitalgate_export.converters import convert
 from vitalgate_export.graph import Graph, Tensor
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import is_number, split, strata
@@ -25,18 +25,16 @@ from vitalgate_training.features.beats.vitals import vital_outputs
 from vitalgate_training.features.encoding import TableEncoding, signal_features
 from vitalgate_training.features.moments import moments
 from vitalgate_training.fitting.alarms import learn_alarms
-from vitalgate_training.fitting.decision_rule import Aims, fit_rule, max_missing
+from vitalgate_training.fitting.decision_rule import Aims, max_missing
+from vitalgate_training.fitting.ensemble import Ensemble, fit_ensemble
 from vitalgate_training.fitting.estimates import validated
 from vitalgate_training.fitting.familiarity import Familiarity
-from vitalgate_training.fitting.loss import Caution, LossySample, bearing_loss
+from vitalgate_training.fitting.held_out import HeldOut
+from vitalgate_training.fitting.loss import LossPenalty, LossySample, with_loss_limits
 from vitalgate_training.fitting.memory import fit_memory
-from vitalgate_training.fitting.opinions import fit_opinions
+from vitalgate_training.fitting.memory.model import MemoryModel
 from vitalgate_training.fitting.orientation import needless_directions
 from vitalgate_training.methods import SELF_VALIDATING, settings_of
-from vitalgate_training.methods.auto.committee import tested_classes
-from vitalgate_training.methods.auto.evidence import Answered
-from vitalgate_training.methods.auto.memory import Remembering
-from vitalgate_training.methods.auto.opinions import Opinions
 from vitalgate_training.methods.auto.windows import AutoWindowClassifier
 from vitalgate_training.methods.calibration import Calibration
 from vitalgate_training.methods.parallel import run_all
@@ -45,8 +43,8 @@ INNER_FOLDS = 3
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """What to fit."""
+class FitSpec:
+    """A method, and what the user asks of it."""
 
     method: str
     classifier: Any
@@ -56,29 +54,8 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """The method's answers to the training rows, each from a fit that had not seen its group."""
-
-    probabilities: Array
-    """For a number, a column of values."""
-    y: Array
-    groups: Array
-
-    def tested(self, n_classes: int) -> Array:
-        return tested_classes(self.y, self.groups, n_classes)
-
-    def calibrate(self, classes: list[str], aims: Aims) -> tuple[Calibration, Decision]:
-        counts = np.maximum(np.bincount(self.y, minlength=len(classes)), 1)
-        priors = counts / counts.sum()
-        rows = self.tested(len(classes))[self.y]
-        raw, y, groups = self.probabilities[rows], self.y[rows], self.groups[rows]
-        calibration = Calibration.fit(raw, y, groups, priors)
-        return calibration, fit_rule(calibration.apply(raw), y, groups, priors, classes, aims)
-
-
-@dataclass(frozen=True)
 class FittedPipeline:
-    """The Python twin of a model file. Its `x` has all the data's inputs, the file's only some."""
+    """Gives a model file's answers in Python. It takes all inputs, and the file only those kept."""
 
     card: Card
     classifier: Any
@@ -89,9 +66,9 @@ class FittedPipeline:
     hidden: Array
     """A mask of the features for which the method gets zeros."""
     held_out: HeldOut
-    opinions: Opinions | None = None
-    remembering: Remembering | None = None
-    caution: Caution | None = None
+    ensemble: Ensemble | None = None
+    memory_model: MemoryModel | None = None
+    loss_penalty: LossPenalty | None = None
     alarm_scores: dict[str, Any] | None = None
     """On the held-out answers, where the data is a stream."""
 
@@ -106,15 +83,19 @@ class FittedPipeline:
         if self.calibration is None:
             return np.asarray(self.classifier.predict(features)[:, None])
         raw = np.asarray(self.classifier.predict_proba(features))
-        if self.opinions and x is not None:
-            raw = self.opinions.apply(raw, features, x)
-        if self.remembering and recall and x is not None:
+        if self.ensemble and x is not None:
+            raw = self.ensemble.apply(raw, features, x)
+        if self.memory_model and recall and x is not None:
             is_usable, is_familiar = ~poor_signals(self.card, x), self.familiarity.novelty(x) <= 1
-            raw = self.remembering.apply(raw, features, recall, is_usable, is_familiar)
-        elif self.remembering:
-            raw = self.remembering.of_first_windows(raw)
+            raw = self.memory_model.apply(raw, features, recall, is_usable, is_familiar)
+        elif self.memory_model:
+            raw = self.memory_model.of_first_windows(raw)
         calibrated = self.calibration.apply(raw)
-        return self.caution.apply(calibrated, x) if self.caution and x is not None else calibrated
+        return (
+            self.loss_penalty.apply(calibrated, x)
+            if self.loss_penalty and x is not None
+            else calibrated
+        )
 
     def diagnose(self, x: Array, features: Array, recall: Recall | None = None) -> Answers:
         x = x[:, self.kept_inputs]
@@ -127,17 +108,19 @@ class FittedPipeline:
         graph = Graph(self.card.shape)
         features = self._features(graph.x, dataset)
         raw, outputs = convert(self.classifier, features), self.familiarity.outputs(graph.x)
-        if self.opinions:
-            raw = self.opinions.to_graph(raw, features, graph.x)
-        if self.remembering:
-            raw, outputs["summary"] = self.remembering.to_graph(
+        if self.ensemble:
+            raw = self.ensemble.to_graph(raw, features, graph.x)
+        if self.memory_model:
+            raw, outputs["summary"] = self.memory_model.to_graph(
                 raw, features, len(self.hidden), outputs["novelty"]
             )
         probabilities = (self.calibration.to_graph(raw) if self.calibration else raw).cast(
             np.float32
         )
-        if self.caution:
-            probabilities = self.caution.to_graph(probabilities, moments(graph.x, graph.shape[1]))
+        if self.loss_penalty:
+            probabilities = self.loss_penalty.to_graph(
+                probabilities, moments(graph.x, graph.shape[1])
+            )
         outputs = {self.card.output: probabilities, **outputs}
         if self.card.window:
             outputs |= vital_outputs(graph.x, self.card.window, self.card.inputs)
@@ -157,7 +140,7 @@ class FittedPipeline:
 
 
 def fit_pipeline(
-    dataset: Dataset, features: Array, recipe: Recipe, jobs: int | None = 1
+    dataset: Dataset, features: Array, spec: FitSpec, jobs: int | None = 1
 ) -> FittedPipeline:
     """Fit to all of `dataset`, whose encoded rows are `features`."""
     assert dataset.labels is not None
@@ -165,25 +148,25 @@ def fit_pipeline(
     if dataset.quantity:
         classes, y = classes[:0], dataset.values
     hidden = needless_directions(dataset, features, strata(y))
-    lossy = LossySample.draw(dataset, recipe.seed) if dataset.window else None
+    lossy = LossySample.draw(dataset, spec.seed) if dataset.window else None
     learnt = np.where(hidden, 0, lossy.among(features)) if lossy else features
-    classifier, held_out = _fit_with_held_out(learnt, y, dataset.groups, recipe, jobs)
-    opinions = remembering = None
+    classifier, held_out = _fit_with_held_out(learnt, y, dataset.groups, spec, jobs)
+    ensemble = memory_model = None
     if lossy and isinstance(classifier, AutoWindowClassifier):
-        rows = Answered.by(classifier, y, dataset.groups, recipe.seed)
-        opinions, rows = fit_opinions(dataset, learnt, lossy, classifier, rows, jobs)
+        rows = held_out.without_fold_shares(classifier)
+        ensemble, rows = fit_ensemble(dataset, learnt, lossy, classifier, rows, jobs)
         if classifier.memory:
-            is_ill, preprocessing = classes == recipe.aims.detect, classifier.preprocessing_
-            remembering, rows = fit_memory(dataset, learnt, preprocessing, rows, is_ill)
-        if opinions or remembering:
-            held_out = replace(held_out, probabilities=rows.probabilities)
+            is_ill, preprocessing = classes == spec.aims.detect, classifier.preprocessing_
+            memory_model, rows = fit_memory(dataset, learnt, preprocessing, rows, is_ill)
+        if ensemble or memory_model:
+            held_out = rows
     quantity: Quantity | UnsetType = UNSET
     if dataset.quantity:
-        calibration, rule = None, Decision((), coverage=recipe.aims.coverage)
+        calibration, rule = None, Decision((), coverage=spec.aims.coverage)
         values = held_out.probabilities[:, 0]
-        quantity = validated(dataset.quantity, y, values, dataset.groups, recipe.aims)
+        quantity = validated(dataset.quantity, y, values, dataset.groups, spec.aims)
     else:
-        calibration, rule = held_out.calibrate(classes.tolist(), recipe.aims)
+        calibration, rule = held_out.calibrate(classes.tolist(), spec.aims)
     kept_inputs = _inputs_read(dataset, classifier)
     kept = with_inputs(dataset, kept_inputs)
     familiarity = Familiarity(kept.window, kept.inputs, either_way=bool(hidden.any()))
@@ -192,12 +175,12 @@ def fit_pipeline(
         inputs=kept.inputs,
         classes=tuple(classes.tolist()),
         quantity=quantity,
-        window=dataset.window and bearing_loss(dataset.window, dataset.x),
-        memory=remembering.memory if remembering else None,
+        window=dataset.window and with_loss_limits(dataset.window, dataset.x),
+        memory=memory_model.memory if memory_model else None,
         decision=msgspec.structs.replace(rule, max_missing=max_missing(kept.x)),
         checks=familiarity.checks_,
-        method=recipe.method,
-        settings={**settings_of(recipe.classifier), "seed": recipe.seed},
+        method=spec.method,
+        settings={**settings_of(spec.classifier), "seed": spec.seed},
     )
     fitted = FittedPipeline(
         card,
@@ -207,20 +190,20 @@ def fit_pipeline(
         kept_inputs,
         hidden,
         held_out,
-        opinions,
-        remembering,
+        ensemble,
+        memory_model,
     )
     if calibration and held_out.tested(len(classes)).sum() >= 2:
         answers = calibration.apply(held_out.probabilities)
         # Memory counts windows, so it holds for the hop that it was learnt at.
-        strides = (1,) if remembering else dataset.strides
+        strides = (1,) if memory_model else dataset.strides
         stream = replace(dataset, window=card.window, strides=strides)
-        card, scores = learn_alarms(card, stream, answers, recipe.aims, recipe.seed)
+        card, scores = learn_alarms(card, stream, answers, spec.aims, spec.seed)
         fitted = replace(fitted, card=card, alarm_scores=scores)
-    return _with_caution(fitted, dataset.x, features, lossy) if lossy else fitted
+    return _with_loss_penalty(fitted, dataset.x, features, lossy) if lossy else fitted
 
 
-def _with_caution(
+def _with_loss_penalty(
     fitted: FittedPipeline, x: Array, features: Array, lossy: LossySample
 ) -> FittedPipeline:
     card = fitted.card
@@ -230,28 +213,28 @@ def _with_caution(
         return fitted
     whole = fitted.probabilities(features[lossy.rows], x[lossy.rows])
     holed = fitted.probabilities(lossy.features, lossy.x)
-    return replace(fitted, caution=Caution.fit(whole, holed, lossy.lost, card))
+    return replace(fitted, loss_penalty=LossPenalty.fit(whole, holed, lossy.lost, card))
 
 
 def _fit_with_held_out(
-    features: Array, y: Array, groups: Array, recipe: Recipe, jobs: int | None
+    features: Array, y: Array, groups: Array, spec: FitSpec, jobs: int | None
 ) -> tuple[Any, HeldOut]:
-    folds = split(strata(y), groups, INNER_FOLDS, recipe.seed)
-    final = partial(_fit, recipe, features, y, groups, jobs)
-    inner = [partial(_inner_answers, recipe, features, y, groups, fold) for fold in folds]
-    alongside = [] if recipe.method in SELF_VALIDATING else inner
+    folds = split(strata(y), groups, INNER_FOLDS, spec.seed)
+    final = partial(_fit, spec, features, y, groups, jobs)
+    inner = [partial(_inner_answers, spec, features, y, groups, fold) for fold in folds]
+    alongside = [] if spec.method in SELF_VALIDATING else inner
     classifier, *answers = run_all([final, *alongside], "fitting", jobs)
     if is_number(y):
-        return classifier, HeldOut(classifier.out_of_fold_[:, None], y, groups)
+        return classifier, HeldOut(classifier.out_of_fold_[:, None], y, groups, spec.seed)
     probabilities = getattr(classifier, "out_of_fold_proba_", None)
     if probabilities is None:
         answers = answers or run_all(inner, "calibrating", jobs)
         probabilities = np.vstack(answers)[np.argsort(np.concatenate([test for _, test in folds]))]
-    return classifier, HeldOut(probabilities, y, groups)
+    return classifier, HeldOut(probabilities, y, groups, spec.seed)
 
 
-def _fit(recipe: Recipe, features: Array, y: Array, groups: Array, jobs: int | None = 1) -> Any:
-    classifier = clone(recipe.classifier)
+def _fit(spec: FitSpec, features: Array, y: Array, groups: Array, jobs: int | None = 1) -> Any:
+    classifier = clone(spec.classifier)
     if "n_jobs" in classifier.get_params():
         classifier.set_params(n_jobs=jobs)
     try:
@@ -259,18 +242,18 @@ def _fit(recipe: Recipe, features: Array, y: Array, groups: Array, jobs: int | N
     except UserError:
         raise
     except ValueError as error:  # how scikit-learn estimators refuse a setting or their data
-        raise UserError(f"{recipe.method} cannot be fitted: {error}") from error
+        raise UserError(f"{spec.method} cannot be fitted: {error}") from error
 
 
 def _inner_answers(
-    recipe: Recipe, features: Array, y: Array, groups: Array, fold: Sequence[Array]
+    spec: FitSpec, features: Array, y: Array, groups: Array, fold: Sequence[Array]
 ) -> Array:
     train, test = fold
     answers, learnt = np.zeros((len(test), y.max() + 1)), np.unique(y[train])
     if len(learnt) == 1:
         answers[:, learnt] = 1
     else:
-        classifier = _fit(recipe, features[train], y[train], groups[train])
+        classifier = _fit(spec, features[train], y[train], groups[train])
         answers[:, learnt] = classifier.predict_proba(features[test])
     return answers
 

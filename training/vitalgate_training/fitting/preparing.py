@@ -28,7 +28,7 @@ from vitalgate_training.datasets.subsets import varying_inputs, with_inputs, wit
 from vitalgate_training.features.beats.channels import with_signals
 from vitalgate_training.fitting.decision_rule import Aims
 from vitalgate_training.fitting.hops import with_choice_of_hop
-from vitalgate_training.fitting.pipeline import Recipe
+from vitalgate_training.fitting.pipeline import FitSpec
 from vitalgate_training.fitting.timeline import Timeline
 from vitalgate_training.methods import apply_settings, make_method
 
@@ -103,9 +103,9 @@ def class_named(name: str | None, classes: Sequence[str]) -> str | None:
     raise UserError(f"there is no class {name!r} to detect; the classes are {', '.join(classes)}")
 
 
-def make_recipes(
+def make_specs(
     methods: Sequence[str], dataset: Dataset, settings: Mapping[str, Any], aims: Aims, seed: int
-) -> list[Recipe]:
+) -> list[FitSpec]:
     if not 0 <= seed < 2**32:
         raise UserError(f"--seed must be from 0 to {2**32 - 1}")
     assert dataset.labels is not None
@@ -114,4 +114,4 @@ def make_recipes(
         raise UserError("--max-false-alarms needs recordings that are longer than one --window")
     classifiers = {name: make_method(name, dataset, seed) for name in methods}
     apply_settings(classifiers, settings)
-    return [Recipe(name, classifier, aims, seed) for name, classifier in classifiers.items()]
+    return [FitSpec(name, classifier, aims, seed) for name, classifier in classifiers.items()]

@@ -10,7 +10,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Window
 from vitalgate_edge.model.episodes import ABANDON_AFTER_S
-from vitalgate_training.datasets.dataset import Dataset, Spans
+from vitalgate_training.datasets.dataset import Dataset, LabelSpans
 
 
 class Alarms(NamedTuple):
@@ -52,7 +52,7 @@ class Timeline:
         order, clock_s, episodes = np.lexsort((end_s, recordings)), 0.0, []
         streams = np.split(order, np.flatnonzero(np.diff(recordings[order])) + 1)
         for name, rows in zip(names.tolist(), streams, strict=True):
-            spans = dataset.spans.get(name) or Spans.of(
+            spans = dataset.spans.get(name) or LabelSpans.of(
                 start_s[rows], end_s[rows], np.asarray(dataset.labels)[rows]
             )
             shift_s, length_s = clock_s - spans.start_s[0], lengths_s[rows].mean()

@@ -27,7 +27,7 @@ from vitalgate_edge.model import Model
 from vitalgate_edge.topics import UPDATES_ROOT, check_level
 from vitalgate_training.console import progress, tell
 from vitalgate_training.fleet.retained import RetainedMessages
-from vitalgate_training.fleet.roll_call import RollCall, Verdict
+from vitalgate_training.fleet.roll_call import PushOutcome, RollCall
 
 # Besides the topic's root: a sequence, an index and MQTT's header.
 _PACKET_OVERHEAD_BYTES = 48
@@ -114,7 +114,7 @@ class Pusher:
         digest = hashlib.sha256(content).hexdigest()[:8] if content else self._latest_push()
         self._announce(self._sign(Rollback(digest)))
 
-    def wait(self, patience_s: float) -> list[Verdict]:
+    def wait(self, patience_s: float) -> list[PushOutcome]:
         """Meanwhile, put back any chunk that someone has written over."""
         repair_at_s = 0.0
         while not (is_over := self._roll_call.is_over(patience_s)) or self._spoiled:

@@ -15,7 +15,7 @@ _TOOK_IT = {"applied", "rolled_back", "unchanged"}
 _GRACE_S = 3.0
 
 
-class Verdict(Struct):
+class PushOutcome(Struct):
     gateway: str
     result: str
     model: str | None
@@ -71,7 +71,7 @@ class RollCall:
         awaited = (self._is_awaited(gateway, now_s) for gateway in self.gateways)
         return not (now_s - self._progress_s < patience_s and any(awaited))
 
-    def verdicts(self) -> list[Verdict]:
+    def verdicts(self) -> list[PushOutcome]:
         return [self._verdict(gateway) for gateway in self.gateways]
 
     def _note(self, gateway: str, outcome: UpdateOutcome) -> None:
@@ -89,10 +89,10 @@ class RollCall:
             return answer.result == "receiving"
         return gateway in self._listening or now_s - self._asked_s < _GRACE_S
 
-    def _verdict(self, gateway: str) -> Verdict:
+    def _verdict(self, gateway: str) -> PushOutcome:
         answer, online = self._answers.get(gateway), self._online.get(gateway)
         if answer and (answer.result != "receiving" or online is not False):
-            return Verdict(gateway, answer.result, answer.model, answer.detail)
+            return PushOutcome(gateway, answer.result, answer.model, answer.detail)
         if online is False:
             result, detail = "offline", "the update waits at the broker"
         elif online is None:
@@ -102,15 +102,15 @@ class RollCall:
         else:
             result, detail = "silent", "does its config have [updates]?"
         latest = self.latest.get(gateway)
-        return Verdict(gateway, result, latest.model if latest else None, detail)
+        return PushOutcome(gateway, result, latest.model if latest else None, detail)
 
 
-def all_took_it(verdicts: Sequence[Verdict]) -> bool:
+def all_took_it(verdicts: Sequence[PushOutcome]) -> bool:
     results = {verdict.result for verdict in verdicts} - {"skipped"}
     return bool(results) and results <= _TOOK_IT
 
 
-def as_table(verdicts: Sequence[Verdict]) -> str:
+def as_table(verdicts: Sequence[PushOutcome]) -> str:
     if not verdicts:
         return "no gateway has answered, and the broker names none; the update waits there"
     width = max(len(verdict.gateway) for verdict in verdicts)

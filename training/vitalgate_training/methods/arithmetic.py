@@ -11,7 +11,7 @@ from scipy import special
 from sklearn.base import is_classifier
 
 from vitalgate_edge.arrays import Array
-from vitalgate_export.convert import convert
+from vitalgate_export.converters import convert
 from vitalgate_export.graph import Tensor, concat
 
 Values = TypeVar("Values", Array, Tensor)

@@ -84,7 +84,7 @@ def _read(text: str, separator: str, width: int) -> list[pa.Array] | None:
     return [column.chunk(0) for column in table.combine_chunks().columns] if len(table) else None
 
 
-def _squared(row: layout.Row, found: layout.Layout, place: str) -> layout.Row:
+def _squared(row: layout.Row, found: layout.TextLayout, place: str) -> layout.Row:
     """The row at the table's width, if only empty cells need be added or taken away."""
     filled, width = layout.extent(row), found.width
     if filled > width:
@@ -96,7 +96,7 @@ def _squared(row: layout.Row, found: layout.Layout, place: str) -> layout.Row:
     raise UserError(f"{place}: {width} cells are expected, not {len(row)}; {fix}")
 
 
-def _column_names(found: layout.Layout, cells: list[pa.Array]) -> dict[int, str]:
+def _column_names(found: layout.TextLayout, cells: list[pa.Array]) -> dict[int, str]:
     """An unnamed empty column is a margin; without a header, only one at the end can be told so."""
     header = [" ".join(name.split()) for name in found.header or [""] * found.width]
     used = [

@@ -18,11 +18,11 @@ from vitalgate_training.console import tally
 from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.recording import (
+    Annotations,
     EvenChannel,
     LacksChannel,
-    Marks,
+    ReadRequest,
     Recording,
-    Request,
     group_channels,
 )
 from vitalgate_training.readers.text import decoded
@@ -55,7 +55,7 @@ class _File(NamedTuple):
         return None
 
 
-def read_edf(path: Path, name: str, request: Request) -> Recording:
+def read_edf(path: Path, name: str, request: ReadRequest) -> Recording:
     with _reading(path):
         file = _open(path)
         read = edfio.read_bdf if _is_bdf(path) else partial(edfio.read_edf, lazy_load_data=True)
@@ -80,7 +80,7 @@ def _channel(name: str, signal: Any, records: int, path: Path) -> EvenChannel:
     return EvenChannel(name, signal.physical_dimension, rate_hz, LazyRows(samples, read))
 
 
-def read_edf_marks(path: Path, encoding: str | None) -> tuple[Marks, float | None]:
+def read_edf_marks(path: Path, encoding: str | None) -> tuple[Annotations, float | None]:
     """The annotations, and the Unix time that they count from."""
     with _reading(path):
         file = _open(path)
@@ -125,7 +125,7 @@ def _check_unbroken(file: _File, path: Path) -> None:
             )
 
 
-def _marks(file: _File, source: str, encoding: str | None) -> Marks:
+def _marks(file: _File, source: str, encoding: str | None) -> Annotations:
     """Annotations with a duration label it. If none has one, each lasts until the next."""
     notes = _NOTE.findall(file.notes.tobytes())
     zero_s = float(notes[0][0]) if notes and notes[0][2].startswith(b"\x14") else 0.0
@@ -139,7 +139,7 @@ def _marks(file: _File, source: str, encoding: str | None) -> Marks:
         tally(source, "left out {count} annotations that have no duration", moments)
     starts_s, durations_s = np.array([mark[:2] for mark in spans]).reshape(-1, 2).T
     texts = {text: decoded(text, encoding) for text in {mark[2] for mark in spans}}
-    return Marks(starts_s, starts_s + durations_s, [texts[mark[2]] for mark in spans])
+    return Annotations(starts_s, starts_s + durations_s, [texts[mark[2]] for mark in spans])
 
 
 @contextmanager

@@ -13,8 +13,8 @@ from vitalgate_training.readers.numbers import is_number, parse_number
 from vitalgate_training.readers.recording import (
     ChannelGroup,
     EvenChannel,
+    ReadRequest,
     Recording,
-    Request,
     group_channels,
 )
 from vitalgate_training.readers.table import Table
@@ -60,7 +60,7 @@ def _start_of(file: Path) -> _Start | None:
     return None
 
 
-def read_empatica(path: Path, name: str, request: Request) -> Recording:
+def read_empatica(path: Path, name: str, request: ReadRequest) -> Recording:
     """Heartbeat intervals are events, so beside the other sensors they are read only if picked."""
     files = sensor_files(path)
     places = [(file, column) for file in files for column in range(len(_SENSORS[file.stem][0]))]

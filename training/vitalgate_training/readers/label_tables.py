@@ -17,7 +17,7 @@ from vitalgate_training.readers.folders import Entry
 from vitalgate_training.readers.mark_tables import MarkTable, WrittenMarks
 from vitalgate_training.readers.matching import ByFields, ByPath
 from vitalgate_training.readers.names import name_key, name_words, names_a_person
-from vitalgate_training.readers.recording import Episodes, Marks, Recording, Request
+from vitalgate_training.readers.recording import Annotations, Episodes, ReadRequest, Recording
 from vitalgate_training.readers.roles import person_in, read_targets, relabel
 from vitalgate_training.readers.table import Table
 from vitalgate_training.readers.tables import read_table
@@ -35,7 +35,7 @@ _TIME_NAMES = ("start", "start time", "onset", "time")
 
 
 class LabelTable:
-    def __init__(self, path: Path, request: Request, entries: Sequence[Entry]) -> None:
+    def __init__(self, path: Path, request: ReadRequest, entries: Sequence[Entry]) -> None:
         """`entries` are the recordings that the file may speak of."""
         self._request, self._entries = request, entries
         self._table = table = _read(path, request, entries)
@@ -156,7 +156,7 @@ class LabelTable:
         starts = np.append(-np.inf, np.sort(written.marks.starts_s))
         numbers = merge_spellings(list(map(str, range(len(starts)))), np.arange(len(starts)))
         labels = relabel(numbers, self._request.options).spelled().tolist()
-        return replace(written, marks=Marks(starts, np.full(len(starts), np.nan), labels))
+        return replace(written, marks=Annotations(starts, np.full(len(starts), np.nan), labels))
 
 
 def with_marks(recording: Recording, written: WrittenMarks, detect: str | None) -> Recording:
@@ -166,7 +166,7 @@ def with_marks(recording: Recording, written: WrittenMarks, detect: str | None) 
     return replace(recording, episodes=episodes)
 
 
-def _read(path: Path, request: Request, entries: Sequence[Entry]) -> Table:
+def _read(path: Path, request: ReadRequest, entries: Sequence[Entry]) -> Table:
     options = request.options.for_side_files()
     known = [*_FILE_NAMES, *_LABEL_NAMES, *_TIME_NAMES, str(request.options.target or "label")]
     table = read_table(path, options, known)

@@ -12,7 +12,7 @@ from vitalgate_training.readers.mark_tables import WrittenMarks
 from vitalgate_training.readers.matching import ByFields, ByPath
 from vitalgate_training.readers.names import listed, name_key
 from vitalgate_training.readers.paths import PathPattern, files_under
-from vitalgate_training.readers.recording import Recording, Request
+from vitalgate_training.readers.recording import ReadRequest, Recording
 from vitalgate_training.readers.roles import relabel
 from vitalgate_training.readers.text import format_of
 
@@ -68,7 +68,7 @@ class LabelFiles:
 
 
 class Labeller:
-    def __init__(self, files: LabelFiles, entries: Sequence[Entry], request: Request) -> None:
+    def __init__(self, files: LabelFiles, entries: Sequence[Entry], request: ReadRequest) -> None:
         self._request, self._shares = request, files.shared_out(entries)
         self._file_of = {e.path: path for path, share in self._shares.items() for e in share}
         self._tables: dict[Path, LabelTable] = {}

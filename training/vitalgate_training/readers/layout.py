@@ -25,7 +25,7 @@ Row = list[str]
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     width: int
     header: Row | None
     units: dict[int, str]
@@ -73,7 +73,7 @@ def to_csv(rows: Iterator[Row], separator: str) -> str:
 
 def find_layout(
     text: str, separator: str, source: str, known_names: Collection[str], headed: bool
-) -> Layout:
+) -> TextLayout:
     """`known_names` are keys of names that only a header would hold."""
     sample: list[tuple[int, int, Row]] = []
     above = cells = 0
@@ -91,12 +91,12 @@ def find_layout(
     (above, line, first), *rest = sample[start:]
     below = [row for *_, row in rest]
     if not (headed and _is_header(first, below, known_names)):
-        return Layout(len(first), None, {}, above, above, len(first))
+        return TextLayout(len(first), None, {}, above, above, len(first))
     usual = sorted(map(len, below))[len(below) // 2] if len(below) > 2 else len(first)
     least = min(extent(first), usual)
     if len(below) > 1 and (units := _units(below[0], below[1:])) is not None:
-        return Layout(len(first), first, units, rest[0][1], above, least)
-    return Layout(len(first), first, {}, line, above, least)
+        return TextLayout(len(first), first, units, rest[0][1], above, least)
+    return TextLayout(len(first), first, {}, line, above, least)
 
 
 @lru_cache(4096)

@@ -16,7 +16,7 @@ from vitalgate_training.readers.categories import differing_by_case
 from vitalgate_training.readers.dates import DATED_FROM_S, DAY_S
 from vitalgate_training.readers.names import name_words
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions
-from vitalgate_training.readers.recording import Marks, Recording
+from vitalgate_training.readers.recording import Annotations, Recording
 from vitalgate_training.readers.table import Table
 from vitalgate_training.readers.time_columns import (
     holds_text_times,
@@ -39,7 +39,7 @@ class WrittenMarks:
     """Marks whose times may count from another moment, or in another unit, than the recording's."""
 
     source: str
-    marks: Marks
+    marks: Annotations
     units_s: tuple[float, ...] = (1.0,)
     """What the unit may be, the likeliest first; none where the times count samples."""
     zero_s: float | None = None
@@ -53,10 +53,10 @@ class WrittenMarks:
 
     def taking(self, rows: Sequence[int]) -> Self:
         starts, ends, labels = self.marks
-        taken = Marks(starts[list(rows)], ends[list(rows)], [labels[row] for row in rows])
+        taken = Annotations(starts[list(rows)], ends[list(rows)], [labels[row] for row in rows])
         return replace(self, marks=taken)
 
-    def placed(self, recording: Recording, detect: str | None) -> Marks:
+    def placed(self, recording: Recording, detect: str | None) -> Annotations:
         """On the recording's clock, by the reading that puts most of them within it."""
         marks = self.marks
         if self.is_unnamed:
@@ -70,7 +70,7 @@ class WrittenMarks:
             return marks
         first_s, last_s = recording.span_s
         if self._is_recordings_own_span(recording):
-            return Marks(np.array([-np.inf]), np.array([np.inf]), marks.labels)
+            return Annotations(np.array([-np.inf]), np.array([np.inf]), marks.labels)
         readings = self._readings(marks, recording)
         within = [
             np.count_nonzero((r.starts_s >= first_s - _EARLY_S) & (r.starts_s <= last_s))
@@ -101,10 +101,10 @@ class WrittenMarks:
         is_as_long = math.isclose(end_s - start_s, last_s - first_s, rel_tol=0.02, abs_tol=1)
         return bool(is_as_long and start_s > last_s and first_s < DATED_FROM_S)
 
-    def _is_dated(self, marks: Marks) -> bool:
+    def _is_dated(self, marks: Annotations) -> bool:
         return bool(self.units_s and np.max(marks.starts_s) * min(self.units_s) > DATED_FROM_S)
 
-    def _readings(self, marks: Marks, recording: Recording) -> list[Marks]:
+    def _readings(self, marks: Annotations, recording: Recording) -> list[Annotations]:
         """The marks on the recording's clock, for each unit and origin that they could have."""
         first_s, last_s = recording.span_s
         if not self.units_s:
@@ -125,7 +125,9 @@ class WrittenMarks:
         elif self.zero_s is not None and zero_s is not None:
             origins_s.insert(0, self.zero_s - zero_s)
         readings = [
-            Marks(marks.starts_s * unit + origin_s, marks.ends_s * unit + origin_s, marks.labels)
+            Annotations(
+                marks.starts_s * unit + origin_s, marks.ends_s * unit + origin_s, marks.labels
+            )
             for unit in self.units_s
             for origin_s in origins_s
         ]
@@ -138,10 +140,10 @@ class WrittenMarks:
         return readings
 
 
-def _moved(marks: Marks, move: Callable[[Array], Array]) -> Marks:
+def _moved(marks: Annotations, move: Callable[[Array], Array]) -> Annotations:
     """Ends that are open or unknown stay so."""
     starts, ends = (np.where(np.isfinite(t), move(np.nan_to_num(t)), t) for t in marks[:2])
-    return Marks(starts, ends, marks.labels)
+    return Annotations(starts, ends, marks.labels)
 
 
 @dataclass(frozen=True)
@@ -205,7 +207,7 @@ class MarkTable:
         counts = re.search(rf"(?:{_COUNTED})$", name_words(table.names[self.start]))
         return WrittenMarks(
             table.source,
-            Marks(np.where(untimed, -np.inf, starts), ends, labels or [""] * len(table)),
+            Annotations(np.where(untimed, -np.inf, starts), ends, labels or [""] * len(table)),
             () if counts else (stated_s,) if stated_s else units_s,
             is_text=is_text,
             is_unnamed=labels is None,

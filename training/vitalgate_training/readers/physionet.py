@@ -16,11 +16,11 @@ from vitalgate_training.console import tally
 from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.recording import (
+    Annotations,
     ChannelGroup,
     EvenChannel,
-    Marks,
+    ReadRequest,
     Recording,
-    Request,
     group_channels,
 )
 
@@ -29,7 +29,7 @@ _INTERVALS = "rr_ms"
 _BEAT_SYMBOLS = list("NLRBAaJSVrFejnE/fQ?")
 
 
-def read_wfdb(header_path: Path, name: str, request: Request) -> Recording:
+def read_wfdb(header_path: Path, name: str, request: ReadRequest) -> Recording:
     # An absolute path is never taken for the address of a server.
     record, options = header_path.absolute().with_suffix(""), request.options
     with _reading(header_path):
@@ -88,7 +88,7 @@ def _signals(path: Path, header: Any, names: dict[int, str], lazily: bool) -> li
     return signals
 
 
-def read_wfdb_marks(path: Path, rate_hz: float | None) -> Marks:
+def read_wfdb_marks(path: Path, rate_hz: float | None) -> Annotations:
     """Rhythms if the file has any; else each mark's note, or its symbol, as in `.apn`.
 
     `rate_hz` is the recording's, for a file that has none and no header beside it.
@@ -100,7 +100,7 @@ def read_wfdb_marks(path: Path, rate_hz: float | None) -> Marks:
         return rhythms
     notes = zip(found.aux_note, found.symbol, strict=True)
     labels = [note.strip("\0 ") or symbol for note, symbol in notes]
-    return Marks(found.sample / rate_hz, np.full(len(labels), np.nan), labels)
+    return Annotations(found.sample / rate_hz, np.full(len(labels), np.nan), labels)
 
 
 def segments_of(header_path: Path) -> list[Path]:
@@ -127,12 +127,12 @@ def _read_annotations(path: Path) -> Any:
         return wfdb.read_annotations(path.absolute().with_suffix(""), annotator=path.suffix[1:])
 
 
-def _rhythms(marks: Any, header_rate_hz: float) -> Marks:
+def _rhythms(marks: Any, header_rate_hz: float) -> Annotations:
     """A note such as `(AFIB` starts a rhythm, which lasts until the next."""
     found = [i for i, note in enumerate(marks.aux_note) if note.startswith("(")]
     labels = [marks.aux_note[i].strip("(\0 ") for i in found]
     starts_s = marks.sample[found] / (marks.fs or header_rate_hz)
-    return Marks(starts_s, np.full(len(found), np.nan), labels)
+    return Annotations(starts_s, np.full(len(found), np.nan), labels)
 
 
 @contextmanager

@@ -61,7 +61,7 @@ class Episodes(NamedTuple):
         return times_s.searchsorted(np.maximum.accumulate(self.starts_s) - 1e-7)
 
 
-class Marks(NamedTuple):
+class Annotations(NamedTuple):
     """Labels as a file of annotations gives them: each for a span, or until the next."""
 
     starts_s: Array
@@ -122,7 +122,7 @@ class LacksChannel(UserError):
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadRequest:
     """What to read from a recording, and what is known of it beforehand."""
 
     options: DataOptions

@@ -17,7 +17,7 @@ from vitalgate_training.readers.mark_tables import WrittenMarks
 from vitalgate_training.readers.names import listed
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.paths import stem_of
-from vitalgate_training.readers.recording import LacksChannel, Marks, Recording, Request
+from vitalgate_training.readers.recording import Annotations, LacksChannel, ReadRequest, Recording
 from vitalgate_training.readers.roles import person_in, relabel
 from vitalgate_training.readers.table import Table
 from vitalgate_training.readers.tables import read_table
@@ -38,7 +38,7 @@ def is_recording(table: Table, options: DataOptions) -> bool:
 
 
 def read_recordings(
-    path: Path, request: Request, table: Table | None = None
+    path: Path, request: ReadRequest, table: Table | None = None
 ) -> Iterator[Recording]:
     """Recordings that lack a channel are left out, with a notice, unless all do.
 
@@ -86,7 +86,7 @@ def read_recordings(
         labeller.tell_unused()
 
 
-def _read_file(entry: Entry, request: Request, table: Table | None) -> Iterator[Recording]:
+def _read_file(entry: Entry, request: ReadRequest, table: Table | None) -> Iterator[Recording]:
     path, options = entry.path, request.options
     if header := wfdb_header(path):
         from vitalgate_training.readers.physionet import read_wfdb
@@ -109,7 +109,7 @@ def _read_file(entry: Entry, request: Request, table: Table | None) -> Iterator[
     yield replace(recording, episodes=episodes)
 
 
-def _described(recording: Recording, entry: Entry, request: Request) -> Recording:
+def _described(recording: Recording, entry: Entry, request: ReadRequest) -> Recording:
     """What the index says comes before what the file says."""
     recording = replace(recording, subject=entry.subject or recording.subject)
     if entry.episodes and entry.episodes.labels.codes[0] >= 0:
@@ -119,7 +119,7 @@ def _described(recording: Recording, entry: Entry, request: Request) -> Recordin
         # Among EDF files with marked events, one without any is free of them.
         is_own = entry.episodes is None and not options.labels and format_of(entry.path) in EDF
         if is_own and options.detect and recording.episodes is None:
-            none = WrittenMarks(entry.name, Marks(np.empty(0), np.empty(0), []))
+            none = WrittenMarks(entry.name, Annotations(np.empty(0), np.empty(0), []))
             return with_marks(recording, none, options.detect)
         return recording
     if entry.marks.is_unnamed and (recording.episodes or not request.detect):

@@ -11,7 +11,7 @@ from vitalgate_edge.model.categories import text_key
 from vitalgate_training.readers.categories import Texts
 from vitalgate_training.readers.numbers import parse_number
 from vitalgate_training.readers.options import DataOptions, pairs
-from vitalgate_training.readers.table import Feature, Table
+from vitalgate_training.readers.table import ParsedColumn, Table
 
 _SPAN = re.compile(r"(-?\d+(?:\.\d+)?)?\.\.(-?\d+(?:\.\d+)?)?")
 
@@ -60,7 +60,7 @@ class Roles:
         columns = picked or [column for column in allowed if column not in self.table.notes]
         return [column for column in columns if column in left]
 
-    def feature(self, column: int, keep_case: bool = False) -> Feature:
+    def feature(self, column: int, keep_case: bool = False) -> ParsedColumn:
         """With `keep_case`, it is left to a fitted model which spellings are one category."""
         return self.table.feature(column, column in self._categorical, keep_case)
 

@@ -27,7 +27,7 @@ _FEW_NUMBERS = 10
 _NEARLY_A_NUMBER = re.compile(r"[<>=≤≥~$€£( ]*[+-]?\d[\d.,]*(?: ?[^\d-][^\d]{0,11})?")
 
 
-class Feature(NamedTuple):
+class ParsedColumn(NamedTuple):
     numbers: Array
     """float64, with NaN for missing. A category is its index."""
     categories: tuple[str, ...] | None
@@ -148,17 +148,17 @@ class Table:
             matrix[:, place] = self.numbers(column)
         return matrix
 
-    def feature(self, column: int, is_text: bool = False, keep_case: bool = False) -> Feature:
+    def feature(self, column: int, is_text: bool = False, keep_case: bool = False) -> ParsedColumn:
         """Numbers or categories, whichever the column holds, unless it `is_text`."""
         if is_text or column in self.declared:
-            return Feature.of(self.categories(column, keep_case))
+            return ParsedColumn.of(self.categories(column, keep_case))
         values, words = self.parse(column)
         if words is None:
-            return Feature(self.checked(column, values, words), None)
+            return ParsedColumn(self.checked(column, values, words), None)
         texts = self.categories(column, keep_case)
         if _are_faulty_numbers(values, words, texts.names):
             raise self._no_number(column, words, ", or give --categorical for this column")
-        return Feature.of(texts)
+        return ParsedColumn.of(texts)
 
     def parse(self, column: int) -> tuple[Array, Array | None]:
         """The column's numbers, and a mask of the rows that hold a word instead, if any do."""

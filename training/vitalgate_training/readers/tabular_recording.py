@@ -19,8 +19,8 @@ from vitalgate_training.readers.recording import (
     UNNAMED_CHANNEL,
     ChannelGroup,
     Episodes,
+    ReadRequest,
     Recording,
-    Request,
 )
 from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.table import Table
@@ -39,7 +39,7 @@ _HOLE_STEPS = 1.5
 _STEPS_AVERAGED = 32
 
 
-def split_recordings(table: Table, name: str, request: Request) -> Iterator[Recording]:
+def split_recordings(table: Table, name: str, request: ReadRequest) -> Iterator[Recording]:
     """One recording, or one for each value of the `subject` and `recording` columns."""
     options = request.options
     roles = Roles(table, options, optional=request.indexed)
@@ -84,7 +84,7 @@ def split_recordings(table: Table, name: str, request: Request) -> Iterator[Reco
         )
 
 
-def row_windows(table: Table, request: Request) -> tuple[str, Array]:
+def row_windows(table: Table, request: ReadRequest) -> tuple[str, Array]:
     """For `--window row`: the channel's name, and float32 [rows, 1, samples]."""
     names = Names([UNNAMED_CHANNEL], table.source).renamed(request.options.rename)
     columns = Roles(table, request.options).features()
@@ -93,7 +93,7 @@ def row_windows(table: Table, request: Request) -> tuple[str, Array]:
     return names[0], table.matrix(columns)[:, None]
 
 
-def rows_as_recordings(table: Table, request: Request) -> Iterator[Recording]:
+def rows_as_recordings(table: Table, request: ReadRequest) -> Iterator[Recording]:
     """Each row as a recording of its own."""
     if (rate_hz := request.options.rate) is None:
         raise UserError("--window row needs --rate, the samples a second")
@@ -108,7 +108,7 @@ def row_name(row: int) -> str:
     return f"row-{row + 1}"
 
 
-def _channels(table: Table, request: Request, free: list[int]) -> tuple[dict[int, str], Array]:
+def _channels(table: Table, request: ReadRequest, free: list[int]) -> tuple[dict[int, str], Array]:
     """Each channel's column and name, and float32 [rows, channels]. `free` have no other role."""
     parse = cache(table.parse)
 
@@ -184,7 +184,7 @@ def _has_its_own_pace(times_s: Array, present: Array) -> bool:
 
 
 def _with_stated_rate(
-    groups: list[ChannelGroup], request: Request, table: Table
+    groups: list[ChannelGroup], request: ReadRequest, table: Table
 ) -> list[ChannelGroup]:
     """A stated rate is the fastest channel's, and must agree with the clock."""
     if not (rate_hz := request.rate_hz or table.preamble.rate_hz):
@@ -202,7 +202,7 @@ def _with_stated_rate(
 
 
 def _intervals_s(
-    table: Table, channels: dict[int, str], request: Request, clock_column: int | None
+    table: Table, channels: dict[int, str], request: ReadRequest, clock_column: int | None
 ) -> Array | None:
     """Each row's time since the one before, in seconds, where a column is to supply that."""
     if request.options.intervals is not None:
@@ -223,7 +223,7 @@ def _intervals_s(
     return steps_s
 
 
-def _assumed_rate(table: Table, request: Request) -> float:
+def _assumed_rate(table: Table, request: ReadRequest) -> float:
     if request.model_rate_hz is None:
         raise UserError(
             f"{table.source} has no `time` column; name its clock with --clock, give its rate "

@@ -15,7 +15,7 @@ from vitalgate_edge.topics import as_level
 from vitalgate_training.console import tallying, tell
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.paths import stem_of
-from vitalgate_training.readers.recording import Recording, Request
+from vitalgate_training.readers.recording import ReadRequest, Recording
 from vitalgate_training.readers.recordings import holds_signals, is_recording, read_recordings
 from vitalgate_training.readers.table import Table
 from vitalgate_training.readers.tables import read_table
@@ -72,7 +72,7 @@ def replay(
 
 
 def _read(path: Path, options: DataOptions, kind: str | None) -> Table | list[Recording]:
-    request = Request(options)
+    request = ReadRequest(options)
     with tallying():
         if holds_signals(path):
             return list(read_recordings(path, request))

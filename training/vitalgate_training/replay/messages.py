@@ -16,7 +16,7 @@ from vitalgate_training.readers.clock import usual_steps
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recording import ChannelGroup, Recording
 from vitalgate_training.readers.roles import Roles
-from vitalgate_training.readers.table import Feature, Table
+from vitalgate_training.readers.table import ParsedColumn, Table
 
 ROWS_PER_S = 200
 # A frame holds this much of the listener's time, as far as the limits on its size allow.
@@ -103,7 +103,7 @@ def _frames(
             first = end
 
 
-def _as_json(column: Feature, part: slice) -> list[Any]:
+def _as_json(column: ParsedColumn, part: slice) -> list[Any]:
     """Whole numbers lose their `.0`, since a model may hold them as categories."""
     numbers = column.numbers[part].tolist()
     if column.categories:

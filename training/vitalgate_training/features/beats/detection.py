@@ -10,7 +10,7 @@ from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.beats.conditioning import Grid, band_passed, levelled
 from vitalgate_training.features.beats.network import Frames, read_frames
 from vitalgate_training.features.holes import bridged
-from vitalgate_training.features.moments import Presence, Signal, ahead
+from vitalgate_training.features.moments import Presence, WindowMoments, ahead
 
 # Of two peaks this close, only the higher is a beat.
 _REFRACTORY_FRAMES = 5
@@ -40,7 +40,7 @@ class Beats:
     """
 
     grid: Grid
-    signal: Signal
+    signal: WindowMoments
     """Of one channel."""
     least_confidence: float = 0.5
 

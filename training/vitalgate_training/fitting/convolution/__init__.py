@@ -1,4 +1,4 @@
-"""Fit the convolutional network, once for each fold."""
+"""A small convolutional network on a window's samples, fitted once for each fold."""
 
 from functools import partial
 
@@ -9,10 +9,10 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import Fold
 from vitalgate_training.features.running import run_graph
 from vitalgate_training.fitting.convolution.augmentation import augmented
+from vitalgate_training.fitting.convolution.network import Convolution
+from vitalgate_training.fitting.convolution.views import Views
+from vitalgate_training.fitting.held_out import HeldOut
 from vitalgate_training.fitting.loss import LossySample
-from vitalgate_training.methods.auto.convolution.network import Convolution
-from vitalgate_training.methods.auto.convolution.views import Views
-from vitalgate_training.methods.auto.evidence import Answered
 from vitalgate_training.methods.parallel import run_all
 
 # The augmented windows that all folds draw from: fewer, where each holds many values.
@@ -24,7 +24,7 @@ def fit_convolution(
     dataset: Dataset,
     lossy: LossySample,
     use_gain: bool,
-    rows: Answered,
+    rows: HeldOut,
     folds: list[Fold],
     jobs: int | None,
 ) -> tuple[Convolution, Array]:
@@ -49,7 +49,7 @@ def fit_convolution(
     return Convolution(views, networks), logits
 
 
-def _examples(dataset: Dataset, views: Views, rows: Answered) -> tuple[Array, Array]:
+def _examples(dataset: Dataset, views: Views, rows: HeldOut) -> tuple[Array, Array]:
     """Rows drawn equally often from each class, and the views of each, augmented."""
     assert dataset.window is not None
     random, size = np.random.default_rng(rows.seed), dataset.x[0].size

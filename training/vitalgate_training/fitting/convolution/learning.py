@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.methods.auto.convolution.network import LAYERS, TAPS, Weights
+from vitalgate_training.fitting.convolution.network import LAYERS, TAPS, Weights
 
 _STEPS, _BATCH = 600, 48
 _LEARNING_RATE, _WARMING_SHARE, _DECAY = 0.01, 0.15, 0.05

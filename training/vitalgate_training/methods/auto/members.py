@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
 
 from vitalgate_edge.arrays import Array
-from vitalgate_export.convert import convert
+from vitalgate_export.converters import convert
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_export.trees import average_forests
 from vitalgate_training.datasets.folds import is_number

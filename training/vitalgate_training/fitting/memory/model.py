@@ -19,8 +19,8 @@ from vitalgate_edge.model.memory import Lookup, Recall
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.moments import fill
 from vitalgate_training.features.running import run_graph
+from vitalgate_training.fitting.evidence import evidence_in
 from vitalgate_training.methods.arithmetic import Values, softmax
-from vitalgate_training.methods.auto.evidence import evidence_in
 from vitalgate_training.methods.auto.training_set import Preprocessing
 
 # A running mean forgets by a factor of e in this many windows, and wholly in four times as many.
@@ -31,16 +31,16 @@ _AGES = np.arange(1, WINDOWS + 1)[:, None]
 _FADING = np.exp(-_AGES / SPANS) * (_AGES <= REACHES)
 # The signs are steadied over the shortest spans alone; a longer mean would undo the baseline.
 _SIGN_SPANS = 2
-# In the wearer's usual, a block of this many windows weighs as its odds of the well class, to this
-# power. Single windows would look well by chance.
-_BLOCK, _WELLNESS_POWER = 8, 0.5
+# The wearer's usual is a weighted mean of blocks of this many windows, since a single one can look
+# normal by chance. A block's weight is its odds of the normal class, to this power.
+_BLOCK, _NORMAL_ODDS_POWER = 8, 0.5
 _BLOCKS = np.eye(WINDOWS // _BLOCK).repeat(_BLOCK, 0)
 _TINY = 1e-30
 ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
-class History:
+class EarlierWindows:
     """A batch of windows, each with the earlier ones that its wearer remembers."""
 
     own: Tensor
@@ -80,29 +80,29 @@ class History:
         means: Tensor = self.changes @ fading / (self.known @ fading + 1)
         return means
 
-    def usual(self, wellness: Array) -> Tensor:
-        """[rows, size, 1]: the change to the wearer's usual, which leans toward being well."""
+    def usual(self, contrast: Array) -> Tensor:
+        """[rows, size, 1]: the change to the wearer's usual, where normal windows weigh more."""
         blocks = _BLOCKS[: self.windows]
         counts = self.known @ blocks
         means = self.changes @ blocks / counts.op("Max", 1)
-        log_odds = means.like(_WELLNESS_POWER * wellness[None]) @ self._signs(means)
+        log_odds = means.like(_NORMAL_ODDS_POWER * contrast[None]) @ self._signs(means)
         return ((log_odds + (counts + _TINY).op("Log")).op("Softmax") * means).reduce("Sum")
 
     def recent_kinds(self) -> Tensor:
         """[rows, classes, kinds]: this window's evidence, and its change to each running mean."""
         return self._evidence(concat([self.own, self.recent], 2))
 
-    def baseline_kinds(self, wellness: Array) -> Tensor:
-        """Those, and then how the signs differ from their latest means and from the usual."""
+    def baseline_kinds(self, contrast: Array) -> Tensor:
+        """`recent_kinds`, then how the signs differ from their latest means and the usual."""
         # With few windows, the usual is partly this one.
         trust = 1 - 1 / (self.count + 1)
         steadied = self._signs(self.recent).slice(0, _SIGN_SPANS)
-        unusual = -self._signs(self.usual(wellness)) * trust
-        # To be as usual is itself a sign of being well.
-        return concat([self.recent_kinds(), steadied, unusual, trust * wellness[:, None]], 2)
+        unusual = -self._signs(self.usual(contrast)) * trust
+        # The last kind favours the normal class, since a window like the usual ones suggests it.
+        return concat([self.recent_kinds(), steadied, unusual, trust * contrast[:, None]], 2)
 
-    def usual_evidence(self, wellness: Array) -> Tensor:
-        return self._evidence(self.own + self.usual(wellness)).reshape(0, -1)
+    def usual_evidence(self, contrast: Array) -> Tensor:
+        return self._evidence(self.own + self.usual(contrast)).reshape(0, -1)
 
     def _evidence(self, summaries: Tensor) -> Tensor:
         return summaries.slice(0, self.classes, axis=1)
@@ -113,34 +113,36 @@ class History:
 
 @dataclass(frozen=True)
 class Baseline:
-    """Reads signs of each class from features, which count only against the wearer's usual."""
+    """A linear score for each class, its sign, which is compared with the wearer's usual one."""
 
     preprocessing: Preprocessing
     weights: Array
     """[columns, classes]: from the scaled columns to the signs."""
-    wellness: Array
-    """[classes]: from logits, the log odds of the class that a wearer is in when well."""
+    contrast: Array
+    """[classes]: turns logits into the log odds of the normal class, the commonest safe one."""
     votes: Array
-    """For each of `History.baseline_kinds`."""
+    """For each of `EarlierWindows.baseline_kinds`."""
 
 
-def guarded(with_baseline: Values, without: Values, usual: Values, wellness: Array) -> Values:
-    """As far as the wearer's usual looks ill itself, it is no baseline. All are probabilities."""
-    is_well = (wellness > 0)[:, None].astype(float)
-    mixed: Values = without + (with_baseline - without) * (usual @ is_well)
+def blend_baseline(
+    with_baseline: Values, without: Values, usual: Values, contrast: Array
+) -> Values:
+    """Trust the baseline less when the baseline itself looks ill. All three are probabilities."""
+    is_normal = (contrast > 0)[:, None].astype(float)
+    mixed: Values = without + (with_baseline - without) * (usual @ is_normal)
     return mixed
 
 
 @dataclass(frozen=True)
-class Remembering:
+class MemoryModel:
     """softmax(start + each kind of evidence times its vote)."""
 
     memory: Memory
     start: Array
     first_vote: float
-    """This window's own vote with nothing remembered, where there is less reason to be sure."""
+    """The vote of a window's own evidence when nothing is remembered."""
     votes: Array
-    """For each of `History.recent_kinds`."""
+    """For each of `EarlierWindows.recent_kinds`."""
     baseline: Baseline | None
 
     def of_first_windows(self, probabilities: Array) -> Array:
@@ -166,7 +168,7 @@ class Remembering:
             past = np.concatenate([lookup.remembered, kept[rows]])[lookup.earlier]
             lookup.remember(kept[rows])
             windows = np.concatenate([summaries[rows, None], past], 1)
-            answers.append(History.run(self._answers, windows, len(self.start)))
+            answers.append(EarlierWindows.run(self._answers, windows, len(self.start)))
         return np.vstack(answers).astype(float)
 
     def to_graph(
@@ -182,10 +184,10 @@ class Remembering:
         remembered = graph.optional_input("remembered", np.full((1, size), np.nan, np.float32))
         earlier = graph.optional_input("earlier", np.zeros((1, windows), np.int64))
         past = concat([remembered, kept], 0).op("Gather", earlier)
-        return self._answers(History.of(summaries, past, windows, len(self.start))), kept
+        return self._answers(EarlierWindows.of(summaries, past, windows, len(self.start))), kept
 
-    def _answers(self, history: History) -> Tensor:
-        kinds, is_later = history.recent_kinds(), history.count.reshape(0, 1) > 0
+    def _answers(self, windows: EarlierWindows) -> Tensor:
+        kinds, is_later = windows.recent_kinds(), windows.count.reshape(0, 1) > 0
         alone = kinds.slice(0, 1).reshape(0, -1) * self.first_vote
 
         def answers(kinds: Tensor, votes: Array) -> Tensor:
@@ -195,7 +197,7 @@ class Remembering:
         without = answers(kinds, self.votes)
         if not self.baseline:
             return without
-        wellness = self.baseline.wellness
-        with_baseline = answers(history.baseline_kinds(wellness), self.baseline.votes)
-        usual = softmax(history.usual_evidence(wellness) * self.first_vote + self.start)
-        return guarded(with_baseline, without, usual, wellness)
+        contrast = self.baseline.contrast
+        with_baseline = answers(windows.baseline_kinds(contrast), self.baseline.votes)
+        usual = softmax(windows.usual_evidence(contrast) * self.first_vote + self.start)
+        return blend_baseline(with_baseline, without, usual, contrast)

@@ -1,4 +1,4 @@
-"""The network as a piece of graph. `fitting/convolution/learning.py` fits its twin."""
+"""The network as a piece of graph. `learning.py` fits the same layers in torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.running import run_graph
-from vitalgate_training.methods.auto.convolution.views import Views
+from vitalgate_training.fitting.convolution.views import Views
 
 TAPS = 5
 
 
-class Layer(NamedTuple):
+class ConvLayer(NamedTuple):
     width: int
     stride: int
     dilation: int
@@ -25,7 +25,7 @@ class Layer(NamedTuple):
         return TAPS // 2 * self.dilation
 
 
-LAYERS = Layer(16, 2, 1), Layer(24, 2, 1), Layer(24, 1, 1), Layer(24, 1, 2)
+LAYERS = ConvLayer(16, 2, 1), ConvLayer(24, 2, 1), ConvLayer(24, 1, 1), ConvLayer(24, 1, 2)
 
 Weights = list[tuple[Array, Array]]
 """Those of each layer with its bias, and then of the head: [mean and highest, width, classes]."""
@@ -51,7 +51,7 @@ def _mean_logits(networks: Sequence[Weights], views: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Convolution:
-    """An opinion that reads no features."""
+    """A member of the ensemble that reads a window's samples, and not its features."""
 
     views: Views
     networks: list[Weights]

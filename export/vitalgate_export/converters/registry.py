@@ -1,6 +1,5 @@
 """Add a fitted estimator to a graph: by its own `to_graph`, by our converter, or by skl2onnx."""
 
-import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -48,7 +47,6 @@ def convert_decision(classifier: Any, x: Tensor) -> Tensor:
 
 
 def _find(table: Table, estimator: Any) -> Callable[[Any, Tensor], Tensor] | None:
-    importlib.import_module("vitalgate_export.converters")  # fills the tables, and imports us
     known = (kind for kind in type(estimator).__mro__ if kind.__module__.startswith(_LIBRARIES))
     return next((table[kind.__name__] for kind in known if kind.__name__ in table), None)
 

@@ -11,29 +11,26 @@ from vitalgate_edge.model.memory import Recall, earlier_rows
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
-from vitalgate_training.methods.arithmetic import softmax
-from vitalgate_training.methods.auto.evidence import (
-    Answered,
-    Weighing,
-    evidence_in,
-)
-from vitalgate_training.methods.auto.members import logistic
-from vitalgate_training.methods.auto.memory import (
+from vitalgate_training.fitting.evidence import VoteFit, evidence_in
+from vitalgate_training.fitting.held_out import HeldOut
+from vitalgate_training.fitting.memory.model import (
     REACHES,
     ROWS_AT_ONCE,
     SPANS,
     WINDOWS,
     Baseline,
-    History,
-    Remembering,
-    guarded,
+    EarlierWindows,
+    MemoryModel,
+    blend_baseline,
 )
+from vitalgate_training.methods.arithmetic import softmax
+from vitalgate_training.methods.auto.members import logistic
 from vitalgate_training.methods.auto.training_set import Preprocessing, cell_means
 from vitalgate_training.methods.auto.windows import balanced
 
 _FEWEST_WINDOWS = 500
 _FEWEST_CHANGING_GROUPS = 3
-# Windows that usually lie more hops apart than this are samples, and no stretch of life.
+# If most windows lie more than this many hops apart, the data is not a continuous recording.
 _CONTINUOUS_HOPS = 1.75
 _GAP_WINDOWS, _SHORTEST_GAP_S = 10, 60
 _FOLDS, _MOST_ROWS, _INVERSE_PENALTY = 5, 4000, 100
@@ -50,9 +47,9 @@ def recall_of(dataset: Dataset) -> Recall | None:
 
 
 def fit_memory(
-    dataset: Dataset, features: Array, preprocessing: Preprocessing, rows: Answered, is_ill: Array
-) -> tuple[Remembering | None, Answered]:
-    """The memory, if the recordings show its worth, and the held-out answers after it.
+    dataset: Dataset, features: Array, preprocessing: Preprocessing, rows: HeldOut, is_ill: Array
+) -> tuple[MemoryModel | None, HeldOut]:
+    """The memory, if it helps on held-out subjects, and the held-out answers with it.
 
     `is_ill` marks the class that raises alarms.
     """
@@ -65,19 +62,19 @@ def fit_memory(
     weights = _equal_shares_at_every_age(rows.y, previous)
     if not weights.any():
         return None, rows
-    well = np.where(is_ill, -np.inf, rows.start).argmax()
-    wellness = (np.eye(classes)[well] * classes - 1) / (classes - 1)
+    normal = np.where(is_ill, -np.inf, rows.start).argmax()
+    contrast = (np.eye(classes)[normal] * classes - 1) / (classes - 1)
     sign_weights, signs = _signs(preprocessing.apply(features)[1], previous, rows, weights)
     summaries = np.hstack([evidence_in(rows.probabilities, rows.start), signs])
-    kinds, usual_evidence = _kinds(summaries, previous, wellness)
+    kinds, usual_evidence = _kinds(summaries, previous, contrast)
 
     counts = 1, 1 + len(SPANS), len(kinds)
-    alone, recent, full = (Weighing.of(kinds[:count], rows, weights) for count in counts)
+    alone, recent, full = (VoteFit.of(kinds[:count], rows, weights) for count in counts)
     first_vote = float(alone.votes[0])
     usual = softmax(usual_evidence * first_vote + rows.start)
-    answers = guarded(full.probabilities, recent.probabilities, usual, wellness)
+    answers = blend_baseline(full.probabilities, recent.probabilities, usual, contrast)
     best = alone
-    for richer in (recent, Weighing.scoring(full.votes, answers, rows, weights)):
+    for richer in (recent, VoteFit.scoring(full.votes, answers, rows, weights)):
         if richer.beats(best, _LEAST_ERRORS):
             best = richer
     if best is alone:
@@ -86,12 +83,12 @@ def fit_memory(
     memory = Memory(int(REACHES[votes[1:] > 0].max(initial=1)), classes, within_s)
     if best is not recent:
         memory = Memory(WINDOWS, 2 * classes, within_s)
-        baseline = Baseline(preprocessing, sign_weights, wellness, full.votes)
+        baseline = Baseline(preprocessing, sign_weights, contrast, full.votes)
     answers = np.where(previous[:, None] < 0, alone.probabilities, best.probabilities)
-    return Remembering(memory, rows.start, first_vote, votes, baseline), rows.after(answers)
+    return MemoryModel(memory, rows.start, first_vote, votes, baseline), rows.after(answers)
 
 
-def _continuity(dataset: Dataset, rows: Answered) -> tuple[float, Array] | None:
+def _continuity(dataset: Dataset, rows: HeldOut) -> tuple[float, Array] | None:
     """The longest gap to remember across, and the row before each, or -1.
 
     None unless labels change within unbroken stretches. Where each recording has one label, memory
@@ -135,21 +132,21 @@ def _equal_shares_at_every_age(y: Array, previous: Array) -> Array:
     return np.asarray(shares.min(1)[bins] / shares[bins, y] / len(y))
 
 
-def _kinds(summaries: Array, previous: Array, wellness: Array) -> tuple[Array, Array]:
-    """`History.baseline_kinds` as [kinds, rows, classes], and the evidence in each row's usual."""
+def _kinds(summaries: Array, previous: Array, contrast: Array) -> tuple[Array, Array]:
+    """`EarlierWindows.baseline_kinds` as [kinds, rows, classes], and the usual's evidence."""
 
-    def build(history: History) -> Tensor:
-        usual = history.usual_evidence(wellness).reshape(0, -1, 1)
-        return concat([history.baseline_kinds(wellness), usual], 2)
+    def build(windows: EarlierWindows) -> Tensor:
+        usual = windows.usual_evidence(contrast).reshape(0, -1, 1)
+        return concat([windows.baseline_kinds(contrast), usual], 2)
 
     table = np.vstack([summaries, np.full(summaries.shape[1], np.nan)]).astype(np.float32)
     parts = _with_earlier(previous, np.arange(len(previous)))
-    found = np.vstack([History.run(build, table[part], len(wellness)) for part in parts])
-    kinds = np.moveaxis(found.reshape(len(found), len(wellness), -1), 2, 0).astype(float)
+    found = np.vstack([EarlierWindows.run(build, table[part], len(contrast)) for part in parts])
+    kinds = np.moveaxis(found.reshape(len(found), len(contrast), -1), 2, 0).astype(float)
     return kinds[:-1], kinds[-1]
 
 
-def _signs(scaled: Array, previous: Array, rows: Answered, weights: Array) -> tuple[Array, Array]:
+def _signs(scaled: Array, previous: Array, rows: HeldOut, weights: Array) -> tuple[Array, Array]:
     """A linear model of how features differ from the wearer's mean so far.
 
     Returns its weights, and each row's signs by a model that had not seen its subject.

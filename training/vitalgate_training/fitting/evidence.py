@@ -1,15 +1,15 @@
 """Add new evidence to a committee's answers, where held-out subjects show its worth."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import log_softmax
 
 from vitalgate_edge.arrays import Array
 from vitalgate_training.datasets.folds import split
+from vitalgate_training.fitting.held_out import HeldOut
 from vitalgate_training.methods.arithmetic import Values, log
-from vitalgate_training.methods.auto.committee import Committee
 from vitalgate_training.methods.auto.stacking import stack
 
 _FLOOR = 1e-4
@@ -26,31 +26,9 @@ def evidence_in(probabilities: Values, start: Array) -> Values:
     return log(probabilities + _FLOOR) - start
 
 
-class Answered(NamedTuple):
-    """The training rows, and the committee's answers to them from folds that had not seen them."""
-
-    probabilities: Array
-    y: Array
-    groups: Array
-    seed: int
-
-    @classmethod
-    def by(cls, committee: Committee, y: Array, groups: Array, seed: int) -> Self:
-        """Without each fold's own class shares, which lean against those of its test subjects."""
-        odds = committee.out_of_fold_proba_ * np.exp(-committee.out_of_fold_start_) * np.bincount(y)
-        return cls(odds / odds.sum(1, keepdims=True), y, groups, seed)
-
-    def after(self, probabilities: Array) -> Self:
-        return self._replace(probabilities=probabilities)
-
-    @property
-    def start(self) -> Array:
-        return np.asarray(np.log(np.bincount(self.y) / len(self.y)))
-
-
 @dataclass(frozen=True)
-class Weighing:
-    """A vote for each kind of evidence, and how such votes do on subjects that had no say."""
+class VoteFit:
+    """A vote for each kind of evidence, and the answers when the votes are cross-validated."""
 
     votes: Array
     probabilities: Array
@@ -59,7 +37,7 @@ class Weighing:
     how their shares of the classes differ."""
 
     @classmethod
-    def of(cls, evidence: Array, rows: Answered, weights: Array) -> Self:
+    def of(cls, evidence: Array, rows: HeldOut, weights: Array) -> Self:
         """`evidence` is [kinds, rows, classes], and its first kind is the committee's own."""
         y, start, usual = rows.y, rows.start, np.eye(len(evidence))[0]
         names, groups = np.unique(rows.groups, return_inverse=True)
@@ -76,13 +54,13 @@ class Weighing:
         return cls.scoring(votes_from(np.arange(len(y))), np.exp(log_p), rows, weights)
 
     @classmethod
-    def scoring(cls, votes: Array, probabilities: Array, rows: Answered, weights: Array) -> Self:
+    def scoring(cls, votes: Array, probabilities: Array, rows: HeldOut, weights: Array) -> Self:
         groups = np.unique(rows.groups, return_inverse=True)[1]
         losses = np.bincount(groups, _misranked(probabilities, rows.y, weights))
         return cls(votes, probabilities, losses)
 
-    def beats(self, simpler: "Weighing", errors: float) -> bool:
-        """By this many standard errors over subjects, and by enough to be worth computing."""
+    def beats(self, simpler: "VoteFit", errors: float) -> bool:
+        """Whether it gains `errors` standard errors over subjects, and enough to be worth it."""
         gains = simpler.losses - self.losses
         # Each misranked pair is shared between two subjects, and either could have caused it.
         error = 2 * gains.std(ddof=1) * np.sqrt(len(gains))

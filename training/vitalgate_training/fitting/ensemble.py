@@ -5,23 +5,27 @@ few subjects. These learn from all windows alike, which pays with many. Held-out
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
+from vitalgate_export.graph import Tensor
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import Fold, split
 from vitalgate_training.fitting.convolution import fit_convolution
-from vitalgate_training.fitting.loss import LossySample
-from vitalgate_training.methods.auto.boosting import SoftTrees
-from vitalgate_training.methods.auto.evidence import (
-    Answered,
-    Weighing,
+from vitalgate_training.fitting.evidence import (
+    VoteFit,
     errors_for_rich_models,
     evidence_in,
 )
-from vitalgate_training.methods.auto.opinions import Boosting, Opinion, Opinions
+from vitalgate_training.fitting.held_out import HeldOut
+from vitalgate_training.fitting.loss import LossySample
+from vitalgate_training.methods.arithmetic import Values, softmax
+from vitalgate_training.methods.auto.boosting import SoftTrees
+from vitalgate_training.methods.auto.training_set import Preprocessing
 from vitalgate_training.methods.auto.windows import AutoWindowClassifier, at_most
 from vitalgate_training.methods.parallel import run_all
 
@@ -32,15 +36,60 @@ _SOLVED = 0.001
 _TREES, _LEVELS, _MOST_ROWS = 200, 4, 10_000
 
 
-def fit_opinions(
+class EnsembleMember(Protocol):
+    """Gives logits from a window's features or samples, as if all classes were equally common."""
+
+    def logits(self, features: Array, x: Array) -> Array: ...
+
+    def to_graph(self, features: Tensor, x: Tensor) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Boosting:
+    """Soft trees on the columns that the committee reads, of `width` features in all."""
+
+    preprocessing: Preprocessing
+    width: int
+    trees: SoftTrees
+
+    def logits(self, features: Array, x: Array) -> Array:
+        return self.trees.logits(*self.preprocessing.apply(features))
+
+    def to_graph(self, features: Tensor, x: Tensor) -> Tensor:
+        return self.trees.to_graph(*self.preprocessing.to_graph(features, self.width))
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """softmax(start + the committee's evidence and each member's logits, times their votes)."""
+
+    members: list[EnsembleMember]
+    start: Array
+    votes: Array
+
+    def apply(self, probabilities: Array, features: Array, x: Array) -> Array:
+        return self._joined(probabilities, [each.logits(features, x) for each in self.members])
+
+    def to_graph(self, probabilities: Tensor, features: Tensor, x: Tensor) -> Tensor:
+        logits = [each.to_graph(features, x) for each in self.members]
+        return self._joined(probabilities.cast(np.float32), logits)
+
+    def _joined(self, probabilities: Values, others: list[Values]) -> Values:
+        total: Values = evidence_in(probabilities, self.start) * self.votes[0] + self.start
+        for logits, vote in zip(others, self.votes[1:], strict=True):
+            total = total + logits * vote
+        return softmax(total)
+
+
+def fit_ensemble(
     dataset: Dataset,
     features: Array,
     lossy: LossySample,
     committee: AutoWindowClassifier,
-    rows: Answered,
+    rows: HeldOut,
     jobs: int | None,
-) -> tuple[Opinions | None, Answered]:
-    """Those that get a vote, and the held-out answers after them."""
+) -> tuple[Ensemble | None, HeldOut]:
+    """The ensemble of the models that get a vote, and its held-out answers."""
     if len(rows.y) < _FEWEST_WINDOWS or len(np.unique(rows.groups)) < _FEWEST_SUBJECTS:
         return None, rows
     # A heart channel has trees in its committee, and a network of its own that finds its beats.
@@ -50,8 +99,8 @@ def fit_opinions(
     if any(len(np.unique(rows.y[train])) < len(rows.start) for train, _ in folds):
         return None, rows
 
-    # The cheaper one comes first, so that the dearer must add something to it.
-    candidates: list[Callable[[], tuple[Opinion, Array]]] = []
+    # The cheaper one comes first, so that the costlier one must add something to it.
+    candidates: list[Callable[[], tuple[EnsembleMember, Array]]] = []
     if committee.boosting:
         candidates.append(partial(_fit_boosting, features, committee, rows, folds, jobs))
     if committee.network and dataset.x.shape[2] >= _FEWEST_SAMPLES:
@@ -61,31 +110,31 @@ def fit_opinions(
         return None, rows
 
     errors = errors_for_rich_models(rows.groups)
-    members: list[Opinion] = []
+    members: list[EnsembleMember] = []
     evidence, weights = [evidence_in(rows.probabilities, rows.start)], np.ones(len(rows.y))
-    best = Weighing.of(np.stack(evidence), rows, weights)
-    # Weighing the committee again can itself cost more than an opinion then wins back.
-    as_it_is = Weighing.scoring(np.ones(1), rows.probabilities, rows, weights).losses.sum()
+    best = VoteFit.of(np.stack(evidence), rows, weights)
+    # Weighing the committee again can itself cost more than a new member then gains.
+    as_it_is = VoteFit.scoring(np.ones(1), rows.probabilities, rows, weights).losses.sum()
     for fit in candidates:
         if min(as_it_is, best.losses.sum()) < _SOLVED:
             break
         member, logits = fit()
-        joined = Weighing.of(np.stack([*evidence, logits]), rows, weights)
+        joined = VoteFit.of(np.stack([*evidence, logits]), rows, weights)
         counts = joined.votes[-1] >= _LEAST_VOTE and joined.losses.sum() < as_it_is
         if counts and joined.beats(best, errors):
             members, evidence, best = [*members, member], [*evidence, logits], joined
     if not members:
         return None, rows
     # The network may have left the trees with no vote, and then the file need not run them.
-    heard = np.flatnonzero(best.votes[1:])
-    opinions = Opinions([members[at] for at in heard], rows.start, best.votes[[0, *heard + 1]])
-    return opinions, rows.after(best.probabilities)
+    voting = np.flatnonzero(best.votes[1:])
+    ensemble = Ensemble([members[at] for at in voting], rows.start, best.votes[[0, *voting + 1]])
+    return ensemble, rows.after(best.probabilities)
 
 
 def _fit_boosting(
     features: Array,
     committee: AutoWindowClassifier,
-    rows: Answered,
+    rows: HeldOut,
     folds: list[Fold],
     jobs: int | None,
 ) -> tuple[Boosting, Array]:
