@@ -1,7 +1,7 @@
 """The messages that Home Assistant reads. Its templates are constants, so no name becomes code."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, Self
 
 import msgspec
@@ -105,8 +105,12 @@ def _measurement(
     }
 
 
-def describe(gateway: str, stream: str, device: str, shown: Shown, refresh_s: int) -> bytes:
-    """One wearer's discovery message."""
+def platforms(shown: Shown) -> dict[str, str]:
+    """The platform of each entity, by its key."""
+    return {key: str(entity["platform"]) for key, entity in _entities(shown).items()}
+
+
+def _entities(shown: Shown) -> dict[str, dict[str, object]]:
     entities: dict[str, dict[str, object]] = {
         # A value missing from `options` would leave the one before it on show, as if fresh.
         "diagnosis": {
@@ -154,8 +158,28 @@ def describe(gateway: str, stream: str, device: str, shown: Shown, refresh_s: in
             entities[key] = _measurement(
                 key, key.title(), quantity.unit, quantity.decimals, "mdi:gauge"
             )
+    return entities
+
+
+def describe(
+    gateway: str,
+    stream: str,
+    device: str,
+    shown: Shown,
+    refresh_s: int,
+    ever_announced: Mapping[str, str] | None = None,
+) -> bytes:
+    """One wearer's discovery message. `ever_announced` holds the `platforms` of earlier models.
+
+    Home Assistant keeps an entity that is merely left out. A bare `platform` removes it.
+    """
+    stubs = {key: {"platform": platform} for key, platform in (ever_announced or {}).items()}
     wearer = identifier(gateway, stream, device)
     expiry = {"expire_after": 3 * refresh_s}
+    components = {
+        key: {"name": key.title(), "unique_id": f"{wearer}_{key}", **entity, **expiry}
+        for key, entity in _entities(shown).items()
+    }
     return msgspec.json.encode(
         {
             "device": {
@@ -168,9 +192,6 @@ def describe(gateway: str, stream: str, device: str, shown: Shown, refresh_s: in
             "availability_topic": output_topic(gateway, "status"),
             "state_topic": current_topic(gateway, stream, device),
             "qos": 1,
-            "components": {
-                key: {"name": key.title(), "unique_id": f"{wearer}_{key}", **entity, **expiry}
-                for key, entity in entities.items()
-            },
+            "components": stubs | components,
         }
     )

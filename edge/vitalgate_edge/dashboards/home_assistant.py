@@ -5,6 +5,7 @@ The retained `state` would outlive a gateway that lost power along with its brok
 """
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -15,6 +16,7 @@ from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config.addons import HomeAssistantConfig
 from vitalgate_edge.dashboards import discovery
 from vitalgate_edge.dashboards.freshness import current_status, shelf_life_s
+from vitalgate_edge.files import write_atomically
 from vitalgate_edge.messages import Incoming, Notice
 
 # These messages go ahead of diagnoses, so a large site's are spread over several ticks.
@@ -36,6 +38,12 @@ class HomeAssistant(Addon):
         self._turns: dict[tuple[str, str], _Turn] = {}
         """For each stream and wearer, the longest unserved first."""
         self._shown: dict[str, discovery.Shown] = {}
+        self._path = host.config.gateway.state_dir / "home-assistant.json"
+        self._ever_announced: dict[str, dict[str, str]] = {}
+        """For each stream, the platform of every entity that any of its models has had."""
+        with suppress(OSError, ValueError):
+            stored = self._path.read_bytes()
+            self._ever_announced = msgspec.json.decode(stored, type=dict[str, dict[str, str]])
         self.subscriptions = [f"{settings.prefix}/status"]
         self.on_models()
 
@@ -51,6 +59,7 @@ class HomeAssistant(Addon):
         shown = {name: discovery.Shown.of(stream.model.card) for name, stream in streams}
         if shown != self._shown:
             self._shown = shown
+            self._remember_entities()
             self._announce_again()
 
     def on_state(self, stream: str, wearer: str) -> None:
@@ -69,7 +78,9 @@ class HomeAssistant(Addon):
         for stream, wearer in list(islice(due, _WEARERS_PER_TICK)):
             was_announced = self._turns.pop((stream, wearer)).is_announced
             if not was_announced and (shown := self._shown.get(stream)) and shown.labels:
-                body = discovery.describe(self._gateway, stream, wearer, shown, refresh_s)
+                body = discovery.describe(
+                    self._gateway, stream, wearer, shown, refresh_s, self._ever_announced[stream]
+                )
                 self._send_discovery(stream, wearer, body)
             self._send_current(stream, wearer)
             wait_s = refresh_s if was_announced else min(refresh_s, _SETTLE_S)
@@ -81,6 +92,17 @@ class HomeAssistant(Addon):
         if successor is None or successor.prefix != self._settings.prefix:
             for stream, wearer in self._turns:
                 self._send_discovery(stream, wearer, b"")
+
+    def _remember_entities(self) -> None:
+        """A model may be replaced while we are stopped, so the list is kept on disk."""
+        before = self._ever_announced
+        self._ever_announced = before | {
+            stream: before.get(stream, {}) | discovery.platforms(shown)
+            for stream, shown in self._shown.items()
+        }
+        if self._ever_announced != before:
+            with self._host.problems.storing("the list of Home Assistant's entities"):
+                write_atomically(self._path, msgspec.json.encode(self._ever_announced))
 
     def _announce_again(self) -> None:
         self._turns = {key: _Turn() for key in self._turns}

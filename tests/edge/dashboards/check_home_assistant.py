@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.edge.dashboards.support import ILL, UNREADABLE, WELL, edit_config, running, send
 from tests.support.broker import wait_until
-from tests.support.models import toy_model
+from tests.support.models import number_model, toy_model
 
 RUNNER = Path(__file__).parent / "home-assistant" / "run.py"
 ENTITIES = ("Diagnosis", "Probability", "Alarm", "Status")
@@ -26,9 +26,12 @@ def test_a_wearers_life_in_home_assistant(broker, gateway_with, tmp_path):
     gateway = gateway_with("[home_assistant]\nrefresh_s = 2", stream=stream).start()
     command = [os.environ["HOME_ASSISTANT_PYTHON"], RUNNER, folder, str(broker.port)]
 
+    def entities(device):
+        return json.loads((folder / "states.json").read_text()).get(f"{device} (s)", {})
+
     def expect(device, *states):
         def is_shown():
-            shown = json.loads((folder / "states.json").read_text()).get(f"{device} (s)", {})
+            shown = entities(device)
             reason = shown.pop("Reason", None)
             if states and (reason == "unknown") != (states[-1] == "ok"):
                 return False
@@ -72,6 +75,15 @@ def test_a_wearers_life_in_home_assistant(broker, gateway_with, tmp_path):
         expect("early", *UNAVAILABLE)
         gateway.start()
         expect("early", "{{ 7 * 7 }} (1)", "95.3", "off", "ok")
+
+        gateway.stop()
+        (tmp_path / "s.onnx").write_bytes(number_model())
+        gateway.start()
+        send(client, "early", WELL)
+        of_a_number = {"Value", "Low", "High", "Alarm", "Status", "Reason"}
+        wait_until(lambda: set(entities("early")) == of_a_number)
+        (tmp_path / "s.onnx").write_bytes(toy_model())
+        wait_until(lambda: set(entities("early")) == {*ENTITIES, "Reason"})
 
         edit_config(gateway, "silence_s = 3600", "silence_s = 1")
         expect("early", "no_data", "unknown", "unknown", "no_data")

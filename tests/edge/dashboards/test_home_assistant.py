@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.edge.dashboards.support import ILL, UNREADABLE, WELL, edit_config, send
 from tests.support.broker import wait_until
 from tests.support.core import Core, config_of
-from tests.support.models import toy_model
+from tests.support.models import number_model, toy_model
 from vitalgate_edge.dashboards import discovery
 
 DISCOVERY, CURRENT = "homeassistant/device/+/config", "vitalgate/g/current/#"
@@ -119,6 +119,30 @@ def test_discovery_follows_restarts_classes_and_forgetting(broker, gateway_with,
     edit_config(gateway, "allow_new_classes = true", "silence_s = 0.1\nforget_after_s = 0.1")
     wait_until(lambda: client.payloads(DISCOVERY)[-1] == b"")
     assert len({m.topic for m in client.messages if m.topic.startswith("homeassistant")}) == 1
+
+
+@pytest.mark.parametrize("while_stopped", [False, True])
+def test_an_entity_that_a_new_model_drops_gets_a_stub(broker, gateway_with, while_stopped):
+    gateway = gateway_with("[home_assistant]", stream="allow_new_classes = true").start()
+    client = broker.client(DISCOVERY)
+
+    def stubs_beside(key):
+        send(client, "p1", WELL)
+        wait_until(lambda: "name" in client.wait_for(DISCOVERY)[-1]["components"].get(key, {}))
+        components = client.heard()[-1]["components"].items()
+        return {key for key, entity in components if entity == {"platform": "sensor"}}
+
+    assert not stubs_beside("diagnosis")
+    for model, kept, dropped in [
+        (number_model(), "value", {"diagnosis", "probability"}),
+        (toy_model(), "diagnosis", {"value", "low", "high"}),
+    ]:
+        if while_stopped:
+            gateway.kill()
+        (gateway.folder / "s.onnx").write_bytes(model)
+        if while_stopped:
+            gateway.start()
+        assert stubs_beside(kept) == dropped
 
 
 def test_turning_it_off_removes_every_wearer(broker, gateway_with):
