@@ -38,9 +38,12 @@ def kind_of(topic: bytes) -> bytes:
 
 
 class TopicPattern:
-    """A subscription such as `wearables/{device}/imu`."""
+    """A subscription such as `wearables/{device}/imu`.
 
-    def __init__(self, pattern: str) -> None:
+    With `may_lack_prefix`, the first level may also be empty, as in `/{device}/imu`.
+    """
+
+    def __init__(self, pattern: str, may_lack_prefix: bool = False) -> None:
         levels = pattern.split("/")
         self.filter = "/".join(_PLACEHOLDERS.get(level, level) for level in levels)
         self.names_device = bool({"{device}", "{device...}"}.intersection(levels))
@@ -64,8 +67,12 @@ class TopicPattern:
             "+": "[^/]*",
             "#": ".*",
         }
-        expression = "/".join(groups.get(level, re.escape(level)) for level in levels)
-        self._regex = re.compile(re.sub(r"/\.\*$", "(?:/.*)?", expression), re.DOTALL)
+        parts = [groups.get(level, re.escape(level)) for level in levels]
+        self.filters = [self.filter]
+        if may_lack_prefix:
+            parts[0] = f"(?:{parts[0]})?"
+            self.filters.append(self.filter.removeprefix(levels[0]))
+        self._regex = re.compile(re.sub(r"/\.\*$", "(?:/.*)?", "/".join(parts)), re.DOTALL)
 
     def match(self, topic: str) -> dict[str, str] | None:
         """The placeholders' values, if the topic fits and is no gateway's output or update."""

@@ -14,7 +14,7 @@ from tests.support.broker import wait_until
 from tests.support.core import Core
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
-from vitalgate_edge.payloads.presets import PRESETS
+from vitalgate_edge.payloads.presets import OPTIONAL_PREFIX, PRESETS
 from vitalgate_edge.topics import TopicPattern
 
 EXAMPLES = DEPLOY.parent / "tests/edge/payloads/examples"
@@ -78,10 +78,13 @@ def test_the_shipped_topic_keeps_one_logins_senders_apart(site):
 def test_the_documented_rights_fit_each_presets_topic(documented_site):
     assert set(SENDERS) == {name for name, preset in PRESETS.items() if preset.topic}
     for preset, (topic, login) in SENDERS.items():
-        gateway = documented_site.login("g").subscribe(TopicPattern(PRESETS[preset].topic).filter)
-        assert documented_site.login(login).publish(topic), preset
-        assert not documented_site.login("p17").publish(topic), preset
-        assert [message.topic for message in gateway.subscribe("flush").messages] == [topic]
+        filters = TopicPattern(PRESETS[preset].topic, preset in OPTIONAL_PREFIX).filters
+        for wanted, sent in zip(filters, [topic, topic[topic.find("/") :]], strict=False):
+            gateway = documented_site.login("g").subscribe(wanted)
+            assert documented_site.login(login).publish(sent), sent
+            assert not documented_site.login("p17").publish(sent), sent
+            assert [message.topic for message in gateway.subscribe("flush").messages] == [sent]
+    assert not documented_site.login("p18").publish("/ECG/another-strap")
 
 
 def test_phones_that_trust_only_a_public_authority_get_diagnoses(documented_site, tmp_path):
@@ -114,6 +117,7 @@ def test_phones_that_trust_only_a_public_authority_get_diagnoses(documented_site
             ("sensor-logger", 8886, "sensor_logger.json", "logger/phone-demo-01"),
         ]:
             topic, name = SENDERS[preset]
+            topic = topic.removeprefix("polar_recorder")  # as the app is installed
             assert not site.login(None, port=port, authority=root).admitted
             phone = site.login(name, port=port, authority=root, client_id="vitalgate-g")
             assert phone.publish(topic, (EXAMPLES / example).read_bytes())

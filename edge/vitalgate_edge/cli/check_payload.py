@@ -41,7 +41,7 @@ def explain_payload(config_path: Path, path: Path, only: str | None, topic: str 
 
 def _explain(stream: Stream, source: Source, parts: dict[str, str], payload: bytes) -> str | None:
     """Print what a source makes of a message, and return why it refuses it, if it does."""
-    print(f"{stream.name}, on {source.pattern.filter}:")
+    print(f"{stream.name}, on {' or '.join(source.pattern.filters)}:")
     try:
         runs = source.decoder.decode(payload, parts.get("channel"), time.time())
     except Refusal as refusal:

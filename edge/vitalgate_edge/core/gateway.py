@@ -39,7 +39,7 @@ class Gateway:
         self.config, self.output = config, output or Output()
         self.streams = {name: Stream(name, config, models[name], self.output) for name in models}
         self.subscriptions = without_overlap(
-            source.pattern.filter for stream in self.streams.values() for source in stream.sources
+            each for s in self.streams.values() for one in s.sources for each in one.pattern.filters
         )
         windows = [model.card.window for model in models.values()]
         self.hop_s = min((window.hop_s if window else 0 for window in windows), default=0)

@@ -30,6 +30,9 @@ PRESETS = {
     "senml": _SENML,
     "senml-cbor": Mapping(format="senml-cbor").over(_SENML),
 }
+# Polar Recorder's topic prefix is empty until its user types one, which gives `/ECG/<id>`.
+# A wildcard would not do: other prefixes may be meant for other gateways.
+OPTIONAL_PREFIX = {"polar-ecg", "polar-hr"}
 
 STANDARD_GRAVITY = 9.80665
 # For each preset: where an input of this name and unit is, unless the config says.

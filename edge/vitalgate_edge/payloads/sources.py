@@ -14,7 +14,7 @@ from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.payloads.mapped import MappedDecoder
 from vitalgate_edge.payloads.native import NativeDecoder
 from vitalgate_edge.payloads.outline import can_be_field
-from vitalgate_edge.payloads.presets import PRESETS, USUAL_CHANNELS
+from vitalgate_edge.payloads.presets import OPTIONAL_PREFIX, PRESETS, USUAL_CHANNELS
 from vitalgate_edge.payloads.stamps import time_zone
 from vitalgate_edge.signal.runs import Decoder
 from vitalgate_edge.topics import TopicPattern
@@ -42,10 +42,11 @@ def sources_for(
             raise UserError(
                 f"there is no preset {mapping.preset!r}; there are {', '.join(PRESETS)}"
             )
+        may_lack_prefix = mapping.topic is None and mapping.preset in OPTIONAL_PREFIX
         mapping = mapping.over(PRESETS[mapping.preset]) if mapping.preset else mapping
         if mapping.topic is None:
             raise UserError("`topic` is missing")
-        pattern = TopicPattern(mapping.topic)
+        pattern = TopicPattern(mapping.topic, may_lack_prefix)
         _check_devices_are_told_apart(mapping, pattern)
         mapping = replace(mapping, time=_stamp(mapping, names))
         if _is_native(mapping, pattern, inputs) and not config.sources:

@@ -46,6 +46,18 @@ def test_a_phones_acceleration_has_its_gravity_back_and_the_models_unit(message,
         assert found == pytest.approx([value * scale for value in expected], rel=1e-4)
 
 
+@pytest.mark.parametrize(("preset", "kind"), [("polar-ecg", "ECG"), ("polar-hr", "HR")])
+def test_polar_recorder_is_read_with_its_prefix_empty_unless_a_topic_is_set(preset, kind):
+    def read(stream):
+        (source,) = sources_for(config_of(stream).streams["s"], [Input("a")])
+        topics = [f"{prefix}/{kind}/AB12" for prefix in ("polar_recorder", "", "other")]
+        return source.pattern.filters, [source.pattern.match(topic) for topic in topics]
+
+    named, strap, stream = f"polar_recorder/{kind}/", {"device": "AB12"}, f'preset = "{preset}"'
+    assert read(stream) == ([f"{named}+", f"/{kind}/+"], [strap, strap, None])
+    assert read(f'{stream}\ntopic = "{named}{{device}}"') == ([f"{named}+"], [strap, None, None])
+
+
 def test_a_sum_past_float32_is_refused():
     message = phone(accelerometer={0: 3e38}, gravity={0: 3e38})
     with pytest.raises(Refusal, match="too large"):
