@@ -11,13 +11,12 @@ import pytest
 from scipy.special import softmax
 
 from tests.edge.dashboards.support import chromium
-from vitalgate_edge.model.card import Decision, Input, Window
+from vitalgate_edge.model.card import Card, Decision, Input, Window
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.evaluation.outcomes import Outcomes
+from vitalgate_training.evaluation.class_report import render_class_report
 from vitalgate_training.evaluation.provenance import command_for
-from vitalgate_training.evaluation.report import render_report
-from vitalgate_training.evaluation.scoring import Evaluation
-from vitalgate_training.evaluation.trials import MethodTrial
+from vitalgate_training.evaluation.scoring import ClassEvaluation
+from vitalgate_training.evaluation.trials import Fit, MethodTrial
 from vitalgate_training.methods import METHODS
 
 CLASSES = [f"<{letter}>_&_a_rhythm_of_its_own" for letter in "abcdefgh"]
@@ -27,20 +26,22 @@ def simulated(classes=CLASSES, methods=METHODS):
     """Each recording has four windows of one class, and each method is better than the last."""
     random, rows = np.random.default_rng(0), np.arange(8 * len(classes))
     groups, y, trials = rows // 4, rows // 4 % len(classes), []
+    x, names = np.zeros((len(y), 1, 8)), np.char.add("walk-", groups.astype(str))
+    labels, window, inputs = np.array(classes)[y], Window(8, 4, 2.0), (Input("a"),)
+    dataset = Dataset(x, inputs, window, labels, groups, "recording", recordings=names)
+    rule, importance = Decision((1,) * len(classes)), {"pulse\x07": 0.2, "noise": -0.01}
     for skill, method in enumerate(methods):
         scores = np.eye(len(classes))[y] * skill / 2 + random.normal(size=(len(y), len(classes)))
-        outcomes = Outcomes.decided(y, groups, softmax(scores, 1), Decision((1,) * len(classes)))
-        trials.append(MethodTrial(method, outcomes, {"pulse\x07": 0.2, "noise": -0.01}))
-    x, names = np.zeros((len(y), 1, 8)), np.char.add("walk-", groups.astype(str))
-    labels, window = np.array(classes)[y], Window(8, 4, 2.0)
-    dataset = Dataset(x, (Input("a"),), window, labels, groups, "recording", recordings=names)
-    return Evaluation(dataset, classes, None, "cross-validation", trials, seed=7)
+        card = Card(inputs=inputs, classes=tuple(classes), decision=rule, method=method)
+        fit = Fit(rows, card, softmax(scores, 1), np.zeros_like(y), importance)
+        trials.append(MethodTrial(dataset, [fit]))
+    return ClassEvaluation(trials, "cross-validation", seed=7, positive=None)
 
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
     report = tmp_path_factory.mktemp("report") / "report.html"
-    report.write_text(render_report(simulated(), "walks", "vitalgate evaluate walks"))
+    report.write_text(render_class_report(simulated(), "walks", "vitalgate evaluate walks"))
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 600, "height": 800})
         page.goto(report.as_uri())
@@ -90,14 +91,17 @@ def test_row_names_stay_in_view_and_the_best_and_significant_are_bold(page):
 
 def test_a_recording_with_one_label_gets_one_answer():
     evaluation = simulated(["ill", "well", "worse"], ["a"])
-    outcomes = evaluation.trials[0].outcomes
-    labels = outcomes.truth.copy()
+    (trial,) = evaluation.trials
+    labels = trial.outcomes.truth.copy()
     labels[[0, 4, 5, 6]] = 2  # one window of the first recording, and most of the second
-    trials = [replace(evaluation.trials[0], outcomes=replace(outcomes, labels=labels))]
-    wholes = replace(evaluation, trials=trials).scores[0]["by_recording"]
+    trial = replace(trial, fits=[replace(trial.fits[0], values=np.eye(3)[labels])])
+    wholes = replace(evaluation, trials=[trial]).scores[0]["by_recording"]
     assert (wholes["count"], wholes["confusion_matrix"]) == (6, [[2, 0, 0], [0, 1, 1], [0, 0, 2]])
     mixed = replace(evaluation.dataset, recordings=(np.arange(24) // 6).astype(str))
-    assert replace(evaluation, dataset=mixed).scores[0]["by_recording"] is None
+    assert (
+        replace(evaluation, trials=[replace(trial, dataset=mixed)]).scores[0]["by_recording"]
+        is None
+    )
 
 
 def test_the_command_can_be_pasted():

@@ -15,24 +15,20 @@ from vitalgate_training.console import tell
 from vitalgate_training.datasets.classes import positive_class
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.fingerprint import was_trained_on
-from vitalgate_training.datasets.folds import split
+from vitalgate_training.datasets.folds import split, strata
 from vitalgate_training.datasets.loading import DataOptions
+from vitalgate_training.evaluation.class_report import render_class_report
 from vitalgate_training.evaluation.number_report import render_number_report
-from vitalgate_training.evaluation.numbers import (
-    NumberTrial,
-    cross_validate_number,
-    try_number_model,
-)
+from vitalgate_training.evaluation.numbers import NumberEvaluation
 from vitalgate_training.evaluation.provenance import command_for, flag_for
-from vitalgate_training.evaluation.report import render_report
-from vitalgate_training.evaluation.scoring import Evaluation
+from vitalgate_training.evaluation.scoring import ClassEvaluation
 from vitalgate_training.evaluation.trials import cross_validate, try_model
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
+from vitalgate_training.fitting.estimates import described
 from vitalgate_training.fitting.preparing import (
     Data,
     class_named,
-    labelled_rows,
     load,
     make_specs,
     paths_of,
@@ -74,7 +70,6 @@ def evaluate(
     options, explain = DataOptions(**data_options), report is not None
     if report is not None:
         check_writable(Path(report), sources=[*paths_of(data), options.labels, model])
-    evaluation: Evaluation | NumberTrial
     if model is None:
         aims = Aims(
             options.detect,
@@ -88,8 +83,7 @@ def evaluate(
         with on_cluster(scheduler):
             named = [method] if isinstance(method, str) else method or [DEFAULT_METHOD]
             dataset = training_data(data, options)
-            of_methods = _of_number if dataset.quantity else _of_methods
-            evaluation = of_methods(
+            evaluation = _of_methods(
                 dataset, named, settings or {}, aims, folds, seed, jobs, explain
             )
     elif misplaced := [flag_for(name) for name in _OF_FITTING if given.get(name, {}) != {}]:
@@ -100,13 +94,13 @@ def evaluate(
         title = " and ".join(path.resolve().name for path in paths_of(data)) or "data"
         command = command_for(paths_of(data), given)
         write_atomically(Path(report), _rendered(evaluation, title, command).encode())
-    return [evaluation.scores] if isinstance(evaluation, NumberTrial) else evaluation.scores
+    return evaluation.scores
 
 
-def _rendered(evaluation: Evaluation | NumberTrial, title: str, command: str) -> str:
-    if isinstance(evaluation, NumberTrial):
+def _rendered(evaluation: ClassEvaluation | NumberEvaluation, title: str, command: str) -> str:
+    if isinstance(evaluation, NumberEvaluation):
         return render_number_report(evaluation, title, command)
-    return render_report(evaluation, title, command)
+    return render_class_report(evaluation, title, command)
 
 
 def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,11 +120,13 @@ def _of_methods(
     seed: int,
     jobs: int | None,
     explain: bool,
-) -> Evaluation:
-    methods = [each for name in named for each in (METHODS if name == "all" else [name])]
+) -> ClassEvaluation | NumberEvaluation:
+    # Only the default method learns a number.
+    every = [DEFAULT_METHOD] if dataset.quantity else METHODS
+    methods = [each for name in named for each in (every if name == "all" else [name])]
     specs = make_specs(methods, dataset, settings, aims, seed)
-    labels = np.asarray(dataset.labels)
-    folds = split(labels, dataset.groups, n_folds, seed)
+    y = strata(dataset.values) if dataset.quantity else np.asarray(dataset.labels)
+    folds = split(y, dataset.groups, n_folds, seed)
     features, trials = encode(dataset), []
     for spec in specs:
         try:
@@ -142,38 +138,22 @@ def _of_methods(
             if spec.method in named or not trials:
                 raise
             tell(f"left out {spec.method}: {refusal}")
-    classes = np.unique(labels).tolist()
     validation = f"{len(folds)}-fold cross-validation by {dataset.grouped_by}"
-    positive = positive_class(classes, specs[0].aims.detect)
-    return Evaluation(dataset, classes, positive, validation, trials, seed)
-
-
-def _of_number(
-    dataset: Dataset,
-    named: Sequence[str],
-    settings: Mapping[str, Any],
-    aims: Aims,
-    n_folds: int,
-    seed: int,
-    jobs: int | None,
-    explain: bool,
-) -> NumberTrial:
-    """Of `all` the methods, only the default can take this data."""
-    methods = [DEFAULT_METHOD if name == "all" else name for name in named]
-    (spec,) = make_specs(methods, dataset, settings, aims, seed)
-    return cross_validate_number(dataset, spec, n_folds, explain=explain, jobs=jobs)
+    if dataset.quantity:
+        quantity = described(dataset.quantity, dataset.values, aims)
+        return NumberEvaluation(trials, validation, seed, quantity=quantity)
+    positive = positive_class(trials[0].classes, specs[0].aims.detect)
+    return ClassEvaluation(trials, validation, seed, positive=positive)
 
 
 def _of_model(
     model: Model, data: Data, options: DataOptions, seed: int, explain: bool
-) -> Evaluation | NumberTrial:
-    card, classes = model.card, list(model.card.classes)
-    labelled = labelled_rows(loaded := load(data, options, card))
+) -> ClassEvaluation | NumberEvaluation:
+    card, validation = model.card, f"model file {model.digest}"
+    trial = try_model(model, load(data, options, card), explain=explain, seed=seed)
+    seen = was_trained_on(card.fingerprint, trial.dataset.x)
     if card.quantity:
-        return try_number_model(model, labelled, explain=explain, seed=seed)
-    dataset, trial = try_model(model, loaded, explain=explain, seed=seed)
-    if n_left_out := len(labelled.x) - len(dataset.x):
-        tell(f"left out {n_left_out:,} rows, for which the model gives no probabilities")
-    positive = positive_class(classes, class_named(options.detect or card.decision.detect, classes))
-    seen = was_trained_on(card.fingerprint, dataset.x)
-    return Evaluation(dataset, classes, positive, f"model file {model.digest}", [trial], seed, seen)
+        return NumberEvaluation([trial], validation, seed, seen, quantity=card.quantity)
+    detect = class_named(options.detect or card.decision.detect, card.classes)
+    positive = positive_class(card.classes, detect)
+    return ClassEvaluation([trial], validation, seed, seen, positive=positive)

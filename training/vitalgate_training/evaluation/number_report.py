@@ -11,18 +11,16 @@ from vitalgate_training.evaluation.number_tables import (
     form_for,
     verdict,
 )
-from vitalgate_training.evaluation.numbers import NumberTrial
-from vitalgate_training.evaluation.page import figure, page, panels, section, table, text_table
-from vitalgate_training.evaluation.provenance import facts
-from vitalgate_training.evaluation.report import MOST_SUBJECTS, group_names, importance_figure
+from vitalgate_training.evaluation.numbers import NumberEvaluation
+from vitalgate_training.evaluation.page import figure, panels, section, text_table
+from vitalgate_training.evaluation.report import features_section, groups_section, report
 from vitalgate_training.evaluation.tables import alarms_table
-from vitalgate_training.evaluation.terms import terms_in
 
 _MOST_DOTS = 1000
 
 
-def render_number_report(trial: NumberTrial, title: str, command: str) -> str:
-    scores, dataset = trial.scores, trial.dataset
+def render_number_report(evaluation: NumberEvaluation, title: str, command: str) -> str:
+    (scores,) = evaluation.scores
     sections = [
         section(
             "Scores",
@@ -41,32 +39,23 @@ def render_number_report(trial: NumberTrial, title: str, command: str) -> str:
             "Estimates against the truth",
             f"A dot for each row, or for a random {_MOST_DOTS:,}. A perfect model follows the "
             "thin dashed line.",
-            panels(_charts(trial)),
+            panels(_charts(evaluation)),
         ),
-        section(
-            "The features that matter",
-            "How much the mean absolute error rises when one feature is shuffled (for signals, "
-            "in every channel). Features that say the same thing hide each other.",
-            importance_figure(trial.method, trial.importance, 0) * scores["has_skill"],
-        ),
-        section(
-            f"Each {dataset.grouped_by}",
-            f"Worst first, for at most {MOST_SUBJECTS}.",
-            _subjects(trial),
-        ),
+        features_section(evaluation, "mean absolute error") * scores["has_skill"],
+        _groups(evaluation),
     ]
-    about = {"Scored": describe_number(scores), **facts(command, dataset, trial.seed)}
-    return page(title, about, sections, terms_in([about["Scored"], *sections]), verdict(scores))
+    return report(evaluation, title, command, describe_number(scores), verdict(scores), sections)
 
 
-def _charts(trial: NumberTrial) -> list[str]:
-    rows = np.random.default_rng(trial.seed).permutation(len(trial.found))[:_MOST_DOTS]
-    truth, value, name = trial.dataset.values[rows], trial.found[rows, 0], trial.quantity.title
+def _charts(evaluation: NumberEvaluation) -> list[str]:
+    found, method = evaluation.outcomes.found, evaluation.trials[0].method
+    rows = np.random.default_rng(evaluation.seed).permutation(len(found))[:_MOST_DOTS]
+    truth, value, name = evaluation.dataset.values[rows], found[rows, 0], evaluation.quantity.title
     low, high = min(truth.min(), value.min()), max(truth.max(), value.max())
     errors, reach = value - truth, np.abs(value - truth).max()
 
     def scatter(title: str, x: Axis, y: Axis, points: Array, guide: list[charts.Point]) -> str:
-        cloud = {trial.method: Curve(np.empty(0), np.empty(0), points.tolist())}
+        cloud = {method: Curve(np.empty(0), np.empty(0), points.tolist())}
         return figure(charts.chart(title, x, y, cloud, guide), title)
 
     return [
@@ -87,24 +76,19 @@ def _charts(trial: NumberTrial) -> list[str]:
     ]
 
 
-def _subjects(trial: NumberTrial) -> str:
-    """Empty where each row stands alone."""
-    dataset, (value, low, high) = trial.dataset, trial.found.T
-    if dataset.grouped_by == "row":
-        return ""
-    _, members, sizes = np.unique(dataset.groups, return_inverse=True, return_counts=True)
-    truth, form = dataset.values, form_for(trial.scores["mae"])
+def _groups(evaluation: NumberEvaluation) -> str:
+    (scores,), truth = evaluation.scores, evaluation.dataset.values
+    (value, low, high), form = evaluation.outcomes.found.T, form_for(scores["mae"])
     columns = {
         "mean truth": (truth, form),
         "mean absolute error": (np.abs(value - truth), form),
         "bias": (value - truth, f"+{form}"),
     }
-    if trial.scores["coverage"] is not None:
+    if scores["coverage"] is not None:
         columns["truth within the interval"] = (low <= truth) & (truth <= high), ".0%"
-    means = [(np.bincount(members, each) / sizes, form) for each, form in columns.values()]
-    names, worst_first = group_names(dataset), np.argsort(-means[1][0], kind="stable")
-    rows = (
-        [names[group], f"{sizes[group]:,}", *(format(each[group], form) for each, form in means)]
-        for group in worst_first[:MOST_SUBJECTS]
-    )
-    return table([[dataset.grouped_by, "rows", *columns], *rows], "long")
+
+    def cells(group: int, rows: Array) -> list[str]:
+        means = (format(each[rows].mean(), form) for each, form in columns.values())
+        return [f"{rows.sum():,}", *means]
+
+    return groups_section(evaluation.dataset, ["rows", *columns], cells, np.abs(value - truth))

@@ -1,74 +1,66 @@
-"""Get a model's estimates of a number for unseen rows, and score them."""
+"""Score a model's estimates of a number."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.errors import UserError
-from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import EpisodeRule, Quantity
 from vitalgate_edge.model.decision import STATUSES, Status, estimates
-from vitalgate_training.console import tell
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.datasets.fingerprint import was_trained_on
-from vitalgate_training.datasets.folds import Fold, split, strata
-from vitalgate_training.datasets.subsets import with_rows
-from vitalgate_training.evaluation.importance import (
-    likeliest,
-    losses_of_inputs,
-    mean_losses,
-    shuffling_losses,
-)
+from vitalgate_training.datasets.folds import split, strata
 from vitalgate_training.evaluation.measures import resampled
 from vitalgate_training.evaluation.outcomes import is_answer
 from vitalgate_training.evaluation.summary import plain, with_intervals
-from vitalgate_training.evaluation.trials import answer_fold, columns_read
-from vitalgate_training.features.encoding import encode
-from vitalgate_training.fitting.estimates import beats_a_constant, described, margin_for
-from vitalgate_training.fitting.pipeline import FitSpec
+from vitalgate_training.evaluation.trials import Evaluation
+from vitalgate_training.fitting.estimates import beats_a_constant, margin_for
 from vitalgate_training.fitting.playback import Playback
 from vitalgate_training.fitting.timeline import Timeline
-from vitalgate_training.methods.parallel import run_all
 
 _MARGIN_FOLDS = 5
 _IN_CARD = ("mae", "rmse", "r2", "coverage")
 
 
+@dataclass(frozen=True, kw_only=True)
+class NumberEvaluation(Evaluation):
+    """Of one trial, since only one method learns a number."""
+
+    quantity: Quantity
+
+    @cached_property
+    def outcomes(self) -> "NumberOutcomes":
+        (trial,) = self.trials
+        found = trial.pooled(fit.values for fit in trial.fits)
+        statuses = trial.pooled(fit.statuses for fit in trial.fits)
+        return NumberOutcomes(
+            self.dataset, self.quantity, found, statuses, trial.fits[0].card.episode
+        )
+
+    def _scores(self) -> list[dict[str, Any]]:
+        return [self.outcomes.scores(self.seed)]
+
+
 @dataclass(frozen=True)
-class NumberTrial:
+class NumberOutcomes:
     """Every row counts, whatever its status."""
 
-    method: str
-    validation: str
     dataset: Dataset
     quantity: Quantity
     found: Array
     """[rows, 3]: each value, and the two ends of its interval."""
     statuses: Array | None = None
-    importance: dict[str, float] = field(default_factory=dict)
-    seed: int = 0
     episode: EpisodeRule = field(default_factory=EpisodeRule)
-    on_training_data: bool | None = False
 
-    @cached_property
-    def scores(self) -> Any:
-        """As `evaluate --json` prints them."""
+    def scores(self, seed: int) -> Any:
         truth, groups = self.dataset.values, self.dataset.groups
         median = np.median(truth)
-        measured = resampled(self._measures, groups, self.seed)
         scores = {
-            "method": self.method,
-            "validation": self.validation,
-            "on_training_data": self.on_training_data,
-            "rows": len(truth),
-            "groups": len(np.unique(groups)),
             "target": self.quantity.name,
             "unit": self.quantity.unit,
-            **with_intervals(measured),
+            **with_intervals(resampled(self._measures, groups, seed)),
             "has_skill": beats_a_constant(truth, self.found[:, 0], groups),
             "alarm_limits": self.quantity.alarm_text or None,
             "alarms": self._alarms(),
@@ -76,14 +68,6 @@ class NumberTrial:
             "baseline": {"mae": np.abs(truth - median).mean(), "rmse": truth.std(), "r2": 0.0},
         }
         return plain(scores, max(6, self.quantity.decimals + 4))
-
-    def in_card(self) -> dict[str, Any]:
-        scores = self.scores
-        return {
-            **{name: scores[name] for name in ("validation", "rows", "groups", *_IN_CARD)},
-            "constant_mae": scores["baseline"]["mae"],
-            "intervals": {name: scores["intervals"][name] for name in _IN_CARD},
-        }
 
     def _is_beyond(self, values: Array) -> Array:
         below, above = self.quantity.limits
@@ -129,57 +113,6 @@ class NumberTrial:
         }
 
 
-def cross_validate_number(
-    dataset: Dataset, spec: FitSpec, n_folds: int, *, explain: bool, jobs: int | None
-) -> NumberTrial:
-    """Everything that `train` fits is fitted afresh in each fold."""
-    assert dataset.quantity
-    folds = split(strata(dataset.values), dataset.groups, n_folds, spec.seed)
-    try_fold = partial(_try_fold, dataset, encode(dataset), spec, explain)
-    parts = run_all([partial(try_fold, fold) for fold in folds], spec.method, jobs)
-    found, statuses, losses = zip(*parts, strict=True)
-    order = np.argsort(np.concatenate([test for _, test in folds]))
-    return NumberTrial(
-        spec.method,
-        f"{len(folds)}-fold cross-validation by {dataset.grouped_by}",
-        dataset,
-        described(dataset.quantity, dataset.values, spec.aims),
-        np.concatenate(found)[order],
-        np.concatenate(statuses)[order],
-        mean_losses(losses),
-        spec.seed,
-    )
-
-
-def _try_fold(
-    dataset: Dataset, features: Array, spec: FitSpec, explain: bool, fold: Fold
-) -> tuple[Array, Array, dict[str, float]]:
-    (train, test), y, losses = fold, dataset.values, {}
-    fitted, answers = answer_fold(dataset, features, spec, fold)
-    if explain:
-        columns = likeliest(features[train], y[train], columns_read(dataset, fitted))
-        predict = fitted.probabilities
-        losses = shuffling_losses(predict, features[test], y[test], columns, spec.seed)
-    return answers.probabilities, answers.status_index, losses
-
-
-def try_number_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> NumberTrial:
-    """On the rows for which the file gives a value."""
-    card, answers = model.card, model.diagnose(dataset.x)
-    assert card.quantity
-    if not len(rows := np.flatnonzero(np.isfinite(answers.probabilities[:, 0]))):
-        raise UserError("the model gives no value for any row of this data")
-    if n_left_out := len(dataset.x) - len(rows):
-        tell(f"left out {n_left_out:,} rows, for which the model gives no value")
-    dataset = with_rows(dataset, rows)
-    losses = losses_of_inputs(model, dataset.x, dataset.values, seed) if explain else {}
-    found, statuses = answers.probabilities[rows], answers.status_index[rows]
-    validation = f"model file {model.digest}"
-    trial = NumberTrial(card.method, validation, dataset, card.quantity, found, statuses, losses)
-    seen = was_trained_on(card.fingerprint, dataset.x)
-    return replace(trial, seed=seed, episode=card.episode, on_training_data=seen)
-
-
 def number_performance(
     dataset: Dataset, held_out: Array, quantity: Quantity, coverage: float, validation: str
 ) -> dict[str, Any]:
@@ -189,4 +122,12 @@ def number_performance(
     for others, rows in folds:
         margin = margin_for(held_out[others, 0] - truth[others], groups[others], coverage)
         found[rows] = estimates(msgspec.structs.replace(quantity, margin=margin), held_out[rows])
-    return NumberTrial("", validation, dataset, quantity, found).in_card()
+    scores = NumberOutcomes(dataset, quantity, found).scores(seed=0)
+    return {
+        "validation": validation,
+        "rows": len(truth),
+        "groups": len(np.unique(groups)),
+        **{name: scores[name] for name in _IN_CARD},
+        "constant_mae": scores["baseline"]["mae"],
+        "intervals": {name: scores["intervals"][name] for name in _IN_CARD},
+    }

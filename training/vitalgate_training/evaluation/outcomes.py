@@ -1,7 +1,7 @@
 """A model's answers to rows that it never learnt from, beside the truth."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -53,6 +53,18 @@ class Outcomes:
         order = np.argsort(np.concatenate(rows))
         columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
         return cls(*(np.concatenate(column)[order] for column in columns))
+
+    def widened(self, places: Array) -> Self:
+        """Among more classes; `places` is a mask of [own classes, all classes].
+
+        A class that lay wholly in the test fold was not learnt, and is never the answer.
+        """
+        return replace(
+            self,
+            probabilities=self.probabilities @ places,
+            labels=places.argmax(1)[self.labels],
+            plausible=self.plausible @ places,
+        )
 
     def has_status(self, status: Status) -> Array:
         return np.asarray(self.statuses == STATUSES.index(status))

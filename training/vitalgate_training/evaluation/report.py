@@ -1,197 +1,60 @@
-"""An evaluation of classifiers as one HTML page."""
+"""What the reports on classes and on numbers share."""
 
 from collections.abc import Callable
-from html import escape
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.evaluation import charts, curves, tables
-from vitalgate_training.evaluation.charts import Axis, Curve
-from vitalgate_training.evaluation.page import (
-    figure,
-    page,
-    panels,
-    saving,
-    section,
-    table,
-    text_table,
-)
+from vitalgate_training.evaluation import charts
+from vitalgate_training.evaluation.page import figure, page, panels, section, table
 from vitalgate_training.evaluation.provenance import facts
-from vitalgate_training.evaluation.scoring import Evaluation
-from vitalgate_training.evaluation.tables import Scores
 from vitalgate_training.evaluation.terms import terms_in
+from vitalgate_training.evaluation.trials import Evaluation
 
 _MOST_FEATURES = 15
-MOST_SUBJECTS = 200
+_MOST_GROUPS = 200
 
 
-def render_report(evaluation: Evaluation, title: str, command: str) -> str:
-    methods, dataset, trials = evaluation.scores, evaluation.dataset, evaluation.trials
-    first, best = methods[0], " The best of each row is bold." * (len(methods) > 1)
-    unit = first["by_recording"] and first["by_recording"]["unit"]
-    sections = [
-        section(
-            "Scores",
-            "Labels follow the decision rule, whatever the status. The last column is a model "
-            f"that always gives the commonest answer.{best}",
-            text_table(tables.measures_table(methods)),
-        ),
-        section(
-            "Paired tests",
-            "Each method less the first, on the same resamples. The p-values are two-sided, with "
-            "Holm's correction for the number of methods. A significant difference (p < 0.05) is "
-            "bold and has a star. A lower log loss is better.",
-            text_table(tables.differences_table(methods)),
-        ),
-        section(
-            f"One answer for each {unit}",
-            f"Each {unit} has one label. Its answer is the commonest label of its rows, and its "
-            f"probabilities are their mean.{best}",
-            text_table(tables.recordings_table(methods)),
-        ),
-        section(
-            "Episodes",
-            "The answers, played through the alarm rule of the model that gave them. On the "
-            "chart, the dot is that rule, and the line shows it with other thresholds.",
-            _episodes(evaluation),
-        ),
-        section(
-            "Each class",
-            "Against all the others.",
-            "".join(text_table(tables.classes_table(each)) for each in methods),
-        ),
-        section(
-            "Confusion matrix",
-            "Shaded by the share of each true class.",
-            panels(_confusion(each, index) for index, each in enumerate(methods)),
-        ),
-        section(
-            "Curves",
-            "On the ROC and precision-recall curves, the dot is the decision rule and the thin "
-            "dashed line is chance. A calibrated model follows the diagonal.",
-            _curves(evaluation),
-        ),
-        section(
-            "The features that matter",
-            "How much the log loss on the scored rows rises when one feature is shuffled (for "
-            "signals, in every channel). Features that say the same thing hide each other.",
-            panels(importance_figure(t.method, t.importance, i) for i, t in enumerate(trials)),
-        ),
-        section(
-            f"Each {dataset.grouped_by}",
-            f"The share of rows labelled correctly, worst first, for at most {MOST_SUBJECTS}.",
-            _subjects(evaluation),
-        ),
-    ]
-    about = {"Scored": tables.describe(first), **facts(command, dataset, evaluation.seed)}
-    terms = terms_in([about["Scored"], *sections])
-    return page(title, about, sections, terms, tables.training_data_warning(first))
+def report(
+    evaluation: Evaluation, title: str, command: str, scored: str, warning: str, sections: list[str]
+) -> str:
+    """`scored` says in words what was scored, and how."""
+    about = {"Scored": scored, **facts(command, evaluation.dataset, evaluation.seed)}
+    return page(title, about, sections, terms_in([scored, *sections]), warning)
 
 
-def _episodes(evaluation: Evaluation) -> str:
-    methods = evaluation.scores
-    if not evaluation.alarms:
-        return ""
-    scores = text_table(tables.alarms_table(methods))
-    rules = panels(text_table(tables.rules_table(each)) for each in methods)
-    if not (n_episodes := methods[0]["alarms"]["episodes"]):
-        return scores + rules
-    lines = {}
-    for each in methods:
-        dot, *points = (
-            (point["false_alarms_per_day"], point["found"] / n_episodes)
-            for point in (each["alarms"], *each["alarms"]["curve"])
-        )
-        false_a_day, found = np.array(points).T
-        lines[each["method"]] = Curve(false_a_day, found, [dot])
-    x = Axis("false alarms a day", 0, max(line.x.max() for line in lines.values()))
-    svg = charts.chart("Episodes found against false alarms", x, Axis("share found"), lines)
-    return panels([scores + rules, figure(svg, "episodes")])
-
-
-def _curves(evaluation: Evaluation) -> str:
-    present = np.unique(evaluation.trials[0].outcomes.truth).tolist()
-    labels = [label for label in present if evaluation.positive in (None, label)]
-    return "".join(_class_charts(evaluation, label) for label in labels if len(present) > 1)
-
-
-def _class_charts(evaluation: Evaluation, label: int) -> str:
-    truth = evaluation.trials[0].outcomes.truth == label
-    kinds: list[tuple[str, str, str, Callable[[Array, Array, Array], Curve], charts.Point]] = [
-        ("ROC", "false positive rate", "sensitivity", curves.roc, (0, 1)),
-        ("Precision-recall", "recall", "precision", curves.precision_recall, (truth.mean(),) * 2),
-        ("Calibration", "probability given", "share observed", curves.calibration, (0, 1)),
-    ]
+def features_section(evaluation: Evaluation, loss: str) -> str:
     figures = []
-    for kind, x_title, y_title, trace, chance in kinds:
-        lines = {
-            trial.method: trace(truth, own.probabilities[:, label], own.labels == label)
-            for trial in evaluation.trials
-            for own in [trial.outcomes]
-        }
-        title = f"{kind}: {evaluation.classes[label]}"
-        svg = charts.chart(title, Axis(x_title), Axis(y_title), lines, list(enumerate(chance)))
-        figures.append(figure(svg, title))
-    return panels(figures)
+    for index, trial in enumerate(evaluation.trials):
+        title = f"Features: {trial.method}"
+        if top := dict(list(trial.importance.items())[:_MOST_FEATURES]):
+            figures.append(figure(charts.bars(title, top, index), title))
+    return section(
+        "The features that matter",
+        f"How much the {loss} on the scored rows rises when one feature is shuffled (for "
+        "signals, in every channel). Features that say the same thing hide each other.",
+        panels(figures),
+    )
 
 
-def _confusion(scores: Scores, index: int) -> str:
-    header, *rows = tables.confusion_table(scores)
-    counts, colour = np.array(scores["confusion_matrix"]), charts.colour(index)
-    shaded = [
-        [
-            name,
-            *(
-                f'<span style="background:{colour}{int(255 * shade):02x}">{cell}</span>'
-                for cell, shade in zip(cells, charts.shades(own), strict=True)
-            ),
-        ]
-        for (name, *cells), own in zip(rows, counts, strict=True)
-    ]
-    title = f"Confusion matrix: {scores['method']}"
-    svg = charts.matrix(title, scores["classes"], counts, index)
-    return table([header, *shaded], "matrix") + saving(svg, title)
+def groups_section(
+    dataset: Dataset, header: list[str], cells: Callable[[int, Array], list[str]], errors: Array
+) -> str:
+    """A line for each group, the one with the largest mean of `errors` first.
 
-
-def group_names(dataset: Dataset) -> list[str]:
-    """In the order of the groups' numbers."""
-    firsts = np.unique(dataset.groups, return_index=True)[1]
-    named = {"subject": dataset.subjects, "recording": dataset.recordings}.get(dataset.grouped_by)
-    return list(map(str, np.arange(1, len(firsts) + 1) if named is None else named[firsts]))
-
-
-def importance_figure(method: str, importance: dict[str, float], index: int) -> str:
-    top, title = dict(list(importance.items())[:_MOST_FEATURES]), f"Features: {method}"
-    return figure(charts.bars(title, top, index), title) if top else ""
-
-
-def _subjects(evaluation: Evaluation) -> str:
-    """Empty where each row stands alone."""
-    dataset, trials = evaluation.dataset, evaluation.trials
+    `cells` takes a group's number and a mask of its rows. Empty where each row stands alone.
+    """
     if dataset.grouped_by == "row":
         return ""
-    _, members, sizes = np.unique(dataset.groups, return_inverse=True, return_counts=True)
-    names, truth = group_names(dataset), trials[0].outcomes.truth
-    right = [np.bincount(members, trial.outcomes.labels == truth) / sizes for trial in trials]
-    episodes = {method: alarms.by_group() for method, alarms in evaluation.alarms.items()}
-
-    def row(group: int) -> list[str]:
-        labels, counts = np.unique(truth[members == group], return_counts=True)
-        held = (f"{n:,} {evaluation.classes[c]}" for c, n in zip(labels, counts, strict=True))
-        cells = [names[group], escape(", ".join(held))]
-        for index, trial in enumerate(trials):
-            share = f"{right[index][group]:.0%}"
-            fill = f'<i style="width:{share};background:{charts.colour(index)}"></i>'
-            cells.append(f'<span class="bar">{fill}</span>{share}')
-            if episodes:
-                n_episodes, found, false = episodes[trial.method][:, group]
-                cells += [f"{found:,} of {n_episodes:,}", f"{false:,}"]
-        return cells
-
-    kinds = ["labelled correctly", *(["episodes found", "false alarms"] if episodes else [])]
-    of_method = [f"{trial.method}: " * (len(trials) > 1) for trial in trials]
-    header = [dataset.grouped_by, "true labels", *(m + kind for m in of_method for kind in kinds)]
-    worst_first = np.argsort(right[0], kind="stable")[:MOST_SUBJECTS]
-    return table([header, *map(row, worst_first)], "long")
+    _, firsts, members = np.unique(dataset.groups, return_index=True, return_inverse=True)
+    named = {"subject": dataset.subjects, "recording": dataset.recordings}.get(dataset.grouped_by)
+    names = np.arange(1, len(firsts) + 1) if named is None else named[firsts]
+    means = np.bincount(members, errors) / np.bincount(members)
+    worst = np.argsort(-means, kind="stable")[:_MOST_GROUPS]
+    lines = ([str(names[group]), *cells(group, members == group)] for group in worst)
+    return section(
+        f"Each {dataset.grouped_by}",
+        f"Worst first, for at most {_MOST_GROUPS}.",
+        table([[dataset.grouped_by, *header], *lines], "long"),
+    )

@@ -1,4 +1,4 @@
-"""Score trials on the same rows, and compare them."""
+"""Score classifiers' trials on the same rows, and compare them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.evaluation.alarms import AlarmTrial
 from vitalgate_training.evaluation.measures import Estimate, bootstrap
 from vitalgate_training.evaluation.stability import stability
@@ -18,29 +17,23 @@ from vitalgate_training.evaluation.summary import (
     plain,
     with_intervals,
 )
-from vitalgate_training.evaluation.trials import MethodTrial
+from vitalgate_training.evaluation.trials import Evaluation, MethodTrial
 from vitalgate_training.fitting.timeline import Timeline
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    dataset: Dataset
-    classes: list[str]
+@dataclass(frozen=True, kw_only=True)
+class ClassEvaluation(Evaluation):
     positive: int | None
-    validation: str
-    """In words, how the rows were kept unseen."""
-    trials: list[MethodTrial]
-    seed: int
-    on_training_data: bool | None = False
-    """Whether a file is known to have learnt from these rows; None if it does not say."""
 
-    @cached_property
-    def scores(self) -> list[dict[str, Any]]:
-        """An object for each method, as `--json` prints it."""
+    @property
+    def classes(self) -> list[str]:
+        return self.trials[0].classes
+
+    def _scores(self) -> list[dict[str, Any]]:
         estimates = [bootstrap(trial.outcomes, self.positive, self.seed) for trial in self.trials]
         differences = [None, *_against_first(self.trials[0].method, estimates)]
         return [
-            plain({**self._scores(trial, measured), "difference": difference})
+            plain({**self._of_trial(trial, measured), "difference": difference})
             for trial, measured, difference in zip(self.trials, estimates, differences, strict=True)
         ]
 
@@ -52,20 +45,18 @@ class Evaluation:
             return {}
         return {trial.method: AlarmTrial(timeline, trial, positive) for trial in self.trials}
 
-    def _scores(self, trial: MethodTrial, estimates: dict[str, Estimate]) -> dict[str, Any]:
+    def _of_trial(self, trial: MethodTrial, estimates: dict[str, Estimate]) -> dict[str, Any]:
         outcomes, alarms = trial.outcomes, self.alarms.get(trial.method)
         return {
-            "method": trial.method,
-            "validation": self.validation,
-            "on_training_data": self.on_training_data,
-            "rows": len(outcomes.truth),
-            "groups": len(np.unique(outcomes.groups)),
             "classes": self.classes,
             "positive_class": None if self.positive is None else self.classes[self.positive],
             **with_intervals(estimates),
             **by_class(outcomes, self.classes),
             "by_recording": by_recording(self.dataset, outcomes, self.positive, self.seed),
-            **stability(trial.supports, trial.rankings),
+            **stability(
+                [fit.support for fit in trial.fits if fit.support is not None],
+                [fit.ranking for fit in trial.fits if fit.ranking is not None],
+            ),
             "alarms": alarms and alarms.scores(),
             "baseline": majority_baseline(outcomes, self.classes, self.positive),
         }

@@ -1,15 +1,17 @@
 """Get answers to unseen rows: by cross-validating a method, or from a finished model file."""
 
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import UNSEEN_CATEGORY
-from vitalgate_edge.model.decision import Answers
+from vitalgate_edge.model.card import UNSEEN_CATEGORY, Card
+from vitalgate_training.console import tell
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import Fold
 from vitalgate_training.datasets.subsets import with_rows
@@ -24,23 +26,103 @@ from vitalgate_training.features.encoding import TableEncoding, encoding_for
 from vitalgate_training.fitting.memory import recall_of
 from vitalgate_training.fitting.pipeline import FitSpec, FittedPipeline, fit_pipeline
 from vitalgate_training.fitting.playback import Plan
+from vitalgate_training.fitting.preparing import labelled_rows
 from vitalgate_training.methods.parallel import run_all
 
 _BLOCKS_OF_ONE_GROUP = 6
 
 
 @dataclass(frozen=True)
-class MethodTrial:
-    """One method's answers, and what each of its fits chose."""
+class Fit:
+    """One model's answers to rows that it did not learn from: a fold's model, or a file."""
 
-    method: str
-    outcomes: Outcomes
+    rows: Array
+    card: Card
+    values: Array
+    """The probabilities of the card's classes, or a number and the two ends of its interval."""
+    statuses: Array
     importance: dict[str, float]
     """Empty unless it was asked for."""
-    supports: list[Array] = field(default_factory=list)
-    rankings: list[Array] = field(default_factory=list)
-    plans: list[tuple[Array, Plan]] = field(default_factory=list)
-    """For each fit, the rows that it answered and how it alarms."""
+    stride: int = 1
+    """The card's hop, as a multiple of the data's."""
+    support: Array | None = None
+    ranking: Array | None = None
+
+
+@dataclass(frozen=True)
+class MethodTrial:
+    """One method's answers, for classes or for a number. Its fits answer each row once."""
+
+    dataset: Dataset
+    fits: list[Fit]
+
+    @property
+    def method(self) -> str:
+        return self.fits[0].card.method
+
+    @property
+    def importance(self) -> dict[str, float]:
+        return mean_losses([fit.importance for fit in self.fits])
+
+    @property
+    def plans(self) -> list[tuple[Array, Plan]]:
+        """For each fit, the rows that it answered and how it alarms."""
+        return [(fit.rows, Plan(fit.stride, fit.card.episode)) for fit in self.fits]
+
+    def pooled(self, parts: Iterable[Array]) -> Array:
+        """An array from each fit, joined in the order of the data."""
+        order = np.argsort(np.concatenate([fit.rows for fit in self.fits]))
+        return np.asarray(np.concatenate(list(parts))[order])
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """A file's own, in its order, or all those of the data."""
+        if len(self.fits) == 1:
+            return list(self.fits[0].card.classes)
+        return list(np.unique(np.asarray(self.dataset.labels)).tolist())
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        """For classes."""
+        truth, parts = label_indices(self.dataset, self.classes), []
+        for fit in self.fits:
+            rows, values = fit.rows, fit.values.astype(float)
+            own = Outcomes.decided(
+                truth[rows], self.dataset.groups[rows], values, fit.card.decision, fit.statuses
+            )
+            parts.append(own.widened(np.equal.outer(fit.card.classes, self.classes)))
+        return Outcomes.pooled(parts, [fit.rows for fit in self.fits])
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Trials on the same rows. A subclass scores them, as classes or as a number."""
+
+    trials: list[MethodTrial]
+    validation: str
+    """In words, how the rows were kept unseen."""
+    seed: int
+    on_training_data: bool | None = False
+    """Whether a file is known to have learnt from these rows; None if it does not say."""
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.trials[0].dataset
+
+    @cached_property
+    def scores(self) -> list[dict[str, Any]]:
+        """An object for each method, as `--json` prints it."""
+        about = {
+            "validation": self.validation,
+            "on_training_data": self.on_training_data,
+            "rows": len(self.dataset.groups),
+            "groups": len(np.unique(self.dataset.groups)),
+        }
+        scored = zip(self.trials, self._scores(), strict=True)
+        return [{"method": trial.method, **about, **scores} for trial, scores in scored]
+
+    def _scores(self) -> list[dict[str, Any]]:
+        raise NotImplementedError
 
 
 def cross_validate(
@@ -54,71 +136,45 @@ def cross_validate(
 ) -> MethodTrial:
     """Everything that `train` fits is fitted afresh in each fold."""
     tasks = [partial(_try_fold, dataset, features, spec, fold, explain) for fold in folds]
-    trials = run_all(tasks, spec.method, jobs)
-    return MethodTrial(
-        spec.method,
-        Outcomes.pooled([trial.outcomes for trial in trials], [test for _, test in folds]),
-        mean_losses([trial.importance for trial in trials]),
-        [support for trial in trials for support in trial.supports],
-        [ranking for trial in trials for ranking in trial.rankings],
-        [plan for trial in trials for plan in trial.plans],
-    )
+    return MethodTrial(dataset, run_all(tasks, spec.method, jobs))
 
 
-def answer_fold(
-    dataset: Dataset, features: Array, spec: FitSpec, fold: Fold
-) -> tuple[FittedPipeline, Answers]:
-    """A fit to the fold's training rows, and its answers to the test rows."""
-    train, test = fold
-    fitted = fit_pipeline(_splittable(with_rows(dataset, train)), features[train], spec)
-    recall = recall_of(with_rows(dataset, test))
-    return fitted, fitted.diagnose(_as_a_file_sees(dataset, fold), features[test], recall)
-
-
-def _try_fold(
-    dataset: Dataset, features: Array, spec: FitSpec, fold: Fold, explain: bool
-) -> MethodTrial:
-    train, test = fold
-    classes, y = np.unique(np.asarray(dataset.labels), return_inverse=True)
-    learnt = np.unique(y[train])
-    if len(learnt) < 2:
+def _try_fold(dataset: Dataset, features: Array, spec: FitSpec, fold: Fold, explain: bool) -> Fit:
+    (train, test), labels = fold, np.asarray(dataset.labels)
+    if not dataset.quantity and len(learnt := np.unique(labels[train])) < 2:
         raise UserError(
             f"cannot cross-validate: without one {dataset.grouped_by}, only the class "
-            f"{str(classes[learnt[0]])!r} is left; two classes must each occur in at least two"
+            f"{str(learnt[0])!r} is left; two classes must each occur in at least two"
         )
-    fitted, answers = answer_fold(dataset, features, spec, fold)
-    own = Outcomes.decided(
-        y[test],
-        dataset.groups[test],
-        answers.probabilities,
-        fitted.card.decision,
-        answers.status_index,
-    )
-    # A class that lay wholly in the test fold was not learnt, and is never the answer.
-    widen = np.eye(len(classes), dtype=bool)[learnt]
-    outcomes = replace(
-        own,
-        probabilities=own.probabilities @ widen,
-        labels=learnt[own.labels],
-        plausible=own.plausible @ widen,
-    )
-    importance = {}
-    if explain:
-        columns = likeliest(features[train], y[train], columns_read(dataset, fitted))
-        importance = shuffling_losses(
-            lambda rows: fitted.probabilities(rows) @ widen,
-            features[test],
-            y[test],
-            columns,
-            spec.seed,
-        )
-    supports, rankings = (
-        [getattr(fitted.classifier, name)] if hasattr(fitted.classifier, name) else []
-        for name in ("support_", "feature_ranking_")
-    )
+    fitted = fit_pipeline(_splittable(with_rows(dataset, train)), features[train], spec)
+    recall = recall_of(with_rows(dataset, test))
+    answers = fitted.diagnose(_as_a_file_sees(dataset, fold), features[test], recall)
     chosen, cut = fitted.card.window, dataset.window
-    plan = Plan(chosen.hop // cut.hop if chosen and cut else 1, fitted.card.episode)
-    return MethodTrial(spec.method, outcomes, importance, supports, rankings, [(test, plan)])
+    return Fit(
+        test,
+        fitted.card,
+        answers.probabilities,
+        answers.status_index,
+        _importance(dataset, features, fitted, fold, spec.seed) if explain else {},
+        chosen.hop // cut.hop if chosen and cut else 1,
+        getattr(fitted.classifier, "support_", None),
+        getattr(fitted.classifier, "feature_ranking_", None),
+    )
+
+
+def _importance(
+    dataset: Dataset, features: Array, fitted: FittedPipeline, fold: Fold, seed: int
+) -> dict[str, float]:
+    train, test = fold
+    classes, y = np.unique(np.asarray(dataset.labels), return_inverse=True)
+    if dataset.quantity:
+        y, places = dataset.values, np.eye(1)
+    else:
+        places = np.equal.outer(fitted.card.classes, classes)
+    columns = likeliest(features[train], y[train], _columns_read(dataset, fitted))
+    return shuffling_losses(
+        lambda rows: fitted.probabilities(rows) @ places, features[test], y[test], columns, seed
+    )
 
 
 def _splittable(training: Dataset) -> Dataset:
@@ -139,7 +195,7 @@ def _as_a_file_sees(dataset: Dataset, fold: Fold) -> Array:
     return x
 
 
-def columns_read(dataset: Dataset, fitted: FittedPipeline) -> dict[str, Array]:
+def _columns_read(dataset: Dataset, fitted: FittedPipeline) -> dict[str, Array]:
     """By name, where each thing that the model reads lies among the features."""
     if dataset.window is None:
         sources = TableEncoding(dataset.inputs).sources
@@ -152,22 +208,18 @@ def columns_read(dataset: Dataset, fitted: FittedPipeline) -> dict[str, Array]:
     return {kind: np.flatnonzero(kinds == kind) for kind in dict.fromkeys(read.tolist())}
 
 
-def try_model(
-    model: Model, dataset: Dataset, *, explain: bool, seed: int
-) -> tuple[Dataset, MethodTrial]:
-    """The labelled rows for which the file gives probabilities, and its answers to them."""
-    card = model.card
+def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> MethodTrial:
+    """On the labelled rows that the file can answer."""
+    card, n_labelled = model.card, len(labelled_rows(dataset).x)
     # A gateway remembers the windows without a label too.
     answers = model.diagnose(dataset.x, recall_of(dataset))
-    is_scored = np.isfinite(answers.probabilities).all(1) & (dataset.labels != "")
-    if not len(rows := np.flatnonzero(is_scored)):
-        raise UserError("the model gives no probabilities for any row of this data")
+    has_answer = np.isfinite(answers.probabilities[:, : len(card.classes) or 1]).all(1)
+    if not len(rows := np.flatnonzero(has_answer & (dataset.labels != ""))):
+        raise UserError(f"the model gives no {card.output} for any row of this data")
+    if n_left_out := n_labelled - len(rows):
+        tell(f"left out {n_left_out:,} rows, for which the model gives no {card.output}")
     dataset = with_rows(dataset, rows)
-    y = label_indices(dataset, card.classes)
-    probabilities = answers.probabilities[rows].astype(float)
-    outcomes = Outcomes.decided(
-        y, dataset.groups, probabilities, card.decision, answers.status_index[rows]
-    )
+    y = dataset.values if card.quantity else label_indices(dataset, card.classes)
     importance = losses_of_inputs(model, dataset.x, y, seed) if explain else {}
-    plans = [(np.arange(len(y)), Plan(1, card.episode))]
-    return dataset, MethodTrial(card.method, outcomes, importance, plans=plans)
+    values, statuses = answers.probabilities[rows], answers.status_index[rows]
+    return MethodTrial(dataset, [Fit(np.arange(len(y)), card, values, statuses, importance)])
