@@ -164,10 +164,18 @@ def interval_model(name, path):
 
 def test_a_straps_intervals_give_a_rate_without_the_lost_and_the_impossible(tmp_path):
     rr_ms = np.resize([780.0, 820.0], 32)
-    faulty = np.concatenate([rr_ms[:10], [np.nan, 9000], rr_ms[12:]])
+    faulty = np.concatenate([rr_ms[:10], [np.nan, 90], rr_ms[12:]])
     answers = diagnosed(interval_model("rr_ms", tmp_path / "m.onnx"), rr_ms, faulty, rr_ms / 1000)
     assert answers.heart_rate_bpm == pytest.approx([75, 75, np.nan], nan_ok=True)
     assert answers.rmssd_ms == pytest.approx([40, 40, np.nan], 1e-4, nan_ok=True)
+
+
+def test_intervals_too_random_for_a_heart_are_a_poor_signal(tmp_path):
+    rr_ms = np.random.default_rng(0).exponential(800, (20, 32))
+    answers = diagnosed(interval_model("rr_ms", tmp_path / "m.onnx"), *rr_ms)
+    refused = answers.status_index == STATUSES.index(Status.POOR_SIGNAL)
+    assert refused.mean() > 0.9
+    assert answers.reasons[refused.argmax()].startswith("rr_ms is too random")
 
 
 def test_strides_give_no_heart_rate(tmp_path):

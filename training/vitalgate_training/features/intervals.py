@@ -6,7 +6,16 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor, concat
-from vitalgate_training.features.moments import TINY, Features, Moments, Presence, ahead, log, steps
+from vitalgate_training.features.moments import (
+    TINY,
+    Features,
+    Moments,
+    Presence,
+    ahead,
+    fill,
+    log,
+    steps,
+)
 
 # Two intervals match when they differ by less than about this share of the mean interval.
 TOLERANCES = (0.01, 0.03, 0.09)
@@ -16,6 +25,10 @@ _ENTROPY_LAGS = 16
 # the first figure, and logarithmic beyond it.
 _FINE_STEP = 0.03
 _STEP_CELLS = np.array([-0.4, -0.15, -0.05, 0, 0.05, 0.15, 0.4])
+# The kurtosis of an even spread, and of a bell.
+_KURTOSIS = (1.8, 3.0)
+# Real fibrillation stays under the first figure, plus the second over the root of the beats' count.
+_MOST_SCATTER = (0.057, 0.09)
 
 
 def interval_features(samples: int, channels: int, signal: Moments) -> dict[str, Features]:
@@ -41,6 +54,27 @@ def interval_features(samples: int, channels: int, signal: Moments) -> dict[str,
     if samples > 2:
         families["Lorenz plot"] = _lorenz_plot(*changes[1], samples, channels)
     return families
+
+
+def randomness(intervals: Tensor) -> Tensor:
+    """[windows, channels, events] to [windows, channels, 1]: above 1, these are no heart's.
+
+    Even in fibrillation the intervals gather about a usual length, so each is close to one of the
+    next few. Random ones are further apart, or as far apart and spread evenly.
+    """
+    values = fill(intervals, 0).op("Clip", 0, 1e9)
+    present = Presence(values.op("Sign"))
+    relative = values / (present.mean(values) + TINY)
+    square = (relative - present.mask) * (relative - present.mask)
+    variance = present.mean(square) + 1e-6
+    kurtosis = (present.mean(square * square) / (variance * variance)).op("Clip", *_KURTOSIS)
+    changes, pairs = zip(
+        *(steps(log(relative, 1e-3), present, lag) for lag in (1, 2, 3, 4)), strict=True
+    )
+    nearest = changes[0].op("Abs").op("Min", *(change.op("Abs") for change in changes[1:]))
+    known = Presence(pairs[0].mask.op("Min", *(each.mask for each in pairs[1:])))
+    limit = _MOST_SCATTER[0] + _MOST_SCATTER[1] / (known.count + 1).op("Sqrt")
+    return known.mean(nearest) / kurtosis / limit
 
 
 def _match(distance: Tensor, tolerance: float | Array) -> Tensor:

@@ -17,11 +17,12 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Check, Input, Window
 from vitalgate_export.graph import Graph, Tensor, concat
 from vitalgate_training.datasets.folds import split
+from vitalgate_training.features.beats.channels import holds_heartbeat_intervals
 from vitalgate_training.features.beats.split import plain_channels, split_channels
 from vitalgate_training.features.moments import TINY, WindowMoments, fill, log, moments
 from vitalgate_training.features.running import run_graph
 from vitalgate_training.features.sensors import sensor_axes
-from vitalgate_training.fitting.readability import Readability
+from vitalgate_training.fitting.readability import Plausibility, Readability
 
 _FOLDS = 5
 # Fences move out until no class has more than this share of its held-out rows near them.
@@ -99,12 +100,16 @@ class Familiarity:
 
     def fit(self, x: Array, y: Array, groups: Array) -> Self:
         window, inputs = self.window, self.inputs
-        self._hearts = None
+        self._hearts = self._intervals = None
+        if window and any(map(holds_heartbeat_intervals, inputs)):
+            self._intervals = Plausibility.fit(x, inputs)
         if window and any(channel.signal for channel in inputs):
             # Beats are found at any gain and offset, so their channels need no fences.
             self._hearts, plain = Readability.fit(x, window, inputs), plain_channels(inputs)
             x, inputs = x[:, plain], tuple(inputs[at] for at in plain)
-        self.checks_ = self._hearts.checks if self._hearts else ()
+        self.checks_ = tuple(
+            check for part in (self._intervals, self._hearts) if part for check in part.checks
+        )
         if not inputs:
             return self
         kind = _Windows(x, window, inputs, self.either_way) if window else _Records(x, inputs)
@@ -145,7 +150,7 @@ class Familiarity:
 
     def outputs(self, x: Tensor) -> dict[str, Tensor]:
         """A model file's `novelty` and `departures`."""
-        parts = []
+        parts = [self._intervals.departures(x)] if self._intervals else []
         if self._hearts:
             parts.append(self._hearts.departures(x))
             x = split_channels(x, self._hearts.window, self.inputs).plain

@@ -10,9 +10,11 @@ from vitalgate_training.features.moments import Features, log
 
 # A living signal is never this far below its own power for this long.
 _STILL_POWER = 1e-6
-_STILL_S = 1.0
-# Even a very slow heart beats once in this long.
-_BEATLESS_S = 3.0
+_STILL_S = 2.0
+# Monitors call a heart stopped after this long without a beat.
+_BEATLESS_S = 4.0
+# Noise that stays below this share of a beat's height cannot hide one.
+_FAINT = 0.2
 # A beat that is a toss-up spoils this much of the signal around it.
 _SPOILT_S = 1.0
 
@@ -24,10 +26,15 @@ class Quality:
     @cached_property
     def stillness(self) -> Tensor:
         """For each frame, near 1 where the signal stands still, as it does with a lead off."""
-        grid = self.beats.grid
-        power = self.beats.wave.reshape(0, grid.frames, -1).reduce("SumSquare").reshape(0, 1, -1)
-        relative = self._highest(power, _STILL_S) / (power.reduce("Mean") * _STILL_POWER + 1e-20)
-        return 1 / (1 + relative * relative)
+        least = self._power.reduce("Mean") * _STILL_POWER + 1e-20
+        relative = self._highest(self._power, _STILL_S) / least
+        return self._highest(1 / (1 + relative * relative), _STILL_S / 2)
+
+    @cached_property
+    def _power(self) -> Tensor:
+        """For each frame, in the signal's own units."""
+        in_frames = self.beats.wave.reshape(0, self.beats.grid.frames, -1)
+        return in_frames.reduce("SumSquare").reshape(0, 1, -1)
 
     @cached_property
     def noise(self) -> Tensor:
@@ -45,8 +52,15 @@ class Quality:
 
     @cached_property
     def _drowned(self) -> Tensor:
-        """For each frame, 1 where noise is so loud that it could hide any beat."""
-        return (self.noise * 5 - 3.5).op("Clip", 0, 1)
+        """For each frame, 1 where noise is so loud that it could hide any beat.
+
+        The detector's gain rises in a pause until it sees only noise, so the true size counts too.
+        """
+        size = log(self._highest(self._power, _SPOILT_S / 2), 1e-30) * 0.5
+        floor = size.reduce("Min")
+        at_beats = Measure(self.beats.near(size - floor), self.beat_weights).mean() + floor
+        loud = ((size - at_beats).op("Exp") * (2 / _FAINT) - 2).op("Clip", 0, 1)
+        return (self.noise * 5 - 3.5).op("Clip", 0, 1) * loud
 
     @cached_property
     def unreadable(self) -> Tensor:

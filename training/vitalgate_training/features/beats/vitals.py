@@ -7,17 +7,22 @@ import numpy as np
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_export.graph import Tensor
 from vitalgate_training.features.beats.channels import holds_heartbeat_intervals
-from vitalgate_training.features.beats.detection import earlier
+from vitalgate_training.features.beats.detection import Beats, earlier
 from vitalgate_training.features.beats.kinds import ECG, PPG
 from vitalgate_training.features.beats.quality import Quality
 from vitalgate_training.features.beats.split import split_channels
 from vitalgate_training.features.beats.summaries import Measure
+from vitalgate_training.features.intervals import randomness
 from vitalgate_training.features.moments import fill
 
-# From 20 to 300 beats a minute. A strap's other intervals are its own faults.
-_POSSIBLE_S = (0.2, 3.0)
-_MOST_IMPOSSIBLE = 0.2
-_FEWEST_INTERVALS = 2.5
+# No heart beats again this soon, so a shorter interval is a strap's fault.
+_SHORTEST_S = 0.2
+_MOST_TOO_SHORT = 0.2
+# A longer interval may be a stopped heart or a strap that came loose, so the rate is unknown.
+_LONGEST_PAUSE_S = 10.0
+# Ten seconds at 18 beats a minute hold only two.
+_FEWEST_INTERVALS = 1.5
+_FEWEST_CHANGES = 2.5
 _MOST_ERROR_BPM = 4
 _MOST_UNREADABLE = 0.2
 # A runner's steps show in a PPG as a pulse would, so such a rate needs a quiet signal.
@@ -62,9 +67,7 @@ def _vitals(intervals_s: Measure) -> _Vitals:
     changes = Measure(change * change, weights * earlier(weights))
     return _Vitals(
         _only_if(60 / intervals_s.mean(), weights.reduce("Sum") > _FEWEST_INTERVALS),
-        _only_if(
-            changes.mean().op("Sqrt") * 1000, changes.weights.reduce("Sum") > _FEWEST_INTERVALS
-        ),
+        _only_if(changes.mean().op("Sqrt") * 1000, changes.weights.reduce("Sum") > _FEWEST_CHANGES),
     )
 
 
@@ -76,11 +79,14 @@ def _only_if(value: Tensor, *conditions: Tensor) -> Tensor:
 
 def _of_intervals(intervals_s: Tensor) -> _Vitals:
     present = 1 - intervals_s.op("IsNaN", dtype=bool).cast(np.float32)
-    possible = (intervals_s > _POSSIBLE_S[0]).op("And", intervals_s < _POSSIBLE_S[1])
-    weights = possible.cast(np.float32)
-    sound = weights.reduce("Sum") > present.reduce("Sum") * (1 - _MOST_IMPOSSIBLE)
-    vitals = _vitals(Measure(fill(intervals_s, 0).op("Clip", *_POSSIBLE_S), weights))
-    return _Vitals(*(_only_if(value, sound) for value in vitals))
+    values = fill(intervals_s, 0).op("Relu")
+    weights = (values > _SHORTEST_S).cast(np.float32)
+    trusted = (
+        weights.reduce("Sum") > present.reduce("Sum") * (1 - _MOST_TOO_SHORT),
+        values.reduce("Max") < _LONGEST_PAUSE_S,
+        randomness(intervals_s) < 1,
+    )
+    return _Vitals(*(_only_if(value, *trusted) for value in _vitals(Measure(values, weights))))
 
 
 def _of_beats(quality: Quality) -> _Vitals:
@@ -89,12 +95,21 @@ def _of_beats(quality: Quality) -> _Vitals:
     kind, noise = quality.beats.grid.kind, quality.over_seen(quality.noise)
     trusted = [
         rate_bpm * _rate_error(quality, intervals_s) < _MOST_ERROR_BPM,
+        _shortfall_bpm(quality.beats, rate_bpm) < _MOST_ERROR_BPM,
         quality.unreadable < _MOST_UNREADABLE,
     ]
     if kind is PPG:
         trusted.append((rate_bpm < _RUNNING_STEPS_A_MINUTE).op("Or", noise < _STILL_WRIST_NOISE))
     clean = quality.doubt.reduce("Max") < _MOST_DOUBT, noise < _MOST_NOISE[kind]
     return _Vitals(_only_if(rate_bpm, *trusted), _only_if(rmssd_ms, *trusted, *clean))
+
+
+def _shortfall_bpm(beats: Beats, rate_bpm: Tensor) -> Tensor:
+    """How far a count of the beats falls short of the rate, as it does in a pause with no end."""
+    minutes = beats.seen.reduce("Sum") * (beats.grid.frame_s / 60) + 1e-6
+    # The ends of each stretch between holes may cut off one beat.
+    stretches = (beats.filled - beats.unbroken).reduce("Sum")
+    return rate_bpm - (beats.filled.reduce("Sum") + stretches) / minutes
 
 
 def _rate_error(quality: Quality, intervals_s: Measure) -> Tensor:
