@@ -170,6 +170,8 @@ class Instance(Struct):
     """The inode of its state folder."""
     clash_at: float | None
     """When it last heard of another process with its name."""
+    standby: bool = False
+    """It does not hold the name, and asks whether the holder is alive. This is not retained."""
 
 
 UpdateResult = Literal[

@@ -5,16 +5,22 @@ import shutil
 import signal
 import socket
 import subprocess
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.broker import Mosquitto, wait_until
-from tests.support.core import T0
+from tests.support.core import T0, config_of
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
 from tests.support.watching import HEALTH, check, has_problem, health_shows
 from vitalgate_edge.cli.main import main
+from vitalgate_edge.daemon.name_clash import NameClash
+from vitalgate_edge.messages import Incoming
 from vitalgate_edge.model.card import Decision
+from vitalgate_edge.problems import Problems
 
 MODEL, ANYONE = toy_model(), "allow_anonymous true\n"
 DIAGNOSES, EPISODES = "vitalgate/g/diagnosis/#", "vitalgate/g/episode/#"
@@ -37,21 +43,69 @@ def with_rights(rights):
     return broker
 
 
-def test_two_gateways_with_one_name_are_loud(tmp_path, broker):
-    client = broker.client(HEALTH)
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_of_two_gateways_with_one_name_the_second_stands_by(tmp_path, broker, protocol):
+    client, options = broker.client("vitalgate/#"), {"broker": f'protocol = "{protocol}"'}
     with (
-        gateway_for(tmp_path / "east", broker).start() as east,
-        gateway_for(tmp_path / "west", broker, "t") as west,
+        gateway_for(tmp_path / "east", broker, **options).start() as east,
+        gateway_for(tmp_path / "west", broker, **options) as west,
     ):
         assert "FAIL  use the name g: another gateway" in check(west).stdout
         assert "has the name g" not in east.log
-        west.start()
-        wait_until(lambda: "has the name g" in east.log and "has the name g" in west.log)
+        west.start(online=False)
+        seconds = count()
+
+        def stands_by_while_input_flows():
+            send(client, "p1", [ILL], first=next(seconds))
+            return "that one stands by" in east.log and "this one stands by" in west.log
+
+        wait_until(stands_by_while_input_flows)
         health_shows(client, has_problem("has the name g"))
         assert "FAIL  use the name g" in check(east).stdout
-        client.publish("in/s/p1", b"{}")
-        client.publish("in/t/p1", b"{}")
-        wait_until(lambda: any(h["unrouted"] + h["rejected"] for h in client.heard(HEALTH)))
+        sent = set(range(1, next(seconds) + 1))
+        wait_until(lambda: {d["seq"] for d in client.heard("vitalgate/g/diagnosis/s/p1")} == sent)
+        west.stop()
+        assert len({event["id"] for event in client.heard("vitalgate/g/episode/s/p1")}) == 1
+        assert "online at" not in west.log
+        assert "refused" not in east.log + west.log
+        assert client.payloads("vitalgate/g/status")[-1] == b"online"
+
+
+def test_a_gateway_that_stands_by_takes_over_from_one_that_has_stalled(tmp_path, broker):
+    client = broker.client(DIAGNOSES)
+    with (
+        gateway_for(tmp_path / "east", broker).start() as east,
+        gateway_for(tmp_path / "west", broker) as west,
+    ):
+        broker.client("vitalgate/g/instance").wait_for("#")
+        east.process.send_signal(signal.SIGSTOP)  # its claim and its `online` stay
+        west.start()
+        assert "has the name" not in west.log
+        east.process.send_signal(signal.SIGCONT)
+        wait_until(lambda: "this one stands by" in east.log)
+        send(client, "p1", [WELL])
+        client.wait_for(DIAGNOSES)
+        assert east.log.count("online at") == west.log.count("online at") - 1 == 1
+
+
+def test_a_cloned_card_is_another_gateway_and_a_restart_is_not(tmp_path):
+    config = replace(config_of().gateway, state_dir=tmp_path)
+
+    def start():
+        claims = []
+        return NameClash(config, SimpleNamespace(notify=claims.append), Problems()), claims
+
+    def yields(gateway, claim):
+        gateway.find_holder([Incoming(claim.topic.encode(), claim.body, 0, False, True)])
+        return gateway.holder is not None
+
+    start()
+    image = (tmp_path / "processes").read_bytes()
+    first, claims = start()
+    first.claim()
+    assert not yields(start()[0], *claims)
+    (tmp_path / "processes").write_bytes(image)  # the same host name and inode
+    assert yields(start()[0], *claims)
 
 
 def test_a_clash_is_suspected_where_the_claims_cannot_be_read(tmp_path):

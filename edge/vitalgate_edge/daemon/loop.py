@@ -40,7 +40,10 @@ class MessageLoop:
         self._online_since_s: float | None = None
         self._publisher.store()  # connecting may block for seconds
         identity = identity_of(config.gateway.name)
+        self._name_clash = reporter.name_clash
+        self._name_clash.stand_by(config.broker)
         self.link = Link.open(endpoint, identity, config.limits.payload_bytes)
+        self._name_clash.take_over()
         self._gathering = Gathering()
         reporter.note_session(self.link)
         self._fatal_filters = fatal_filters
@@ -63,6 +66,7 @@ class MessageLoop:
     def turn(self, timeout_s: float, also_wake_on: int) -> None:
         """Wait for the broker, take a batch if there is one, and send what is ready."""
         link, publisher = self.link, self._publisher
+        self._leave_if_name_is_held()
         wait_s = self._gathering.next_s - time.monotonic()
         if wait_s > 0 and not (link.inbox or publisher.has_unsent):
             time.sleep(wait_s)
@@ -77,6 +81,8 @@ class MessageLoop:
         if self._online_since_s is None:
             if link.subscribing and not link.inbox.is_full:
                 return
+            self._name_clash.find_holder(link.inbox)
+            self._leave_if_name_is_held()
             self._online_since_s = now_s
             publisher.connected(now_s)
             self._reporter.go_online()
@@ -94,7 +100,13 @@ class MessageLoop:
             self._publisher.send(self.link, time.monotonic())
 
     def abandon(self, was_hung_up_on: bool) -> bool:
-        """The connection is lost. Says whether we have learnt what not to send."""
+        """The connection is lost. Says whether we have found the cause."""
+        if self._online_since_s is None:
+            self._name_clash.find_holder(self.link.inbox)
+        if self._name_clash.holder:  # the input is the holder's, and the broker sends it there
+            self._close(politely=True)
+            return True
+        was_hung_up_on &= not self.link.was_taken_over
         suspect = self.subscriptions.connection_lost() if was_hung_up_on else None
         is_found = self._close(was_hung_up_on and not suspect)
         while self.link.inbox:  # the broker would not send again those that came at QoS 0
@@ -118,8 +130,12 @@ class MessageLoop:
             link.close(politely=not unfinished)  # else our will says `offline` for us
         self._close()
 
-    def _close(self, blame_publishes: bool = False) -> bool:
-        self.link.close()
+    def _leave_if_name_is_held(self) -> None:
+        if self._name_clash.holder:
+            raise ConnectionError("another gateway has claimed our name")
+
+    def _close(self, blame_publishes: bool = False, politely: bool = False) -> bool:
+        self.link.close(politely)
         self._reporter.connected = False
         return self._publisher.disconnected(self.link, blame_publishes)
 

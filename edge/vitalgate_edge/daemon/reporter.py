@@ -78,13 +78,12 @@ class Reporter:
     def hear(self, message: Incoming) -> None:
         """A message on one of a gateway's own topics."""
         if message.topic == self.name_clash.topic.encode():
-            self.name_clash.hear(message.payload)
+            self.name_clash.hear(message)
         elif message.retain and message.payload:
             self.states.hear(message)
 
     def tick(self, now: Now, subscribed: dict[str, str | None]) -> None:
         self.states.tick(now.steady_s)
-        self.name_clash.tick()
         if refused := [f"{topic} ({why})" for topic, why in subscribed.items() if why]:
             text = f"the broker refused our subscription to {', '.join(refused)}"
             self._problems.report("subscription", text)

@@ -1,7 +1,7 @@
 """Some brokers refuse a packet by closing the connection. Find which, and stop sending it.
 
 A publish that was unanswered at two losses in a row is next sent alone. If that connection is lost
-too, it is the cause. From then on we refuse it ourselves, but for a try at ever longer intervals.
+too, the publish is *fatal*. We then refuse it ourselves, and retry it at ever longer intervals.
 """
 
 import math
@@ -15,9 +15,10 @@ from vitalgate_edge.mqtt.link import Link
 from vitalgate_edge.topics import kind_of
 
 HANGS_UP = "it closes the connection"
-# Each try costs a connection.
+# Each failed retry costs a connection.
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 10.0, 600.0
-# With this many topics of one kind to blame, the others are not each given a connection to lose.
+# Once this many topics of one kind are fatal, we assume the same of the rest. Otherwise each
+# wearer's topic would cost a connection.
 _TOPICS_FOR_A_RULE = 3
 _IN_A_ROW_S = 30.0
 
@@ -35,7 +36,7 @@ class _Publish(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Tries:
+class _Backoff:
     due_s: float = 0.0
     wait_s: float = _FIRST_WAIT_S
 
@@ -46,12 +47,13 @@ class _Tries:
 
 @dataclass(slots=True)
 class _Kind:
-    """The broker gives no cause, so it may be a topic or a size."""
+    """What is known of one kind of topic. The broker gives no cause, so we note both the topic
+    and the size of each fatal publish, and the largest size that went through."""
 
     fatal_bytes: dict[bytes, int] = field(default_factory=dict)
     least_fatal_bytes: float = math.inf
     proven_bytes: int = 0
-    tries: _Tries = field(default_factory=_Tries)
+    backoff: _Backoff = field(default_factory=_Backoff)
 
     def is_fatal(self, publish: _Publish) -> bool:
         if publish.size >= self.fatal_bytes.get(publish.topic, math.inf):
@@ -83,13 +85,13 @@ class FatalPublishes:
 
     def forward(self, link: Link) -> None:
         if self._alone and link.is_idle:
-            self._acquit(self._alone)
+            self._note_accepted(self._alone)
             self._alone = None
         while self.queue and not self._alone and link.room > 0:
             publish = self.queue[0]
             kind = self._kinds.get(kind_of(publish.topic))
             is_fatal = kind and kind.is_fatal(publish)
-            if kind and is_fatal and time.monotonic() < kind.tries.due_s:
+            if kind and is_fatal and time.monotonic() < kind.backoff.due_s:
                 link.outcomes.append((self.queue.popleft().ticket, HANGS_UP))
                 continue
             is_untried = kind and (
@@ -102,7 +104,7 @@ class FatalPublishes:
             link.publish(*self.queue.popleft())
 
     def connection_lost(self, link: Link, unanswered: Iterable[bytes]) -> bool:
-        """Given the topics that may be to blame, says whether one is now known to be."""
+        """Takes the topics of the unanswered publishes. Says whether one has proved fatal."""
         topics, alone, self._alone = set(unanswered), self._alone, None
         if time.monotonic() > self._lost_s + _IN_A_ROW_S:
             self._unanswered = set()
@@ -112,7 +114,7 @@ class FatalPublishes:
             return False
         kind = self._kinds.setdefault(kind_of(alone.topic), _Kind())
         if kind.is_fatal(alone) or not kind.fatal_bytes:
-            kind.tries.postpone()
+            kind.backoff.postpone()
         least_bytes = kind.fatal_bytes.get(alone.topic, alone.size)
         kind.fatal_bytes[alone.topic] = min(least_bytes, alone.size)
         kind.least_fatal_bytes = min(kind.least_fatal_bytes, alone.size)
@@ -120,13 +122,13 @@ class FatalPublishes:
 
     def try_again(self) -> None:
         for kind in self._kinds.values():
-            kind.tries = _Tries()
+            kind.backoff = _Backoff()
 
-    def _acquit(self, publish: _Publish) -> None:
+    def _note_accepted(self, publish: _Publish) -> None:
         self._suspects.discard(publish.topic)
         if kind := self._kinds.get(name := kind_of(publish.topic)):
-            if kind.is_fatal(publish):  # the broker has changed its mind, perhaps about them all
-                kind.tries = _Tries()
+            if kind.is_fatal(publish):  # the broker's rules have changed, so retry the rest soon
+                kind.backoff = _Backoff()
                 kind.fatal_bytes.pop(publish.topic, None)
             kind.proven_bytes = max(kind.proven_bytes, publish.size)
             if not kind.fatal_bytes:
@@ -137,11 +139,12 @@ class FatalFilters:
     """Subscriptions that end the connection, whether or not they are first refused in words."""
 
     def __init__(self) -> None:
-        self.blocked: dict[str, _Tries] = {}
+        self.blocked: dict[str, _Backoff] = {}
         self._suspects: list[str | None] = [None, None]
+        """The filter that was under way at each of the last two losses."""
 
     def due(self, link: Link, wanted: Iterable[str]) -> list[str]:
-        """Those that it is time to try again."""
+        """The blocked filters that it is time to try again."""
         due = []
         for topic in self.blocked.keys() & wanted:
             if link.subscribed.get(topic, HANGS_UP) is None:
@@ -156,8 +159,9 @@ class FatalFilters:
         newest = list(link.subscribed.items())[-1:]
         refused = [topic for topic, why in newest if why and was_subscribing]
         suspect = next(iter(refused + link.subscribing), None)
-        # Merely to be next in line is weaker proof than a refusal.
+        # A filter that was refused is blocked at its second loss in a row. One that was only
+        # unanswered is blocked at its third.
         if suspect and set(self._suspects[bool(refused) :]) == {suspect}:
-            self.blocked.setdefault(suspect, _Tries()).postpone()
+            self.blocked.setdefault(suspect, _Backoff()).postpone()
         self._suspects = [self._suspects[1], suspect]
         return suspect

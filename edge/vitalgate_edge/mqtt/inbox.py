@@ -2,6 +2,7 @@
 
 import time
 from bisect import bisect_left
+from collections.abc import Iterator
 from itertools import accumulate
 
 from vitalgate_edge.messages import Incoming
@@ -26,6 +27,9 @@ class Inbox:
 
     def __len__(self) -> int:
         return len(self._messages)
+
+    def __iter__(self) -> Iterator[Incoming]:
+        return iter(self._messages)
 
     @property
     def is_full(self) -> bool:

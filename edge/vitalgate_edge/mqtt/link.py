@@ -105,6 +105,11 @@ class Link:
         )
 
     @property
+    def was_taken_over(self) -> bool:
+        """The broker has said that it closed the connection for another with our client id."""
+        return self._reason == "Session taken over"
+
+    @property
     def is_idle(self) -> bool:
         """The broker has acknowledged every publish."""
         return not self._tickets

@@ -107,7 +107,7 @@ class Publisher:
         self.hear(link)
         tickets = link.unanswered
         is_found = self.fatal.connection_lost(link, map(_topic, tickets if may_be_to_blame else ()))
-        # The one to blame goes last, or it would take every try.
+        # The unanswered ones go last. If a fatal one went first, no other would get its turn.
         queued = [publish.ticket for publish in self.fatal.queue]
         tickets = [*queued, *self._set_aside.values(), *tickets]
         self.fatal.queue.clear()
@@ -152,7 +152,7 @@ class Publisher:
                 self._hear_refusal(ticket, refusal)
             elif type(ticket) is Outgoing:
                 if held and self._refused.holds_back(ticket):
-                    # It was on its way when an earlier one was refused, so it follows that again.
+                    # It overtook one that was refused, so it is sent again after that one.
                     self._set_aside[ticket.serial] = ticket
                 else:
                     self.outbox.done(ticket)

@@ -16,13 +16,14 @@ class _Topic:
     done: int
     """Its results up to this serial are delivered."""
     sent: int
+    """And up to this one, they have been handed to the link."""
     count: int = 0
     in_flight: int = 0
     is_open: bool = False
     oldest: Outgoing | None = None
-    """While it is closed, the one to try."""
+    """The result to retry, while the topic is closed."""
     least_bytes: int = 0
-    """A diagnosis shorter than this need not wait, since length may be all that was wrong."""
+    """The refusal may have been for size, so a diagnosis shorter than this need not wait."""
 
 
 class Refused:
@@ -61,18 +62,18 @@ class Refused:
         topic.least_bytes = min(topic.least_bytes, least_bytes)
 
     def holds_back(self, result: Outgoing) -> bool:
-        """Whether it would overtake an earlier one."""
+        """Whether the result must wait, because it would overtake a refused one."""
         topic = self.topics.get(result.topic)
         return topic is not None and (topic.is_open or len(result.body) >= topic.least_bytes)
 
     def put(self, result: Outgoing) -> bool:
-        """Returns whether its topic is open."""
+        """Store a result, and say whether its topic is open."""
         (logged,) = self.log.put([(result.topic, result.body)])
         self.unjournaled.append(logged)
         return self._note(logged).is_open
 
     def take_oldest(self, count: int) -> list[Outgoing]:
-        """One of each closed topic, those longest untried first."""
+        """The oldest result of each closed topic, beginning with the topic longest untried."""
         due = (t.oldest for t in self.topics.values() if t.oldest and not t.in_flight)
         results = list(islice(due, count))
         for result in results:
@@ -80,7 +81,7 @@ class Refused:
         return results
 
     def take_open(self, count: int) -> list[Outgoing]:
-        """What follows in the topics that are open."""
+        """The next results of the open topics, in the log's order."""
         results: list[Outgoing] = []
         if not self._ahead:
             self._ahead += self.log.after(self._scanned)
@@ -92,7 +93,7 @@ class Refused:
         return results
 
     def release(self, still_coming: set[bytes]) -> None:
-        """Let go of the open topics that have caught up."""
+        """Forget the open topics whose results are all delivered."""
         if self._ahead or self.log.after(self._scanned):
             return
         for name in self._open - still_coming:
@@ -115,7 +116,7 @@ class Refused:
                 topic.done = topic.sent
 
     def give_back(self, result: Outgoing) -> None:
-        """It was refused again, or never answered. Its topic goes to the end of the line."""
+        """A retry was refused, or never answered. Close its topic, and try the others first."""
         topic = self.topics[result.topic] = self.topics.pop(result.topic)
         topic.in_flight, topic.is_open = topic.in_flight - 1, False
         topic.oldest = min(result, topic.oldest or result)
