@@ -30,7 +30,11 @@ lint: .venv/dev.done
 benchmarks: programs .venv/dev.done
 	python -m tests.benchmarks $(ARGS)
 
+# `make soak SEED=N` repeats a run.
 soak: programs .venv/dev.done
+	@seed=$(or $(SEED),$$(python -c 'import secrets; print(secrets.randbits(32))')); \
+	echo "Property tests with SEED=$$seed"; \
+	pytest --quiet -m hypothesis --hypothesis-seed=$$seed
 	python -m tests.benchmarks.soak $(ARGS)
 
 programs:

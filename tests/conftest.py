@@ -11,8 +11,14 @@ from hypothesis import settings
 from tests.support.broker import Mosquitto
 from tests.support.data import DATA
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
+Mosquitto.checks_messages = True
+
+
+def pytest_configure(config):
+    """Property tests draw the same examples each time, unless `make soak` gives a seed."""
+    is_fixed = config.getoption("hypothesis_seed") is None
+    settings.register_profile("seeded", derandomize=is_fixed, deadline=None, database=None)
+    settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 
 class ShippedBroker(Mosquitto):
     def __init__(self):
-        super().__init__()
+        super().__init__(settings="")
         self.ports = {1883: self.port} | {port: free_port() for port in range(8883, 8887)}
         self.passwords = {}
         self.log = self.folder / "log"
@@ -73,7 +73,7 @@ class Login:
     """An MQTT 5 client that waits for each of the broker's answers."""
 
     def __init__(self, broker, name, port=8883, client_id="", authority=None):
-        self.messages, self._answers = [], SimpleQueue()
+        self.messages, self.forged, self._answers = [], set(), SimpleQueue()
         self.paho = client = mqtt.Client(
             mqtt.CallbackAPIVersion.VERSION2,
             client_id,
@@ -103,6 +103,7 @@ class Login:
 
     def publish(self, topic, payload=b"x"):
         """Whether the broker took it."""
+        self.forged.add((topic, payload.encode() if isinstance(payload, str) else payload))
         self.paho.publish(topic, payload, 1)
         return not self._answer().is_failure
 

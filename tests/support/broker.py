@@ -14,6 +14,8 @@ from pathlib import Path
 
 import paho.mqtt.client as mqtt
 
+from tests.support.schemas import checked
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -30,14 +32,22 @@ def wait_until(condition, timeout_s=30):
 
 
 class Mosquitto:
-    """`settings` are further lines of its config; `{folder}` in them is its scratch folder."""
+    """`settings` are further lines of its config; `{folder}` in them is its scratch folder.
+
+    In a test, each message under `vitalgate/` is checked against its schema when the broker exits.
+    That covers all that an anonymous client may read, and all that the test's own clients heard.
+    """
+
+    checks_messages = False
+    """The tests turn it on. The benchmarks must not pay for another subscriber."""
 
     def __init__(self, settings="allow_anonymous true"):
         self.folder = Path(tempfile.mkdtemp(prefix="mosquitto-"))
         self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.process = None
-        self._clients = []
+        self._clients, self._checker = [], None
+        self._is_open = "allow_anonymous true" in settings
         (self.folder / "mosquitto.conf").write_text(
             f"user {getpass.getuser()}\nlog_dest none\nset_tcp_nodelay true\n"
             f"persistence true\npersistence_location {self.folder}/\n"
@@ -70,14 +80,23 @@ class Mosquitto:
 
     def __enter__(self):
         self.start()
+        if self.checks_messages and self._is_open:
+            self._checker = self.client("vitalgate/#")
         return self
 
     def __exit__(self, *_):
+        if self._checker and self._checker.paho.is_connected():
+            self._checker.catch_up()
         for client in self._clients:
             client.close()
         self.process.kill()
         self.process.wait()
         shutil.rmtree(self.folder)
+        if self.checks_messages:
+            heard = {(m.topic, m.payload) for client in self._clients for m in client.messages}
+            for topic, payload in heard.difference(*(client.forged for client in self._clients)):
+                if topic.startswith("vitalgate/"):
+                    checked(topic, payload)
 
 
 class Client:
@@ -85,6 +104,8 @@ class Client:
 
     def __init__(self, port, topics, username=None, password=None):
         self.messages = []
+        self.forged = set()
+        """What it has published in a gateway's place, which need not be valid."""
         ready = threading.Event()
         self.paho = mqtt.Client(
             mqtt.CallbackAPIVersion.VERSION2, f"test-{os.urandom(6).hex()}", clean_session=False
@@ -101,6 +122,8 @@ class Client:
 
     def publish(self, topic, body, qos=1, retain=False):
         payload = body if isinstance(body, bytes | str) else json.dumps(body)
+        if topic.startswith("vitalgate/"):
+            self.forged.add((topic, payload.encode() if isinstance(payload, str) else payload))
         return self.paho.publish(topic, payload, qos, retain)
 
     def payloads(self, topic="#"):
@@ -113,6 +136,13 @@ class Client:
     def wait_for(self, topic, count=1, timeout_s=30):
         wait_until(lambda: len(self.payloads(topic)) >= count, timeout_s)
         return self.heard(topic)
+
+    def catch_up(self):
+        """Wait for the broker to answer a request, and so for what it had sent before."""
+        answered = threading.Event()
+        self.paho.on_unsubscribe = self.paho.on_disconnect = lambda *_: answered.set()
+        self.paho.unsubscribe("nothing")
+        answered.wait(5)
 
     def close(self):
         self.paho.disconnect()

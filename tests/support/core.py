@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from tests.support.models import RATE_HZ
+from tests.support.schemas import checked
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Now, Rejection
 from vitalgate_edge.core.gateway import Gateway
@@ -85,7 +86,7 @@ class Core:
 
     def said(self, kind="diagnosis"):
         marker = f"vitalgate/g/{kind}/".encode()
-        return [json.loads(body) for topic, body in self.published if topic.startswith(marker)]
+        return [checked(t.decode(), body) for t, body in self.published if t.startswith(marker)]
 
     @property
     def statuses(self):

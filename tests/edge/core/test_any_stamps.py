@@ -4,6 +4,8 @@ import random
 
 import msgspec
 import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 
 from tests.support.core import T0, Core, loaded
 from tests.support.models import toy_model
@@ -50,9 +52,11 @@ def restarted(core):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(48))
-def test_no_stamps_break_it_and_a_checkpoint_holds_all_that_matters(seed):
-    chance, model, keys = random.Random(seed), MODELS[seed % 6], STREAMS[seed // 6 % 4]
+@pytest.mark.parametrize("model", MODELS, ids=range(len(MODELS)))
+@settings(max_examples=10, phases=[Phase.generate])
+@given(keys=st.sampled_from(STREAMS), seed=st.integers(0, 2**32))
+def test_no_stamps_break_it_and_a_checkpoint_holds_all_that_matters(model, keys, seed):
+    chance = random.Random(seed)
     window = loaded(model).card.window
     calm, crashing = (Core(model, f'topic = "in/{{device}}"\n{keys}') for _ in range(2))
     for wait_s, body in erratic(

@@ -3,17 +3,16 @@
 import json
 
 import pytest
-from jsonschema import validate
 
 from tests.support.core import T0, Core, config_of, loaded
 from tests.support.models import number_model, toy_model
+from tests.support.schemas import checked
 from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.daemon.model_files import stream_warnings
 from vitalgate_edge.dashboards import discovery
-from vitalgate_edge.dashboards.schemas import schema_of
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.fleet.compatibility import mismatches
-from vitalgate_edge.messages import Diagnosis, State, encode_state
+from vitalgate_edge.messages import encode_state
 from vitalgate_edge.model import Model
 from vitalgate_edge.storage.checkpoint import restore_wearers, stored_wearers
 
@@ -41,8 +40,7 @@ def test_an_estimate_stands_in_place_of_the_label_and_probabilities():
     assert [silence[key] for key in ("status", "value", "low")] == ["no_data", None, None]
     for message in answer, silence:
         assert not {"label", "label_index", "probability"} & set(message)
-        validate(message, schema_of(Diagnosis))
-    validate(json.loads(encode_state(latest(core), None)), schema_of(State))
+    checked("vitalgate/g/state", encode_state(latest(core), None))
 
 
 def test_a_wearers_name_is_never_taken_for_a_key():

@@ -4,20 +4,17 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
-from jsonschema import Draft202012Validator
+from jsonschema_rs import meta
+from paho.mqtt.publish import single
 
 from tests.edge.dashboards.support import ILL, UNREADABLE, WEB, WELL, review, send
-from tests.support.broker import wait_until
+from tests.support.broker import Mosquitto, wait_until
 from tests.support.core import Core
 from tests.support.models import toy_model
+from tests.support.schemas import SCHEMAS, validator
 from vitalgate_edge.dashboards.schemas import MESSAGES, write_schemas
 
 ROOT = Path(__file__).parents[3]
-SCHEMAS = ROOT / "docs" / "schemas"
-
-
-def validator(kind):
-    return Draft202012Validator(json.loads((SCHEMAS / f"{kind}.json").read_text()))
 
 
 def test_the_committed_schemas_are_current(tmp_path):
@@ -28,10 +25,10 @@ def test_the_committed_schemas_are_current(tmp_path):
     fix = "run `python -m vitalgate_edge.dashboards.schemas docs/schemas`"
     assert contents(SCHEMAS) == contents(tmp_path), fix
     for kind in MESSAGES:
-        Draft202012Validator.check_schema(validator(kind).schema)
+        meta.validate(json.loads((SCHEMAS / f"{kind}.json").read_text()))
 
 
-def test_all_that_a_daemon_publishes_is_valid(broker, gateway_with):
+def test_a_daemon_publishes_each_kind_that_has_a_schema(broker, gateway_with):
     client = broker.client("vitalgate/#")
     gateway = gateway_with(
         f'{WEB}[history]\n[home_assistant]\n[updates]\nkeys = ["ed25519:{"58" + "66" * 31}"]'
@@ -48,9 +45,18 @@ def test_all_that_a_daemon_publishes_is_valid(broker, gateway_with):
     wait_until(lambda: "review" in kinds())
     gateway.stop()
     assert kinds() == {*MESSAGES, "status"}
-    for kind in MESSAGES:
-        for message in client.heard(f"vitalgate/g/{kind}/#"):
-            validator(kind).validate(message)
+
+
+@pytest.mark.parametrize("spoilt", ['"count":1,', '"count":NaN', '"count":1,"count":1', '"x":1'])
+def test_a_broker_fails_its_test_on_a_bad_message_that_nobody_asked_for(spoilt):
+    def publish(count):
+        body = f'{{"gateway":"g","stream":null,"device":null,"time":1,"reason":"",{count}}}'
+        with Mosquitto() as broker:
+            single("vitalgate/g/rejected", body, 1, hostname="127.0.0.1", port=broker.port)
+
+    publish('"count":1')
+    with pytest.raises(AssertionError, match="breaks its schema"):
+        publish(spoilt)
 
 
 @pytest.mark.parametrize("fault", [{"p_ill": 1.5}, {"p_ill": "1"}, {"status": "fine"}, {"x": 1}])

@@ -4,6 +4,8 @@ import random
 from collections import deque
 
 import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 
 from vitalgate_edge.config import Limits
 from vitalgate_edge.mqtt.publisher import Publisher
@@ -87,12 +89,10 @@ ACTIONS = ["post"] * 3 + ["send", "answer"] * 3 + ["drop", "toggle", "wait", "re
 
 
 @pytest.mark.parametrize("hangs_up", [False, True])
-def test_each_allowed_topic_is_delivered_whole_and_in_order(tmp_path, hangs_up):
-    for seed in range(100):
-        live_through_faults(Site(tmp_path / str(seed), hangs_up), random.Random(seed))
-
-
-def live_through_faults(site, chance):
+@settings(phases=[Phase.generate])
+@given(seed=st.integers(0, 2**32))
+def test_each_allowed_topic_is_delivered_whole_and_in_order(tmp_path_factory, hangs_up, seed):
+    site, chance = Site(tmp_path_factory.mktemp("site"), hangs_up), random.Random(seed)
     for action in chance.choices(ACTIONS, k=80):
         getattr(site, action)(chance.choice(TOPICS))
     for site.forbidden in ({TOPICS[0]}, set()):
