@@ -67,6 +67,37 @@ def test_a_zone_is_applied():
     assert set(read_times(pa.array(cells))) == {datetime(2024, 3, 14, 9, tzinfo=UTC).timestamp()}
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-03-14 04:00 EST",
+        "14.03.2024 10:00:00 CET",
+        "14.03.2024 11:00:00 MESZ",
+        "3/14/2024 2:00 AM pdt",
+        "14 Mar 2024 10:00 (CET)",
+        "Thu Mar 14 05:00:00 EDT 2024",
+        "2024-03-14 17:00:00 +0800 CST",
+        "Thu Mar 14 2024 14:30:00 GMT+0530 (India Standard Time)",
+    ],
+)
+def test_a_zones_abbreviation_is_applied(cell):
+    assert read_times(pa.array([cell])) == datetime(2024, 3, 14, 9, tzinfo=UTC).timestamp()
+
+
+def test_a_recording_runs_on_through_the_end_of_summer_time(write, read_group):
+    times = pd.date_range("2024-10-27 00:59:50Z", periods=len(STEPS_S), freq="s")
+    cells = times.tz_convert("Europe/Paris").strftime("%Y-%m-%d %H:%M:%S %Z")
+    assert (np.diff(read_group(write(rows("time;x", cells))).times_s) == 1).all()
+
+
+def test_an_unclear_zone_is_asked_for(write, read_group):
+    path = write(rows("time;x", written("%Y-%m-%d %H:%M:%S.%f CST")))
+    with pytest.raises(UserError, match=r"line 2.*CST, which is unclear.*--zone"):
+        read_group(path)
+    times_s = read_group(path, zone="UTC-6").times_s
+    np.testing.assert_array_equal(times_s, START.timestamp() + 6 * 3600 + STEPS_S)
+
+
 def test_separate_columns_and_times_alone_run_through_midnight(write, read_group):
     both = read_group(write(rows("Date;Time;x", written("%d/%m/%Y;%I:%M:%S.%f %p"))))
     np.testing.assert_array_equal(both.times_s, START.timestamp() + STEPS_S)

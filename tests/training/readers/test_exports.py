@@ -106,6 +106,38 @@ def test_json_records(write, read_group):
         assert (group.names, group.values[-1, 0], np.ptp(group.times_s)) == (("value.bpm",), 78, 8)
 
 
+@pytest.mark.parametrize(
+    ("variables", "ecg", "resp"),
+    [
+        ({"resp": {"v": X[:50], "fs": 25}, "ecg": {"v": X, "fs": 130}}, "ecg.v", "resp.v"),
+        ({"ecg": {"v": X, "rate": 130}, "resp": {"v": X, "rate": 25}}, "ecg.v", "resp.v"),
+        ({"fs_resp": 25, "resp": X[:50], "ecg": X, "ecgFs": 130}, "ecg", "resp"),
+        (
+            {
+                "heart_rate": 70,
+                "fs_old": 500,
+                "resp_fs": 25,
+                "hdr": {"fs": 130},
+                "ecg": X,
+                "resp": X,
+            },
+            "ecg",
+            "resp",
+        ),
+    ],
+)
+def test_each_signal_of_a_mat_file_has_its_own_rate(variables, ecg, resp, tmp_path, read_group):
+    scipy.io.savemat(path := tmp_path / "r.mat", variables)
+    groups = read_group(path), read_group(path, sheet=resp)
+    assert [(each.names, each.rate_hz) for each in groups] == [((ecg,), 130), ((resp,), 25)]
+
+
+def test_a_signal_is_not_given_the_rate_of_another(tmp_path, read_group):
+    scipy.io.savemat(path := tmp_path / "r.mat", {"resp": {"v": X[:50], "fs": 25}, "ecg": X})
+    with pytest.raises(UserError, match="--rate"):
+        read_group(path)
+
+
 def test_mat(tmp_path, read_group, load):
     scipy.io.savemat(
         path := tmp_path / "r.mat", {"rec": {"sig": [X, -X], "fs": 50}, "z": [1, 2, 3]}

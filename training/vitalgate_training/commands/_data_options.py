@@ -47,6 +47,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     once("--clock", "COLUMN", "the time of each sample (default: time)")
     once("--clock-unit", "UNIT", f"{', '.join(SECONDS_IN)} (default: s)", choices=SECONDS_IN)
     once("--dates", "ORDER", "dmy, mdy or ymd, where 01/02/2026 is ambiguous", choices=DATE_ORDERS)
+    once("--zone", "OFFSET", "such as UTC-6, for times in an unclear zone such as CST")
     once("--intervals", "COLUMN", "times since the previous event, in place of a clock")
     repeated("--signal", "KIND", "ecg, ppg, none or CHANNEL=KIND (default: by name and unit)")
     once("--annotations", "EXT", "the same as --labels, for WFDB (default: atr)")

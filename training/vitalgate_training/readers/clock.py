@@ -20,6 +20,7 @@ from vitalgate_training.readers.time_columns import (
     holds_text_times,
     stated_unit_s,
 )
+from vitalgate_training.readers.zones import UnclearZone
 
 # Rows this far out of order are a logger's jitter; any further, and its clock was reset.
 _MAX_DISORDER_S = 1.0
@@ -67,7 +68,11 @@ def read_stamps(table: Table, column: int, options: DataOptions) -> Array:
         days = pc.replace_substring_regex(table.cells[day].take(table.rows), "[ T]00:00:00$", "")
         cells = pc.binary_join_element_wise(days, cells, " ")
     try:
-        times_s = dates.read_times(cells, options.dates or table.preamble.date_order)
+        times_s = dates.read_times(cells, options.dates or table.preamble.date_order, options.zone)
+    except UnclearZone as zone:
+        row = pc.index(pc.match_substring(cells, str(zone)), True).as_py()
+        problem = f"is in the zone {zone}, which is unclear; give its offset, as in --zone UTC-6"
+        raise table.fault(row, column, problem) from None
     except dates.AmbiguousDates:
         problem = "could have the day or the month first; give --dates dmy or --dates mdy"
         raise table.fault(0, column if day is None else day, problem) from None

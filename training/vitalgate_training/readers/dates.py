@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from vitalgate_edge.arrays import Array
 from vitalgate_training.readers.numbers import as_numpy, distinct
+from vitalgate_training.readers.zones import UnclearZone, without_zone
 
 DAY_S = 86_400.0
 # A time past this, in 1973, is a date and not the length of any recording.
@@ -30,10 +31,6 @@ _LOOKS_LIKE_TIME = re.compile(
     re.IGNORECASE,
 )
 _MERIDIEM = re.compile(r"(?<![a-z])([ap])\.?\s?m\b\.?", re.IGNORECASE)
-_ZONE = re.compile(
-    r"(?<!\S)(?:(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?|(?!OCT|SEPT|SAT)[A-Z]{1,4}T|UTC|Z)(?!\S)"
-    r"(?: \(.*\))?"
-)
 _ELAPSED_DAYS = re.compile(r"(\d+) days?")
 _EXCEL_ZERO_S = datetime(1899, 12, 31, tzinfo=UTC).timestamp()
 _NO_DATE = datetime(1970, 1, 1)
@@ -52,10 +49,11 @@ def looks_like_time(cell: str) -> bool:
     return all(re.match(rf"{_MONTH}|.*days?$", word, re.IGNORECASE) for word in words)
 
 
-def read_times(cells: pa.Array, order: str | None = None) -> Array:
+def read_times(cells: pa.Array, order: str | None = None, zone: str | None = None) -> Array:
     """Unix seconds, or seconds alone where there is no date; NaN for anything else.
 
     A time without a zone is taken as UTC. `order` is that of day, month and year, such as "dmy".
+    `zone` is the offset of an abbreviation that would otherwise raise `UnclearZone`.
     """
     for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         try:
@@ -70,7 +68,7 @@ def read_times(cells: pa.Array, order: str | None = None) -> Array:
     afternoon = np.array([np.nan if m is None else m[1] in "pP" for m in marks])[codes]
     within_s = np.where(np.isnan(afternoon), hours, hours % 12 + 12 * afternoon) * 3600 + rest_s
     within_s[as_numpy(pc.binary_length(pc.utf8_trim_whitespace(cells))) == 0] = np.nan
-    days = [_day_and_zone(_MERIDIEM.sub("", text)) for text in around]
+    days = [_day_and_zone(_MERIDIEM.sub("", text), zone) for text in around]
 
     def reading(order: str) -> Array:
         midnights_s = np.array([_midnight_s(day, order) - zone_s for day, zone_s in days])
@@ -80,11 +78,11 @@ def read_times(cells: pa.Array, order: str | None = None) -> Array:
     return _only_sensible([reading(each) for each in orders])
 
 
-def read_time(text: str, order: str | None = None) -> float | None:
+def read_time(text: str, order: str | None = None, zone: str | None = None) -> float | None:
     """As `read_times`; None for a text that is no time, or is ambiguous."""
     try:
-        time_s = float(read_times(pa.array([text]), order)[0])
-    except AmbiguousDates:
+        time_s = float(read_times(pa.array([text]), order, zone)[0])
+    except (AmbiguousDates, UnclearZone):
         return None
     return None if np.isnan(time_s) else time_s
 
@@ -113,14 +111,10 @@ def _joined(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*parts, "")
 
 
-def _day_and_zone(around: str) -> tuple[str, float]:
+def _day_and_zone(around: str, zone: str | None) -> tuple[str, float]:
     """The text of the date, and the zone's seconds ahead of UTC."""
     before, _, after = around.rpartition("\n")
-    zone_s = 0.0
-    if zone := _ZONE.search(after := after.strip()):
-        after = after.replace(zone[0], "")
-        zone_s = 3600 * int(zone[2] or 0) + 60 * int(zone[3] or 0)
-        zone_s = -zone_s if zone[1] == "-" else zone_s
+    after, zone_s = without_zone(after, zone)
     before = re.sub(r"(?<=\d)T$| at $", "", before)
     return " ".join(f"{before} {after}".split()).strip("[]'\",_ "), zone_s
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 from vitalgate_edge.errors import UserError
+from vitalgate_training.readers.zones import offset_s
 
 SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "d": 86400.0}
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -46,6 +47,8 @@ class DataOptions:
     clock_unit: str | None = None
     dates: str | None = None
     """The order of day, month and year, such as "dmy"."""
+    zone: str | None = None
+    """The offset of an unclear abbreviation of a time zone, such as "UTC-6" for CST."""
     intervals: str | None = None
     """The column of times since the previous event, which then stands in for a clock."""
     annotations: str | None = None
@@ -74,6 +77,8 @@ class DataOptions:
             )
         if self.dates not in (None, *DATE_ORDERS):
             raise UserError(f"--dates must be one of {', '.join(DATE_ORDERS)}")
+        if self.zone is not None and offset_s(self.zone) is None:
+            raise UserError(f"--zone is an offset, such as UTC-6 or UTC+5:30, not {self.zone!r}")
         if self.rate is not None and not 1e-6 <= self.rate <= 1e6:
             raise UserError(f"--rate must be between 0.000001 and 1,000,000 Hz, not {self.rate}")
         if self.clock_unit not in (None, *SECONDS_IN):
@@ -87,7 +92,9 @@ class DataOptions:
 
     def for_side_files(self) -> "DataOptions":
         """The options that also hold for an index, and for a file of labels."""
-        return DataOptions(encoding=self.encoding, dates=self.dates, decimal=self.decimal)
+        return DataOptions(
+            encoding=self.encoding, dates=self.dates, zone=self.zone, decimal=self.decimal
+        )
 
 
 def pairs(settings: Sequence[str], option: str) -> list[tuple[str, str]]:

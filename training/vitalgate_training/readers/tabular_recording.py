@@ -56,7 +56,7 @@ def split_recordings(table: Table, name: str, request: ReadRequest) -> Iterator[
     intervals_s = _intervals_s(table, channels, request, clock_column)
     stated_hz = request.rate_hz or table.preamble.rate_hz or options.rate
     start = table.preamble.start if clock_column is None else None
-    zero_s = read_time(start, table.preamble.date_order) if start else None
+    zero_s = read_time(start, table.preamble.date_order, options.zone) if start else None
     if intervals_s is None and clock_column is not None:
         expected_hz = stated_hz or request.model_rate_hz
         stamps_s = clock.read_clock(table, clock_column, options, expected_hz, max(pieces, key=len))

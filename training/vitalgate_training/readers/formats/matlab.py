@@ -12,39 +12,72 @@ import pyarrow as pa
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally
-from vitalgate_training.readers.names import Names, listed, name_key
+from vitalgate_training.readers.names import Names, listed, name_key, name_words
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.preamble import Preamble
 from vitalgate_training.readers.table import Table, check_size, numbered, strings, table_of
 
-_RATE_NAME = re.compile(r"(?:.*\.)?(?:fs|sfreq|s?rate|sampl\w* ?(?:rate|freq\w*))(?: hz)?")
+# A bare `rate` must begin the name, since `heart_rate` is no sample rate.
+_RATE_WORDS = re.compile(r"(?:\b(?:fs|sfreq|srate|sampl\w* ?(?:rate|freq\w*))\b|^rate\b)(?: hz)?")
 
 
 def read_mat(path: Path, options: DataOptions, known_names: Collection[str]) -> Table:
     """Rows run along the labels if there are any, else along the largest array's longer side."""
     variables = dict(_arrays(_load(path)))
-    rates = [v for name, v in variables.items() if _RATE_NAME.fullmatch(name_key(name))]
-    rates_hz = [float(v.item()) for v in rates if v.size == 1 and v.dtype.kind in "iuf" and v > 0]
     arrays = {name: values for name, values in variables.items() if values.size > 1}
+    rates_hz = _rates_hz(variables, arrays)
     if options.sheet is not None:
         names = Names(list(arrays), str(path), "variable")
         arrays = {names[at]: arrays[names[at]] for at in names.select([options.sheet], "--sheet")}
-    if not (flat := [values for values in arrays.values() if values.ndim <= 2]):
+    if not (flat := [name for name, values in arrays.items() if values.ndim <= 2]):
         raise UserError(f"{path} has no vector or matrix")
-    known = [v for name, v in arrays.items() if v.ndim == 1 and name_key(name) in known_names]
-    rows = max(max(known or flat, key=np.size).shape)
+    known = [name for name, v in arrays.items() if v.ndim == 1 and name_key(name) in known_names]
+    rows = max(max((arrays[name] for name in known or flat), key=np.size).shape)
+    fitting = [name for name in flat if rows in arrays[name].shape]
+    by_size = sorted(fitting, key=lambda name: -arrays[name].size)
+    rate_hz = next(filter(None, map(rates_hz.get, by_size)), None)
+    kept = [name for name in fitting if name in known or rates_hz.get(name, rate_hz) == rate_hz]
     columns: dict[str, Array] = {}
-    for name, values in arrays.items():
-        if values.shape == (rows,):
+    for name in kept:
+        if (values := arrays[name]).ndim == 1:
             columns[name] = values
-        elif values.ndim == 2 and rows in values.shape:
+        else:
             check_size(rows, values.size // rows, str(path))
             each = values.T if len(values) == rows else values
             columns.update(zip(numbered(len(each), name), each, strict=True))
-    if others := [name for name, v in arrays.items() if rows not in v.shape or v.ndim > 2]:
-        tally(str(path), f"left out variables of another shape, {listed(others)}; see --sheet")
+    if others := [name for name in arrays if name not in kept]:
+        tally(
+            str(path), f"left out variables of another shape or rate, {listed(others)}; see --sheet"
+        )
     table = table_of(str(path), list(columns), list(map(_cells, columns.values())))
-    return replace(table, preamble=Preamble(rate_hz=next(iter(rates_hz), None)))
+    return replace(table, preamble=Preamble(rate_hz=rate_hz))
+
+
+def _rates_hz(variables: dict[str, Array], signals: Collection[str]) -> dict[str, float]:
+    """Each signal's rate, where the file states one.
+
+    A rate belongs to the signals that have the other words of its name, as `ecg.fs` and `fs_ecg`
+    belong to `ecg.v`. The rate with the most such words wins. One in a struct without signals,
+    such as `header.fs`, is for all.
+    """
+    words = {name: set(name_words(name).split()) for name in signals}
+    rates = []
+    for name, value in variables.items():
+        struct, _, field = name.rpartition(".")
+        others, is_rate = _RATE_WORDS.subn("", name_words(field))
+        if is_rate and value.size == 1 and value.dtype.kind in "iuf" and value > 0:
+            owner = {*name_words(struct).split(), *others.split()}
+            if any(owner <= own for own in words.values()):
+                rates.append((owner, float(value.item())))
+            elif not others.strip():
+                rates.append((set(), float(value.item())))
+    found = {}
+    for name, own in words.items():
+        applying = [(len(owner), rate_hz) for owner, rate_hz in rates if owner <= own]
+        closest = {rate_hz for count, rate_hz in applying if count == max(applying)[0]}
+        if len(closest) == 1:
+            found[name] = closest.pop()
+    return found
 
 
 def _load(path: Path) -> Any:
