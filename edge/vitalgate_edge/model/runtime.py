@@ -16,6 +16,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.audit import audit
 from vitalgate_edge.model.card import METADATA_KEY, Card, read_card
 from vitalgate_edge.model.decision import VITALS, Answers, decide, estimates, poor_signals
+from vitalgate_edge.model.frames import as_input
 from vitalgate_edge.model.memory import Lookup, Memories, Recall
 
 MAX_MODEL_BYTES = 256 * 2**20
@@ -124,15 +125,16 @@ class Model:
 
     def run(self, x: Array, recall: Recall | None = None) -> tuple[Array, Array | None]:
         """Probabilities [rows, classes] or values [rows, 1], and novelty [rows]."""
-        found = self._run(x, recall)
+        found = self._run(as_input(x, self.card), recall)
         return found["probabilities"], found.get("novelty")
 
     def diagnose(self, x: Array, recall: Recall | None = None) -> Answers:
         """Run the graph on [rows, columns] or [windows, channels, samples] and decide.
 
+        A data frame's columns are taken by name.
         Without `recall`, a model with memory answers each row as a wearer's first.
         """
-        x = np.asarray(x, np.float32)
+        x = as_input(x, self.card)
         is_poor = poor_signals(self.card, x)
         return decide(self.card, x, is_poor=is_poor, **self._run(x, recall, is_poor))
 
