@@ -3,7 +3,7 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -47,8 +47,12 @@ def write_model(
     probabilities: Array,
     novelty: Array,
     recall: Recall | None = None,
+    revise: Callable[[Card, Array], Card] | None = None,
 ) -> Card:
-    """Write the file only if, on the real rows `x`, it gives these answers of the fitted model."""
+    """Write the file only if, on the real rows `x`, it gives these answers of the fitted model.
+
+    `revise` may correct the card, given the file's own answers to those rows.
+    """
     graph.graph.output[0].type.tensor_type.shape.dim[1].dim_value = probabilities.shape[1]
     session = _open(graph)
 
@@ -65,16 +69,21 @@ def write_model(
         versions=_versions(),
         test_vectors=make_test_vectors(run, x, card.inputs, card.quantity or None),
     )
-    onnx.helper.set_model_props(graph, {METADATA_KEY: msgspec.json.encode(card).decode()})
-    content = graph.SerializeToString(deterministic=True)
-    model = Model(content)
+    model = Model(content := _with_card(graph, card))
     found, found_novelty = model.run(x, recall)
     _compare(found, probabilities, *tolerance(card))
     assert found_novelty is not None
     if not np.allclose(found_novelty, novelty, _NOVELTY_TOLERANCE, _NOVELTY_TOLERANCE, True):
         raise UserError("nothing was written: the file's novelty differs from the fitted model's")
+    if revise and (revised := revise(card, found)) is not card:
+        model = Model(content := _with_card(graph, revised))
     write_atomically(path, content)
     return model.card
+
+
+def _with_card(graph: onnx.ModelProto, card: Card) -> bytes:
+    onnx.helper.set_model_props(graph, {METADATA_KEY: msgspec.json.encode(card).decode()})
+    return bytes(graph.SerializeToString(deterministic=True))
 
 
 def _open(graph: onnx.ModelProto) -> Any:

@@ -48,7 +48,8 @@ def adapt(model: Any, allow_pickle: bool, regress: bool = False) -> Adapter:
         return TorchAdapter(model)
     if isinstance(model, dict):
         raise UserError("this is a dict, such as a state_dict; give the whole module or pipeline")
-    classifies = hasattr(model := as_estimator(model, regress), "predict_proba")
+    given, model = model, as_estimator(model, regress)
+    classifies = hasattr(model, "predict_proba")
     if regress and not hasattr(model, "predict"):
         raise UserError(f"this {type(model).__name__} has no predict; give a fitted regressor")
     if not (regress or classifies):
@@ -58,6 +59,10 @@ def adapt(model: Any, allow_pickle: bool, regress: bool = False) -> Adapter:
             + "; for a regressor, add --regress"
             * (not hasattr(model, "decision_function"))
         )
+    if hasattr(model, "get_booster"):
+        from vitalgate_export.adapters.xgboost_model import XgboostAdapter
+
+        return XgboostAdapter(model, regress, knows_missing=model is given)
     from vitalgate_export.adapters.scikit import ScikitAdapter
 
     return ScikitAdapter(model, regress)

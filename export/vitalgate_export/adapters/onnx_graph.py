@@ -28,6 +28,9 @@ class OnnxAdapter:
         if any(entry.key == METADATA_KEY for entry in model.metadata_props):
             raise UserError("this is already a vitalgate model file")
         self._model = copy.deepcopy(model)
+        # CatBoost uses no standard operator, and so imports none of those that are added here.
+        if not any(each.domain in ("", "ai.onnx") for each in self._model.opset_import):
+            self._model.opset_import.append(helper.make_opsetid("", OPSET))
         graph = self._model.graph
         self._entries = entries(graph)
         self.columns = [entry.name for entry in self._entries] if len(self._entries) > 1 else None

@@ -9,6 +9,7 @@ from scipy.special import logit
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_export.converters.boosters import Columns
+from vitalgate_export.converters.categories import as_numbers
 from vitalgate_export.converters.linear import softmax_of
 from vitalgate_export.converters.registry import converts
 from vitalgate_export.graph import Tensor
@@ -34,6 +35,18 @@ def categories_of(booster: Any) -> dict[int, list[Any]]:
         return {i: values.to_pylist() for i, (_, values) in enumerate(columns) if values}
     except UnicodeDecodeError:
         raise UserError("XGBoost has garbled a category that is not ASCII; rename it") from None
+
+
+def learner_of(booster: Any) -> Any:
+    return json.loads(booster.save_raw("json"))["learner"]
+
+
+def trees_in(learner: Any) -> Any:
+    """The part that holds `trees`, which DART wraps in another."""
+    ensemble = learner["gradient_booster"]
+    if ensemble["name"] == "gblinear" or learner["learner_model_param"]["num_target"] != "1":
+        raise UserError("only XGBoost's trees, with one label for each row, can be exported")
+    return ensemble.get("gbtree", ensemble)["model"]
 
 
 @converts("XGBClassifier")
@@ -62,20 +75,22 @@ def _scores(classifier: Any, x: Tensor) -> tuple[Tensor, Array, str]:
     booster = classifier.get_booster()
     if hasattr(classifier, "best_iteration"):
         booster = booster[: classifier.best_iteration + 1]
-    x = x.cast(np.float64)
-    if not np.isnan(classifier.missing):
-        marked = x.cast(np.float32).op("Equal", classifier.missing, dtype=bool)
-        x = x.like(np.nan).where(marked, x)
-    learner = json.loads(booster.save_raw("json"))["learner"]
+    learner = learner_of(booster)
     sizes, ensemble = learner["learner_model_param"], learner["gradient_booster"]
-    if ensemble["name"] == "gblinear" or sizes["num_target"] != "1":
-        raise UserError("only XGBoost's trees, with one label for each row, can be exported")
-    model = ensemble.get("gbtree", ensemble)["model"]  # DART wraps one, and weighs its trees
-    columns = Columns(int(sizes["num_feature"]), categories_of(classifier.get_booster()))
+    model = trees_in(learner)
+    # DART weighs its trees. From XGBoost 3.4, the weights are kept with the trees.
+    weights = ensemble.get("weight_drop") or model.get("weight_drop") or 1
+    width, categories = int(sizes["num_feature"]), categories_of(classifier.get_booster())
+    x, columns = x.cast(np.float64), Columns(width, categories)
+    if not np.isnan(missing := classifier.missing):
+        markers = np.full(width, missing, float)
+        for column, values in categories.items():  # there, it is a category's code
+            markers[column] = dict(enumerate(as_numbers(values))).get(missing, np.nan)
+        x = x.like(np.nan).where(x.cast(np.float32).op("Equal", markers, dtype=bool), x)
     trees = [_tree(tree, columns) for tree in model["trees"]]
     start = np.ravel(json.loads(sizes["base_score"]))
     n_outputs = max(1, int(sizes["num_class"]))
-    placing = np.eye(n_outputs)[model["tree_info"]] * np.c_[ensemble.get("weight_drop", 1)]
+    placing = np.eye(n_outputs)[model["tree_info"]] * np.c_[weights]
     scores = sum_boosted(columns.of(x).cast(np.float32), trees, placing)
     return scores, start, learner["objective"]["name"]
 

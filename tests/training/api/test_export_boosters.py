@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -15,6 +18,8 @@ from vitalgate_edge.model import Model
 from vitalgate_training import export
 from vitalgate_training.datasets.loading import load_for_model
 
+SAVED = Path(__file__).parent / "saved"
+"""Models of simulated rows, as XGBoost 2.1.4 and CatBoost 1.2.10 wrote them."""
 NUMBERS = ["pulse rate", "sugar", "noise"]
 CATEGORIES = {
     "ward": pd.CategoricalDtype(["west", "east", "north"]),
@@ -60,6 +65,7 @@ def assert_answers(path, frame, expected):
         (xgb(), 2),
         (xgb(objective="multi:softmax"), 3),
         (xgb(booster="dart", rate_drop=0.3), 3),
+        (xgb(missing=0), 2),
         (xgb(missing=5.5, scale_pos_weight=3), 2),
         (XGBRFClassifier(n_estimators=5, n_jobs=1, enable_categorical=True), 3),
         (lgb(sigmoid=0.7), 2),
@@ -148,3 +154,76 @@ def test_categories_that_are_digits_stay_text_in_a_csv(make, rows, tmp_path):
     frame.to_csv(table := tmp_path / "table.csv", index=False)
     export(model := make().fit(x := frame.drop(columns="label"), y), table, tmp_path / "m.onnx")
     assert_answers(tmp_path / "m.onnx", frame, model.predict_proba(x))
+
+
+def with_marker(rows, marker, seed=0):
+    """The marker is mostly in the rows of one class, where the pulse would be high."""
+    frame, y = rows(2, seed)
+    frame = frame.assign(**{"pulse rate": 80 + 20 * y + (10 * frame["noise"]).round(1)})
+    frame.loc[(y == 1) & (np.arange(len(y)) % 3 == 0), "pulse rate"] = marker
+    frame.loc[(y == 0) & (np.arange(len(y)) % 25 == 0), "pulse rate"] = marker
+    return frame, y
+
+
+@pytest.mark.parametrize(
+    ("marker", "missing"), [(-999, -999), (-1, -1), (0, 0), (-999, np.nan), (9999, np.nan)]
+)
+def test_a_saved_file_gets_its_missing_marker_from_the_training_rows(
+    marker, missing, rows, tmp_path
+):
+    frame, y = with_marker(rows, marker)
+    model = xgb(missing=missing).fit(x := frame.drop(columns="label"), y)
+    model.save_model(saved := tmp_path / "xgb.json")
+    export(saved, frame, out := tmp_path / "m.onnx")
+    assert_answers(out, frame, model.predict_proba(x))
+    gapped = frame.assign(**{"pulse rate": x["pulse rate"].replace(missing, np.nan)})
+    np.testing.assert_array_equal(*(Model.load(out).run(each)[1] for each in (frame, gapped)))
+
+
+def test_a_marker_that_other_rows_cannot_prove_is_asked_for(rows, tmp_path):
+    (frame, y), (new, _) = with_marker(rows, -999), with_marker(rows, -999, seed=1)
+    model, new = xgb(missing=-999).fit(frame[NUMBERS], y), new[:-30]
+    model.save_model(saved := tmp_path / "xgb.json")
+    with pytest.raises(UserError, match=r"-999 in 'pulse rate'.*--missing=-999"):
+        export(saved, new, out := tmp_path / "m.onnx")
+    export(saved, new, out, missing=["-999"])
+    assert_answers(out, new, model.predict_proba(new[NUMBERS]))
+    export(saved, new, out, missing=["nan"])
+    assert_answers(out, new, model.set_params(missing=np.nan).predict_proba(new[NUMBERS]))
+
+
+def test_categories_that_an_old_xgboost_did_not_list_are_recovered_or_asked_for(tmp_path):
+    folder, out = SAVED / "xgboost-old-categories", tmp_path / "m.onnx"
+    frame, true = pd.read_csv(folder / "t.csv"), np.loadtxt(folder / "true_p1.txt")
+    texts = frame.assign(grade="g" + frame.grade.astype(str))
+    codes = frame.assign(grade=frame.grade.astype("category").cat.codes)
+    for proven in (frame, texts, codes):
+        export(folder / "model.json", proven, out)
+        assert_answers(out, proven, np.c_[1 - true, true])
+    for unproven in (frame[:100], texts[:100]):
+        with pytest.raises(UserError, match="--categorical 'grade'"):
+            export(folder / "model.json", unproven, out)
+        export(folder / "model.json", unproven, out, categorical=["grade"])
+        assert_answers(out, unproven, np.c_[1 - true, true][:100])
+
+
+def test_darts_weights_are_found_where_xgboost_3_4_keeps_them(rows, tmp_path, monkeypatch):
+    def as_in_3_4(booster):
+        learner = json.loads(booster.save_raw("json"))["learner"]
+        if "gbtree" in (dart := learner["gradient_booster"]):
+            learner["gradient_booster"] = dart["gbtree"]
+            dart["gbtree"]["model"]["weight_drop"] = dart["weight_drop"]
+        return learner
+
+    monkeypatch.setattr("vitalgate_export.converters.xgboost.learner_of", as_in_3_4)
+    frame, y = rows(2)
+    model = xgb(booster="dart", rate_drop=0.5).fit(frame[NUMBERS], y)
+    export(model, frame, out := tmp_path / "m.onnx")
+    assert_answers(out, frame, model.predict_proba(frame[NUMBERS]))
+
+
+def test_catboosts_onnx_gives_its_own_probabilities(tmp_path):
+    folder = SAVED / "catboost-onnx"
+    card = export(folder / "model.onnx", folder / "t.csv", out := tmp_path / "m.onnx")
+    assert card.classes == ("0", "1")
+    assert_answers(out, pd.read_csv(folder / "t.csv"), np.loadtxt(folder / "true_p.txt"))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from vitalgate_training.datasets.loading import DataOptions
 from vitalgate_training.evaluation.numbers import number_performance
 from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
 from vitalgate_training.evaluation.summary import card_performance
+from vitalgate_training.evaluation.verifying import verified
 from vitalgate_training.fitting.decision_rule import (
     DEFAULT_COVERAGE,
     Aims,
@@ -41,7 +43,8 @@ from vitalgate_training.fitting.decision_rule import (
 from vitalgate_training.fitting.estimates import described, validated
 from vitalgate_training.fitting.familiarity import Familiarity
 from vitalgate_training.fitting.preparing import class_named, labelled_rows
-from vitalgate_training.readers.names import listed
+from vitalgate_training.readers.names import Names, listed
+from vitalgate_training.readers.numbers import parse_number
 
 
 def export(
@@ -89,20 +92,24 @@ def export(
     )
     dataset = example_rows(data, adapter.columns, options)
     dataset = labelled_rows(dataset) if held_out else dataset
+    x = (graph := Graph(dataset.x.shape[1:])).x
+    # The file takes a marker for a missing value too, since its devices will send the same.
+    for marker in _missing_markers(adapter, dataset, options):
+        dataset = replace(dataset, x=np.where(dataset.x == marker, np.nan, dataset.x))
+        x = x.like(np.nan).where(x.op("Equal", marker, dtype=bool), x)
     answers = _answers(adapter, dataset.x, dataset)
     dataset = replace(dataset, x=dataset.x.astype(np.float32))
-    graph = Graph(dataset.x.shape[1:])
     if options.regress:
         card, kinds = _number_card(dataset, answers, aims, held_out), strata(answers[:, 0])
-        answer = adapter.to_graph(graph.x, dataset.inputs).reshape(-1, 1)
+        answer = adapter.to_graph(x, dataset.inputs).reshape(-1, 1)
     else:
         form = Outputs.judged(answers, "probabilities" if adapter.transparent else outputs)
         answers, names, order = _by_class(adapter, dataset, form, answers, classes)
         aims = replace(aims, detect=class_named(aims.detect, names))
         card, kinds = _class_card(dataset, answers, names, aims, held_out), answers.argmax(1)
-        answer = form.to_graph(adapter.to_graph(graph.x, dataset.inputs)).take(order)
+        answer = form.to_graph(adapter.to_graph(x, dataset.inputs)).take(order)
     familiarity = Familiarity(dataset.window, dataset.inputs).fit(dataset.x, kinds, dataset.groups)
-    tensors = {card.output: answer.cast(np.float32), **familiarity.outputs(graph.x)}
+    tensors = {card.output: answer.cast(np.float32), **familiarity.outputs(x)}
     proto = graph.to_model(tensors, ranks=[1 if name == "novelty" else 2 for name in tensors])
     card = msgspec.structs.replace(
         card,
@@ -113,7 +120,22 @@ def export(
         fingerprint=None if held_out else fingerprint(dataset.x),
     )
     novelty = familiarity.novelty(dataset.x)
-    return write_model(Path(output), proto, card, dataset.x, answers, novelty)
+    revise = partial(verified, dataset)
+    return write_model(Path(output), proto, card, dataset.x, answers, novelty, revise=revise)
+
+
+def _missing_markers(adapter: Adapter, dataset: Dataset, options: DataOptions) -> list[Array]:
+    """Each number that stands for a missing value, as a row with NaN for each category."""
+    if dataset.window:
+        return []
+    parsed = (parse_number(str(marker), ".") for marker in options.missing)
+    numbers = [number for number in parsed if number is not None]
+    if hasattr(adapter, "recover"):
+        names = Names([each.name for each in dataset.inputs], "DATA")
+        stated = {i for pattern in options.categorical for i in names.matching(pattern)}
+        numbers = adapter.recover(dataset.x, dataset.inputs, numbers, stated)
+    is_text = [bool(each.categories) for each in dataset.inputs]
+    return [np.where(is_text, np.nan, number) for number in numbers if not np.isnan(number)]
 
 
 def _by_class(
@@ -191,13 +213,20 @@ def _number_card(dataset: Dataset, values: Array, aims: Aims, held_out: bool) ->
     named = dataset.quantity or Quantity("value")
     if dataset.labels is not None and (labelled := dataset.labels != "").any():
         check_same_scale(values[labelled, 0], labelled_rows(dataset).values)
-    quantity, rule, scores = described(named, values, aims), Decision(()), {}
+    quantity = (
+        validated(named, dataset.values, values[:, 0], dataset.groups, aims)
+        if held_out
+        else described(named, values, aims)
+    )
+    # The user's own answers stay as they are.
+    quantity, rule, scores = (
+        msgspec.structs.replace(quantity, never_negative=False),
+        Decision(()),
+        {},
+    )
     if held_out:
-        quantity = validated(named, dataset.values, values[:, 0], dataset.groups, aims)
         rule = Decision((), coverage=aims.coverage)
         scores = number_performance(dataset, values, quantity, aims.coverage, "on held-out rows")
-    # The user's own answers stay as they are.
-    quantity = msgspec.structs.replace(quantity, never_negative=False)
     return _card(dataset, classes=(), quantity=quantity, decision=rule, performance=scores)
 
 

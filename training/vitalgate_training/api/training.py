@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from vitalgate_training.evaluation.numbers import number_performance
 from vitalgate_training.evaluation.outcomes import Outcomes
 from vitalgate_training.evaluation.provenance import flag_for
 from vitalgate_training.evaluation.summary import card_performance, plain
+from vitalgate_training.evaluation.verifying import verified
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
 from vitalgate_training.fitting.held_out import HeldOut
@@ -82,6 +84,7 @@ def train(
         fitted.probabilities(features, x, recall_of(dataset)),
         fitted.familiarity.novelty(x),
         recall_of(dataset),
+        partial(verified, dataset),
     )
 
 

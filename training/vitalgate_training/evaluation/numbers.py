@@ -60,7 +60,7 @@ class NumberOutcomes:
         scores = {
             "target": self.quantity.name,
             "unit": self.quantity.unit,
-            **with_intervals(resampled(self._measures, groups, seed)),
+            **with_intervals(resampled(self.measures, groups, seed)),
             "has_skill": beats_a_constant(truth, self.found[:, 0], groups),
             "alarm_limits": self.quantity.alarm_text or None,
             "alarms": self._alarms(),
@@ -84,7 +84,7 @@ class NumberOutcomes:
         evidence = np.where(self._is_beyond(self.found[rows, 0]), 1, -1)
         return timeline.score(Playback(timeline, rows, evidence, 1).alarms(self.episode))
 
-    def _measures(self, weights: Array) -> dict[str, Array]:
+    def measures(self, weights: Array) -> dict[str, Array]:
         """[samples] of each, for `weights` [samples, rows]."""
         truth, (value, low, high) = self.dataset.values, self.found.T
         errors, excess = value - truth, truth - truth.mean()

@@ -35,6 +35,12 @@ def tested_classes(y: Array, groups: Array, n_classes: int) -> Array:
     return np.array([len(np.unique(groups[y == label])) > 1 for label in range(n_classes)])
 
 
+def _pruned(votes: Array) -> Array:
+    """The smallest votes go to the other members. Dropping them would shrink every answer."""
+    kept = np.where(votes >= _LEAST_VOTE * votes.sum(), votes, 0)
+    return np.asarray(kept * votes.sum() / (kept.sum() or 1))
+
+
 class BaseCommittee(BaseEstimator):
     """The answer of a model that knows nothing, plus the members' evidence, each times its vote.
 
@@ -95,7 +101,7 @@ class BaseCommittee(BaseEstimator):
             self.votes_ = {
                 name: float(vote)
                 for name, vote in zip(learners, votes, strict=True)
-                if vote >= _LEAST_VOTE * votes.sum()
+                if vote > 0 or not votes.any()
             }
             data = self._training_set(X, y, groups, seed)
             members = [learners[name](data) for name in self.votes_]
@@ -121,7 +127,7 @@ class BaseCommittee(BaseEstimator):
             start[test], offset[test], evidence[:, test] = found
 
         def votes_from(rows: Array) -> Array:
-            return self._votes(evidence[:, rows], offset[rows], y[rows], groups[rows])
+            return _pruned(self._votes(evidence[:, rows], offset[rows], y[rows], groups[rows]))
 
         self.out_of_fold_start_ = start
         tested, logits = self._tested(y, groups), start + offset
