@@ -9,8 +9,8 @@ export ORT_DISABLE_TELEMETRY := 1
 unexport PYTHONDONTWRITEBYTECODE
 
 # Programs that the tests run, and the Debian packages that hold them.
-PROGRAMS := mosquitto mosquitto_sub openssl chromium systemd-analyze shellcheck strace
-PACKAGES := mosquitto mosquitto-clients openssl chromium systemd shellcheck strace libgomp1
+PROGRAMS := mosquitto mosquitto_sub openssl chromium systemd-analyze shellcheck strace dbus-daemon
+PACKAGES := mosquitto mosquitto-clients openssl chromium systemd shellcheck strace dbus-daemon libgomp1
 
 .PHONY: demo test lint benchmarks soak programs
 

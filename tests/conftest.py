@@ -1,6 +1,8 @@
 import os
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# No test may reach this machine's own Bluetooth. Those that need a bus start one.
+os.environ["DBUS_SYSTEM_BUS_ADDRESS"] = "unix:path=/nonexistent"
 # Tests run side by side, and thread pools that fight for the cores are far slower than none.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -49,6 +49,13 @@ class Problems:
     def resolve(self, subject: str) -> None:
         if problem := self._open.pop(subject, None):
             log.info("resolved: %s", problem.text)
+
+    def replace_all(self, before: Mapping[str, str], now: Mapping[str, str]) -> None:
+        """For a part that works out all its problems at once. Both are texts by subject."""
+        for subject in before.keys() - now.keys():
+            self.resolve(subject)
+        for subject, text in now.items():
+            self.report(subject, text)
 
     @contextmanager
     def storing(self, what: str) -> Iterator[None]:

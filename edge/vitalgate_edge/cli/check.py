@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vitalgate_edge.cli.check_broker import Finding, check_broker, tried
 from vitalgate_edge.cli.inspection import describe_window
-from vitalgate_edge.config import load_config
+from vitalgate_edge.config import Config, load_config
 from vitalgate_edge.config.addons import WebConfig
 from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.daemon.model_files import load_models, stream_warnings
@@ -32,6 +32,10 @@ def check_gateway(config_path: Path, offline: bool) -> None:
 def _findings(config_path: Path, offline: bool) -> Iterator[Finding]:
     logging.getLogger("vitalgate").addHandler(logging.NullHandler())  # we print them ourselves
     config, problems = load_config(config_path), Problems()
+    if not config.streams:
+        yield tried(f"config {config_path}, of a Bluetooth bridge")
+        yield from _check_bluetooth(config, offline)
+        return
     gateway, endpoint = Gateway(config, load_models(config, problems)), Endpoint(config.broker)
     is_running = is_in_use(config.gateway.state_dir)
     yield tried(f"config {config_path}")
@@ -48,6 +52,14 @@ def _findings(config_path: Path, offline: bool) -> Iterator[Finding]:
         yield _check_page(config.web, is_running)
     if not offline:
         yield from check_broker(gateway, endpoint, is_running)
+    if config.bluetooth:
+        yield from _check_bluetooth(config, offline)
+
+
+def _check_bluetooth(config: Config, offline: bool) -> Iterator[Finding]:
+    from vitalgate_edge.cli.check_bluetooth import check_bluetooth
+
+    return check_bluetooth(config, offline)
 
 
 def _check_folder(what: str, folder: Path) -> Finding:

@@ -32,6 +32,27 @@ def add_parsers(subparsers: Subparsers) -> None:
 
     on_config("run", "run the gateway", _run)
 
+    monitor = add_command(
+        subparsers, "monitor", "watch Bluetooth wearables, with no setup", _monitor
+    )
+    scan = add_command(subparsers, "scan", "list the Bluetooth wearables in range", _scan)
+    monitor.add_argument("devices", nargs="*", metavar="ADDRESS", help="default: the last choice")
+    monitor.add_argument("--choose", action="store_true", help="ask again which are yours")
+    monitor.add_argument("--port", type=int, help="the page's (default: 8080, if it is free)")
+    monitor.add_argument(
+        "--write-config", type=Path, metavar="FILE", help="only write a config for the service"
+    )
+    scan.add_argument(
+        "devices", nargs="*", metavar="ADDRESS", help="try these, and pair if need be"
+    )
+    scan.add_argument("--report", action="store_true", help="print what a bug report needs")
+    for parser in (monitor, scan):
+        parser.add_argument(
+            "--seconds", type=float, default=5, help="how long to look (default: 5)"
+        )
+        parser.add_argument("--adapter", metavar="hciN", help="default: the first that is on")
+    on_config("bluetooth", "only pass Bluetooth wearables on to the broker", _bluetooth)
+
     check = on_config("check", "test a config, its models and the broker", _check)
     check.add_argument("--payload", type=Path, metavar="FILE", help="show what a message holds")
     check.add_argument("--stream", help="the stream to give the payload to (default: each)")
@@ -63,16 +84,46 @@ def add_parsers(subparsers: Subparsers) -> None:
 def _run(options: argparse.Namespace) -> int:
     # numpy would start a thread for each core, and the gateway has no use for them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from vitalgate_edge.config import load_config
     from vitalgate_edge.daemon.service import serve
 
     try:
-        serve(options.config)
+        if load_config(options.config).streams:
+            serve(options.config)
+        else:
+            _bluetooth(options)
     except (UserError, OSError) as error:
         if isinstance(error, UserError) and not is_the_machines_fault(error):
             raise
         print(f"vitalgate: {error}", file=sys.stderr)
         return os.EX_TEMPFAIL  # systemd starts us again, as it does not after a mistake
     return 0
+
+
+def _need_linux() -> None:
+    if sys.platform != "linux":
+        raise UserError("vitalgate can use Bluetooth only on Linux")
+
+
+def _monitor(options: argparse.Namespace) -> int:
+    _need_linux()
+    from vitalgate_edge.cli.monitor import monitor
+
+    return monitor(options)
+
+
+def _scan(options: argparse.Namespace) -> None:
+    _need_linux()
+    from vitalgate_edge.cli.scan import scan
+
+    scan(options.devices, options.adapter, options.seconds, options.report)
+
+
+def _bluetooth(options: argparse.Namespace) -> None:
+    _need_linux()
+    from vitalgate_edge.cli.bridging import run_bridge
+
+    run_bridge(options.config)
 
 
 def _check(options: argparse.Namespace) -> None:

@@ -10,6 +10,7 @@ from msgspec import Meta, field
 
 from vitalgate_edge.builtin import model_path
 from vitalgate_edge.config.addons import (
+    BluetoothConfig,
     HistoryConfig,
     HomeAssistantConfig,
     UpdatesConfig,
@@ -76,12 +77,17 @@ class StreamConfig(Mapping, frozen=True, kw_only=True):
 class Config(Section, frozen=True):
     gateway: GatewayConfig
     broker: BrokerConfig
-    streams: Annotated[dict[str, StreamConfig], Meta(min_length=1)]
+    streams: dict[str, StreamConfig] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
     history: HistoryConfig | None = None
     web: WebConfig | None = None
     home_assistant: HomeAssistantConfig | None = None
     updates: UpdatesConfig | None = None
+    bluetooth: BluetoothConfig | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.streams or (self.bluetooth and self.bluetooth.devices)):
+            raise UserError("it needs `streams`, or else `devices` in [bluetooth] to be a bridge")
 
 
 def load_config(path: Path) -> Config:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -11,6 +11,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.topics import check_level
 
 KEY_PREFIX = "ed25519:"
+Signal = Literal["ecg", "ppg", "acc"]
 
 
 class WebConfig(Section, frozen=True):
@@ -49,3 +50,24 @@ class UpdatesConfig(Section, frozen=True):
                     f"key {number} is not a public key as `vitalgate keygen` prints it "
                     f"({KEY_PREFIX} and 64 hex digits)"
                 )
+
+
+class BluetoothConfig(Section, frozen=True):
+    devices: Annotated[tuple[str, ...], Meta(max_length=1000)] = ()
+    adapter: Annotated[str, Meta(pattern=r"^hci\d+$")] | None = None
+    signals: tuple[Signal, ...] | None = None
+    """Polar's streams to start. By default, those that the config's streams read."""
+    max_connections: Annotated[int, Meta(ge=1)] = 5
+
+    def __post_init__(self) -> None:
+        for address in self.devices:
+            if not re.fullmatch("(?i)([0-9a-f]{2}:){5}[0-9a-f]{2}", address):
+                raise UserError(
+                    f"{address!r} is not a Bluetooth address, such as A0:9E:1A:12:34:56; "
+                    "`vitalgate scan` lists them"
+                )
+
+    @property
+    def addresses(self) -> list[str]:
+        """Each device once, as BlueZ writes it."""
+        return list(dict.fromkeys(address.upper() for address in self.devices))

@@ -21,6 +21,7 @@ _CLASSES = {
     "web": ("vitalgate_edge.dashboards.web", "LivePage"),
     "home_assistant": ("vitalgate_edge.dashboards.home_assistant", "HomeAssistant"),
     "updates": ("vitalgate_edge.fleet.receiver", "Receiver"),
+    "bluetooth": ("vitalgate_edge.bluetooth.supervisor", "Supervisor"),
 }
 
 

@@ -27,6 +27,9 @@ PRESETS = {
     ),
     "esphome": Mapping(topic="{device}/sensor/{channel}/state", format="text", time=False),
     "theengs": Mapping(topic="home/+/BTtoMQTT/+", device="id", optional=True, time=False),
+    "bluetooth": Mapping(
+        topic="bluetooth/{device}", optional=True, time=Stamp("time", marks="last")
+    ),
     "senml": _SENML,
     "senml-cbor": Mapping(format="senml-cbor").over(_SENML),
 }
@@ -42,6 +45,10 @@ USUAL_CHANNELS: dict[str, dict[tuple[str, str | None], Channel]] = {
         ("ecg", "uV"): Channel("voltage"),
     },
     "polar-hr": {("rr_ms", unit): Channel("rrsMs") for unit in ("ms", None)},
+    "bluetooth": {
+        ("ecg", "uV"): Channel(scale=1000),
+        **{(f"acc_{axis}", "m/s^2"): Channel(scale=STANDARD_GRAVITY) for axis in "xyz"},
+    },
     # Only Android sends the total. Its `accelerometer`, like that of iOS, has gravity taken out.
     "sensor-logger": {
         (f"acc_{axis}", unit): Channel(

@@ -18,8 +18,8 @@ import msgspec
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.mqtt.client import Client
+from vitalgate_edge.mqtt.embedded import embedded_broker, free_port
 from vitalgate_edge.topics import output_topic
-from vitalgate_training.demo.broker import embedded_broker, free_port
 from vitalgate_training.demo.screen import GATEWAY, Screen
 from vitalgate_training.demo.streams import Stream
 from vitalgate_training.replay import replay
