@@ -1,4 +1,9 @@
-"""What a track's first runs say of their rate, and whether that is enough to go on."""
+"""Estimate a track's sample rate from its first runs.
+
+Fit a rate to the stamps, and wait until it is certain to 10%. Use it if it differs from the
+expected rate by more than its margin of error. A rate far above the expected one also needs the
+device's own stamps, since a backlog or a second sender looks just the same.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,15 +17,16 @@ from vitalgate_edge.signal.held import BY_ARRIVAL, Held, by_stamp, stamps_of
 from vitalgate_edge.signal.rates import RateFit, fit_rate
 from vitalgate_edge.signal.tracks import Track
 
-# Only a device's own stamps can prove a rate above this many times the expected one:
-# a backlog, or two senders, look just the same.
+# Above this many times the expected rate, only the device's own stamps are believed.
 _UNPROVEN_SPEED = 1.5
 # Long frames that take this many times as long as they should have pauses between them.
 _PAUSED = 1.8
-# A rate is known once it is certain to this share; from a few stamps, never to less than that.
-_KNOWN_WITHIN, _LEAST_MARGIN = 0.1, 0.02
-_FEW_STAMPS = 8
+_KNOWN_WITHIN = 0.1
+# A fit to a few uneven stamps understates its error, so its margin is at least this.
+_FEW_STAMPS, _LEAST_MARGIN = 8, 0.02
+# A fit is slow, so it is repeated only once the samples have grown by this factor.
 _GROWTH = 1.5
+# Stamps that jitter must span 7.5 s to show another rate. After 30 s with no rate, we start again.
 _SHORTEST_UNEVEN_S, _LONGEST_S = 7.5, 30.0
 
 
@@ -29,12 +35,13 @@ class NoRate(Enum):
     UNKNOWN = auto()
     """A window's worth has come and no more, but later runs may still tell."""
     HOPELESS = auto()
+    """Many runs have come, and they show no rate."""
     SURPLUS = auto()
     """There are more samples than fit the time."""
 
 
 def is_enough(track: Track, held: Sequence[Held], held_s: float) -> bool:
-    """Whether the runs are worth a fit. No window has waited before they are."""
+    """Whether there are enough runs for a fit. Fewer would not fill a window either."""
     spec = track.spec
     if spec.window.events:
         samples = sum([one.run.count for one in held])
@@ -43,9 +50,9 @@ def is_enough(track: Track, held: Sequence[Held], held_s: float) -> bool:
 
 
 def may_tell_more(track: Track, held: Sequence[Held], held_s: float, seen_s: float) -> bool:
-    """Whether the runs are worth another look, which last found `seen_s` of samples.
+    """Whether to fit again, when the last fit had `seen_s` of samples.
 
-    A few more stamps add little to many, unless they take them past a length that a verdict needs.
+    A few more stamps add little to many, unless they pass a length that `estimate` waits for.
     """
     if track.spec.window.events or len(held) <= _FEW_STAMPS or held_s >= _GROWTH * seen_s:
         return True
@@ -58,6 +65,8 @@ def may_tell_more(track: Track, held: Sequence[Held], held_s: float, seen_s: flo
 
 
 class RateEstimator:
+    """`is_final` means that the device has paused, so no more runs should be expected."""
+
     def __init__(self, track: Track, held: Sequence[Held], is_final: bool) -> None:
         self._track, self._spec, self._held, self._is_final = track, track.spec, held, is_final
         self._stamps = stamps_of(track, sorted(held, key=by_stamp))
@@ -92,7 +101,7 @@ class RateEstimator:
             return fit.significant(of_events=True) if self._count > 2 else 1.0
         if (margin > _KNOWN_WITHIN and not self._may_assume()) or self._wants_more_stamps():
             return None
-        if abs(fit.significant(of_events=False) - 1) <= margin or self._has_passed():
+        if abs(fit.significant(of_events=False) - 1) <= margin:
             return 1.0
         if not (fit.is_exact or self._is_final) and self._span_s < _SHORTEST_UNEVEN_S:
             return None
@@ -100,7 +109,7 @@ class RateEstimator:
             return 1.0 if self._spec.is_rate_given else None
         period_s = self._track.period_s
         is_modest = fit.ratio * period_s > min(period_s, self._spec.period_s) / _UNPROVEN_SPEED
-        return fit.ratio if is_modest or self._is_proven() else 1.0
+        return fit.ratio if is_modest or self._has_own_stamps() else 1.0
 
     def _margin(self) -> float:
         fit = self._fit
@@ -110,23 +119,18 @@ class RateEstimator:
         return max(2 * fit.margin, _LEAST_MARGIN) if is_rough else fit.margin
 
     def _may_assume(self) -> bool:
-        """Whether the expected rate may stand untried."""
+        """Whether we may use the expected rate, though the stamps have not confirmed it."""
         if self._frames_fill_windows:
             return self._spec.is_rate_given or self._track.clock.is_inherited
         return self._is_final and self._count > 2
 
     def _wants_more_stamps(self) -> bool:
-        """More tell their jitter better, as long as no window is waiting."""
+        """More stamps measure the jitter better, so we wait for them unless a window is ready."""
         is_plenty = self._spec.is_filled_by(self._held_s) or self._held_s > 2 * HORIZON_S
         return not (self._fit.is_exact or self._is_final or is_plenty)
 
-    def _has_passed(self) -> bool:
-        """A stall or a few losses can mimic another rate, but the later stamps do not keep it."""
-        later = _fit_of(self._stamps, self._count // 2)
-        is_as_expected = abs(later.ratio - 1) <= later.margin < abs(self._fit.ratio - 1)
-        return is_as_expected and not self._fit.is_exact
-
-    def _is_proven(self) -> bool:
+    def _has_own_stamps(self) -> bool:
+        """Whether one device stamped these samples as it took them."""
         senders, fit = {one.sender for one in self._held}, self._fit
         if len(senders) > 1 or BY_ARRIVAL in senders:
             return False
@@ -137,7 +141,7 @@ class RateEstimator:
         return all(one.run.times is not None for one in self._held)
 
 
-def _fit_of(stamps: Stamps, first: int = 0) -> RateFit:
-    if len(stamps.times_s) - first < 2:
+def _fit_of(stamps: Stamps) -> RateFit:
+    if len(stamps.times_s) < 2:
         return RateFit(1, math.inf, False)
-    return fit_rate(stamps.times_s[first:], stamps.due_s[first:])
+    return fit_rate(stamps.times_s, stamps.due_s)
