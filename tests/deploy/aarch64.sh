@@ -12,7 +12,7 @@ bookworm) PYTHON=3.11 CPU=cortex-a72 ;; # a Pi 4
 trixie) PYTHON=3.13 CPU=cortex-a76 ;;   # a Pi 5
 *) echo "The system is bookworm or trixie, not $SUITE." >&2 && exit 2 ;;
 esac
-(($# > 1)) || set -- "$SUITE" tests/edge/{model,signal,storage,core/test_gateway.py}
+(($# > 1)) || set -- "$SUITE" tests/edge/{core,model,payloads,signal,storage}
 cd "$(dirname "$0")/../.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -59,6 +59,6 @@ wheels=$scratch/vitalgate/wheels
 # Only now, so that the comparison has shown the bundle to be complete.
 python3 -m pip install --quiet --no-compile --target "$scratch/tools" --only-binary :all: \
     --python-version "$PYTHON" --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-    --constraint constraints.txt hypothesis onnx pytest
+    --constraint constraints.txt cbor2 hypothesis jsonschema-rs onnx pytest scipy
 sed -i "s|PYTHONPATH=[^ ]*|&:$scratch/tools|" "$python"
 "$python" -m pytest -q -p no:cacheprovider "${@:2}"

@@ -15,7 +15,8 @@ from vitalgate_edge.model.runtime import PROBABILITY_TOLERANCE, Model
 
 MAX_INPUTS = 1000
 # A heartbeat is found or not, so where one lies on the threshold, rounding moves a probability.
-MOST_TIES = 0.002
+# Only this share of the rows may pass the tolerance, and none by more than ten times.
+MOST_TIES, LARGEST_TIE = 0.002, 10 * PROBABILITY_TOLERANCE
 
 
 def cases():
@@ -60,8 +61,15 @@ def record(folder):
     draft.rename(folder)
 
 
+def is_close(errors, finds_beats):
+    """`errors` is how far each row has moved. NaN counts as too far."""
+    if not finds_beats:
+        return errors.max() <= PROBABILITY_TOLERANCE
+    return errors.max() <= LARGEST_TIE and np.mean(errors > PROBABILITY_TOLERANCE) <= MOST_TIES
+
+
 def compare(folder):
-    verdicts = []
+    passes = []
     for path in sorted(folder.glob("*.onnx")):
         theirs = np.load(path.with_suffix(".npz"))
         ours = Model.load(path).diagnose(theirs["x"])
@@ -75,8 +83,8 @@ def compare(folder):
             f"each status {np.bincount(ours.status_index)}"
         )
         finds_beats = ours.heart_rate_bpm is not None
-        verdicts.append(not differ.any() and moved.mean() <= MOST_TIES * finds_beats)
-    sys.exit(0 if verdicts and all(verdicts) else "The diagnoses are not the same.")
+        passes.append(not differ.any() and is_close(errors, finds_beats))
+    sys.exit(0 if passes and all(passes) else "The diagnoses are not the same.")
 
 
 if __name__ == "__main__":
