@@ -17,13 +17,14 @@ BROKER_FOLDER=/etc/mosquitto/vitalgate
 
 usage() {
     cat <<END
-Usage: install.sh [--model MODEL] [--name NAME] [--mosquitto]
+Usage: install.sh [--model MODEL] [--name NAME] [--config FILE] [--mosquitto]
        install.sh --uninstall | --purge
 
 Run it again to upgrade; the config, models, logins and state are kept.
 
   --model MODEL  run this file, or a ready-made model such as builtin:af-ecg
   --name NAME    the gateway's name in topics, for a new config (default: the host name)
+  --config FILE  start from this config, such as one from \`vitalgate monitor --write-config\`
   --mosquitto    also set up a broker here, with logins, rights and TLS
   --uninstall    remove the program and the service
   --purge        also delete the config, models, state, and the broker's logins and queue
@@ -43,10 +44,10 @@ is_bundle() { [[ -d $SOURCE/wheels ]]; }
 as_gateway() { runuser -u vitalgate -- "$@"; }
 
 read_options() {
-    action=install_gateway model='' name='' mosquitto=''
+    action=install_gateway model='' name='' config='' mosquitto=''
     while (($#)); do
         case $1 in
-        --model | --name)
+        --model | --name | --config)
             [[ ${2-} ]] || fail "$1 needs a value"
             printf -v "${1#--}" %s "$2"
             shift
@@ -59,6 +60,7 @@ read_options() {
         shift
     done
     [[ ! $model || $model == builtin:* || -f $model ]] || fail "there is no model file $model"
+    [[ ! $config || -f $config ]] || fail "there is no config file $config"
 }
 
 check_machine() {
@@ -124,21 +126,36 @@ write_config() {
         useradd --system --user-group --home-dir /var/lib/vitalgate --shell /usr/sbin/nologin vitalgate
     install -d -m 750 -g vitalgate /etc/vitalgate /etc/vitalgate/models
     install -d -m 700 -o vitalgate -g vitalgate /var/lib/vitalgate
+    if [[ $config ]]; then
+        [[ ! -e $CONFIG ]] || fail "$CONFIG exists already: edit it, and leave out --config"
+        configured gateway.name "$config" >/dev/null
+        install -m 640 -g vitalgate -- "$config" $CONFIG
+    fi
     if [[ ! -e $CONFIG ]]; then
         name=${name:-${HOSTNAME%%.*}}
         [[ $name =~ ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$ ]] ||
             fail "a name has up to 64 letters, digits, dots, dashes and underscores, not '$name'"
         sed "s/\"gateway\"/\"$name\"/" "$DEPLOY/gateway.toml" |
             install -m 640 -g vitalgate /dev/stdin $CONFIG
-    elif [[ $name && $name != "$(configured_name)" ]]; then
-        fail "this gateway is called $(configured_name); to rename it, edit $CONFIG"
+    elif [[ $name && $name != "$(configured gateway.name)" ]]; then
+        fail "this gateway is called $(configured gateway.name); to rename it, edit $CONFIG"
     fi
 }
 
-configured_name() {
-    "$release/bin/python" -c 'import pathlib, sys; from vitalgate_edge.config import load_config
-print(load_config(pathlib.Path(sys.argv[1])).gateway.name)' $CONFIG 2>/dev/null ||
-        fail "$CONFIG is not valid; \`vitalgate check $CONFIG\` says why"
+# configured KEY [FILE]
+configured() {
+    local file=${2:-$CONFIG}
+    "$release/bin/python" -c 'import operator, pathlib, sys; from vitalgate_edge.config import load_config
+print(operator.attrgetter(sys.argv[1])(load_config(pathlib.Path(sys.argv[2]))))' "$1" "$file" 2>/dev/null ||
+        fail "$file is not valid; \`vitalgate check $file\` says why"
+}
+
+# The bridge only talks to bluetoothd, over D-Bus. It needs no capability and no device.
+allow_bluetooth() {
+    grep -qE '^\s*\[?bluetooth\b' $CONFIG || return 0
+    [[ $(configured bluetooth.devices) != "()" ]] || return 0
+    need_packages bluez
+    if getent group bluetooth >/dev/null; then usermod --append --groups bluetooth vitalgate; fi
 }
 
 copy_model() {
@@ -171,7 +188,7 @@ set_up_broker() {
     "$broker" refresh
     ln -sf $PREFIX/current/deploy/vitalgate-broker /usr/local/sbin/
     if [[ ! -e $PASSWORD ]]; then
-        login=$(configured_name)
+        login=$(configured gateway.name)
         # An interrupted run may have made the login without keeping its password.
         if [[ -e $BROKER_FOLDER/gateways/$login.crt ]]; then "$broker" remove "$login"; fi
         password=$("$broker" add gateway "$login")
@@ -229,6 +246,7 @@ install_gateway() {
     fi
     if [[ $model ]]; then copy_model; fi
     if [[ $mosquitto ]]; then set_up_broker; fi
+    allow_bluetooth
     switch_to "$release"
     systemctl --quiet enable vitalgate
 

@@ -10,6 +10,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 
+from tests.support.bluez import Radio
 from tests.support.broker import Mosquitto
 from tests.support.data import DATA
 
@@ -36,6 +37,14 @@ def broker():
     """A real Mosquitto on a loopback port of its own."""
     with Mosquitto() as running:
         yield running
+
+
+@pytest.fixture
+def radio(monkeypatch):
+    """A simulated Bluetooth adapter, on a private bus that stands in for the system's."""
+    with Radio() as simulated:
+        monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", simulated.address)
+        yield simulated.start()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -97,7 +97,7 @@ booted() {
 
     step "Given a model, it runs confined, with its optional parts, and diagnoses over TLS"
     install -m 644 /test/toy.onnx /etc/vitalgate/models/main.onnx
-    sed -i 's/^#\[/[/' $CONFIG
+    sed -i -E 's/^#(\[(web|home_assistant)\])/\1/' $CONFIG
     printf '[updates]\nkeys = ["%s"]\n' "$(workstation keygen /test/key)" >>$CONFIG
     systemctl restart vitalgate
     runuser -u vitalgate -- vitalgate check $CONFIG

@@ -16,6 +16,7 @@ RIGHTS = {
     "wearables/p17/imu": ("p17", "g other"),
     "wearables/p18/imu": ("p18", "g other"),
     "wearables/screen/imu": ("", ""),
+    "bluetooth/F0:00:00:00:00:0A": ("g other", "g other"),
     "in/pulse/p17": ("p17", "g other"),
     "in/pulse/p18": ("", ""),
     "vitalgate/g/diagnosis/main/p17": ("g", "g screen"),

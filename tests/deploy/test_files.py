@@ -12,6 +12,7 @@ import pytest
 from tests.deploy.shipped_broker import DEPLOY
 from tests.support.broker import wait_until
 from tests.support.daemon import VITALGATE, GatewayProcess
+from tests.support.gadgets import Strap
 from tests.support.models import toy_model
 from vitalgate_edge.cli.main import main
 
@@ -49,12 +50,14 @@ def test_systemd_knows_every_line_of_the_unit(tmp_path):
     assert UNIT.name not in done.stderr
 
 
-def test_the_units_filters_allow_what_the_daemon_does(broker, tmp_path):
+def test_the_units_filters_allow_what_the_daemon_and_its_bridge_do(broker, radio, tmp_path):
     allowed = set()
     for denies, names in re.findall(r"(?m)^SystemCallFilter=(~?)(.*)", UNIT.read_text()):
         calls = set().union(*map(system_calls, names.split()))
         allowed = allowed - calls if denies else allowed | calls
-    tables = "[web]\nport = 0\n[home_assistant]\n[updates]"
+    tables = "[web]\nport = 0\n[home_assistant]\n[updates]\n"
+    radio.bring(strap := Strap("F0:00:00:00:00:0A"))
+    tables += f'[bluetooth]\ndevices = ["{strap.address}"]'
     gateway = GatewayProcess(tmp_path, broker.url, {"pulse": toy_model()}, tables=tables)
     client, trace = broker.client("vitalgate/#"), tmp_path / "trace"
     # Under -D, our child is the daemon itself.
@@ -64,6 +67,7 @@ def test_the_units_filters_allow_what_the_daemon_does(broker, tmp_path):
         daemon.send_signal(signal.SIGHUP)
         client.publish("in/pulse/p17", {"a": 1, "b": 2})
         client.wait_for("vitalgate/g/diagnosis/#")
+        wait_until(lambda: strap.subscribed)
     finally:
         daemon.terminate()
     assert daemon.wait() == 0
@@ -107,6 +111,7 @@ def test_telegrafs_batch_fills_within_the_brokers_window():
         ([], "this system is 32-bit"),
         (["--mosquito"], "there is no option --mosquito"),
         (["--name"], "--name needs a value"),
+        (["--config", "absent.toml"], "there is no config file absent.toml"),
         (["--model", "absent.onnx"], "there is no model file absent.onnx"),
     ],
 )
