@@ -121,7 +121,7 @@ def _check_limit(alarms: dict[str, Any], limit: float | None) -> None:
         return
     if not alarms["found"]:
         raise UserError(f"no rule finds any episode with {limit:g} false alarms a day; allow more")
-    # With none in a time, the true rate may still be three in that time (95%).
+    # Even with no false alarm in these hours, the true count may be three (95% bound).
     if limit < (least := 3 * 24 / alarms["hours"]):
         tell(
             f"{alarms['hours']:,.1f} hours cannot confirm fewer than {least:.2g} false alarms a "

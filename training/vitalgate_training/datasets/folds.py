@@ -57,7 +57,7 @@ def _deal_groups(shares: Array, shuffled: Array, n_folds: int) -> Array:
 
     `shares` is [groups, classes]: how much of each class a group holds.
     """
-    # Sizes within a factor of two count as equal, so that the seed has a say.
+    # Sizes within a factor of two count as equal, so that the seed can change the order.
     size = np.floor(np.log2(shares.max(1)))
     held = np.zeros((n_folds, shares.shape[1]))
     fold_of_group = np.empty(len(shares), int)

@@ -66,7 +66,7 @@ class _Column:
         if self.kinds < _MIN_PEOPLE:
             return False
         if subjects is not None:
-            # A file lists its categories, and so would list the people.
+            # A model file lists each column's categories, so a column of ids would reveal people.
             return categories is not None and (
                 _pairs_with(numbers, subjects[self.present])
                 or (_are_codes(categories) and _decides(numbers, labels))

@@ -83,7 +83,7 @@ def _labelled_rows(paths: Sequence[Path], options: DataOptions) -> Dataset:
         raise UserError("--window row takes a table, and needs --rate, the samples a second")
     table = read_tables(paths, options)
     table, _, labels = records.rows_with_classes(table, options)
-    # An id would stand beside the samples, not among them.
+    # A column of ids would come before or after the samples, and not between them.
     columns = Roles(table, options).features()
     records.for_training(table, options, columns[:2] + columns[2:][-2:])
     return from_rows(table, options, labels, options.rate)

@@ -19,7 +19,7 @@ _SIDE, _LINE = 240, 15
 # Wide enough for a letter of the broadest usual font, at size 11.
 _LETTER = 7
 _LONGEST_NAME = 36
-# More dots than this are a cloud, in which none may hide another.
+# With more dots than this, they are drawn as a cloud, so that none hides another.
 _CROWD = 30
 
 Point = tuple[float, float]

@@ -11,7 +11,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.decision import Status
 from vitalgate_training.evaluation.outcomes import Outcomes
 
-# In a mean over classes, never giving an answer must not pay.
+# A class that is never answered scores 0. Leaving it out would raise the mean over classes.
 _IF_NEVER_ANSWERED = {"precision": 0.0, "npv": 0.0, "fdr": 1.0}
 _LEAST_PROBABILITY = 1e-15
 _TAIL = 0.025

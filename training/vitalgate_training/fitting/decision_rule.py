@@ -113,7 +113,8 @@ def _weight_for(
     if not len(ill):
         return float(weights[detected])
     last = conformal_limit(ill, groups[y == detected], aims.min_sensitivity)
-    # Up to the next false alarm, more sensitivity is free: go halfway from the last such case.
+    # Raising the weight costs nothing until it causes the next false alarm. Go halfway between that
+    # weight and the last one that finds another ill row.
     next_false = well[well > last].min(initial=max(4 * ill.max(), last))
     return math.sqrt(ill[ill < next_false].max() * next_false)
 
@@ -143,7 +144,7 @@ def _for_all_rows(
 
 
 def _quantile(scores: Array, miss_rate: float) -> float:
-    """A hair lower, so that a row which ties with it still does in the file's float32."""
+    """Slightly lower, so that a row which ties with a threshold still reaches it in float32."""
     rank = np.clip(_allowed_misses(len(scores), miss_rate), 0, len(scores) - 1)
     return float(np.sort(scores)[rank]) * (1 - 1e-5) if len(scores) else 0.0
 

@@ -31,7 +31,7 @@ from vitalgate_training.methods.parallel import run_all
 
 _FEWEST_WINDOWS, _FEWEST_SUBJECTS, _FEWEST_SAMPLES = 3000, 4, 32
 _FOLDS, _LEAST_VOTE = 3, 0.1
-# Of one minus the AUROC. Below this, the little that is left is not worth the time of a fit.
+# When one minus the AUROC is below this, another model has too little to gain.
 _SOLVED = 0.001
 _TREES, _LEVELS, _MOST_ROWS = 200, 4, 10_000
 

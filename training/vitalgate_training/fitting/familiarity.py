@@ -41,7 +41,7 @@ class _Margin:
     headroom: float = 1.4
     """How much further a fence moves than the held-out rows ask."""
     tails: float = 0
-    """A number of times the reach of the outermost values on that side, which is added."""
+    """Added to the margin: this many times the spacing of the outermost values on that side."""
 
 
 _VALUE = _Margin(0, 1.5)
@@ -82,7 +82,7 @@ class _Measure(NamedTuple):
     check: Check
     is_log_size: bool = False
     alike: Array | None = None
-    """For what cannot be too low: [names, names], whether two share the higher of their fences."""
+    """[names, names]: whether two measures with no lower fence share the higher upper one."""
 
 
 class Familiarity:

@@ -69,7 +69,7 @@ class LossPenalty:
     """
 
     logits: Array
-    """For each class, what it would give up if all were lost."""
+    """For each class, the penalty on its logit if every sample were lost."""
 
     @classmethod
     def fit(cls, whole: Array, holed: Array, lost: Array, card: Card) -> Self:
@@ -79,7 +79,7 @@ class LossPenalty:
             np.log(weighted @ is_alarming + _TINY) - np.log(weighted @ ~is_alarming + _TINY)
             for weighted in (p * card.decision.weights for p in (whole, holed))
         )
-        # Only an answer near the line can be tipped over it.
+        # Noise changes the label only near the decision boundary, so those rows weigh most.
         nearness = expit(before) * expit(-before)
         noise = nearness @ np.abs(after - before) / (nearness @ np.sqrt(lost) + _TINY)
         return cls(noise * is_alarming)

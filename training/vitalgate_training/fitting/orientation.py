@@ -17,7 +17,8 @@ _WINDOWS_TURNED = 32
 # Features are logarithms and shares near 1, so a smaller change than this is rounding noise.
 _LEAST_CHANGE = 1e-3
 _MOST_ROWS, _FOLDS, _PENALTY = 3000, 5, 0.03
-# Direction counts where leaving it out multiplies the errors by this, and adds at least this.
+# The model uses direction only if leaving it out multiplies the error by the first figure, and
+# raises it by at least the second.
 _MORE_ERRORS, _LEAST_GAIN = 1.5, 0.03
 
 

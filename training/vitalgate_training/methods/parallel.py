@@ -19,7 +19,8 @@ from vitalgate_training.console import progress
 
 Result = TypeVar("Result")
 
-# About how long a worker takes to import its libraries. None starts for work that would be over.
+# About how long a worker takes to import its libraries. No worker is started for work that would be
+# finished by then.
 _WORKER_START_S = 3.0
 _POLL_S = 0.1
 _CONNECT_TIMEOUT_S = 10

@@ -10,7 +10,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.categories import text_key, tidy_text
 
-# A spelling with fewer rows than this, or a smaller share of its kind, is a slip of the hand.
+# A spelling with fewer rows than this, or a smaller share of its kind, is taken for a typo.
 _COMMON_ROWS, _COMMON_SHARE = 5, 0.1
 _LONGEST_CODE = 2
 

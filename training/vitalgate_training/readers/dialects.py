@@ -17,7 +17,7 @@ _MONITOR_STAMP = re.compile(r"^(\d\d?:\d\d:\d\d\.\d+) -> ?", re.MULTILINE)
 _PLOTTER_NAME = re.compile(r"\b([^\W\d]\w*+) ?[:=] ?(?=-?\d|nan)")
 _QUOTED = re.compile(r'"[^"]*"')
 _COMMA_NUMBER = re.compile(r"[+-]?\d+(?:,\d+)?")
-# No whole number is written so.
+# A whole number is never written in this form.
 _ONLY_AS_FRACTION = re.compile(r"^(?:-0,\d|-?\d+,0\d)", re.MULTILINE)
 
 

@@ -65,7 +65,7 @@ class LabelTable:
         if rows and self._person is not None and recording.subject is None:
             recording = replace(recording, subject=self._subject(rows[0]))
         if self._marks is not None:
-            # A list of events says of every other recording that it has none.
+            # A recording that a list of events does not mention has no events.
             lists_events = self._request.detect and not np.isnan(self._marks.marks.ends_s).all()
             if rows or (lists_events and recording.episodes is None):
                 return with_marks(recording, self._marks_in(rows), self._request.detect)
@@ -115,7 +115,7 @@ class LabelTable:
         free = [at for at in range(min(len(table.names), _KEY_COLUMNS)) if at not in taken]
         keys = {at: ByPath(table.column(at), entries, table.source) for at in free}
         found = [at for at in free if _names_recordings(table, at, keys[at], entries)]
-        # Names of which none fits are names still: the file is about other recordings.
+        # If the column holds names and none matches, the file describes other recordings.
         if not found and 0 in free and _holds_words(table, 0):
             found = [0]
         return (found[:1], keys[found[0]]) if found and len(table.names) > 1 else ([], None)

@@ -116,7 +116,7 @@ def _described(recording: Recording, entry: Entry, request: ReadRequest) -> Reco
         return replace(recording, episodes=entry.episodes)
     if entry.marks is None:
         options = request.options
-        # Among EDF files with marked events, one without any is free of them.
+        # An EDF file with no annotations is taken to have no events.
         is_own = entry.episodes is None and not options.labels and format_of(entry.path) in EDF
         if is_own and options.detect and recording.episodes is None:
             none = WrittenMarks(entry.name, Annotations(np.empty(0), np.empty(0), []))

@@ -170,7 +170,7 @@ def _signs(scaled: Array, previous: Array, rows: HeldOut, weights: Array) -> tup
         x, worth = changes[kept], weights[kept] / np.bincount(y[kept], weights[kept])[y[kept]]
         centres = cell_means(x, y[kept], worth)[0]
         spread = np.sqrt(np.average((x - centres.mean(0)) ** 2, 0, worth) + 1e-3)
-        # As for a table, a column counts for more, the better it parts the classes by itself.
+        # As for a table, a column weighs more if it separates the classes well by itself.
         emphasis = centres.std(0) / spread
         factors = emphasis / (np.linalg.norm(emphasis) + 1e-9) / spread
         slopes = logistic(x * factors, y[kept], worth / classes, C=_INVERSE_PENALTY)[0]

@@ -85,7 +85,7 @@ def _best_splits(
     bins: Array, slopes: Array, levels: int, random: np.random.Generator
 ) -> tuple[Array, Array]:
     """A column and a threshold for each level, judged as hard splits of a sample of the rows."""
-    # Rows that are already answered well have little to say, so few of them stand for the rest.
+    # Rows that are already answered well have small gradients, so only a sample of them is used.
     need = np.abs(slopes).sum(1) + 1e-12
     chance = np.minimum(need * (min(_ROWS_TRIED, len(need) / 2) / need.sum()), 1)
     rows = np.flatnonzero(random.random(len(need)) < chance)

@@ -108,7 +108,7 @@ class Forest:
         return np.asarray(sum(each.tree_.predict(x) for each in self.trees) / len(self.trees))
 
     def predict(self, x: Array) -> Array:
-        """A tree of a number holds it as another holds the share of its only class."""
+        """A regression tree stores its value where a classifier's tree stores class shares."""
         return self.predict_proba(x)
 
     def to_graph(self, x: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ class NumberCommittee(RegressorMixin, BaseCommittee):
     """Where held-out subjects show no skill, every vote is 0 and the answer is a constant."""
 
     vote_penalty: float
-    """In rows: about this many must speak against equal votes before they move far."""
+    """It takes about this many rows to move the votes far from equal."""
 
     def _encoded(self, y: Array) -> Array:
         self.mean_, self.spread_ = float(np.mean(y)), float(np.std(y)) or 1.0

@@ -12,7 +12,8 @@ from vitalgate_export.graph import Tensor
 # of the resting class.
 _QUANTILE = 0.03
 _RESTING_SHARE = (0.05, 0.6)
-# The resting class gains this many logits for each e-fold of quiet, from just above the threshold.
+# Starting just above the threshold, the resting class gains this many logits each time the signal's
+# spread falls by a factor of e.
 _SLOPE = 6.0
 _EASING = 0.3
 _MOST_LOGITS = 12.0

@@ -31,9 +31,9 @@ _ROWS_FOR_A_NETWORK = 400
 _VALUES_A_TREE = 500_000
 # The leaves of a forest are coarse enough that a tree has no more than about this many.
 _MOST_LEAVES = 250
-# A mean of members is a little less sure than it has reason to be.
+# A mean of members is a little underconfident, so the votes add up to more than 1.
 _TOTAL_VOTE = 1.1
-# In rows: about this many must speak against equal votes before they move far.
+# It takes about this many rows to move the votes far from equal.
 _VOTE_PENALTY = 300
 _COSINES = 256
 _BINS = 64
