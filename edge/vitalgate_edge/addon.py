@@ -11,6 +11,8 @@ from vitalgate_edge.model.card import Quantity
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage.requests import Request
 
+STILL_WORKING = "still working"
+
 
 class WearerView(Protocol):
     @property
@@ -105,7 +107,8 @@ class Addon:
     def on_request(self, request: Request) -> str | None:
         """A command's wearer has been discharged, if known. Say what you did, if anything.
 
-        It comes again after a kill, and for as long as any add-on raises or is not running.
+        It comes again after a kill, and for as long as any add-on raises, is not running, or says
+        `STILL_WORKING`.
         """
         return None
 

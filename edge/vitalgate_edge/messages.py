@@ -102,10 +102,15 @@ class Review(Struct):
     gateway: str
     stream: str
     device: str
+    person: str
+    name: str
+    """That of the alarm's rule, or the mark's label."""
     time: float
     since: float
     duration_s: float
-    verdict: Literal["acknowledged", "true", "false", "marked", "withdrawn"]
+    verdict: Literal["acknowledged", "unacknowledged", "true", "false", "marked", "withdrawn"]
+    by: str | None
+    """The name that the reviewer gave."""
     label: str | None
     """What it truly was."""
     note: str

@@ -1,15 +1,19 @@
 """What `[history]` costs: `python -m tests.benchmarks.history [PART...]`. Linux only.
 
-The parts are `cpu`, `writes`, `sizes` and `month`. Models that are in the folder named by
+The parts are `cpu`, `writes`, `sizes`, `month` and `damage`. Models that are in the folder named by
 --models are used, and the others trained into it.
 """
 
 import argparse
+import math
 import os
+import shutil
+import sqlite3
 import statistics
+import subprocess
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -19,6 +23,7 @@ import numpy as np
 from tests.benchmarks.peers.gateway import race
 from tests.benchmarks.race import TITLES, trained, workloads
 from tests.edge.dashboards.support import WEB, WELL, chromium, edit_config, fetch, page_url, send
+from tests.edge.history import test_salvage
 from tests.edge.history.support import HISTORY, Ward, run
 from tests.support.broker import Mosquitto, wait_until
 from tests.support.core import T0, frames
@@ -26,14 +31,21 @@ from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
 from vitalgate_edge.core.events import Recorded
 from vitalgate_edge.history import minutes, storing
-from vitalgate_edge.history.changes import Answers
-from vitalgate_edge.history.database import catch_up_path, open_to_write, transaction
+from vitalgate_edge.history.changes import Origin, Points
+from vitalgate_edge.history.database import (
+    PAGE_BYTES,
+    catch_up_path,
+    open_to_read,
+    open_to_write,
+    transaction,
+)
 from vitalgate_edge.history.recorder import COMMIT_EVERY_S
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.recording import Request
+from vitalgate_training.readers.recording import ReadRequest
 from vitalgate_training.readers.recordings import read_recordings
 
 DAY_S = 86_400
+ROOTS = ("wearers", "episodes")
 RECORDINGS = {
     "gait, 9 x 64 Hz": "daphnet/S05R02.csv.gz",
     "ECG, 2 x 360 Hz": "mitdb/100.hea",
@@ -45,7 +57,9 @@ RECORDINGS = {
 
 
 def signal_in(file):
-    return next(read_recordings(race.DATA / "recordings" / file, Request(DataOptions()))).groups[0]
+    return next(
+        read_recordings(race.DATA / "recordings" / file, ReadRequest(DataOptions()))
+    ).groups[0]
 
 
 def cpu(options):
@@ -98,7 +112,7 @@ def writes(options):
                     hasattr(e, "since") for e in ward.events[told:]
                 ):
                     writer.do(lambda _: None).result()
-            writer.do(lambda db: storing.file_minutes(db, time.time())).result()
+            writer.do(lambda db: storing.file_minutes(db, 0)).result()
             ward.history.close()
             return written_bytes() - before, sum(
                 e["event"] == "start" for e in ward.said("episode")
@@ -137,15 +151,19 @@ def fill_a_month(path, now_s):
     times_s = first_s + 20.0 * np.arange(1, 719 * 180)
     measures = rng.uniform([0, 60, 20], [0.4, 90, 60], (len(times_s), 3))
     points = np.column_stack([times_s, times_s > 0, measures]).ravel().tolist()
-    hours = np.split(minutes.summarise([Answers("s", "", 0, 20, 60, points)], [0]), 719)
+    series = minutes.ANSWER, "heart_rate_bpm", "rmssd_ms"
+    summary = minutes.summarise([(0, Points(Origin("s", "", "", 0), 0, 20, 60, series, points))])
+    hours = minutes.by_hour(summary).values()
     with closing(open_to_write(path)) as db, transaction(db):
         db.execute("INSERT INTO layouts VALUES (1, '{}')")
         for wearer in range(1, 101):
-            db.execute("INSERT INTO wearers VALUES (?, ?, 's', 1, 0, NULL)", [wearer, f"p{wearer}"])
+            add = "INSERT INTO wearers (id, device, stream, stay, stored) VALUES (?, ?, 's', 1, 0)"
+            db.execute(add, [wearer, f"p{wearer}"])
         for hour, rows in enumerate(hours):
             at_s = first_s + 3600 * hour
             for wearer in range(1, 101):
-                rows["wearer"] = wearer
+                for part in rows.values():
+                    part["wearer"] = wearer
                 row = wearer, at_s // 3600, at_s + 1800, minutes.pack_minutes(rows)
                 db.execute("INSERT INTO hours VALUES (?, ?, ?, ?)", row)
                 if rng.random() < 10 / 24:
@@ -223,12 +241,49 @@ def month(_options):
             print("and while all but 20 MB is purged:", purging)
 
 
+def damage(options):
+    """6,000 simulated episodes with 600 clips, and pages overwritten at random. With --sqlite, that
+    program's own `.recover` gets the same files."""
+
+    def recovered(path):
+        script = subprocess.run([options.sqlite, path, ".recover"], capture_output=True).stdout
+        subprocess.run(
+            [options.sqlite, path.with_name("new.db")], input=script, capture_output=True
+        )
+        with suppress(sqlite3.Error), closing(sqlite3.connect(path.with_name("new.db"))) as db:
+            return db.execute(named).fetchone()[0]
+        return 0
+
+    named = "SELECT count(*) FROM episodes JOIN wearers ON wearers.id = wearer WHERE stream = 's'"
+    with tempfile.TemporaryDirectory() as folder:
+        test_salvage.fill(whole := Path(folder) / "whole.db", 6000, 600)
+        rng, count = np.random.default_rng(0), whole.stat().st_size // PAGE_BYTES
+        cases = {
+            f"{n} random pages": [rng.choice(count, n, replace=False) + 1 for _ in range(20)]
+            for n in (2, 20)
+        }
+        cases |= {f"the root of `{t}`": [[test_salvage.root_of(whole, t)]] for t in ROOTS}
+        cases["the first 4 kB"] = [[1, 2, 3, 4]]
+        for name, tries in cases.items():
+            lost = []
+            for pages in tries:
+                with tempfile.TemporaryDirectory() as scratch:
+                    test_salvage.damage(path := shutil.copy(whole, Path(scratch) / "h.db"), *pages)
+                    theirs = 6000 - recovered(path) if options.sqlite else math.nan
+                    test_salvage.salvaged(path)
+                    with open_to_read(path) as db:
+                        lost.append((6000 - db.execute(named).fetchone()[0], theirs))
+            ours, theirs = np.mean(lost, 0)
+            print(f"{name} of {count:,}: {ours:.1f} episodes lost; with `.recover` {theirs:.1f}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cpu, writes, sizes, month)}
+    parts = {part.__name__: part for part in (cpu, writes, sizes, month, damage)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--workloads", nargs="+", default=TITLES, help="some of the race's")
+    parser.add_argument("--sqlite", help="a sqlite3 program that has `.recover`")
     parser.add_argument("--models", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -32,7 +32,9 @@ def ask(config: Config, request: Request) -> Answer | None:
             is_running, is_done = is_in_use(state), not os.fstat(file.fileno()).st_nlink
             file.seek(start)
             if answer := requests.decode_answer(file.read()):
-                return answer
+                if answer.is_final:
+                    return answer
+                deadline_s = time.monotonic() + _PATIENCE_S
             if is_done:
                 return Answer(True, "the gateway took the request, but could not store its answer")
             if not is_running:

@@ -62,9 +62,13 @@ def add_parsers(subparsers: Subparsers) -> None:
     discharge = on_config("discharge", "end a wearer's stay", _discharge)
     history = on_config("history", "print the stored episodes, as CSV", _history)
     dataset = on_config("dataset", "write the stored signal as data to train on", _dataset)
-    erase = on_config("erase", "discharge a wearer, and delete all its history", _erase)
+    erase = on_config("erase", "delete the history of one stay", _erase)
     for parser in (discharge, erase):
         parser.add_argument("device", metavar="DEVICE", help="the `device` in its diagnoses")
+    which = erase.add_mutually_exclusive_group()
+    which.add_argument("--stay", type=int, metavar="N", help="which, if several have ended")
+    which.add_argument("--present", action="store_true", help="discharge and erase the present one")
+    erase.add_argument("--yes", action="store_true", help="do not ask first, at a terminal")
     for parser in (history, dataset):
         parser.add_argument("--device", metavar="ID", help="only this wearer's")
         parser.add_argument("--stream", help="only this stream's")
@@ -157,7 +161,7 @@ def _dataset(options: argparse.Namespace) -> None:
 def _erase(options: argparse.Namespace) -> None:
     from vitalgate_edge.cli.history import erase
 
-    erase(options.config, options.device)
+    erase(options.config, options.device, options.stay, options.present, options.yes)
 
 
 def _inspect(options: argparse.Namespace) -> None:

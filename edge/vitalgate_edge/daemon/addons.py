@@ -17,7 +17,7 @@ from vitalgate_edge.storage.requests import Request
 RETRY_S = 2.0
 # For each table of the config, the module and class of its add-on.
 _CLASSES = {
-    "history": ("vitalgate_edge.history.recorder", "History"),
+    "history": ("vitalgate_edge.history.recorder", "Recorder"),
     "web": ("vitalgate_edge.dashboards.web", "LivePage"),
     "home_assistant": ("vitalgate_edge.dashboards.home_assistant", "HomeAssistant"),
     "updates": ("vitalgate_edge.fleet.receiver", "Receiver"),

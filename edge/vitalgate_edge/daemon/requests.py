@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from vitalgate_edge.addon import STILL_WORKING
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.core.events import Discharged
 from vitalgate_edge.daemon.addons import Addons
@@ -10,7 +11,7 @@ from vitalgate_edge.daemon.engine import Engine
 from vitalgate_edge.daemon.reporter import Reporter
 from vitalgate_edge.messages import EpisodeEvent
 from vitalgate_edge.problems import Problems
-from vitalgate_edge.storage import requests
+from vitalgate_edge.storage import requests, reserve
 from vitalgate_edge.storage.requests import Answer, Request
 
 log = logging.getLogger("vitalgate")
@@ -25,8 +26,10 @@ class Requests:
 
     def serve(self) -> None:
         with self._problems.storing("the answer to a command"):
-            for path in requests.waiting(self._engine.folders.state):
+            for path in (waiting := requests.waiting(state := self._engine.folders.state)):
                 self._serve(path)
+            if not waiting:
+                reserve.refill(state)
 
     def _serve(self, path: Path) -> None:
         try:
@@ -37,17 +40,19 @@ class Requests:
             return
         is_new = not (earlier or path in self._answered)
         self._answered.add(path)
-        said = self._discharge(request) if is_new else []
+        said = self._discharge(request) if is_new and request.stay is None else []
         theirs, owing = self._addons.ask(request)
+        if is_working := STILL_WORKING in theirs:
+            theirs.remove(STILL_WORKING)
         said += theirs
         if theirs:
             self._engine.save()  # or the journal would bring back what they have erased
-        if is_new:
+        if is_new or (earlier and not (earlier.is_final or is_working)):
             owed = [f"[{table}] has not done its part, and will when it can" for table in owing]
             # A full disk takes no answer, but still lets the request go.
             with self._problems.storing("an answer"):
-                requests.answer(path, Answer(bool(said), "\n".join(said + owed)))
-        if not owing:
+                requests.answer(path, Answer(bool(said), "\n".join(said + owed), not is_working))
+        if not (owing or is_working):
             requests.remove(path)
             self._answered.remove(path)
 

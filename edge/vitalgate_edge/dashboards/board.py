@@ -2,7 +2,6 @@
 
 import heapq
 from collections import Counter
-from contextlib import suppress
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -12,8 +11,7 @@ from vitalgate_edge.core.events import Now
 from vitalgate_edge.dashboards.freshness import CLOCK_SLACK_S, OUTDATED, age_s
 from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, Snapshot, WearerFacts
 from vitalgate_edge.dashboards.traces import TRACE_POINTS
-from vitalgate_edge.history import queries
-from vitalgate_edge.history.recorder import History
+from vitalgate_edge.history.recorder import Recorder
 from vitalgate_edge.model.decision import ESTIMATE, Status
 
 # The page's groups, most urgent first.
@@ -34,7 +32,7 @@ class BoardQuery(Struct):
 
 
 def board(
-    snapshot: Snapshot, history: History | None, now: Now, asked: BoardQuery
+    snapshot: Snapshot, history: Recorder | None, now: Now, asked: BoardQuery
 ) -> dict[str, Any]:
     """Every alarm and the most urgent other wearers that match, and the counts of them all."""
     search = asked.search.casefold()
@@ -49,11 +47,9 @@ def board(
         if asked.only in ("", group) and is_match(wearer.stream, wearer.device)
     ]
     episodes = [e for e in _episodes(snapshot) if is_match(e["stream"], e["device"])]
-    waiting = []
+    waiting: list[dict[str, Any]] = []
     if history:
-        with suppress(OSError), history.reading() as db:  # health tells of it
-            waiting = queries.waiting_alarms(db)
-            episodes = queries.latest_episodes(db, search, EVENTS_KEPT)
+        waiting, episodes = history.alarms(search, EVENTS_KEPT)
     return {
         "trouble": snapshot.trouble(now),
         "health": snapshot.health,

@@ -1,4 +1,4 @@
-"""Signal as a page can draw it: few enough points, with its spikes and its gaps."""
+"""StoredSignal as a page can draw it: few enough points, with its spikes and its gaps."""
 
 import math
 from typing import Any
@@ -8,21 +8,21 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.history import queries
 from vitalgate_edge.history.packing import as_written
-from vitalgate_edge.history.queries import Signal
+from vitalgate_edge.history.queries import StoredSignal
 
 _LIVE_S, _LIVE_SAMPLES = 10.0, 60
 _MOST_POINTS = 8000
 _MOST_CHANNELS = 200
 
 
-def newest(signal: Signal) -> Signal:
+def newest(signal: StoredSignal) -> StoredSignal:
     layout, times_s, values = signal
     first = min(int(np.searchsorted(times_s, times_s[-1] - _LIVE_S)), len(times_s) - _LIVE_SAMPLES)
     first = len(times_s) - 1 if layout.is_table else max(0, first)
-    return Signal(layout, times_s[first:], as_written(values[first:, :_MOST_CHANNELS]))
+    return StoredSignal(layout, times_s[first:], as_written(values[first:, :_MOST_CHANNELS]))
 
 
-def drawn(signal: Signal) -> dict[str, Any]:
+def drawn(signal: StoredSignal) -> dict[str, Any]:
     layout, times_s, values = signal
     values = values[:, :_MOST_CHANNELS]
     if layout.is_table:

@@ -13,7 +13,7 @@ from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.dashboards import board, metrics, wearer
 from vitalgate_edge.dashboards.snapshots import Snapshot
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.history.recorder import History
+from vitalgate_edge.history.recorder import Recorder
 from vitalgate_edge.history.reviews import Asked
 
 T = TypeVar("T")
@@ -38,9 +38,9 @@ class Site(NamedTuple):
     """All that the server's threads may see."""
 
     snapshot: Snapshot
-    history: History | None
+    history: Recorder | None
 
-    def need_history(self) -> History:
+    def need_history(self) -> Recorder:
         if self.history is None:
             raise UserError("this gateway keeps no history: add [history] to its config")
         return self.history

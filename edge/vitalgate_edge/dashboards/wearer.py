@@ -11,8 +11,8 @@ from vitalgate_edge.dashboards.snapshots import Snapshot
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history import queries, report
 from vitalgate_edge.history.explaining import beats_in, explain
-from vitalgate_edge.history.queries import Signal
-from vitalgate_edge.history.recorder import COMMIT_EVERY_S, History
+from vitalgate_edge.history.queries import StoredSignal
+from vitalgate_edge.history.recorder import COMMIT_EVERY_S, Recorder
 from vitalgate_edge.history.reviews import Number, Time
 
 _MOST_VALUES_READ = 5_000_000
@@ -48,12 +48,12 @@ class EpisodeQuery(Struct):
     id: str
 
 
-def present(snapshot: Snapshot, history: History, now: Now, asked: WearerQuery) -> dict[str, Any]:
+def present(snapshot: Snapshot, history: Recorder, now: Now, asked: WearerQuery) -> dict[str, Any]:
     """What changes from second to second."""
     key = asked.stream, asked.device
     wearer = next((w for w in snapshot.wearers if (w.stream, w.device) == key), None)
     gatherer = history.gatherers.get(asked.stream)
-    live = [Signal(*parts) for parts in gatherer.live(asked.device)] if gatherer else []
+    live = [StoredSignal(*parts) for parts in gatherer.live(asked.device)] if gatherer else []
     return {
         "trouble": snapshot.trouble(now),
         "time": now.wall_s,
@@ -64,7 +64,7 @@ def present(snapshot: Snapshot, history: History, now: Now, asked: WearerQuery) 
     }
 
 
-def stay(history: History, asked: WearerQuery) -> dict[str, Any]:
+def stay(history: Recorder, asked: WearerQuery) -> dict[str, Any]:
     """Which stay the page is about, and which others there are."""
     if asked.catch_up:
         history.catch_up(_CATCH_UP_S)
@@ -77,13 +77,13 @@ def stay(history: History, asked: WearerQuery) -> dict[str, Any]:
     return {"chosen": chosen or None, "stays": stays}
 
 
-def summary(history: History, asked: ReportQuery) -> dict[str, Any]:
+def summary(history: Recorder, asked: ReportQuery) -> dict[str, Any]:
     midnights_s = sorted(map(float, asked.midnights_s.split(",")))
     with history.reading() as db:
         return report.report(db, asked.wearer, asked.from_s, asked.to_s, midnights_s)
 
 
-def signal(history: History, now: Now, asked: SpanQuery) -> dict[str, Any]:
+def signal(history: Recorder, now: Now, asked: SpanQuery) -> dict[str, Any]:
     """With the nearest stored times on each side, for a reader to go on to."""
     span = asked.wearer, asked.from_s, asked.to_s
     if asked.to_s > now.wall_s - COMMIT_EVERY_S:
@@ -93,7 +93,7 @@ def signal(history: History, now: Now, asked: SpanQuery) -> dict[str, Any]:
             raise UserError("that is too much signal to draw at once: choose a shorter span")
         found = queries.signals(db, *span)
         before_s, after_s = queries.neighbours_s(db, *span)
-        marked = [dict(row) for row in queries.episodes(db, *span)]
+        marked = report.measured_episodes(db, *span)
         stream = db.execute("SELECT stream FROM wearers WHERE id = ?", [asked.wearer]).fetchone()
     beats_s = []
     if found and (gatherer := history.gatherers.get(stream[0])):
@@ -108,7 +108,7 @@ def signal(history: History, now: Now, asked: SpanQuery) -> dict[str, Any]:
     }
 
 
-def explanation(history: History, asked: EpisodeQuery) -> dict[str, Any]:
+def explanation(history: Recorder, asked: EpisodeQuery) -> dict[str, Any]:
     """The stream's present model looks at the stored input that raised the alarm."""
     with history.reading() as db:
         query = f"{queries.EPISODES} WHERE wearer = ? AND episodes.id = ? AND event != 'marked'"

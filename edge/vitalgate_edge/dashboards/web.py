@@ -15,7 +15,7 @@ from vitalgate_edge.dashboards.routes import Site
 from vitalgate_edge.dashboards.server import Server, why_unusable
 from vitalgate_edge.dashboards.snapshots import Snapshots
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.history.recorder import History
+from vitalgate_edge.history.recorder import Recorder
 from vitalgate_edge.messages import Rejected
 
 log = logging.getLogger("vitalgate")
@@ -95,7 +95,7 @@ class LivePage(Addon):
         snapshot = self._snapshots.take(
             host.streams, host.health(), host.broker_quiet_s, read_clocks()
         )
-        return Site(snapshot, cast(History | None, host.addon("history")))
+        return Site(snapshot, cast(Recorder | None, host.addon("history")))
 
 
 def _stop(server: Server) -> None:

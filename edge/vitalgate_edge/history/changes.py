@@ -1,10 +1,10 @@
-"""What the daemon's thread hands to the database's. Applying a change twice does no harm."""
+"""What the daemon's thread hands to the database's. Applying a change twice does no harm.
 
-from typing import Any
+The journal keeps those that are not yet stored, so their fields are part of the history's format.
+"""
 
 from msgspec import Struct
 
-from vitalgate_edge.messages import EpisodeEvent
 from vitalgate_edge.model.card import Input
 
 
@@ -16,21 +16,57 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     """They are records, each diagnosed alone, and no signal."""
 
 
+class Origin(Struct, array_like=True, frozen=True, gc=False):
+    """Whose data a change is about."""
+
+    stream: str
+    device: str
+    person: str
+    late: int
+    """If 1, its stamps decide its stay. Otherwise it belongs to the stay in which it came."""
+
+
 class _Change(Struct, array_like=True, tag=True, gc=False):
     pass
 
 
 class Began(_Change):
-    event: EpisodeEvent
+    """An episode started. From `id` on, the fields are those of its message."""
+
+    origin: Origin
     from_s: float
     """Where its first alarming window starts."""
+    id: str
+    since: float
+    name: str
+    time: float
+    duration_s: float = 0
+    no_data_s: float = 0
+    seq: int = 0
+    label: str = ""
+    model: str = ""
+    priority: str = "medium"
+    equipment: int = 0
+    measure: str | None = None
+    value: float | None = None
+    reason: str | None = None
+    age_s: float | None = None
 
 
 class Ended(_Change):
-    event: EpisodeEvent
+    """An episode is over. From `since` on, the fields are those of its message."""
+
+    origin: Origin
     start_id: str | None
     to_s: float | None
     """Where its last alarming window ends. After a restart, neither may be known."""
+    since: float
+    name: str | None
+    time: float
+    duration_s: float
+    no_data_s: float
+    seq: int
+    event: str
 
 
 class Resumed(_Change):
@@ -39,23 +75,24 @@ class Resumed(_Change):
     open: list[Began]
 
 
-class Answers(_Change):
-    stream: str
-    device: str
+class Points(_Change):
+    """A wearer's diagnoses, as far as the minutes' summaries need them."""
+
+    origin: Origin
     previous_s: float
-    """The time of the answer before these."""
+    """The time of the diagnosis before these."""
     window_s: float
     reach_s: float
-    """Answers further apart than this have a gap between them."""
-    points: list[float | bool | None]
-    """For each diagnosis: its time, whether it has an answer, and then `minutes.MEASURES`."""
+    """Diagnoses further apart than this have a gap between them."""
+    series: tuple[str, ...]
+    values: list[float | bool | None]
+    """For each diagnosis: its time, whether it has an answer, and a value for each of `series`."""
 
 
 class Chunk(_Change):
-    stream: str
-    device: str
+    origin: Origin
     is_clip: bool
-    """It is what the model saw around an alarm, and not part of a recording."""
+    """It is what the gateway judged around an alarm, and not part of a recording."""
     layout: str
     """A `Layout`, as JSON."""
     start_s: float
@@ -66,15 +103,29 @@ class Chunk(_Change):
 
 
 class Left(_Change):
-    """A wearer's stay has ended, in every stream."""
+    """A device's stay has ended, in every stream."""
 
     device: str
     time_s: float
+    request: str | None = None
+    """The id of the command that ended it. A command that is served twice ends one stay."""
 
 
-Change = Began | Ended | Resumed | Answers | Chunk | Left
+class Acknowledged(_Change):
+    """Someone has seen an alarm, and the wearer's earlier ones of its name. Or takes that back."""
+
+    id: str
+    by: str | None
+    undo: bool
+    time_s: float
 
 
-def named(change: Change) -> Any:
-    """Whatever has its `device`, and but for `Left` its `stream`."""
-    return getattr(change, "event", change)
+Observed = Began | Ended | Points | Chunk
+Change = Observed | Resumed | Left | Acknowledged
+
+
+class Unsaved(Struct):
+    """The history's part of the journal."""
+
+    format: int
+    changes: list[Change]

@@ -1,9 +1,11 @@
-"""The history's file: its tables, opening it, and starting again from a damaged one."""
+"""The history's file: its tables, and opening it."""
 
+import fcntl
+import hashlib
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,48 +13,77 @@ from typing import Any
 from vitalgate_edge.config import Config
 from vitalgate_edge.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 # A commit writes whole pages, so small ones spare an SD card.
 PAGE_BYTES = 1024
 WAITING = "acknowledged IS NULL AND NOT late"
 _MOST_PARAMETERS = 30_000
-_SUFFIXES = ("", "-wal", "-shm")
 
-# Times are Unix seconds. `stored` is on the gateway's clock, since a device's may be far off.
-_TABLES = f"""
-BEGIN;
-CREATE TABLE wearers (  -- one stay of a device in a stream
-    id INTEGER PRIMARY KEY AUTOINCREMENT, device TEXT, stream TEXT, stay INT, stored INT,
-    discharged REAL, UNIQUE (device, stream, stay)
-);
-CREATE TABLE episodes (  -- and marks, whose event is 'marked'
-    wearer INT, since REAL, id TEXT, event TEXT, time REAL, duration_s REAL, no_data_s REAL,
-    seq INT, label TEXT, model TEXT, late INT, raised REAL, from_s REAL, stored INT, to_s REAL,
-    acknowledged REAL, verdict TEXT, truth TEXT, note TEXT, UNIQUE (wearer, since, id)
-);
-CREATE INDEX waiting ON episodes (wearer) WHERE {WAITING};
-CREATE INDEX reviewed ON episodes (wearer, from_s) WHERE verdict IS NOT NULL;
-CREATE TABLE layouts (id INTEGER PRIMARY KEY, json TEXT UNIQUE);
-CREATE TABLE chunks (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, wearer INT, is_clip INT, layout INT, start_s REAL,
-    end_s REAL, size INT, stored INT, packed BLOB
-);
-CREATE INDEX spans ON chunks (wearer, end_s, start_s, is_clip);
-CREATE INDEX ages ON chunks (is_clip, stored);
--- Minutes arrive here, all wearers' in one row, and move to `hours` now and then.
-CREATE TABLE new_minutes (packed BLOB);
-CREATE TABLE hours (wearer INT, hour INT, stored INT, packed BLOB, UNIQUE (wearer, hour));
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+# Times are Unix seconds, except that `stored` is read from the table `clock`. A later format may
+# add tables, and columns at a table's end: an upgrade then rewrites no row.
+TABLES = {
+    # One stay of a device in a stream. `admitted` tells apart people who had the same id.
+    "wearers": """
+        id INTEGER PRIMARY KEY AUTOINCREMENT, device TEXT, stream TEXT, stay INT, stored INT,
+        discharged REAL, person TEXT, person_name TEXT, admitted REAL,
+        UNIQUE (device, stream, stay)""",
+    # And marks, whose event is 'marked'. `reviews` is a JSON list.
+    "episodes": """
+        wearer INT, since REAL, id TEXT, event TEXT, time REAL, duration_s REAL, no_data_s REAL,
+        seq INT, label TEXT, model TEXT, late INT, raised REAL, from_s REAL, stored INT, to_s REAL,
+        acknowledged REAL, verdict TEXT, truth TEXT, note TEXT, name TEXT,
+        priority TEXT DEFAULT 'medium', equipment INT DEFAULT 0, measure TEXT, value REAL,
+        reason TEXT, age_s REAL, acknowledged_by TEXT, labelled_from_s REAL, labelled_to_s REAL,
+        reviews TEXT, UNIQUE (wearer, since, id)""",
+    "layouts": "id INTEGER PRIMARY KEY, json TEXT UNIQUE",
+    "chunks": """
+        id INTEGER PRIMARY KEY AUTOINCREMENT, wearer INT, is_clip INT, layout INT, start_s REAL,
+        end_s REAL, size INT, stored INT, packed BLOB""",
+    # Minutes arrive here, all wearers' in one row, and move to `hours` now and then.
+    "new_minutes": "packed BLOB",
+    "hours": "wearer INT, hour INT, stored INT, packed BLOB, UNIQUE (wearer, hour)",
+    # They outlast their stays, so that late data finds none to join. `device` is a `digest`.
+    "discharges": "device BLOB, time REAL, request TEXT, erased_stay INT, UNIQUE (device, time)",
+    # Reviews' messages, until the daemon's outbox has them
+    "unpublished": "wearer INT, body TEXT",
+    "salvages": "file TEXT, progress TEXT",
+    # The seconds for which the gateway has run. No row is known to be older than `counted_from_s`.
+    "clock": "now_s INT, counted_from_s INT",
+}
+_INDEXES = [
+    f"waiting ON episodes (wearer) WHERE {WAITING}",
+    "reviewed ON episodes (wearer, from_s) WHERE verdict IS NOT NULL",
+    "spans ON chunks (wearer, end_s, start_s, is_clip)",
+    "ages ON chunks (is_clip, stored)",
+    # This is a second copy of the table, from which a salvage can tell whose the history is.
+    "whose ON wearers (device, stream, stay, stored, discharged, person, person_name, admitted)",
+]
+# What follows from the other rows, where an earlier format or damage has left it out
+_DERIVED = [
+    """INSERT OR IGNORE INTO discharges (device, time)
+    SELECT digest(device), discharged FROM wearers WHERE discharged IS NOT NULL ORDER BY stay""",
+    """UPDATE episodes SET labelled_from_s = from_s,
+    labelled_to_s = coalesce(to_s, since + duration_s)
+    WHERE verdict IS NOT NULL AND reviews IS NULL""",
+    """INSERT INTO clock SELECT last, last FROM (SELECT coalesce(max(stored), 0) AS last FROM (
+        SELECT stored FROM wearers UNION ALL SELECT stored FROM episodes
+        UNION ALL SELECT stored FROM hours UNION ALL SELECT stored FROM chunks
+    )) WHERE NOT EXISTS (SELECT 1 FROM clock)""",
+]
+
+
+class _Writing(sqlite3.Connection):
+    """It holds the folder's lock until it is closed."""
+
+    lock: ExitStack
+
+    def close(self) -> None:
+        with self.lock:
+            super().close()
 
 
 def path_of(config: Config) -> Path:
     return config.gateway.state_dir / "history" / "history.db"
-
-
-def damaged_path(path: Path) -> Path:
-    return path.with_name("damaged.db")
 
 
 def catch_up_path(path: Path) -> Path:
@@ -60,39 +91,84 @@ def catch_up_path(path: Path) -> Path:
     return path.with_name("catch-up")
 
 
-def open_to_write(path: Path, wait_s: float = 5) -> sqlite3.Connection:
+def check_path(path: Path) -> Path:
+    """Whoever meets damage while reading makes this file, and the daemon checks the history."""
+    return path.with_name("check")
+
+
+def open_to_write(path: Path) -> sqlite3.Connection:
+    """Only one connection may write: SQLite before 3.51.3 can lose commits if two checkpoint."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    if not path.exists():
-        os.close(os.open(path, os.O_CREAT, 0o600))
-    db = sqlite3.connect(path, wait_s, isolation_level=None)
-    try:
-        if is_new := not _format(db):
+    with ExitStack() as undo:
+        undo.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise sqlite3.OperationalError("another program is writing it") from None
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT, 0o600))
+        db = _connect(str(path), _Writing)
+        db.lock = undo.pop_all()
+        undo.callback(db.close)
+        if not (found := _format(db)):
             db.executescript(f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL")
         db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
             "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY"
         )
-        if is_new:
-            db.executescript(_TABLES)
-    except BaseException:
-        db.close()
-        raise
-    db.row_factory = sqlite3.Row
-    return db
+        if found < FORMAT:
+            _upgrade(db)
+        undo.pop_all()
+    writing: sqlite3.Connection = db
+    return writing
 
 
 @contextmanager
 def open_to_read(path: Path) -> Iterator[sqlite3.Connection]:
     """Readers and the writer never wait for each other. A history not yet begun is empty."""
-    db = _read_only(path) if path.exists() else sqlite3.connect(":memory:")
-    try:
-        if not _format(db):
-            db.close()
-            db = sqlite3.connect(":memory:").executescript(_TABLES).connection
-        db.row_factory = sqlite3.Row
+    with closing(_connect_to_read(path)) as db:
+        if (found := _format(db)) == FORMAT:
+            yield db
+            return
+    if found:
+        raise sqlite3.OperationalError("it has not been upgraded yet")
+    with closing(open_in_memory()) as db:
         yield db
-    finally:
-        db.close()
+
+
+def is_outdated(path: Path) -> bool:
+    """Whether it is of an earlier format, and so must be opened to write before it is read."""
+    with closing(_connect_to_read(path)) as db:
+        return 0 < _format(db) < FORMAT
+
+
+def open_in_memory() -> sqlite3.Connection:
+    """An empty history."""
+    db: sqlite3.Connection = _connect(":memory:")
+    _upgrade(db)
+    return db
+
+
+def read_only_uri(path: Path) -> str:
+    return f"{path.absolute().as_uri()}?mode=ro"
+
+
+def columns_of(db: sqlite3.Connection, table: str) -> dict[str, str]:
+    """Each column's declaration, by its name."""
+    return {
+        name: f"{kind} DEFAULT {default}" if default else kind
+        for _, name, kind, _, default, _ in db.execute(f"PRAGMA table_info({table})")
+    }
+
+
+def derive_missing(db: sqlite3.Connection) -> None:
+    for statement in _DERIVED:
+        db.execute(statement)
+
+
+def digest(device: str) -> bytes:
+    """It stands for a device where an erased stay must leave no name behind."""
+    return hashlib.sha256(device.encode()).digest()[:12]
 
 
 @contextmanager
@@ -117,46 +193,33 @@ def is_damage(error: BaseException) -> bool:
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def start_again(path: Path) -> None:
-    """Set a damaged file aside, and copy to a new one whatever can still be read."""
-    damaged = damaged_path(path)
-    remove(damaged)
-    for suffix in _SUFFIXES:
-        with suppress(FileNotFoundError):
-            Path(f"{path}{suffix}").replace(f"{damaged}{suffix}")
-    damaged.touch()
-    with closing(open_to_write(path)) as new, closing(_read_only(damaged)) as old, transaction(new):
-        for table in ("wearers", "episodes", "layouts", "hours", "chunks"):
-            for row in _readable_rows(old, table):
-                with suppress(sqlite3.IntegrityError):
-                    execute_for(new, f"INSERT OR IGNORE INTO {table} {{rows}}", [row])
-        # The number of a wearer that was lost may be given again, and must bring nothing along.
-        # `new_minutes` stays behind for the same reason.
-        for table in ("episodes", "hours", "chunks"):
-            new.execute(f"DELETE FROM {table} WHERE wearer NOT IN (SELECT id FROM wearers)")
-        new.execute("DELETE FROM chunks WHERE layout NOT IN (SELECT id FROM layouts)")
+def _connect(where: str, factory: type[sqlite3.Connection] = sqlite3.Connection) -> Any:
+    db = sqlite3.connect(where, isolation_level=None, factory=factory, uri=True)
+    db.row_factory = sqlite3.Row
+    # One damaged text must not make a whole query fail.
+    db.text_factory = lambda text: text.decode(errors="replace")
+    db.create_function("digest", 1, digest, deterministic=True)
+    return db
 
 
-def remove(path: Path) -> None:
-    for suffix in _SUFFIXES:
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
+def _connect_to_read(path: Path) -> Any:
+    return _connect(read_only_uri(path) if path.exists() else ":memory:")
 
 
-def _readable_rows(db: sqlite3.Connection, table: str) -> Iterator[Sequence[Any]]:
-    """From the start up to the damage, and then from the end back to it."""
-    reached = 0
-    with suppress(sqlite3.DatabaseError):
-        for reached, *row in db.execute(f"SELECT rowid, * FROM {table} ORDER BY rowid"):  # noqa: B007
-            yield row
-        return
-    with suppress(sqlite3.DatabaseError):
-        yield from db.execute(
-            f"SELECT * FROM {table} WHERE rowid > ? ORDER BY rowid DESC", [reached]
-        )
-
-
-def _read_only(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+def _upgrade(db: sqlite3.Connection) -> None:
+    """Add what the file lacks, whether it is new or of an earlier format."""
+    with transaction(db), closing(_connect(":memory:")) as wanted:
+        for table, columns in TABLES.items():
+            for each in (db, wanted):
+                each.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
+            present = columns_of(db, table)
+            for name, declaration in columns_of(wanted, table).items():
+                if name not in present:
+                    db.execute(f"ALTER TABLE {table} ADD COLUMN {name} {declaration}")
+        for index in _INDEXES:
+            db.execute(f"CREATE INDEX IF NOT EXISTS {index}")
+        derive_missing(db)
+        db.execute(f"PRAGMA user_version = {FORMAT}")
 
 
 def _format(db: sqlite3.Connection) -> int:

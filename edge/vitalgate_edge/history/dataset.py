@@ -16,7 +16,7 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.history import queries
-from vitalgate_edge.history.queries import Signal
+from vitalgate_edge.history.queries import StoredSignal
 from vitalgate_edge.spreadsheets import as_text_cell
 
 # Both this and `train` hold one file at a time.
@@ -63,9 +63,9 @@ def write_dataset(db: sqlite3.Connection, stays: Sequence[sqlite3.Row], folder: 
 
 def _judged(db: sqlite3.Connection, wearer: int) -> list[tuple[float, float, str]]:
     """Where two overlap the later wins: marks come after verdicts, and each in its order."""
-    query = "WHERE wearer = ? AND truth IS NOT NULL ORDER BY event = 'marked', episodes.rowid"
+    query = "WHERE wearer = ? AND labelled_from_s IS NOT NULL ORDER BY event = 'marked', number"
     found = db.execute(f"{queries.EPISODES} {query}", [wearer])
-    return [(row["from_s"], row["to_s"], row["truth"]) for row in found]
+    return [(row["labelled_from_s"], row["labelled_to_s"], row["truth"]) for row in found]
 
 
 def _labels(times_s: Array, judged: list[tuple[float, float, str]]) -> Array:
@@ -76,13 +76,13 @@ def _labels(times_s: Array, judged: list[tuple[float, float, str]]) -> Array:
     return labels
 
 
-def _parts(db: sqlite3.Connection, wearer: int) -> Iterator[list[Signal]]:
+def _parts(db: sqlite3.Connection, wearer: int) -> Iterator[list[StoredSignal]]:
     """A file's worth at a time: the signals that can share its rows."""
     query = "SELECT start_s, size FROM chunks WHERE wearer = ? ORDER BY start_s"
     starts_s, sizes = np.array(db.execute(query, [wearer]).fetchall()).reshape(-1, 2).T
     cuts_s = starts_s[np.flatnonzero(np.diff(sizes.cumsum() // _VALUES_PER_FILE)) + 1]
     for from_s, before_s in pairwise([-math.inf, *cuts_s.tolist(), math.inf]):
-        groups: list[list[Signal]] = []
+        groups: list[list[StoredSignal]] = []
         for signal in queries.signals(db, wearer, from_s, math.nextafter(before_s, -math.inf)):
             if group := next((group for group in groups if _goes_with(signal, group)), None):
                 group.append(signal)
@@ -91,7 +91,7 @@ def _parts(db: sqlite3.Connection, wearer: int) -> Iterator[list[Signal]]:
         yield from groups
 
 
-def _goes_with(signal: Signal, group: list[Signal]) -> bool:
+def _goes_with(signal: StoredSignal, group: list[StoredSignal]) -> bool:
     """Other channels, of the same stretch of time."""
     theirs = {column.name for other in group for column in other.layout.inputs}
     return (
@@ -102,7 +102,7 @@ def _goes_with(signal: Signal, group: list[Signal]) -> bool:
     )
 
 
-def _side_by_side(signals: list[Signal]) -> tuple[Array, dict[str, Array]]:
+def _side_by_side(signals: list[StoredSignal]) -> tuple[Array, dict[str, Array]]:
     """Channels on different clocks leave each other's rows empty."""
     is_alone, columns = len(signals) == 1, {}
     times_s = signals[0].times_s
@@ -118,7 +118,7 @@ def _side_by_side(signals: list[Signal]) -> tuple[Array, dict[str, Array]]:
     return times_s, columns
 
 
-def _header(names: list[str], signals: list[Signal]) -> list[list[str]]:
+def _header(names: list[str], signals: list[StoredSignal]) -> list[list[str]]:
     """With a row of units, if any: a gateway refuses a new model that states other ones."""
     units = {c.name: f"[{c.unit}]" for signal in signals for c in signal.layout.inputs if c.unit}
     return [[*names, "label"]] + [[*(units.get(name, "") for name in names), ""]] * bool(units)

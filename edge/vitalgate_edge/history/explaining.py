@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.history.queries import Signal
+from vitalgate_edge.history.queries import StoredSignal
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import Card, Window
 
@@ -23,7 +23,7 @@ _USUAL_OF = 9
 _LEAST_MOVE = 0.1
 
 
-def beats_in(model: Model, signal: Signal) -> list[float]:
+def beats_in(model: Model, signal: StoredSignal) -> list[float]:
     """The times of the beats that the model finds in its first ECG or PPG channel."""
     window, names = model.card.window, [column.name for column in signal.layout.inputs]
     if not window or not any(c.signal and c.name in names for c in model.card.inputs):

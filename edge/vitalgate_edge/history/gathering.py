@@ -10,15 +10,16 @@ import numpy as np
 from vitalgate_edge.addon import StreamView
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.core.events import Recorded, Samples
-from vitalgate_edge.history.changes import Answers, Began, Change, Chunk, Ended, Layout
-from vitalgate_edge.history.minutes import POINT_WIDTH
-from vitalgate_edge.history.packing import pack, pack_rows
+from vitalgate_edge.history.changes import Began, Change, Chunk, Ended, Layout, Origin, Points
+from vitalgate_edge.history.minutes import ANSWER
+from vitalgate_edge.history.packing import pack_samples
 from vitalgate_edge.history.trails import MARGIN_S, Cutter, Piece, Trail
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent
 from vitalgate_edge.model.card import Input
 from vitalgate_edge.model.decision import ANSWERED, Status
 
 _NO_DATA = Status.NO_DATA
+_SERIES = (ANSWER, "heart_rate_bpm", "rmssd_ms")
 _LIVE_S = 10.0
 _MOST_LIVE_RUNS = 4000
 
@@ -101,12 +102,25 @@ class Gatherer:
     def episode(self, event: EpisodeEvent) -> None:
         wearer = self._wearers.get(event.device) or self._admit(event.device)
         trail = wearer.trails.get(event.late) or Trail(self._cutter)
+        origin = self._origin(event.device, event.late)
+        course = {k: getattr(event, k) for k in ("since", "time", "duration_s", "no_data_s", "seq")}
         if event.event != "start":
-            self._changes.append(Ended(event, trail.episode_id, trail.alarming_s))
+            known = origin, trail.episode_id, trail.alarming_s
+            self._changes.append(Ended(*known, name=None, event=event.event, **course))
             trail.episode_id = None
             return
         from_s = event.since - (self._cutter.lasts_s(trail.x) if trail.x else 0)
-        self._changes.append(Began(event, from_s))
+        self._changes.append(
+            Began(
+                origin,
+                from_s,
+                event.id,
+                name=event.label,
+                label=event.label,
+                model=event.model,
+                **course,
+            )
+        )
         trail.episode_id = event.id
         if self._cutter.window:
             self._add_clip(event.device, trail.take(from_s - MARGIN_S))
@@ -156,8 +170,8 @@ class Gatherer:
                 wearer.live.popleft()
         if points := wearer.points:
             spans = wearer.previous_s, self._cutter.window_s, self._reach_s
-            self._changes.append(Answers(self._name, name, *spans, points))
-            wearer.points, wearer.previous_s = [], points[-POINT_WIDTH] or 0
+            self._changes.append(Points(self._origin(name), *spans, _SERIES, points))
+            wearer.points, wearer.previous_s = [], points[-2 - len(_SERIES)] or 0
 
     def _finish_clip(self, name: str, trail: Trail) -> None:
         if trail.clip_until_s > 0:
@@ -166,18 +180,18 @@ class Gatherer:
     def _add_clip(self, name: str, pieces: list[Piece]) -> None:
         if pieces:
             chunk = self._cutter.packed(pieces)
-            self._changes.append(Chunk(self._name, name, True, self._layout_json, *chunk))
+            self._changes.append(Chunk(self._origin(name), True, self._layout_json, *chunk))
 
     def _add_recording(self, name: str, layout: Layout, times_s: Array, values: Array) -> None:
         json = msgspec.json.encode(layout).decode()
         # A chunk holds no long gap, so that its start and end say what it covers.
         starts = np.flatnonzero(np.diff(times_s) > self._reach_s) + 1
         for times, rows in zip(np.split(times_s, starts), np.split(values, starts), strict=True):
-            packed = (
-                pack_rows(times.tolist(), rows.tobytes()) if layout.is_table else pack(times, rows)
-            )
-            span_s = float(times[0]), float(times[-1])
-            self._changes.append(Chunk(self._name, name, False, json, *span_s, rows.size, packed))
+            chunk = pack_samples(times, rows, layout.is_table)
+            self._changes.append(Chunk(self._origin(name), False, json, *chunk))
+
+    def _origin(self, name: str, late: int = 0) -> Origin:
+        return Origin(self._name, name, name, late)
 
     def _joined(self, runs: list[Recorded]) -> Iterator[tuple[Layout, Array, Array]]:
         known = {column.name: column for column in self._layout.inputs}

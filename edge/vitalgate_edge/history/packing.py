@@ -71,6 +71,12 @@ def pack(times_s: Array, values: Array) -> bytes:
     return _encode(_Packed(len(times_s), columns, b"".join(body) + deflater.flush()))
 
 
+def pack_samples(times_s: Array, values: Array, is_table: bool) -> tuple[float, float, int, bytes]:
+    """The start, end, size and content of a chunk."""
+    packed = pack_rows(times_s.tolist(), values.tobytes()) if is_table else pack(times_s, values)
+    return float(times_s[0]), float(times_s[-1]), values.size, packed
+
+
 def unpack(content: bytes) -> tuple[Array, Array]:
     """Times [samples] and values [samples, channels], as float64. Damage is a `ValueError`."""
     packed = _decode(content)

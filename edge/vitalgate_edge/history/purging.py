@@ -1,17 +1,18 @@
-"""Drop what is too old or past the cap, a little at a time; and erase a wearer."""
+"""Drop what is too old or past the cap, a little at a time."""
 
 import shutil
 import sqlite3
-from contextlib import suppress
+import time
 from pathlib import Path
 
 from vitalgate_edge.config.addons import HistoryConfig
-from vitalgate_edge.history.database import PAGE_BYTES, damaged_path, remove, transaction
+from vitalgate_edge.history import salvage
+from vitalgate_edge.history.database import PAGE_BYTES, transaction
 from vitalgate_edge.history.storing import file_minutes
 from vitalgate_edge.history.trails import MARGIN_S
 
 _DAY_S = 86_400
-_ROWS_PER_STEP = 200
+ROWS_PER_STEP = 200
 # Giving a page back means searching all the free ones, so they must not pile up.
 _MOST_FREE_BYTES = 4 * 2**20
 _LARGEST_LOG_BYTES = 2**20
@@ -42,36 +43,57 @@ _BY_WORTH = [
 ]
 
 
+class RunningTime:
+    """The history's own clock. It counts the time for which the gateway has run.
+
+    The date may be wrong for any length of time, so no row's age is ever taken from it.
+    """
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        (self._saved_s,) = db.execute("SELECT now_s FROM clock").fetchone()
+        self._offset_s: float = self._saved_s - time.monotonic()
+
+    @property
+    def now_s(self) -> int:
+        return round(self._offset_s + time.monotonic())
+
+    def save(self, db: sqlite3.Connection, every_s: float = 0) -> None:
+        if (now_s := self.now_s) > self._saved_s + every_s:
+            db.execute("UPDATE clock SET now_s = ?", [now_s])
+            self._saved_s = now_s
+
+
 def limit_log(db: sqlite3.Connection, settings: HistoryConfig) -> None:
     log_bytes = _log_bytes(settings)
     db.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // PAGE_BYTES}")
     db.execute(f"PRAGMA journal_size_limit = {log_bytes}")
 
 
-def expire(db: sqlite3.Connection, path: Path, settings: HistoryConfig, now_s: float) -> bool:
+def expire(db: sqlite3.Connection, path: Path, settings: HistoryConfig, now_s: int) -> bool:
     """Drop some of what has had its days. True means that there may be more."""
     old_s, old_clip_s = now_s - settings.days * _DAY_S, now_s - settings.clip_days * _DAY_S
-    with suppress(FileNotFoundError):
-        if damaged_path(path).stat().st_mtime < old_clip_s:
-            remove(damaged_path(path))
+    (counted_from_s,) = db.execute("SELECT counted_from_s FROM clock").fetchone()
+    if counted_from_s < old_clip_s:  # which starts again at each salvage
+        salvage.remove(salvage.damaged_path(path))
     with transaction(db):
         file_minutes(db, now_s)
         return any(
             db.execute(
                 f"DELETE FROM {table} WHERE rowid IN"
-                f" (SELECT rowid FROM {table} WHERE stored < ?1 AND {which} LIMIT ?2)",
-                [before_s, _ROWS_PER_STEP],
+                f" (SELECT rowid FROM {table} WHERE stored < ? AND {which} LIMIT ?)",
+                [before_s, ROWS_PER_STEP],
             ).rowcount
             for table, which, before_s in [
                 ("chunks", f"is_clip = 1 AND NOT {_IS_REVIEWED}", old_clip_s),
-                ("episodes", f"{_UNREVIEWED_EPISODE} AND time < ?1", old_s),
+                ("episodes", _UNREVIEWED_EPISODE, old_s),
                 ("hours", "true", old_s),
                 ("wearers", _HAS_NOTHING, old_s),
             ]
+            if counted_from_s < before_s
         )
 
 
-def trim(db: sqlite3.Connection, path: Path, settings: HistoryConfig, now_s: float) -> bool:
+def trim(db: sqlite3.Connection, path: Path, settings: HistoryConfig, now_s: int) -> bool:
     """Take a step towards the cap. True means that there may be more to do."""
     file_bytes, free_bytes = (
         PAGE_BYTES * db.execute(f"PRAGMA {count}").fetchone()[0]
@@ -95,29 +117,10 @@ def trim(db: sqlite3.Connection, path: Path, settings: HistoryConfig, now_s: flo
                     f"DELETE FROM {table} WHERE rowid IN (SELECT id FROM (SELECT id, sum(bytes)"
                     f" OVER (ROWS UNBOUNDED PRECEDING) - bytes AS freed FROM ({oldest}))"
                     " WHERE freed < ?)",
-                    [_ROWS_PER_STEP, excess_bytes],
+                    [ROWS_PER_STEP, excess_bytes],
                 ).rowcount:
                     return True
     return False
-
-
-def erase(db: sqlite3.Connection, path: Path, device: str, now_s: float) -> int:
-    """Remove every stay of a device, from the file's free pages and log too. Gives how many."""
-    theirs = "(SELECT id FROM wearers WHERE device = ?)"
-    some = f"SELECT id FROM chunks WHERE wearer IN {theirs} LIMIT {_ROWS_PER_STEP}"
-    while db.execute(f"DELETE FROM chunks WHERE id IN ({some})", [device]).rowcount:
-        db.executescript("PRAGMA incremental_vacuum")
-    with transaction(db):
-        file_minutes(db, now_s)
-        for table in ("chunks", "hours", "episodes"):
-            db.execute(f"DELETE FROM {table} WHERE wearer IN {theirs}", [device])
-        stays = db.execute("DELETE FROM wearers WHERE device = ? RETURNING stay", [device])
-        count = len({row[0] for row in stays})
-    db.executescript("PRAGMA incremental_vacuum")
-    if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-        raise sqlite3.OperationalError("another program is reading it")
-    remove(damaged_path(path))
-    return count
 
 
 def _log_bytes(settings: HistoryConfig) -> int:

@@ -16,18 +16,22 @@ from vitalgate_edge.history.database import WAITING
 from vitalgate_edge.history.packing import unpack
 from vitalgate_edge.model.card import Input
 
+# Format 1 stored neither of these.
+NAME, PERSON = "coalesce(name, label)", "coalesce(person, device)"
 # `to_s` is where the last alarming window ends, as far as that is known.
-EPISODES = """
-    SELECT wearer, stream, device, stay, episodes.id, event, time, since, duration_s, no_data_s,
-    label, model, late, seq, raised, from_s, coalesce(to_s, since + duration_s) AS to_s,
-    acknowledged, verdict, truth, note
+EPISODES = f"""
+    SELECT wearer, stream, device, stay, {PERSON} AS person, episodes.id, episodes.rowid AS number,
+    {NAME} AS name, priority, equipment, measure, value, reason, event, time, since, duration_s,
+    no_data_s, age_s, label, model, late, seq, raised, from_s,
+    coalesce(to_s, since + duration_s) AS to_s, acknowledged, acknowledged_by, verdict, truth,
+    labelled_from_s, labelled_to_s, note, reviews
     FROM episodes JOIN wearers ON wearers.id = wearer
 """
 # A diagnosis's time is rounded to this.
 SAME_S = 0.001
 
 
-class Signal(NamedTuple):
+class StoredSignal(NamedTuple):
     """Channels that share a clock."""
 
     layout: Layout
@@ -36,53 +40,86 @@ class Signal(NamedTuple):
     """[samples, channels]."""
 
 
-def stays(db: sqlite3.Connection, stream: str | None, device: str | None) -> list[sqlite3.Row]:
-    query = (
-        "SELECT * FROM wearers WHERE stream = coalesce(?, stream) AND device = coalesce(?, device)"
-    )
-    return db.execute(f"{query} ORDER BY stream, device, stay", [stream, device]).fetchall()
+def stays(
+    db: sqlite3.Connection,
+    stream: str | None = None,
+    device: str | None = None,
+    person: str | None = None,
+) -> list[sqlite3.Row]:
+    """A row for each stay of a device in a stream. Its `id` is the `wearer` of other queries."""
+    query = f"""
+        SELECT id, stream, device, stay, discharged, {PERSON} AS person, person_name, admitted
+        FROM wearers WHERE stream = coalesce(?1, stream) AND device = coalesce(?2, device)
+        AND (?3 IS NULL OR {PERSON} = ?3) ORDER BY stream, device, stay
+    """
+    return db.execute(query, [stream, device, person]).fetchall()
 
 
-def episodes(db: sqlite3.Connection, wearer: int, from_s: float, to_s: float) -> list[sqlite3.Row]:
+def as_episode(row: sqlite3.Row) -> dict[str, Any]:
+    """A row of `EPISODES`."""
+    episode: dict[str, Any] = dict(row) | {"reviews": []}
+    with suppress(ValueError):
+        episode["reviews"] = msgspec.json.decode(row["reviews"] or "[]")
+    return episode
+
+
+def episodes(
+    db: sqlite3.Connection, wearer: int, from_s: float, to_s: float
+) -> list[dict[str, Any]]:
     """Those that reach into a span, and the marks, oldest first."""
-    query = "wearer = ? AND since <= ? AND (event = 'start' OR since + duration_s >= ?)"
-    return db.execute(f"{EPISODES} WHERE {query} ORDER BY since", [wearer, to_s, from_s]).fetchall()
+    which = "wearer = ? AND since <= ? AND (event = 'start' OR since + duration_s >= ?)"
+    query = f"{EPISODES} WHERE {which} ORDER BY since, number"
+    return [as_episode(row) for row in db.execute(query, [wearer, to_s, from_s])]
 
 
 def waiting_alarms(db: sqlite3.Connection) -> list[dict[str, Any]]:
-    """For each wearer, the newest alarm that nobody has acknowledged, and their `count`."""
+    """For each present wearer and name: the newest alarm not acknowledged, and their `count`."""
+    keys = "stream device wearer label priority equipment measure value since event count newest"
     query = f"""
         SELECT json_group_array(json_object(
-            'stream', stream, 'device', device, 'wearer', wearer, 'id', episodes.id, 'label', label,
-            'since', since, 'event', event, 'count', count, 'newest', newest
+            'id', episodes.id, 'name', {NAME}, 'person', {PERSON},
+            {", ".join(f"'{key}', {key}" for key in keys.split())}
         )) FROM (
             SELECT max(rowid) AS newest, count(*) AS count FROM episodes INDEXED BY waiting
-            WHERE {WAITING} GROUP BY wearer
+            WHERE {WAITING} GROUP BY wearer, {NAME}
         ) JOIN episodes ON episodes.rowid = newest JOIN wearers ON wearers.id = wearer
+        WHERE discharged IS NULL
     """
     return msgspec.json.decode(db.execute(query).fetchone()[0], type=list[dict[str, Any]])
 
 
 def latest_episodes(db: sqlite3.Connection, search: str, limit: int) -> list[dict[str, Any]]:
-    """Of the present stays whose device or stream has the casefolded `search` in its name."""
+    """Of the present stays whose device, stream or person has the casefolded `search` in it."""
     chosen = "discharged IS NULL"
     if search:
-        named = db.execute("SELECT id, device || ' ' || stream FROM wearers")
+        words = f"device || ' ' || stream || ' ' || {PERSON} || ' ' || coalesce(person_name, '')"
+        named = db.execute(f"SELECT id, {words} FROM wearers")
         numbers = ",".join(str(number) for number, name in named if search in name.casefold())
         chosen += f" AND wearer IN ({numbers})"
     query = f"{EPISODES} WHERE {chosen} AND event != 'marked' ORDER BY episodes.rowid DESC LIMIT ?"
-    return [dict(row) for row in db.execute(query, [limit])]
+    return [as_episode(row) for row in db.execute(query, [limit])]
 
 
-def minutes_of(db: sqlite3.Connection, wearer: int, from_s: float, to_s: float) -> Array:
-    """A `minutes.MINUTE` for each that is known, in the hours that the span touches."""
+def minutes_of(db: sqlite3.Connection, wearer: int, from_s: float, to_s: float) -> minutes.Minutes:
+    """Those that are known, in the hours that the span touches and since the last was filed."""
     found = db.execute(
-        "SELECT packed FROM hours WHERE wearer = ? AND hour BETWEEN ? AND ?"
-        " UNION ALL SELECT packed FROM new_minutes",
+        "SELECT packed, true FROM hours WHERE wearer = ? AND hour BETWEEN ? AND ?"
+        " UNION ALL SELECT packed, false FROM new_minutes",
         [wearer, from_s // 3600, to_s // 3600],
     )
-    rows = minutes.unpack_minutes([row[0] for row in found])
-    return minutes.merged(rows[rows["wearer"] == wearer])
+    return minutes.merged(
+        {
+            name: rows if is_all_ours else rows.compress(rows["wearer"] == wearer)
+            for name, rows in minutes.unpack_minutes(packed).items()
+        }
+        for packed, is_all_ours in found.fetchall()
+    )
+
+
+def stored_until_s(db: sqlite3.Connection, wearer: int) -> float:
+    """Where a wearer's stored signal ends."""
+    (end_s,) = db.execute("SELECT max(end_s) FROM chunks WHERE wearer = ?", [wearer]).fetchone()
+    return -math.inf if end_s is None else float(end_s)
 
 
 def spans(db: sqlite3.Connection, wearer: int, from_s: float, to_s: float) -> Array:
@@ -129,7 +166,7 @@ def neighbours_s(
 
 def signals(
     db: sqlite3.Connection, wearer: int, from_s: float, to_s: float, clips_only: bool = False
-) -> list[Signal]:
+) -> list[StoredSignal]:
     """The samples in a span, each once. Clips serve only where no recording is."""
     rows = db.execute(
         "SELECT json, is_clip, start_s, end_s, packed"
@@ -146,7 +183,7 @@ def signals(
             keep &= ~within(times_s, recorded_s)
         if keep.any():
             parts.setdefault(layout, []).append((times_s[keep], values[keep]))
-    return [Signal(layout, *_without_repeats(chunks)) for layout, chunks in parts.items()]
+    return [StoredSignal(layout, *_without_repeats(chunks)) for layout, chunks in parts.items()]
 
 
 def as_categories(column: Input, codes: Array) -> Array:
@@ -156,10 +193,14 @@ def as_categories(column: Input, codes: Array) -> Array:
 
 
 def _unpacked(rows: Sequence[sqlite3.Row]) -> Iterator[tuple[sqlite3.Row, Layout, Array, Array]]:
-    """A chunk that is damaged costs only itself."""
+    """A chunk that is damaged costs only itself, and a lost layout only the channels' names."""
     for row in rows:
         with suppress(ValueError, TypeError):
-            yield row, msgspec.json.decode(row["json"], type=Layout), *unpack(row["packed"])
+            times_s, values = unpack(row["packed"])
+            layout = Layout(tuple(Input(f"channel {n + 1}") for n in range(values.shape[1])))
+            with suppress(ValueError, TypeError):
+                layout = msgspec.json.decode(row["json"], type=Layout)
+            yield row, layout, times_s, values
 
 
 def _without_repeats(chunks: list[tuple[Array, Array]]) -> tuple[Array, Array]:

@@ -12,13 +12,33 @@ from typing import Any
 
 import msgspec
 
-from vitalgate_edge.addon import Addon, Host
+from vitalgate_edge.addon import STILL_WORKING, Addon, Host
 from vitalgate_edge.config.addons import HistoryConfig
 from vitalgate_edge.core.events import Discharged, Event, Forgotten, Recorded, Samples
-from vitalgate_edge.history import purging, queries, reviews
-from vitalgate_edge.history.changes import Began, Change, Left, Resumed, named
-from vitalgate_edge.history.database import catch_up_path, is_damage, open_to_read, path_of
+from vitalgate_edge.history import erasing, format_1, queries, reviews
+from vitalgate_edge.history.changes import (
+    Acknowledged,
+    Began,
+    Change,
+    Left,
+    Origin,
+    Resumed,
+    Unsaved,
+)
+from vitalgate_edge.history.database import (
+    FORMAT,
+    catch_up_path,
+    check_path,
+    digest,
+    execute_for,
+    is_damage,
+    open_to_read,
+    path_of,
+    transaction,
+)
 from vitalgate_edge.history.gathering import Gatherer
+from vitalgate_edge.history.stays import Stays
+from vitalgate_edge.history.unstored import with_unstored
 from vitalgate_edge.history.writer import Writer
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Review
 from vitalgate_edge.storage.requests import Request
@@ -27,24 +47,35 @@ from vitalgate_edge.topics import output_topic
 # With time for the commit itself, a power cut costs less than a minute.
 COMMIT_EVERY_S = 55.0
 _REVIEW_WITHIN_S = 20.0
-_ERASE_WAIT_S = 1.0
+_ACKNOWLEDGE_WITHIN_S = 2.0
+# By then the broker has a message, or the daemon has put it on the disk.
+_OUTBOX_WITHIN_S = 3.0
+_NO_ROOM = (
+    "the salvage of the damaged history waits for room on the disk; its episodes are kept, and "
+    "its minutes and signal follow once some MB are free"
+)
+
+_Listed = list[dict[str, Any]]
 
 
-class History(Addon):
-    """`reading`, `review`, `catch_up` and `gatherers` are for the page's threads."""
+class Recorder(Addon):
+    """`reading`, `alarms`, `review`, `catch_up` and `gatherers` are for the page's threads."""
 
     wants_samples = True
 
     def __init__(self, host: Host, settings: HistoryConfig) -> None:
         self._host, self._gateway = host, host.config.gateway.name
-        self._writer = Writer(path_of(host.config), settings)
+        self._writer = Writer(path_of(host.config), settings, self._gateway)
         self._changes: list[Change] = []
-        self._unpublished: deque[Review] = deque()
+        self._published_s: dict[str, float] = {}
+        """When each stored review was handed to the daemon."""
         self._commit_at_s = time.monotonic() + COMMIT_EVERY_S
-        self._is_resumed = False
-        self._erasing: dict[str, Future[int]] = {}
+        self._is_resumed = self._commits_at_tick = False
+        self._just_left: dict[str, Left] = {}
+        self._erasing: dict[Request, Future[bool]] = {}
         self._readers: deque[threading.Event] = deque()
         self._catch_up_path = catch_up_path(self._writer.path)
+        self._check_path = check_path(self._writer.path)
         self.gatherers: dict[str, Gatherer] = {}
         self.on_models()
 
@@ -54,22 +85,124 @@ class History(Addon):
 
     def on_resume(self, unsaved: bytes, events: Sequence[Event]) -> None:
         if unsaved:
-            self._changes += msgspec.msgpack.decode(unsaved, type=list[Change])
-        self.on_events(events)
+            is_format_1 = isinstance(msgspec.msgpack.decode(unsaved), list)
+            self._changes += (
+                format_1.changes(unsaved)
+                if is_format_1
+                else msgspec.msgpack.decode(unsaved, type=Unsaved).changes
+            )
+        self._take(events)
         self._resume()
 
     def unsaved(self) -> bytes:
         self._seal()
-        self._erasing = {device: job for device, job in self._erasing.items() if not job.done()}
-        kept = [
-            change
-            for change in self._writer.unsaved
-            # The next start says for itself which episodes are open.
-            if not isinstance(change, Resumed) and named(change).device not in self._erasing
-        ]
-        return msgspec.msgpack.encode(kept)
+        # The next start says for itself which episodes are open.
+        kept: list[Change] = [c for c in self._writer.unsaved if not isinstance(c, Resumed)]
+        return msgspec.msgpack.encode(Unsaved(FORMAT, kept))
 
     def on_events(self, events: Sequence[Event]) -> None:
+        if self._take(events):
+            self._commit()
+
+    def on_request(self, request: Request) -> str | None:
+        if request.action == "erase":
+            return self._erase(request)
+        return "its history is kept apart" if self._end_stay(request) else None
+
+    def on_models(self) -> None:
+        before, gatherers = dict(self.gatherers), {}
+        for name, stream in self._host.streams.items():
+            fits = name in before and before[name].serves(stream)
+            gatherers[name] = before.pop(name) if fits else Gatherer(name, stream, self._changes)
+        for gatherer in before.values():
+            gatherer.seal()
+        self.gatherers = gatherers
+
+    def on_tick(self) -> None:
+        if not self._is_resumed:  # a reload has turned us on
+            self._resume()
+        if self._commits_at_tick:
+            self._just_left, self._commits_at_tick = {}, False
+            self._commit()
+        if os.access(self._check_path, os.F_OK):
+            self._writer.check()
+            self._check_path.unlink()
+        readers = [self._readers.popleft() for _ in range(len(self._readers))]
+        is_asked = os.access(self._catch_up_path, os.F_OK)
+        if readers or is_asked or time.monotonic() >= self._commit_at_s:
+            self._commit_at_s = time.monotonic() + COMMIT_EVERY_S
+            self._seal()
+            self._writer.do(lambda _: self._release(readers, is_asked))
+        self._publish_reviews()
+        problems = self._host.problems
+        if failure := self._writer.failure:
+            problems.report("history", f"cannot store the history: {failure}", is_storage=True)
+        else:
+            problems.resolve("history")
+        if self._writer.salvage_lacks_room:
+            problems.report("salvage", _NO_ROOM)
+        else:
+            problems.resolve("salvage")
+        while self._writer.losses:
+            problems.mention("lost history", self._writer.losses.popleft())
+
+    def close(self) -> None:
+        self._seal()
+        self._writer.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """Any failure is an `OSError`."""
+        try:
+            with open_to_read(self._writer.path) as db:
+                yield db
+        except sqlite3.Error as error:
+            if is_damage(error):
+                self._writer.check()
+            raise OSError(f"cannot read the history: {error}") from None
+
+    def catch_up(self, wait_s: float) -> None:
+        """Have the last minute stored now, for a reader who wants it."""
+        self._readers.append(stored := threading.Event())
+        stored.wait(wait_s)
+
+    def alarms(self, search: str, limit: int) -> tuple[_Listed, _Listed]:
+        """`queries.waiting_alarms` and `latest_episodes`, whether or not the disk works."""
+
+        def lists(db: sqlite3.Connection) -> tuple[_Listed, _Listed]:
+            return queries.waiting_alarms(db), queries.latest_episodes(db, search, limit)
+
+        if not self._writer.is_behind:
+            with suppress(OSError), self.reading() as db:
+                return lists(db)
+        with with_unstored(self._writer.path, self._writer.unsaved) as db:
+            return lists(db)
+
+    def review(self, asked: Sequence[reviews.Asked]) -> None:
+        """Returns once it is on the disk. Raises `UserError` if refused, or `OSError`.
+
+        An acknowledgement is never refused. If the disk fails, it waits with the alarms.
+        """
+        now_s, seen, labelled = round(time.time(), 3), list[Change](), []
+        for each in asked:
+            if isinstance(each, reviews.Acknowledgement):
+                seen.append(Acknowledged(each.id, each.by, each.undo, now_s))
+            else:
+                labelled.append(each)
+        if labelled:
+            classes = {
+                name: gatherer.model.card.classes for name, gatherer in self.gatherers.items()
+            }
+            self._writer.do(
+                lambda db: reviews.review(db, labelled, classes, self._gateway, now_s)
+            ).result(_REVIEW_WITHIN_S)
+        if seen:
+            self._writer.add(seen)
+            with suppress(OSError):
+                self._writer.do(lambda _: None).result(_ACKNOWLEDGE_WITHIN_S)
+
+    def _take(self, events: Sequence[Event]) -> bool:
+        """True if there is something to commit at once."""
         gatherers, is_urgent, left = self.gatherers, False, set()
         for event in events:
             if type(event) is Diagnosis:
@@ -86,83 +219,37 @@ class History(Addon):
             elif type(event) is Discharged:
                 left.add(event.wearer)
         for device in left:
-            self._leave(device)
-        if is_urgent:
-            self._commit()
+            self._just_left[device] = self._leave(Left(device, time.time()))
+        # A discharge waits until the journal has it, or a kill would replay its stay into the next.
+        return is_urgent and not self._just_left
 
-    def on_request(self, request: Request) -> str | None:
-        device, path = request.wearer, self._writer.path
-        if request.action != "erase":
-            self._leave(device)
-            with suppress(OSError), self.reading() as db:
-                return "its history is kept apart" if queries.stays(db, None, device) else None
-            return None
-        if self._writer.failure:
-            raise OSError(self._writer.failure)
-        # A large one goes on without us, and the command waits for it.
-        self._erasing[device] = self._writer.do(
-            lambda db: purging.erase(db, path, device, time.time())
-        )
-        with suppress(TimeoutError):
-            if not self._erasing[device].result(_ERASE_WAIT_S):
-                return None
-        return "its history is erased"
+    def _end_stay(self, request: Request) -> bool:
+        """The core has just ended it, unless it forgot the device. False if none is open."""
+        device, left = request.wearer, self._just_left.pop(request.wearer, None)
+        with suppress(OSError), self.reading() as db:
+            if not (left or any(s["discharged"] is None for s in queries.stays(db, None, device))):
+                return False
+        self._leave(Left(device, left.time_s if left else time.time(), request.id))
+        return True
 
-    def on_models(self) -> None:
-        before, gatherers = dict(self.gatherers), {}
-        for name, stream in self._host.streams.items():
-            fits = name in before and before[name].serves(stream)
-            gatherers[name] = before.pop(name) if fits else Gatherer(name, stream, self._changes)
-        for gatherer in before.values():
-            gatherer.seal()
-        self.gatherers = gatherers
+    def _erase(self, request: Request) -> str | None:
+        def job(db: sqlite3.Connection) -> bool:
+            path, device = self._writer.path, request.wearer
+            with transaction(db):  # a full disk may have left them unstored
+                Stays(db, [c for c in self._writer.unsaved if type(c) is Left], self._writer.now_s)
+            if request.stay is None:
+                return erasing.erase_discharged_by(db, path, device, request.id, self._writer.now_s)
+            erasing.erase(db, path, device, request.stay, self._writer.now_s)
+            return True
 
-    def on_tick(self) -> None:
-        if not self._is_resumed:  # a reload has turned us on
-            self._resume()
-        readers = [self._readers.popleft() for _ in range(len(self._readers))]
-        is_asked = os.access(self._catch_up_path, os.F_OK)
-        if readers or is_asked or time.monotonic() >= self._commit_at_s:
-            self._commit_at_s = time.monotonic() + COMMIT_EVERY_S
+        if request not in self._erasing:
+            if request.stay is None:
+                self._end_stay(request)
             self._seal()
-            self._writer.do(lambda _: self._release(readers, is_asked))
-        self._publish_reviews()
-        problems = self._host.problems
-        if failure := self._writer.failure:
-            problems.report("history", f"cannot store the history: {failure}", is_storage=True)
-        else:
-            problems.resolve("history")
-        while self._writer.losses:
-            problems.mention("lost history", self._writer.losses.popleft())
-
-    def close(self) -> None:
-        self._seal()
-        self._writer.close()
-        self._publish_reviews()
-
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        """Any failure is an `OSError`."""
-        try:
-            with open_to_read(self._writer.path) as db:
-                yield db
-        except sqlite3.Error as error:
-            if is_damage(error):
-                self._writer.note_damage()
-            raise OSError(f"cannot read the history: {error}") from None
-
-    def catch_up(self, wait_s: float) -> None:
-        """Have the last minute stored now, for a reader who wants it."""
-        self._readers.append(stored := threading.Event())
-        stored.wait(wait_s)
-
-    def review(self, asked: list[reviews.Asked]) -> None:
-        """Returns once it is on the disk. Raises `UserError` if refused, or `OSError`."""
-
-        def job(db: sqlite3.Connection) -> None:
-            self._unpublished.extend(reviews.review(db, asked, self._gateway, time.time()))
-
-        self._writer.do(job).result(_REVIEW_WITHIN_S)
+            self._erasing[request] = self._writer.do(job)
+        if not self._erasing[request].done():
+            return STILL_WORKING
+        return "its history is erased" if self._erasing.pop(request).result() else None
 
     def _release(self, readers: list[threading.Event], is_asked: bool) -> None:
         for reader in readers:
@@ -172,29 +259,25 @@ class History(Addon):
 
     def _resume(self) -> None:
         still_open = [
-            Began(self._start_of(name, device, since_s), since_s)
+            # In place of a start that the history may have missed
+            Began(
+                Origin(name, device, device, 0), since_s, id, since_s, label, since_s, label=label
+            )
             for name, stream in self._host.streams.items()
             for device, wearer in stream.wearers.items()
             if (since_s := wearer.episode_since_s) is not None
+            for label in [" or ".join(stream.alarm_classes)]
+            for id in [digest(repr((name, device, since_s))).hex()]
         ]
         self._changes.append(Resumed(still_open))
-        self._is_resumed = True
-        self._commit()
+        self._is_resumed = self._commits_at_tick = True
 
-    def _start_of(self, stream: str, device: str, since_s: float) -> EpisodeEvent:
-        """In place of a start that the history may have missed."""
-        view = self._host.streams[stream]
-        known: dict[str, Any] = dict.fromkeys(EpisodeEvent.__struct_fields__, 0)
-        known |= {"gateway": self._gateway, "stream": stream, "device": device, "model": ""}
-        known |= {"label": " or ".join(view.alarm_classes), "event": "start", "alarm": 1}
-        known |= {"id": f"open-since-{since_s}", "time": since_s, "since": since_s}
-        return EpisodeEvent(**known)
-
-    def _leave(self, device: str) -> None:
+    def _leave(self, left: Left) -> Left:
         for gatherer in self.gatherers.values():
-            gatherer.forget(device)
-        self._changes.append(Left(device, time.time()))
-        self._commit()
+            gatherer.forget(left.device)
+        self._changes.append(left)
+        self._commits_at_tick = True
+        return left
 
     def _seal(self) -> None:
         for gatherer in self.gatherers.values():
@@ -210,7 +293,16 @@ class History(Addon):
         self._changes.clear()
 
     def _publish_reviews(self) -> None:
-        while self._unpublished:
-            message = self._unpublished.popleft()
-            topic = output_topic(self._gateway, "review", message.stream, message.device)
-            self._host.publish(topic, msgspec.json.encode(message))
+        """A review stays stored until the outbox has it safely, so a kill may only repeat it."""
+        now_s, before = time.monotonic(), self._published_s
+        self._published_s = {body: before.get(body, now_s) for body in self._writer.unpublished}
+        for body in self._published_s:
+            if body not in before:
+                with suppress(ValueError):  # it is damaged
+                    message = msgspec.json.decode(body, type=Review)
+                    topic = output_topic(self._gateway, "review", message.stream, message.device)
+                    self._host.publish(topic, body.encode())
+        safe = [[b] for b, at_s in self._published_s.items() if now_s >= at_s + _OUTBOX_WITHIN_S]
+        if safe and not self._writer.failure:
+            forget = "DELETE FROM unpublished WHERE body IN ({rows})"
+            self._writer.do(lambda db: execute_for(db, forget, safe))

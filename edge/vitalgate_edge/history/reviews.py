@@ -1,13 +1,22 @@
-"""What people say of alarms, and the stretches of signal that they mark."""
+"""What people say of alarms, and the stretches of signal that they mark.
+
+Each review is added to its episode's own list, and its message is stored in the same transaction.
+"""
 
 import os
+import re
 import sqlite3
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct
 
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.history.changes import Acknowledged
 from vitalgate_edge.history.database import WAITING, transaction
+from vitalgate_edge.history.queries import EPISODES, NAME, as_episode, stored_until_s
+from vitalgate_edge.history.trails import MARGIN_S
 from vitalgate_edge.messages import Review
 from vitalgate_edge.model.card import NO_LABEL
 
@@ -15,16 +24,18 @@ Label = Annotated[str, Meta(pattern=r"^[^\s\x00-\x1f][^\x00-\x1f]*\Z", max_lengt
 Note = Annotated[str, Meta(max_length=2000)]
 Number = Annotated[int, Meta(ge=0, lt=2**32)]
 Time = Annotated[float, Meta(ge=0, le=1e11)]
+_MOST_REVIEWS = 100
 
 
 class Acknowledgement(Struct, tag="acknowledgement", forbid_unknown_fields=True):
-    """Of a wearer's alarms, up to the newest that the page had shown."""
+    """Of an alarm, and of its wearer's earlier ones of the same name."""
 
-    wearer: Number
-    newest: Number
+    id: str
+    by: Label | None = None
+    undo: bool = False
 
 
-class Verdict(Struct, tag="verdict", forbid_unknown_fields=True):
+class AlarmVerdict(Struct, tag="verdict", forbid_unknown_fields=True):
     """It also acknowledges the alarm. `withdrawn` takes an earlier one, or a mark, back."""
 
     wearer: Number
@@ -32,7 +43,10 @@ class Verdict(Struct, tag="verdict", forbid_unknown_fields=True):
     verdict: Literal["true", "false", "withdrawn"]
     label: Label | None = None
     """What it truly was, if the alarm is false."""
-    note: Note | None = None
+    note: Note = ""
+    by: Label | None = None
+    seen: tuple[Time, Time] | None = None
+    """The span of signal that the reviewer looked at. By default, the alarm's clip."""
 
 
 class Mark(Struct, tag="mark", forbid_unknown_fields=True):
@@ -41,91 +55,151 @@ class Mark(Struct, tag="mark", forbid_unknown_fields=True):
     until: Time
     label: Label
     note: Note = ""
+    by: Label | None = None
 
 
-Asked = Acknowledgement | Verdict | Mark
+Asked = Acknowledgement | AlarmVerdict | Mark
+Episode = dict[str, Any]
 
 
-def review(db: sqlite3.Connection, asked: list[Asked], gateway: str, now_s: float) -> list[Review]:
-    """Store all or none, and give a message for each episode that changed."""
-    messages, now_s = [], round(now_s, 3)
+def review(
+    db: sqlite3.Connection,
+    asked: Iterable[AlarmVerdict | Mark],
+    classes: Mapping[str, Iterable[str]],
+    gateway: str,
+    now_s: float,
+) -> None:
+    """Store all or none. `classes` has each stream's."""
     with transaction(db):
         for each in asked:
-            verdict: Any
-            match each:
-                case Acknowledgement():
-                    verdict, rows = "acknowledged", _acknowledge(db, each, now_s)
-                case Verdict():
-                    verdict, rows = each.verdict, _judge(db, each, now_s)
-                case Mark():
-                    verdict, rows = "marked", _mark(db, each, now_s)
-            query = "SELECT stream, device FROM wearers WHERE id = ?"
-            wearer = db.execute(query, [each.wearer]).fetchone()
-            messages += [
-                Review(
-                    id=row["id"],
-                    gateway=gateway,
-                    stream=wearer["stream"],
-                    device=wearer["device"],
-                    time=now_s,
-                    since=row["since"],
-                    duration_s=row["duration_s"],
-                    verdict=verdict,
-                    label=row["truth"],
-                    note=row["note"] or "",
-                )
-                for row in rows
-            ]
-    return messages
+            if isinstance(each, Mark):
+                _mark(db, each, _spelt(db, each.wearer, each.label, classes), gateway, now_s)
+            else:
+                label = each.label and _spelt(db, each.wearer, each.label, classes)
+                _judge(db, each, label, gateway, now_s)
 
 
-def _acknowledge(db: sqlite3.Connection, asked: Acknowledgement, now_s: float) -> list[sqlite3.Row]:
-    return db.execute(
-        f"UPDATE episodes SET acknowledged = ? WHERE wearer = ? AND rowid <= ? AND {WAITING}"
-        " RETURNING *",
-        [now_s, asked.wearer, asked.newest],
-    ).fetchall()
+def acknowledge(db: sqlite3.Connection, asked: Acknowledged, gateway: str) -> None:
+    """An undo takes back what was acknowledged along with that alarm, but for those judged."""
+    state = "acknowledged IS NOT NULL" if asked.undo else WAITING
+    for shown in _find(db, f"{state} AND episodes.id = ?", asked.id):
+        which = f"wearer = ? AND {NAME} = ? AND episodes.rowid <= ? AND acknowledged IS ?"
+        known = (shown[key] for key in ("wearer", "name", "number", "acknowledged"))
+        for episode in _find(db, f"{which} AND verdict IS NULL AND NOT late", *known):
+            if all(earlier["time"] != asked.time_s for earlier in episode["reviews"]):
+                given = (None, None) if asked.undo else (asked.time_s, asked.by)
+                _update(db, episode, acknowledged=given[0], acknowledged_by=given[1])
+                verdict = "unacknowledged" if asked.undo else "acknowledged"
+                _record(db, episode, verdict, asked.by, "", gateway, asked.time_s)
 
 
-def _judge(db: sqlite3.Connection, asked: Verdict, now_s: float) -> list[sqlite3.Row]:
-    query = "SELECT rowid, * FROM episodes WHERE wearer = ? AND id = ?"
-    row: sqlite3.Row | None = db.execute(query, [asked.wearer, asked.id]).fetchone()
-    if row is None:
+def _judge(
+    db: sqlite3.Connection, asked: AlarmVerdict, label: str | None, gateway: str, now_s: float
+) -> None:
+    if not (found := _find(db, "wearer = ? AND episodes.id = ?", asked.wearer, asked.id)):
         raise UserError("that episode is no longer stored")
-    if row["event"] == "marked":
+    episode = found[0]
+    if episode["event"] == "marked":
         if asked.verdict != "withdrawn":
             raise UserError("a mark is no alarm: it can only be withdrawn")
-        db.execute("DELETE FROM episodes WHERE rowid = ?", [row["rowid"]])
-        return [row]
-    verdict, truth = {
-        "true": ("true", row["label"]),
-        "false": ("false", _checked(asked.label or f"not_{row['label']}")),
-        "withdrawn": (None, None),
-    }[asked.verdict]
-    return db.execute(
-        "UPDATE episodes SET acknowledged = coalesce(acknowledged, ?), verdict = ?, truth = ?,"
-        " note = coalesce(?, note) WHERE rowid = ? RETURNING *",
-        [now_s, verdict, truth, asked.note, row["rowid"]],
-    ).fetchall()
+        db.execute("DELETE FROM episodes WHERE rowid = ?", [episode["number"]])
+    elif asked.verdict == "withdrawn":
+        _update(db, episode, verdict=None, truth=None, labelled_from_s=None, labelled_to_s=None)
+    else:
+        truth = episode["name"] if asked.verdict == "true" else label or f"not_{episode['name']}"
+        from_s, to_s = _labelled_s(db, episode, asked.seen)
+        labelled = {"labelled_from_s": from_s, "labelled_to_s": to_s}
+        _update(db, episode, verdict=asked.verdict, truth=truth, **labelled)
+        if episode["acknowledged"] is None:
+            _update(db, episode, acknowledged=now_s, acknowledged_by=asked.by)
+    _record(db, episode, asked.verdict, asked.by, asked.note, gateway, now_s)
 
 
-def _mark(db: sqlite3.Connection, asked: Mark, now_s: float) -> list[sqlite3.Row]:
+def _labelled_s(
+    db: sqlite3.Connection, episode: Episode, seen: tuple[float, float] | None
+) -> tuple[float | None, float | None]:
+    """What the reviewer saw of the alarm's own signal. Only an alarm of a class labels any."""
+    from_s, to_s = seen or (episode["from_s"], episode["raised"] + MARGIN_S)
+    if episode["event"] != "start":
+        to_s = min(to_s, episode["to_s"])
+    from_s = max(from_s, episode["from_s"])
+    to_s = min(to_s, stored_until_s(db, episode["wearer"]))
+    is_of_class = not (episode["measure"] or episode["equipment"])
+    return (from_s, to_s) if is_of_class and from_s <= to_s else (None, None)
+
+
+def _mark(db: sqlite3.Connection, asked: Mark, label: str, gateway: str, now_s: float) -> None:
     if asked.until < asked.since:
         raise UserError("the stretch ends before it starts")
+    span = asked.wearer, asked.since, asked.until
     query = "SELECT 1 FROM chunks WHERE wearer = ? AND end_s >= ? AND start_s <= ?"
-    if not db.execute(query, [asked.wearer, asked.since, asked.until]).fetchone():
+    if not db.execute(query, span).fetchone():
         raise UserError("no signal is stored for that stretch")
-    known = asked.wearer, os.urandom(8).hex(), asked.since, asked.until, _checked(asked.label)
-    return db.execute(
-        "INSERT INTO episodes (wearer, id, since, from_s, raised, time, to_s, label, truth,"
-        " duration_s, no_data_s, late, event, verdict, acknowledged, stored, note) VALUES"
-        " (?1, ?2, ?3, ?3, ?3, ?4, ?4, ?5, ?5, round(?4 - ?3, 3), 0, 0, 'marked', 'marked', ?6,"
-        " ?6, ?7) RETURNING *",
-        [*known, now_s, asked.note],
-    ).fetchall()
+    same = "wearer = ? AND since = ? AND to_s = ? AND event = 'marked' AND label = ?"
+    if not (is_known := _find(db, same, *span, label)):
+        db.execute(
+            "INSERT INTO episodes (wearer, since, from_s, raised, labelled_from_s, time, to_s,"
+            " labelled_to_s, label, truth, id, duration_s, no_data_s, late, event, verdict, note,"
+            " acknowledged, acknowledged_by, stored) SELECT ?1, ?2, ?2, ?2, ?2, ?3, ?3, ?3, ?4, ?4,"
+            " ?5, round(?3 - ?2, 3), 0, 0, 'marked', 'marked', '', ?6, ?7, now_s FROM clock",
+            [*span, label, os.urandom(8).hex(), now_s, asked.by],
+        )
+    if asked.note or not is_known:  # a double click makes one mark
+        mark = _find(db, same, *span, label)[0]
+        _record(db, mark, "marked", asked.by, asked.note, gateway, now_s)
 
 
-def _checked(label: str) -> str:
-    if label.strip() == NO_LABEL:
+def _record(
+    db: sqlite3.Connection,
+    episode: Episode,
+    verdict: Any,
+    by: str | None,
+    note: str,
+    gateway: str,
+    time_s: float,
+) -> None:
+    """Add a review to its episode's list, and its note to the notes so far."""
+    notes, note = episode["note"] or "", note.strip()
+    note = note.removeprefix(f"{notes}\n") if notes else note  # a form may have shown them
+    if note and f"\n{note}\n" not in f"\n{notes}\n":
+        _update(db, episode, note=f"{notes}\n{note}".lstrip())
+    said = {"time": time_s, "by": by, "verdict": verdict, "label": episode["truth"], "note": note}
+    listed = [*episode["reviews"], said][-_MOST_REVIEWS:]
+    _update(db, episode, reviews=msgspec.json.encode(listed).decode())
+    keys = ("id", "stream", "device", "person", "name", "since", "duration_s")
+    message = Review(gateway=gateway, **{key: episode[key] for key in keys}, **said)
+    body = msgspec.json.encode(message).decode()
+    db.execute("INSERT INTO unpublished VALUES (?, ?)", [episode["wearer"], body])
+
+
+def _spelt(
+    db: sqlite3.Connection, wearer: int, typed: str, classes: Mapping[str, Iterable[str]]
+) -> str:
+    """The class or earlier label that differs from what was typed only in case and spacing."""
+
+    def plain(label: str) -> str:
+        return re.sub(r"[\s_]+", " ", label).strip().casefold()
+
+    (stream,) = db.execute("SELECT max(stream) FROM wearers WHERE id = ?", [wearer]).fetchone()
+    used = db.execute(
+        "SELECT DISTINCT truth FROM episodes JOIN wearers ON wearers.id = wearer"
+        " WHERE verdict IS NOT NULL AND stream = ?",
+        [stream],
+    )
+    known = [*classes.get(stream, ()), *(row[0] for row in used)]
+    if (typed := typed.strip()) in classes.get(stream, ()):
+        return typed
+    label: str = next((name for name in known if plain(name) == plain(typed)), typed)
+    if label == NO_LABEL:
         raise UserError(f"`{NO_LABEL}` cannot be learnt as a label; leave the stretch unmarked")
-    return label.strip()
+    return label
+
+
+def _find(db: sqlite3.Connection, which: str, *known: Any) -> list[Episode]:
+    return [as_episode(row) for row in db.execute(f"{EPISODES} WHERE {which}", known)]
+
+
+def _update(db: sqlite3.Connection, episode: Episode, **values: Any) -> None:
+    episode |= values
+    columns = ", ".join(f"{column} = :{column}" for column in values)
+    db.execute(f"UPDATE episodes SET {columns} WHERE rowid = :number", episode)

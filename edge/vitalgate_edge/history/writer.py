@@ -6,34 +6,44 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from vitalgate_edge.config.addons import HistoryConfig
 from vitalgate_edge.errors import UserError, internal_error
-from vitalgate_edge.history import purging
-from vitalgate_edge.history.changes import Answers, Change, Chunk
-from vitalgate_edge.history.database import is_damage, open_to_write, start_again, transaction
-from vitalgate_edge.history.storing import store, without_applied
+from vitalgate_edge.history import purging, salvage
+from vitalgate_edge.history.changes import Change, Chunk, Left, Points
+from vitalgate_edge.history.database import is_damage, open_to_write, transaction
+from vitalgate_edge.history.storing import store
+from vitalgate_edge.storage.reserve import make_room
 
 T = TypeVar("T")
 
 _EXPIRE_EVERY_S = 3600.0
+_SAVE_CLOCK_EVERY_S = 600.0
 _RETRY_S = 5.0
 # Commits are at least this far apart, so that a burst of alarms shares them.
 _PAUSE_S = 0.2
+_SLOW_STEP_S = 1.0
 _CLOSE_WITHIN_S = 20.0
 # What may wait in memory for a disk that fails or cannot keep up
 _MOST_WAITING_BYTES = 32 * 2**20
+_FIRST_PASS_BYTES = 2 * 2**20
+# These are small, so they are checked at each start.
+_CHECKED_TABLES = ("wearers", "episodes", "layouts", "discharges", "clock")
 
 
 class Writer:
-    def __init__(self, path: Path, settings: HistoryConfig) -> None:
-        self.path, self._settings = path, settings
+    def __init__(self, path: Path, settings: HistoryConfig, gateway: str) -> None:
+        self.path, self._settings, self._gateway = path, settings, gateway
         self.failure: str | None = None
         """Why nothing is being written."""
         self.losses: deque[str] = deque(maxlen=8)
         """What the user has yet to be told of."""
+        self.salvage_lacks_room = False
+        self.unpublished: list[str] = []
+        """The stored messages of reviews."""
         self._waiting: list[Change] = []
         self._writing: list[Change] = []
         self._waiting_bytes = 0
@@ -44,8 +54,10 @@ class Writer:
         )
         self._jobs: deque[tuple[Callable[[sqlite3.Connection], Any], Future[Any]]] = deque()
         self._db: sqlite3.Connection | None = None
-        self._is_damaged = False
+        self._clock: purging.RunningTime | None = None
+        self._is_damaged = self._is_suspect = self._is_salvaging = False
         self._expire_at_s = 0.0
+        self._step_began_s: float | None = None
         self._thread = threading.Thread(target=self._run, name="history", daemon=True)
         self._thread.start()
 
@@ -53,6 +65,17 @@ class Writer:
     def unsaved(self) -> list[Change]:
         with self._lock:
             return self._writing + self._waiting
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether what is urgent may wait for longer than a moment."""
+        began_s = self._step_began_s
+        return bool(self.failure or (began_s and time.monotonic() > began_s + _SLOW_STEP_S))
+
+    @property
+    def now_s(self) -> int:
+        """On the history's own clock."""
+        return self._clock.now_s if self._clock else 0
 
     def add(self, changes: list[Change]) -> None:
         """They wait for the next `commit`."""
@@ -63,10 +86,11 @@ class Writer:
                 self._shed()
 
     def commit(self) -> None:
-        self._wake.set()
+        if not self.failure:  # or it is tried again soon in any case
+            self._wake.set()
 
     def do(self, job: Callable[[sqlite3.Connection], T]) -> Future[T]:
-        """Run a job once the changes so far are stored."""
+        """Run a job once the changes so far are stored, or have failed to be."""
         self._jobs.append((job, future := Future[T]()))
         self._wake.set()
         return future
@@ -75,8 +99,9 @@ class Writer:
         self._settings, self._expire_at_s = settings, 0.0
         self.do(lambda db: purging.limit_log(db, settings))
 
-    def note_damage(self) -> None:
-        self._is_damaged = True
+    def check(self) -> None:
+        """A reader has met damage, though perhaps in a file that has been set aside since."""
+        self._is_suspect = True
         self._wake.set()
 
     def close(self) -> None:
@@ -86,40 +111,72 @@ class Writer:
 
     def _run(self) -> None:
         while True:
-            is_last = self._closing.is_set()
+            is_last, self._step_began_s = self._closing.is_set(), time.monotonic()
             self._wake.clear()
             try:
-                has_more, self.failure = self._step(), None
+                has_more, self.failure = self._step(is_last), None
             except Exception as error:
-                has_more = False
-                self._fail(error)
-            if is_last:
+                has_more = self._fail(error)
+            self._step_began_s = None
+            if is_last and not (has_more and self._is_damaged):
                 return self._disconnect()
-            self._closing.wait(_RETRY_S if self.failure else 0.01 if has_more else _PAUSE_S)
-            if not (has_more or self.failure or self._is_damaged):
+            self._closing.wait(0.01 if has_more else _PAUSE_S)
+            if self.failure or self.salvage_lacks_room:
+                self._wake.wait(_RETRY_S)
+            elif not has_more:
                 self._wake.wait(self._expire_at_s - time.monotonic())
 
-    def _step(self) -> bool:
-        """Store what waits, run the jobs, and purge a little. True if more is to be purged."""
+    def _step(self, is_last: bool) -> bool:
+        """Store what waits, run the jobs, and purge or salvage a little. True if there is more."""
         db, jobs = self._connect(), len(self._jobs)
+        try:
+            self._store(db, is_last)
+        except sqlite3.OperationalError:  # on a full disk, an erase is what makes room
+            self._run_jobs(db, jobs)
+            raise
+        self._run_jobs(db, jobs)
+        if self._is_suspect:
+            self._is_suspect, self._is_damaged = False, not salvage.is_sound(db)
+            return True
+        self.salvage_lacks_room = self._is_salvaging and not salvage.has_room(self.path)
+        if self._is_salvaging and not self.salvage_lacks_room:
+            if summary := salvage.step(db, self.path):
+                self.losses.append(summary)
+                self._is_salvaging = bool(salvage.unfinished(self.path))
+            return True
+        return self._purge(db)
+
+    def _store(self, db: sqlite3.Connection, is_last: bool) -> None:
+        assert self._clock
         with self._lock:
             self._writing, self._waiting, self._waiting_bytes = self._waiting, [], 0
-        if self._writing:
-            with transaction(db):
-                store(db, without_applied(db, self._writing), time.time())
-            self._writing = []
-        for _ in range(jobs):
+        with transaction(db):
+            if self._writing:
+                store(db, self._writing, self._gateway, self.now_s)
+            self._clock.save(db, 0 if is_last else _SAVE_CLOCK_EVERY_S)
+        self._writing = []
+
+    def _run_jobs(self, db: sqlite3.Connection, count: int) -> None:
+        for _ in range(count):
             job, future = self._jobs[0]
             try:
-                future.set_result(job(db))
+                result = job(db)
+                self._read_unpublished(db)
+                future.set_result(result)
             except UserError as error:
                 future.set_exception(error)
             self._jobs.popleft()
-        if purging.trim(db, self.path, self._settings, time.time()):
+        self._read_unpublished(db)
+
+    def _read_unpublished(self, db: sqlite3.Connection) -> None:
+        self.unpublished = [row[0] for row in db.execute("SELECT body FROM unpublished")]
+
+    def _purge(self, db: sqlite3.Connection) -> bool:
+        if purging.trim(db, self.path, self._settings, self.now_s):
             return True
         if time.monotonic() < self._expire_at_s:
             return False
-        if not (has_more := purging.expire(db, self.path, self._settings, time.time())):
+        if not (has_more := purging.expire(db, self.path, self._settings, self.now_s)):
             self._expire_at_s = time.monotonic() + _EXPIRE_EVERY_S
         return has_more
 
@@ -127,12 +184,25 @@ class Writer:
         if self._is_damaged or not self.path.exists():
             self._disconnect()
         if self._is_damaged:
+            with suppress(FileNotFoundError):
+                salvage.set_aside(self.path)
             self._is_damaged = False
-            self.losses.append("the history was damaged: what could still be read was kept")
-            start_again(self.path)
         if self._db is None:
-            self._db = open_to_write(self.path)
-            purging.limit_log(self._db, self._settings)
+            salvage.clear_place(self.path)
+            if is_salvaging := bool(salvage.unfinished(self.path)):
+                make_room(self.path.parents[1], _FIRST_PASS_BYTES)
+            db = open_to_write(self.path)
+            try:
+                self._is_damaged = not salvage.is_sound(db, _CHECKED_TABLES)
+                if self._is_damaged:
+                    raise sqlite3.DatabaseError("it is damaged")
+                purging.limit_log(db, self._settings)
+                self.losses.extend(salvage.begin(db, self.path))
+                self._clock = purging.RunningTime(db)
+            except BaseException:
+                db.close()
+                raise
+            self._db, self._is_salvaging = db, is_salvaging
         return self._db
 
     def _disconnect(self) -> None:
@@ -140,25 +210,30 @@ class Writer:
         if db:
             db.close()
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, error: Exception) -> bool:
+        """True if a salvage may mend it at once."""
         self._is_damaged |= is_damage(error)
         is_the_disk = isinstance(error, sqlite3.OperationalError | OSError | UserError)
-        cause = str(error) if is_the_disk or is_damage(error) else internal_error(error)
-        self.failure = None if is_damage(error) and not self.losses else cause
+        cause = str(error) if is_the_disk or self._is_damaged else internal_error(error)
         with self._lock:
-            if is_the_disk or is_damage(error):
+            if is_the_disk or self._is_damaged:
                 self._waiting[:0] = self._writing
                 self._waiting_bytes += sum(map(_size, self._writing))
             elif self._writing:  # our own bug, which would only come again
                 self.losses.append(f"some history was lost to an {cause}")
             self._writing = []
+        # A disk that damages the new file too gets the pauses of any other failure.
+        if self._is_damaged and not (self.failure or salvage.unfinished(self.path)):
+            return True
+        self.failure = cause
         while self._jobs:
             self._jobs.popleft()[1].set_exception(OSError(f"cannot write the history: {cause}"))
+        return False
 
     def _shed(self) -> None:
         """The oldest signal goes first, then minutes, and episodes last."""
         self.losses.append("some history was lost, since the disk did not take it in time")
-        worth: dict[type, int] = {Chunk: 0, Answers: 1}
+        worth: dict[type, int] = {Chunk: 0, Points: 1, Left: 3}
         dropped = set()
         for change in sorted(self._waiting, key=lambda change: worth.get(type(change), 2)):
             if self._waiting_bytes < 0.75 * _MOST_WAITING_BYTES:
@@ -171,4 +246,4 @@ class Writer:
 def _size(change: Change) -> int:
     if type(change) is Chunk:
         return 300 + len(change.packed)
-    return 300 + (30 * len(change.points) if type(change) is Answers else 0)
+    return 300 + (30 * len(change.values) if type(change) is Points else 0)

@@ -1,6 +1,6 @@
 """What a command asks of the daemon, as a file in the state folder, so that it outlasts both.
 
-The file's first line is the request. The daemon adds its answer as a second line, and removes the
+The file's first line is the request. The daemon adds its answer as a further line, and removes the
 file once all is done. The command keeps it open, and so can still read the answer.
 """
 
@@ -13,25 +13,34 @@ from typing import BinaryIO
 import msgspec
 
 from vitalgate_edge.files import sync_folder
+from vitalgate_edge.storage.reserve import make_room
 
 _PREFIX = "request-"
+_ROOM_BYTES = 2**15
 
 
 class Request(msgspec.Struct, frozen=True):
-    """Every request ends a wearer's stay. The action tells add-ons what else is wanted."""
+    """A request ends a wearer's stay, unless it names one. The action says what else is wanted."""
 
     action: str
     wearer: str
+    stay: int | None = None
+    """The number of a stay that has ended already."""
+    id: str = ""
+    """The name of its file."""
 
 
 class Answer(msgspec.Struct, frozen=True):
     known: bool
     """Whether any part of the gateway knew the wearer."""
     text: str
+    is_final: bool = True
+    """If not, the work goes on, and another answer follows."""
 
 
 def leave(state: Path, request: Request) -> BinaryIO:
     """The request's file, open where the answer will begin."""
+    make_room(state, _ROOM_BYTES)
     path = state / f"{_PREFIX}{time.time_ns()}-{os.getpid()}.json"
     draft = path.with_name(f".{path.name}.tmp")
     file = open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
@@ -57,18 +66,21 @@ def waiting(state: Path) -> list[Path]:
 def read(path: Path) -> tuple[Request, Answer | None]:
     """Raises `ValueError` if the request is damaged."""
     first, _, rest = path.read_bytes().partition(b"\n")
-    return msgspec.json.decode(first, type=Request), decode_answer(rest)
+    request = msgspec.structs.replace(msgspec.json.decode(first, type=Request), id=path.stem)
+    return request, decode_answer(rest)
 
 
 def decode_answer(text: bytes) -> Answer | None:
-    with suppress(ValueError):
-        return msgspec.json.decode(text, type=Answer)
+    """The last that is whole."""
+    for line in reversed(text.splitlines()):
+        with suppress(ValueError):
+            return msgspec.json.decode(line, type=Answer)
     return None
 
 
 def answer(path: Path, given: Answer) -> None:
     with path.open("ab") as file:
-        file.write(msgspec.json.encode(given))
+        file.write(b"\n" + msgspec.json.encode(given))
         file.flush()
         os.fsync(file.fileno())
 

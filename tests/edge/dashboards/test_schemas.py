@@ -40,7 +40,7 @@ def test_a_daemon_publishes_each_kind_that_has_a_schema(broker, gateway_with):
         return {message.topic.split("/")[2] for message in client.messages[:]}
 
     wait_until(lambda: kinds() >= set(MESSAGES) - {"review"})
-    seen = {"type": "acknowledgement", "wearer": 1, "newest": 1}
+    seen = {"type": "acknowledgement", "id": client.heard("vitalgate/g/episode/#")[0]["id"]}
     assert review(gateway, seen).status == 200
     wait_until(lambda: "review" in kinds())
     gateway.stop()

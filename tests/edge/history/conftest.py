@@ -4,7 +4,8 @@ from tests.edge.history.support import Ward
 
 
 @pytest.fixture
-def ward_with(tmp_path):
+def ward_with(tmp_path, monkeypatch):
+    monkeypatch.setattr("vitalgate_edge.history.writer._PAUSE_S", 0.01)
     wards = []
 
     def make(*arguments, **options):

@@ -8,15 +8,19 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from tests.support.broker import wait_until
 from tests.support.core import T0, Core, frames
 from tests.support.daemon import VITALGATE
 from tests.support.models import RATE_HZ, WINDOW, toy_model
+from vitalgate_edge.addon import STILL_WORKING
 from vitalgate_edge.history import queries, report
 from vitalgate_edge.history.database import open_to_read, path_of
-from vitalgate_edge.history.recorder import History
+from vitalgate_edge.history.recorder import Recorder
 from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage.requests import Request
 
 HISTORY = "[history]\n"
+ONE_EPISODE = (60, -2), (20, 2), (60, -2)
 WINDOW_MODEL = toy_model(window=WINDOW)
 
 
@@ -30,7 +34,7 @@ class Ward(Core):
         self.config = msgspec.structs.replace(config, gateway=gateway)
         self.path, self.problems, self.reviews = path_of(self.config), Problems(), []
         self.output.with_samples, self._told = True, 0
-        self.history = History(self, config.history)
+        self.history = Recorder(self, config.history)
 
     @property
     def streams(self):
@@ -61,8 +65,22 @@ class Ward(Core):
     def saved(self):
         """Everything so far is in the database, as after a restart."""
         self.history.close()
-        self.history = History(self, self.config.history)
+        self.history = Recorder(self, self.config.history)
+        self.write(lambda _: None)
         return self
+
+    def write(self, job):
+        """Run a job on the one connection that may write."""
+        return self.history._writer.do(job).result(20)
+
+    def ask(self, action, device, stay=None, id="request-1"):
+        """As the daemon serves a command."""
+        if stay is None:
+            self.discharge(device)
+        request = Request(action, device, stay, id)
+        return wait_until(
+            lambda: (said := self.history.on_request(request)) != STILL_WORKING and [said]
+        )[0]
 
     def read(self, query, *arguments, device="p1", stay=-1):
         with self.history.reading() as db:
@@ -73,6 +91,11 @@ class Ward(Core):
 
     def signals(self, **whose):
         return self.read(queries.signals, -math.inf, math.inf, **whose)
+
+
+def day(ward, **whose):
+    days = ward.report(**whose)["days"]
+    return {key: figures[0] for key, figures in days.items() if isinstance(figures, list)}
 
 
 def signal(*stretches, seed=0):

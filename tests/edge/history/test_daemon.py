@@ -14,6 +14,7 @@ from tests.support.broker import wait_until
 from vitalgate_edge.history import queries
 from vitalgate_edge.history.database import open_to_read
 from vitalgate_edge.messages import EpisodeEvent
+from vitalgate_edge.storage import requests
 
 EPISODES = "vitalgate/g/episode/#"
 
@@ -66,7 +67,9 @@ def test_the_commands_list_keep_apart_export_and_erase(broker, gateway_with, tmp
 
     run("discharge", config, "=p1")
     assert run("history", config, "--device", "=p1", "--json") == "[]\n"
-    assert "erased" in run("erase", config, "patient-17")
+    assert "--present: stay 1 (not discharged)" in run("erase", config, "patient-17", status=2)
+    assert "no present stay" in run("erase", config, "patient-71", "--present", status=2)
+    assert "episodes and marks: 1" in run("erase", config, "patient-17", "--present")
     gateway.kill()
     gateway.start().stop()
     stored = [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".onnx"]
@@ -92,9 +95,43 @@ def test_a_full_disk_stops_no_diagnosis_and_loses_no_episode(broker, gateway_wit
     send(client, "p2", ILL, ILL)
     client.wait_for(EPISODES, 2)
     wait_until(lambda: "cannot store the history" in str(board(gateway)["health"]["problems"]))
+    shown = board(gateway)
+    assert [[e["device"] for e in shown[key]] for key in ("waiting", "episodes")] == [
+        ["p2", "p1"]
+    ] * 2
+    assert (
+        review(gateway, {"type": "acknowledgement", "id": shown["waiting"][0]["id"]}).status == 200
+    )
+    assert [alarm["device"] for alarm in board(gateway)["waiting"]] == ["p1"]
     resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    wait_until(lambda: len(stored_episodes(gateway)) == 2)
+    wait_until(lambda: [bool(e["acknowledged"]) for e in stored_episodes(gateway)] == [False, True])
     wait_until(lambda: board(gateway)["health"]["problems"] == [])
+
+
+def test_an_accepted_review_is_published_after_a_kill(broker, gateway_with):
+    gateway, client = gateway_with(HISTORY + WEB).start(), broker.client("vitalgate/g/review/#")
+    send(client, "p1", ILL, ILL)
+    (alarm,) = wait_until(lambda: stored_episodes(gateway))
+    assert review(gateway, {"type": "acknowledgement", "id": alarm["id"], "by": "A"}).status == 200
+    gateway.kill()
+    gateway.start()
+    said = wait_until(client.heard)[0]
+    assert (said["id"], said["verdict"], said["by"]) == (alarm["id"], "acknowledged", "A")
+
+
+def test_a_stopped_gateways_journal_brings_nothing_of_an_erased_stay_back(broker, gateway_with):
+    gateway, client = gateway_with(HISTORY, stream="record = true").start(), broker.client()
+    for device in ("p1", "p2"):
+        send(client, device, ILL, ILL)
+    wait_until(lambda: len(stored_episodes(gateway)) == 2)
+    gateway.kill()
+    assert "not running" in run("erase", gateway.config, "p1", "--present")
+    assert [episode["device"] for episode in stored_episodes(gateway)] == ["p2"]
+    gateway.start()
+    wait_until(lambda: not requests.waiting(gateway.state))
+    gateway.stop()
+    with open_to_read(gateway.state / "history" / "history.db") as db:
+        assert [stay["device"] for stay in queries.stays(db)] == ["p2"]
 
 
 def test_writes_need_the_login_and_our_own_page(broker, gateway_with, tmp_path):
@@ -102,7 +139,7 @@ def test_writes_need_the_login_and_our_own_page(broker, gateway_with, tmp_path):
     gateway = gateway_with(f'{HISTORY}{WEB}token_file = "token"').start()
     send(broker.client(), "p1", ILL, ILL)
     wait_until(lambda: stored_episodes(gateway))
-    seen = {"type": "acknowledgement", "wearer": 1, "newest": 1}
+    seen = {"type": "acknowledgement", "id": stored_episodes(gateway)[0]["id"]}
     login = {"Authorization": f"Bearer {token}"}
     assert review(gateway, seen).status == 401
     for headers in (

@@ -9,10 +9,10 @@ from tests.support.core import T0, frames
 from tests.support.models import RATE_HZ, WINDOW, toy_model
 from vitalgate_edge.history import queries
 from vitalgate_edge.history.dataset import write_dataset
-from vitalgate_edge.history.reviews import Mark, Verdict
+from vitalgate_edge.history.reviews import AlarmVerdict, Mark
 from vitalgate_edge.model.card import Input
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.recording import Request
+from vitalgate_training.readers.recording import ReadRequest
 from vitalgate_training.readers.recordings import read_recordings
 
 
@@ -24,7 +24,7 @@ def written(ward):
 
 
 def read(folder):
-    return list(read_recordings(folder, Request(DataOptions())))
+    return list(read_recordings(folder, ReadRequest(DataOptions())))
 
 
 def test_a_recording_has_every_sample_once_and_labels_only_where_reviewed(ward_with, monkeypatch):
@@ -36,7 +36,7 @@ def test_a_recording_has_every_sample_once_and_labels_only_where_reviewed(ward_w
     for part in np.split(values, 5):
         ward.play(part).history.unsaved()
     second, first = ward.wait(1).saved().report()["episodes"]
-    verdicts = Verdict(1, first["id"], "true"), Verdict(1, second["id"], "false", "well")
+    verdicts = AlarmVerdict(1, first["id"], "true"), AlarmVerdict(1, second["id"], "false", "well")
     ward.history.review([*verdicts, Mark(1, T0 + 10, T0 + 20, 'a, "b"')])
     folder = written(ward)
     files = pd.read_csv(folder / "index.csv")["file"]

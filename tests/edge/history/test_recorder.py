@@ -1,30 +1,23 @@
 """What is remembered, for how long, and what a failing disk costs."""
 
 import os
+import sqlite3
 import time
 
 import numpy as np
 import pytest
 
 from tests.edge.dashboards.support import ILL, WELL
-from tests.edge.history.support import signal
-from tests.support.broker import wait_until
+from tests.edge.history.support import ONE_EPISODE, day, signal
 from tests.support.core import T0
 from tests.support.models import RATE_HZ, number_model, toy_model
 from vitalgate_edge.config.addons import HistoryConfig
-from vitalgate_edge.errors import UserError
-from vitalgate_edge.history import purging, queries
+from vitalgate_edge.history import purging
 from vitalgate_edge.history.database import open_to_write
-from vitalgate_edge.history.reviews import Acknowledgement, Mark, Verdict
+from vitalgate_edge.history.reviews import AlarmVerdict
 from vitalgate_edge.model.card import Input, Window
 
 DAY_S = 86_400
-ONE_EPISODE = (60, -2), (20, 2), (60, -2)
-
-
-def day(ward, **whose):
-    days = ward.report(**whose)["days"]
-    return {key: figures[0] for key, figures in days.items() if isinstance(figures, list)}
 
 
 def test_a_clip_holds_the_very_samples_around_an_alarm_however_long_it_lasts(ward_with):
@@ -99,43 +92,12 @@ def test_a_start_or_an_end_that_the_history_missed_is_made_up_for(ward_with):
     assert [e["event"] for e in ward.saved().report()["episodes"]] == ["end", "abandoned"]
 
 
-def test_a_discharge_keeps_one_patient_from_the_next_also_after_a_kill(ward_with):
-    ward = ward_with().play(signal((30, -2), (30, 2)))
-    ward.history._writer.commit = lambda: None
-    unsaved = ward.discharge("p1").history.unsaved()
-    ward.saved().history.on_resume(unsaved, [])
-    ward.play(signal((20, -2))).saved()
-    assert [e["event"] for e in ward.report(stay=0)["episodes"]] == ["abandoned"]
-    assert (ward.report()["episodes"], ward.signals()) == ([], [])
-    assert day(ward)["worn_s"] == pytest.approx(20, abs=2)
-    with ward.history.reading() as db:
-        assert queries.waiting_alarms(db) == queries.latest_episodes(db, "", 50) == []
-
-
-def test_reviews_are_stored_and_published(ward_with):
-    ward = ward_with().play(signal(*ONE_EPISODE, *ONE_EPISODE)).saved()
-    second, first = ward.report()["episodes"]
-    with ward.history.reading() as db:
-        (waiting,) = queries.waiting_alarms(db)
-    assert (waiting["count"], waiting["id"]) == (2, second["id"])
-    ward.history.review([Verdict(1, first["id"], "false", "well", "=loose strap")])
-    ward.history.review([Acknowledgement(1, waiting["newest"]), Mark(1, T0 + 55, T0 + 58, "ill")])
-    for wrong in (Mark(1, T0, T0 + 5, "ill"), Verdict(1, "none", "true")):
-        with pytest.raises(UserError, match="stored"):
-            ward.history.review([Verdict(1, first["id"], "true"), wrong])
-    found = [(e["verdict"], e["truth"], e["note"]) for e in ward.saved().report()["episodes"]]
-    assert found == [(None, None, None), ("false", "well", "=loose strap"), ("marked", "ill", "")]
-    assert [review["verdict"] for review in ward.reviews] == ["false", "acknowledged", "marked"]
-    assert {review["topic"] for review in ward.reviews} == {"vitalgate/g/review/s/p1"}
-
-
 def test_clips_go_after_ten_days_and_the_rest_after_thirty_unless_reviewed(ward_with):
     ward = ward_with().play(signal(*ONE_EPISODE, *ONE_EPISODE)).saved()
-    ward.history.review([Verdict(1, ward.report()["episodes"][0]["id"], "true")])
-    db = open_to_write(ward.saved().path)
+    ward.history.review([AlarmVerdict(1, ward.report()["episodes"][0]["id"], "true")])
 
     def after(days):
-        while purging.expire(db, ward.path, HistoryConfig(), time.time() + days * DAY_S):
+        while ward.write(lambda db: purging.expire(db, ward.path, HistoryConfig(), days * DAY_S)):
             pass
         return [e["has_signal"] for e in ward.report()["episodes"]], day(ward)["worn_s"] > 0
 
@@ -144,15 +106,40 @@ def test_clips_go_after_ten_days_and_the_rest_after_thirty_unless_reviewed(ward_
     assert after(31) == ([True], False)
 
 
+@pytest.mark.parametrize("wrong_s", [365 * DAY_S, -T0], ids=["a year ahead", "1970"])
+def test_no_wrong_clock_deletes_anything(ward_with, monkeypatch, wrong_s):
+    ward = ward_with()
+    for offset_s in (0, wrong_s, 0, wrong_s):
+        monkeypatch.setattr("time.time", lambda offset_s=offset_s: T0 + offset_s)
+        ward.saved().play(signal((10, -2), (10, 2), (15, -2))).saved().saved()
+    assert [episode["has_signal"] for episode in ward.report()["episodes"]] == [True] * 4
+    assert day(ward)["worn_s"] == pytest.approx(140, abs=2)
+
+
+def test_the_days_are_counted_on_across_restarts(ward_with, monkeypatch):
+    ward, monotonic = ward_with().play(signal(*ONE_EPISODE)).saved(), time.monotonic
+    kept = []
+    for days in (6, 12):
+        monkeypatch.setattr("time.monotonic", lambda days=days: monotonic() + days * DAY_S)
+        kept += [episode["has_signal"] for episode in ward.saved().saved().report()["episodes"]]
+    assert kept == [True, False]
+
+
+def test_only_one_connection_may_write(ward_with):
+    with pytest.raises(sqlite3.OperationalError, match="another program is writing"):
+        open_to_write(ward_with().saved().path)
+
+
 def test_the_cap_drops_raw_signal_first_and_reviewed_clips_last(ward_with):
     ward = ward_with().play(signal(*ONE_EPISODE, *ONE_EPISODE)).saved()
-    ward.history.review([Verdict(1, ward.report()["episodes"][-1]["id"], "true")])
-    db, settings = open_to_write(ward.saved().path), HistoryConfig(max_mb=1)
+    ward.history.review([AlarmVerdict(1, ward.report()["episodes"][-1]["id"], "true")])
+    ward.history.close()
+    db, settings = open_to_write(ward.path), HistoryConfig(max_mb=1)
 
     def add(is_clip, start_s):
-        row = [is_clip, start_s, start_s + 50, int(time.time()) + 1, os.urandom(50_000)]
+        row = [is_clip, start_s, start_s + 50, 1000, os.urandom(50_000)]
         db.execute("INSERT INTO chunks VALUES (NULL, 1, ?, 1, ?, ?, 1, ?, ?)", row)
-        while purging.trim(db, ward.path, settings, time.time()):
+        while purging.trim(db, ward.path, settings, 1000):
             pass
         assert sum(file.stat().st_size for file in ward.path.parent.iterdir()) < 1e6
         return [e["has_signal"] for e in ward.report()["episodes"]]
@@ -164,49 +151,6 @@ def test_the_cap_drops_raw_signal_first_and_reviewed_clips_last(ward_with):
     assert len(kept) > 10 and kept == [T0 + DAY_S + 60 * m for m in range(60 - len(kept), 60)]
     assert [add(1, T0 + 2 * DAY_S) for _ in range(30)][-1] == [False, True]
     assert day(ward)["worn_s"] > 0
-
-
-def test_erasing_leaves_no_trace_in_the_file(ward_with):
-    ward = ward_with(toy_model())
-    for device in ("patient-17", "p1"):
-        value = 1234.5678 if device == "patient-17" else 3
-        ward.send_all([{"a": value, "b": 3}] * 2 + [WELL] * 3, 1, f"in/{device}")
-    episode = ward.saved().report(device="patient-17")["episodes"][0]
-    ward.history.review([Verdict(episode["wearer"], episode["id"], "true", note="a private note")])
-    secrets = b"patient-17", b"a private note", np.float32(1234.5678).tobytes()
-
-    def found():
-        content = b"".join(file.read_bytes() for file in ward.path.parent.iterdir())
-        return [secret in content for secret in secrets]
-
-    assert all(found())
-    assert purging.erase(open_to_write(ward.path), ward.path, "patient-17", time.time()) == 1
-    assert not any(found())
-    assert ward.report()["episodes"][0]["has_signal"]
-
-
-@pytest.mark.parametrize("damaged_bytes", [slice(0, 100), slice(-3072, None)])
-def test_a_damaged_file_is_set_aside_and_what_can_be_read_is_kept(ward_with, damaged_bytes):
-    ward = ward_with().play(signal(*ONE_EPISODE * 3))
-    ward.history.close()
-    content = bytearray(ward.path.read_bytes())
-    content[damaged_bytes] = b"\xa5" * len(content[damaged_bytes])
-    ward.path.write_bytes(content)
-    ward.saved()
-
-    def is_mended():
-        try:
-            with ward.history.reading() as db:
-                queries.signals(db, 1, 0, 2 * T0)
-        except OSError:
-            return False
-        ward.history.on_tick()
-        return ward.path.with_name("damaged.db").exists()
-
-    wait_until(is_mended)
-    episodes = ward.play(signal(*ONE_EPISODE)).saved().report()["episodes"]
-    assert len(episodes) == (1 if damaged_bytes.start == 0 else 4)
-    assert episodes[0]["has_signal"]
 
 
 def test_what_waits_for_a_failing_disk_is_bounded_and_episodes_go_last(ward_with, monkeypatch):

@@ -37,7 +37,7 @@ function rangeSpec(name, { low, mean, high }, height) {
 }
 
 function showTimeline({ timeline, alarms_s, stored_s, episodes }, { from_s, to_s, now_s, stream }, actions) {
-  const { edges_s, worn_s, analysable_s, answer, heart_rate_bpm } = timeline;
+  const { edges_s, worn_s, analysable_s, answer, measures: { heart_rate_bpm } } = timeline;
   const step_s = edges_s[1] - edges_s[0];
   // The newest minute has not been stored yet, so it is no gap.
   const knownUntil_s = now_s - 60;
@@ -61,12 +61,14 @@ function showTimeline({ timeline, alarms_s, stored_s, episodes }, { from_s, to_s
     lines: [{ values: inPercent(answer.high), tone: "faint", width: 0.75 }, { values: inPercent(answer.mean), width: 1.75 }],
   }];
   if (stream?.quantity) specs[0] = rangeSpec(spoken(stream.quantity.name), answer, 150);
-  if (heart_rate_bpm.mean.some((rate) => rate !== null)) specs.push(rangeSpec("Heart rate (bpm)", heart_rate_bpm, 120));
+  if (heart_rate_bpm?.mean.some((rate) => rate !== null)) specs.push(rangeSpec("Heart rate (bpm)", heart_rate_bpm, 120));
   showCharts(find("#timeline"), specs.map((spec) => ({ ...shared, ...spec })));
 }
 
 function showDays({ days }) {
-  const { edges_s, worn_s, analysable_s, in_episode_s, episodes, longest_s, heart_rate_bpm: rate, rmssd_ms } = days;
+  const { edges_s, worn_s, analysable_s, in_episode_s, episodes, longest_s, measures } = days;
+  const unknown = { mean: worn_s.map(() => null) };
+  const { heart_rate_bpm: rate = unknown, rmssd_ms = unknown } = measures;
   const figures = (name, worn, analysable, inEpisode, number, longest) => [
     name,
     exactly(worn),

@@ -209,7 +209,7 @@ find("#steps").addEventListener("click", ({ target }) => {
 verdictForm.addEventListener("submit", (event) => event.preventDefault());
 verdictForm.addEventListener("click", ({ target }) => {
   const label = verdictForm.elements.label.value.trim() || null;
-  if (target.matches("button")) save(verdictForm, { type: "verdict", id: episode.id, verdict: target.value, label });
+  if (target.matches("button")) save(verdictForm, { type: "verdict", id: episode.id, verdict: target.value, label, seen: [Math.max(0, from_s), to_s] });
 });
 markForm.addEventListener("change", show);
 markForm.addEventListener("submit", (event) => {

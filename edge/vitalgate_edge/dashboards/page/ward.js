@@ -96,7 +96,7 @@ function showWaiting(item, alarm, board) {
 
 async function acknowledge(alarms, next) {
   try {
-    await sendReviews(alarms.map(({ wearer, newest }) => ({ type: "acknowledgement", wearer, newest })));
+    await sendReviews(alarms.map(({ id }) => ({ type: "acknowledgement", id })));
     fill(document, { "#unsent": "" });
     // Not its button, where a key held down would go on to acknowledge it.
     (next?.querySelector("a") ?? find("nav button")).focus({ preventScroll: !next });
@@ -147,7 +147,7 @@ function showBoard(board) {
     list.dataset.empty = asked.search ? "None match." : list.dataset.none;
   }
   const lists = [
-    ["#waiting", "#alarm", board.waiting, showWaiting, (alarm) => alarm.wearer],
+    ["#waiting", "#alarm", board.waiting, showWaiting, (alarm) => [alarm.wearer, alarm.name]],
     ["#wearers", "#wearer", wearers, showWearer, (wearer) => [wearer.stream, wearer.device]],
     ["#episodes", "#event", board.episodes, showEpisode, (e) => [e.stream, e.device, e.since]],
     ["#rejections", "#event", board.rejections, showRejection, (r) => [r.device, r.time, r.reason]],
