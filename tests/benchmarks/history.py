@@ -5,15 +5,12 @@ The parts are `cpu`, `writes`, `sizes`, `month` and `damage`. Models that are in
 """
 
 import argparse
-import math
 import os
 import shutil
-import sqlite3
 import statistics
-import subprocess
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -241,19 +238,8 @@ def month(_options):
             print("and while all but 20 MB is purged:", purging)
 
 
-def damage(options):
-    """6,000 simulated episodes with 600 clips, and pages overwritten at random. With --sqlite, that
-    program's own `.recover` gets the same files."""
-
-    def recovered(path):
-        script = subprocess.run([options.sqlite, path, ".recover"], capture_output=True).stdout
-        subprocess.run(
-            [options.sqlite, path.with_name("new.db")], input=script, capture_output=True
-        )
-        with suppress(sqlite3.Error), closing(sqlite3.connect(path.with_name("new.db"))) as db:
-            return db.execute(named).fetchone()[0]
-        return 0
-
+def damage(_options):
+    """6,000 simulated episodes with 600 clips, and pages overwritten at random."""
     named = "SELECT count(*) FROM episodes JOIN wearers ON wearers.id = wearer WHERE stream = 's'"
     with tempfile.TemporaryDirectory() as folder:
         test_salvage.fill(whole := Path(folder) / "whole.db", 6000, 600)
@@ -269,12 +255,10 @@ def damage(options):
             for pages in tries:
                 with tempfile.TemporaryDirectory() as scratch:
                     test_salvage.damage(path := shutil.copy(whole, Path(scratch) / "h.db"), *pages)
-                    theirs = 6000 - recovered(path) if options.sqlite else math.nan
                     test_salvage.salvaged(path)
                     with open_to_read(path) as db:
-                        lost.append((6000 - db.execute(named).fetchone()[0], theirs))
-            ours, theirs = np.mean(lost, 0)
-            print(f"{name} of {count:,}: {ours:.1f} episodes lost; with `.recover` {theirs:.1f}")
+                        lost.append(6000 - db.execute(named).fetchone()[0])
+            print(f"{name} of {count:,}: {np.mean(lost):.1f} episodes lost")
 
 
 if __name__ == "__main__":
@@ -283,7 +267,6 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--workloads", nargs="+", default=TITLES, help="some of the race's")
-    parser.add_argument("--sqlite", help="a sqlite3 program that has `.recover`")
     parser.add_argument("--models", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -90,7 +90,7 @@ def erase(config_path: Path, device: str, stay: int | None, present: bool, is_su
         # A full disk may have kept all of the present stay out of the file.
         if not (chosen or (present and is_in_use(config.gateway.state_dir))):
             raise UserError(unknown)
-        what = _contents(db, chosen) if chosen else "the present stay, of which nothing is stored"
+        what = _contents(db, chosen) if chosen else "present stay, of which nothing is stored"
     print(f"This {'discharges and ' * present}erases {device}'s {what}.")
     if salvage.damaged_path(path).exists() or salvage.unfinished(path):
         print("It also deletes the damaged copy of the history, once that has been salvaged.")
@@ -99,11 +99,13 @@ def erase(config_path: Path, device: str, stay: int | None, present: bool, is_su
 
     number = chosen[0]["stay"] if chosen else None
     answer = ask(config, Request("erase", device, None if present else number))
+    if answer and answer.is_owed:
+        raise UserError(f"{answer.text}: the gateway's health gives the cause")
     if not (chosen or (answer and answer.known)):
         raise UserError(unknown)
     with _explained(path), open_to_read(path) as db:
         is_left = any(row["stay"] == number for row in queries.stays(db, None, device))
-    if number and is_left:  # the daemon is stopped, has no [history], or cannot write it
+    if number and is_left:  # the daemon is stopped, or has no [history]
         hint = "; the gateway will erase it when it can"
         with _explained(path, hint), closing(open_to_write(path)) as db:
             erasing.erase(db, path, device, number, RunningTime(db).now_s)

@@ -118,7 +118,8 @@ class Addons:
         try:
             news(self._running[table])
         except Exception as error:
-            self._host.problems.mention(f"[{table}]", f"[{table}] had an {internal_error(error)}")
+            cause = f": {error}" if type(error) is OSError else f" had an {internal_error(error)}"
+            self._host.problems.mention(f"[{table}]", f"[{table}]{cause}")
             return False
         return True
 

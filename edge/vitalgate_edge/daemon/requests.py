@@ -51,7 +51,9 @@ class Requests:
             owed = [f"[{table}] has not done its part, and will when it can" for table in owing]
             # A full disk takes no answer, but still lets the request go.
             with self._problems.storing("an answer"):
-                requests.answer(path, Answer(bool(said), "\n".join(said + owed), not is_working))
+                requests.answer(
+                    path, Answer(bool(said), "\n".join(said + owed), not is_working, bool(owing))
+                )
         if not (owing or is_working):
             requests.remove(path)
             self._answered.remove(path)

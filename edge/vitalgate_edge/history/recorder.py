@@ -34,10 +34,8 @@ from vitalgate_edge.history.database import (
     is_damage,
     open_to_read,
     path_of,
-    transaction,
 )
 from vitalgate_edge.history.gathering import Gatherer
-from vitalgate_edge.history.stays import Stays
 from vitalgate_edge.history.unstored import with_unstored
 from vitalgate_edge.history.writer import Writer
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Review
@@ -235,8 +233,6 @@ class Recorder(Addon):
     def _erase(self, request: Request) -> str | None:
         def job(db: sqlite3.Connection) -> bool:
             path, device = self._writer.path, request.wearer
-            with transaction(db):  # a full disk may have left them unstored
-                Stays(db, [c for c in self._writer.unsaved if type(c) is Left], self._writer.now_s)
             if request.stay is None:
                 return erasing.erase_discharged_by(db, path, device, request.id, self._writer.now_s)
             erasing.erase(db, path, device, request.stay, self._writer.now_s)

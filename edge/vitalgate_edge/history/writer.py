@@ -16,7 +16,7 @@ from vitalgate_edge.history import purging, salvage
 from vitalgate_edge.history.changes import Change, Chunk, Left, Points
 from vitalgate_edge.history.database import is_damage, open_to_write, transaction
 from vitalgate_edge.history.storing import store
-from vitalgate_edge.storage.reserve import make_room
+from vitalgate_edge.storage.reserve import borrowed_room, make_room
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ _SLOW_STEP_S = 1.0
 _CLOSE_WITHIN_S = 20.0
 # What may wait in memory for a disk that fails or cannot keep up
 _MOST_WAITING_BYTES = 32 * 2**20
-_FIRST_PASS_BYTES = 2 * 2**20
+_FIRST_PASS_BYTES, _DISCHARGE_BYTES = 2 * 2**20, 2**19
 # These are small, so they are checked at each start.
 _CHECKED_TABLES = ("wearers", "episodes", "layouts", "discharges", "clock")
 
@@ -132,6 +132,7 @@ class Writer:
         try:
             self._store(db, is_last)
         except sqlite3.OperationalError:  # on a full disk, an erase is what makes room
+            self._store_discharges(db)
             self._run_jobs(db, jobs)
             raise
         self._run_jobs(db, jobs)
@@ -155,6 +156,12 @@ class Writer:
                 store(db, self._writing, self._gateway, self.now_s)
             self._clock.save(db, 0 if is_last else _SAVE_CLOCK_EVERY_S)
         self._writing = []
+
+    def _store_discharges(self, db: sqlite3.Connection) -> None:
+        """They may go ahead of the rest, which is filed by its place among them."""
+        if left := [change for change in self._writing if type(change) is Left]:
+            with borrowed_room(self.path.parents[1], _DISCHARGE_BYTES), transaction(db):
+                store(db, left, self._gateway, self.now_s)
 
     def _run_jobs(self, db: sqlite3.Connection, count: int) -> None:
         for _ in range(count):

@@ -36,6 +36,8 @@ class Answer(msgspec.Struct, frozen=True):
     text: str
     is_final: bool = True
     """If not, the work goes on, and another answer follows."""
+    is_owed: bool = False
+    """Some part has failed, and is tried again."""
 
 
 def leave(state: Path, request: Request) -> BinaryIO:

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _RESERVE_BYTES = 3 * 2**20
@@ -13,19 +14,40 @@ _KEPT_BYTES = 2**18
 
 
 def refill(state: Path) -> None:
-    path = state / "reserve"
     with suppress(OSError):
-        lacking = _RESERVE_BYTES - (path.stat().st_size if path.exists() else 0)
+        lacking = _RESERVE_BYTES - _size(state)
         if 0 < lacking < shutil.disk_usage(state).free - _LEAST_FREE_BYTES:
-            with path.open("ab") as file:
-                file.write(bytes(lacking))
+            _grow(state, lacking)
+
+
+@contextmanager
+def borrowed_room(state: Path, wanted_bytes: int) -> Iterator[None]:
+    """Make room, and then take back what is free again before anything else fills it."""
+    before = _size(state)
+    make_room(state, wanted_bytes)
+    try:
+        yield
+    finally:
+        if (lacking := before - _size(state)) > 0:
+            with suppress(OSError):
+                _grow(state, lacking)
 
 
 def make_room(state: Path, wanted_bytes: int) -> None:
     """Give up as much of the reserve as the disk lacks of `wanted_bytes`."""
-    path = state / "reserve"
     with suppress(OSError):
         if (lacking := wanted_bytes - shutil.disk_usage(state).free) > 0:
-            size = path.stat().st_size
+            size = _size(state)
             least = min(size, _KEPT_BYTES) if wanted_bytes > _KEPT_BYTES else 0
-            os.truncate(path, max(least, size - lacking))
+            os.truncate(state / "reserve", max(least, size - lacking))
+
+
+def _size(state: Path) -> int:
+    with suppress(OSError):
+        return (state / "reserve").stat().st_size
+    return 0
+
+
+def _grow(state: Path, more_bytes: int) -> None:
+    with (state / "reserve").open("ab") as file:
+        file.write(bytes(more_bytes))
