@@ -56,14 +56,7 @@ class Radio:
     """One machine's bus, bluetoothd and adapter."""
 
     def __init__(self, policy=""):
-        assert shutil.which("dbus-daemon"), "install D-Bus: `apt-get install dbus-daemon`"
-        self._folder = Path(tempfile.mkdtemp(prefix="bus-"))
-        config = self._folder / "conf"
-        config.write_text(BUS_CONFIG.format(folder=self._folder, policy=policy))
-        command = ["dbus-daemon", f"--config-file={config}", "--nofork", "--print-address"]
-        self._daemon = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-        self.address = self._daemon.stdout.readline().decode().strip()
-        self.environment = os.environ | {"DBUS_SYSTEM_BUS_ADDRESS": self.address}
+        self._policy, self.address = policy, None
         self.devices, self.bonded, self.attempts = [], set(), []
         self.bus, self.objects, self.connect_s = None, {}, 0
         self.is_stuck = False
@@ -72,6 +65,14 @@ class Radio:
         self._scanners, self._connecting, self._agents, self._tasks = set(), 0, {}, set()
 
     def __enter__(self):
+        assert shutil.which("dbus-daemon"), "install D-Bus: `apt-get install dbus-daemon`"
+        self._folder = Path(tempfile.mkdtemp(prefix="bus-"))
+        config = self._folder / "conf"
+        config.write_text(BUS_CONFIG.format(folder=self._folder, policy=self._policy))
+        command = ["dbus-daemon", f"--config-file={config}", "--nofork", "--print-address"]
+        self._daemon = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        self.address = self._daemon.stdout.readline().decode().strip()
+        self.environment = os.environ | {"DBUS_SYSTEM_BUS_ADDRESS": self.address}
         return self
 
     def __exit__(self, *_):
@@ -82,6 +83,7 @@ class Radio:
 
     @on_air
     async def start(self, has_adapter=True, is_on=True):
+        assert self.address
         self.bus = await MessageBus(bus_address=self.address).connect()
         self.bus.add_message_handler(self._handle)
         await self.bus.request_name("org.bluez")

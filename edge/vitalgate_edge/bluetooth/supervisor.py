@@ -80,7 +80,8 @@ class Supervisor(Addon):
                 self._process.wait(_STOP_TIMEOUT_S)
             self._process.kill()
             self._process.wait()
-        self._show({})
+        if not self._host.config.bluetooth:  # as the daemon stops, nothing is resolved
+            self._show({})
 
     def _hear(self, topic: str, status: BridgeStatus) -> None:
         if topic in self._bridges and status.dropped > self._bridges[topic][0].dropped:

@@ -85,9 +85,13 @@ def add_parsers(subparsers: Subparsers) -> None:
     add_command(subparsers, "models", "list the ready-made models", _models)
 
 
-def _run(options: argparse.Namespace) -> int:
-    # numpy would start a thread for each core, and the gateway has no use for them.
+def _use_one_thread() -> None:
+    """numpy would start a thread for each core, and the gateway has no use for them."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def _run(options: argparse.Namespace) -> int:
+    _use_one_thread()
     from vitalgate_edge.config import load_config
     from vitalgate_edge.daemon.service import serve
 
@@ -109,11 +113,12 @@ def _need_linux() -> None:
         raise UserError("vitalgate can use Bluetooth only on Linux")
 
 
-def _monitor(options: argparse.Namespace) -> int:
+def _monitor(options: argparse.Namespace) -> None:
     _need_linux()
+    _use_one_thread()
     from vitalgate_edge.cli.monitor import monitor
 
-    return monitor(options)
+    monitor(options)
 
 
 def _scan(options: argparse.Namespace) -> None:
@@ -125,6 +130,7 @@ def _scan(options: argparse.Namespace) -> None:
 
 def _bluetooth(options: argparse.Namespace) -> None:
     _need_linux()
+    _use_one_thread()
     from vitalgate_edge.cli.bridging import run_bridge
 
     run_bridge(options.config)

@@ -5,10 +5,9 @@ import json
 import logging
 import os
 import re
-import signal
 import socket
-import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +20,7 @@ from vitalgate_edge.cli.scan import NONE_IN_RANGE, describe, in_range
 from vitalgate_edge.config import BrokerConfig, Limits
 from vitalgate_edge.config.addons import BluetoothConfig, WebConfig
 from vitalgate_edge.daemon.loop import identity_of
+from vitalgate_edge.daemon.service import serve
 from vitalgate_edge.dashboards.server import why_unusable
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import write_atomically
@@ -60,7 +60,7 @@ Choice = dict[str, str]
 """Each device's name, by its address. The name is empty if it has never been seen."""
 
 
-def monitor(options: argparse.Namespace) -> int:
+def monitor(options: argparse.Namespace) -> None:
     logging.getLogger("bleak").setLevel(logging.ERROR)
     state_home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
     folder = Path(state_home, "vitalgate", NAME)
@@ -70,12 +70,12 @@ def monitor(options: argparse.Namespace) -> int:
     choice = _choose(options, folder / "devices.json")
     if options.write_config:
         _write_for_service(options.write_config, choice, options)
-        return 0
+        return
     with embedded_broker() as broker:
         head = f'\n[broker]\nurl = "{broker.url}"\nprotocol = "{broker.protocol}"\n'
         config = folder / "gateway.toml"
         write_atomically(config, _config(NAME, head, choice, options.adapter, port).encode())
-        return _run_gateway(config, broker, port)
+        _run_gateway(config, broker, port)
 
 
 def _page_port(given: int | None) -> int:
@@ -160,19 +160,19 @@ def _write_for_service(path: Path, choice: Choice, options: argparse.Namespace) 
     )
 
 
-def _run_gateway(config: Path, broker: BrokerConfig, port: int) -> int:
+def _run_gateway(config: Path, broker: BrokerConfig, port: int) -> None:
     # The broker is new at each start, and nothing was sent meanwhile. Unless its session is there,
     # the gateway would warn that input may have been lost.
     Link.open(Endpoint(broker), identity_of(NAME), Limits().payload_bytes).close(politely=True)
-    with subprocess.Popen([sys.executable, "-P", "-m", "vitalgate_edge", "run", config]) as gateway:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda *_: gateway.terminate())
-        while gateway.poll() is None and not _is_listening(port):
-            time.sleep(0.1)
-        if gateway.poll() is None:
-            print(f"\nOpen http://{_HOST}:{port}/ in a browser. Ctrl-C stops.")
-            print(f"The history is kept for the config {config}\n", flush=True)
-    return 0 if gateway.returncode in (0, -signal.SIGTERM) else 1
+    threading.Thread(target=_announce_page, args=[config, port], daemon=True).start()
+    serve(config, stops_on_hangup=True)
+
+
+def _announce_page(config: Path, port: int) -> None:
+    while not _is_listening(port):
+        time.sleep(0.1)
+    print(f"\nOpen http://{_HOST}:{port}/ in a browser. Ctrl-C stops.")
+    print(f"For other commands, its config is {config}\n", flush=True)
 
 
 def _is_listening(port: int) -> bool:

@@ -43,8 +43,8 @@ _SHORTEST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.1, 5.0
 _WATCH_MODELS_EVERY_S = 0.5
 
 
-def serve(config_path: Path) -> None:
-    """Run until SIGTERM or SIGINT. SIGHUP reloads the config."""
+def serve(config_path: Path, stops_on_hangup: bool = False) -> None:
+    """Run until SIGTERM or SIGINT. SIGHUP reloads the config, or means a closed terminal."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     os.umask(0o077)
     signals: set[int] = set()
@@ -59,7 +59,7 @@ def serve(config_path: Path) -> None:
     gc.freeze()
     gc.set_threshold(20_000)
     systemd.notify("READY=1")
-    while signals <= {signal.SIGHUP}:
+    while not signals or (signals == {signal.SIGHUP} and not stops_on_hangup):
         if signals:
             signals.discard(signal.SIGHUP)
             with suppress(BlockingIOError):

@@ -28,8 +28,12 @@ def embedded_broker() -> Iterator[BrokerConfig]:
     }
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
-    broker = Broker(settings, loop)
-    asyncio.run_coroutine_threadsafe(broker.start(), loop).result()
+
+    async def started() -> Broker:
+        await (broker := Broker(settings, loop)).start()
+        return broker
+
+    broker = asyncio.run_coroutine_threadsafe(started(), loop).result()
     try:
         yield BrokerConfig(f"mqtt://{address}", protocol="3.1.1")
     finally:
