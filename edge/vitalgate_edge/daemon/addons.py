@@ -118,7 +118,7 @@ class Addons:
         try:
             news(self._running[table])
         except Exception as error:
-            cause = f": {error}" if type(error) is OSError else f" had an {internal_error(error)}"
+            cause = f": {error}" if type(error) is UserError else f" had an {internal_error(error)}"
             self._host.problems.mention(f"[{table}]", f"[{table}]{cause}")
             return False
         return True

@@ -15,6 +15,7 @@ import msgspec
 from vitalgate_edge.addon import STILL_WORKING, Addon, Host
 from vitalgate_edge.config.addons import HistoryConfig
 from vitalgate_edge.core.events import Discharged, Event, Forgotten, Recorded, Samples
+from vitalgate_edge.errors import UserError
 from vitalgate_edge.history import erasing, format_1, queries, reviews
 from vitalgate_edge.history.changes import (
     Acknowledged,
@@ -245,7 +246,10 @@ class Recorder(Addon):
             self._erasing[request] = self._writer.do(job)
         if not self._erasing[request].done():
             return STILL_WORKING
-        return "its history is erased" if self._erasing.pop(request).result() else None
+        try:
+            return "its history is erased" if self._erasing.pop(request).result() else None
+        except OSError as error:
+            raise UserError(f"an erase has to wait: {error}") from None
 
     def _release(self, readers: list[threading.Event], is_asked: bool) -> None:
         for reader in readers:
