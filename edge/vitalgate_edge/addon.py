@@ -5,9 +5,12 @@ from typing import Any, Protocol
 
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Event
+from vitalgate_edge.core.people import People
 from vitalgate_edge.messages import Diagnosis, Health, Incoming, Notice, Rejected
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import Quantity
+from vitalgate_edge.model.card import Card
+from vitalgate_edge.model.episodes import Episode
+from vitalgate_edge.model.rulebook import Rulebook
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage.requests import Request
 
@@ -15,6 +18,16 @@ STILL_WORKING = "still working"
 
 
 class WearerView(Protocol):
+    @property
+    def person(self) -> str: ...
+    @property
+    def episodes(self) -> Mapping[str, Episode]:
+        """Those that are open and live, by their rule's name."""
+
+    @property
+    def readings(self) -> Mapping[str, tuple[float, float]]:
+        """Each measure's newest value, however old, and its time."""
+
     @property
     def latest(self) -> Diagnosis | None: ...
     @property
@@ -27,13 +40,15 @@ class WearerView(Protocol):
 
 class StreamView(Protocol):
     @property
-    def model(self) -> Model: ...
+    def model(self) -> Model | None: ...
     @property
-    def alarm_classes(self) -> tuple[str, ...]: ...
+    def digest(self) -> str: ...
     @property
-    def quantity(self) -> Quantity | None:
-        """The number that its model gives, with the stream's own limits."""
+    def card(self) -> Card:
+        """Its model's, with the stream's own limits for a number; or else that of its channels."""
 
+    @property
+    def book(self) -> Rulebook: ...
     @property
     def silence_s(self) -> float: ...
     @property
@@ -47,6 +62,8 @@ class Host(Protocol):
     def config(self) -> Config: ...
     @property
     def streams(self) -> Mapping[str, StreamView]: ...
+    @property
+    def people(self) -> People: ...
     @property
     def broker_quiet_s(self) -> float:
         """How long the broker, which is pinged, has said nothing."""

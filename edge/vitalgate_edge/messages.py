@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from vitalgate_edge.model.decision import Status
+from vitalgate_edge.model.rules import Priority
 from vitalgate_edge.topics import output_topic
 
 
@@ -42,33 +44,39 @@ class Diagnosis(Struct, gc=False):
     gateway: str
     stream: str
     device: str
+    person: str
+    """Whose the device is; its own id if it was given to no one."""
     time: float
     status: Status
     label: str
     label_index: int
     probability: float | None
     alarm: Literal[0, 1]
+    """1 while any rule about the patient is on."""
+    alarms: str
+    """The names of the rules that are on, the most urgent first, joined by `|`."""
     model: str
+    """The start of the model file's SHA-256; empty in a stream with no model."""
     reason: str | None
     """Why there is no answer; null where there is one."""
     plausible: str | None
     """If `uncertain`, the classes that are not ruled out, joined by `|`; else null."""
-    heart_rate_bpm: float | None
-    rmssd_ms: float | None
-    """Like the heart rate, null unless the model reads heartbeats and can trust them."""
     late: Literal[0, 1]
-    """1 if newer data had come before: this says nothing of the present."""
+    """1 if the data was old, or newer data had come before: this says nothing of the present."""
     seq: int
     """Counts this topic's messages, so that a consumer can see a hole. It may start again at 1."""
     by_class: dict[str, float | None]
     """Each class's probability, as `p_<class>`. In JSON these are keys of the message itself.
     For a number they are `value`, `low` and `high`, and the label and probability are not sent."""
+    measures: dict[str, float | None]
+    """By name, and null where unknown. These too are keys of the message itself."""
 
 
 class State(Diagnosis):
-    """A wearer's newest diagnosis, sent when its status, label, reason or alarm changes."""
+    """A wearer's newest diagnosis, with their current alarms and measures. A change sends it."""
 
     episode_since: float | None
+    """When the earliest of the patient's open episodes began."""
 
 
 class EpisodeEvent(Struct):
@@ -78,18 +86,32 @@ class EpisodeEvent(Struct):
     gateway: str
     stream: str
     device: str
+    person: str
     time: float
     event: Literal["start", "end", "abandoned"]
+    name: str
+    """The rule's. Each rule has its own episodes, so several may be open at once."""
+    priority: Priority
+    equipment: Literal[0, 1]
+    """1 if the rule is about the equipment, and not the patient."""
     since: float
     duration_s: float
     no_data_s: float
     """How much of that duration had no answer."""
     label: str
-    """For a number, its side of the limits: `below`, `within` or `above`."""
+    """The newest answer's. For a number, its side of the limits: `below`, `within` or `above`."""
+    measure: str | None
+    value: float | None
+    """The measure that the rule watches, and its newest value; null for other rules."""
+    reason: str | None
+    """For `no_signal` its cause, and for another rule its note."""
     alarm: Literal[0, 1]
+    """As in a diagnosis: 1 while any rule about the patient is on."""
     model: str
     late: Literal[0, 1]
     """1 for an episode of the past, found in late data. It is no live alarm."""
+    age_s: float | None
+    """If it is late, how long before this message the event happened."""
     seq: int
     """Counts this topic's messages, as in a diagnosis."""
 
@@ -207,29 +229,29 @@ class UpdateOutcome(Struct, kw_only=True):
 Result = Diagnosis | EpisodeEvent
 """What must reach the broker, in order, whatever happens."""
 
+MESSAGE_KEYS = frozenset(State.__struct_fields__) - {"by_class", "measures"}
+"""No measure can be published under one of these."""
+
 _encode = msgspec.json.Encoder().encode
-# The first key in `by_class` is `value` for a number, and starts with `p_` for a class.
-_NUMBER_MARK = ord("v")
 
 
-def encode_flat(message: Result) -> bytes:
-    # A quote inside a text is escaped, so only the key itself can match.
-    before, found, after = _encode(message).partition(b'"by_class":{')
-    if not found:
-        return before
-    if after[1] == _NUMBER_MARK:
-        before = before[: before.index(b'"label":')] + before[before.index(b'"alarm":') :]
-    return before + after[:-1]
+def _flat(diagnosis: Diagnosis) -> dict[str, Any]:
+    keys = asdict(diagnosis)
+    keys |= keys.pop("measures")
+    keys |= keys.pop("by_class")
+    if "value" in diagnosis.by_class:
+        del keys["label"], keys["label_index"], keys["probability"]
+    return keys
 
 
 def encode_state(latest: Diagnosis, episode_since_s: float | None) -> bytes:
-    return b'%b,"episode_since":%b}' % (encode_flat(latest)[:-1], _encode(episode_since_s))
+    return _encode(_flat(latest) | {"episode_since": episode_since_s})
 
 
 def addressed(result: Result) -> tuple[bytes, bytes]:
     """Its topic and body."""
-    kind = "diagnosis" if type(result) is Diagnosis else "episode"
-    return _topic(result.gateway, kind, result.stream, result.device), encode_flat(result)
+    kind, body = ("diagnosis", _flat(result)) if type(result) is Diagnosis else ("episode", result)
+    return _topic(result.gateway, kind, result.stream, result.device), _encode(body)
 
 
 @lru_cache(20_000)

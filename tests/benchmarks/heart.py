@@ -21,7 +21,6 @@ from tests.benchmarks import protocols
 from tests.benchmarks.peers import beats as peers
 from tests.support.data import DATA
 from vitalgate_edge.model.card import Input, Window
-from vitalgate_edge.model.decision import VITALS
 from vitalgate_export.graph import concat
 from vitalgate_training.datasets.loading import DataOptions, load_for_training
 from vitalgate_training.datasets.subsets import with_rows
@@ -81,7 +80,7 @@ def beats():
 def _vitals(x, window, kind):
     def outputs(x):
         found = vital_outputs(x, window, (Input(kind, signal=kind),))
-        return concat([found[name] for name in VITALS])
+        return concat([found[name] for name in ("heart_rate_bpm", "rmssd_ms")])
 
     return run_graph(outputs, np.array(x)[:, None]).T
 

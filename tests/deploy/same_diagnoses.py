@@ -82,7 +82,7 @@ def compare(folder):
             f"probabilities by at most {errors.max():.1g}, {moved.sum()} beyond the tolerance; "
             f"each status {np.bincount(ours.status_index)}"
         )
-        finds_beats = ours.heart_rate_bpm is not None
+        finds_beats = bool(ours.measures)
         passes.append(not differ.any() and is_close(errors, finds_beats))
     sys.exit(0 if passes and all(passes) else "The diagnoses are not the same.")
 

@@ -15,7 +15,7 @@ import pytest
 from paho.mqtt.publish import single
 
 from tests.support.broker import Client, free_port, wait_until
-from tests.support.core import T0, loaded
+from tests.support.core import RECENT, loaded
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
 from tests.support.watching import check, has_problem, health_shows
@@ -115,7 +115,7 @@ def test_a_missing_right_costs_no_diagnosis(tmp_path, port, client, user, protoc
         assert ("for only 24 h" in checked) == (protocol == "5")
         gateway.start()
         for number in range(15):
-            client.publish(f"in/s/p{number}", {"time": T0, "a": 1, "b": 1})
+            client.publish(f"in/s/p{number}", {"time": RECENT, "a": 1, "b": 1})
             time.sleep(0.3)
         wait_until(lambda: len({d["id"] for d in client.heard("vitalgate/g/diagnosis/s/+")}) >= 16)
         health = health_shows(client, has_problem("homeassistant/device: it closes the connection"))

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.broker import Mosquitto, wait_until
-from tests.support.core import T0, Core, frames, loaded, noise
+from tests.support.core import RECENT, Core, frames, loaded, noise
 from tests.support.daemon import VITALGATE, GatewayProcess
 from tests.support.models import WINDOW, toy_model
 from tests.support.proxy import Proxy
@@ -31,19 +31,19 @@ def gateway_for(tmp_path, url, model, **options):
 
 
 def record(serial):
-    return {"time": T0 + serial, "a": 1, "b": 1}
+    return {"time": RECENT + serial, "a": 1, "b": 1}
 
 
 def serials(client):
     """Those of the records diagnosed so far, in order, without repeats."""
-    return list(dict.fromkeys(round(d["time"] - T0) for d in client.heard(DIAGNOSES)))
+    return list(dict.fromkeys(round(d["time"] - RECENT) for d in client.heard(DIAGNOSES)))
 
 
 @PROTOCOLS
 def test_kills_change_no_diagnosis_and_no_episode(tmp_path, broker, protocol):
     chance = random.Random(0)
-    sent = {f"p{n}": frames(noise(1200, n), size) for n, size in enumerate([1, 3, 4, 8])}
-    core = Core(WINDOWS)
+    sent = {f"p{n}": frames(noise(1200, n), size, RECENT) for n, size in enumerate([1, 3, 4, 8])}
+    core = Core(WINDOWS, start_s=RECENT)
     for device, messages in sent.items():
         core.send_all(messages, topic=f"in/{device}")
     expected = {body for _, body in core.published}
@@ -117,7 +117,7 @@ def cut_power_with_a_backlog(gateway, broker, count):
     """Leave `count` diagnoses, or nearly, waiting on the disk, and none of what was in memory."""
     client = broker.client(DIAGNOSES)
     client.publish(
-        "in/s/p1", {"time": [T0 + n for n in range(count)], "a": [1] * count, "b": [1] * count}
+        "in/s/p1", {"time": [RECENT + n for n in range(count)], "a": [1] * count, "b": [1] * count}
     )
     wait_until(lambda: client.messages)
     broker.process.send_signal(signal.SIGSTOP)
@@ -300,7 +300,7 @@ def test_the_watchdog_is_fed_by_the_working_loop_alone(tmp_path, broker):
 
 
 def test_models_and_config_are_swapped_without_losing_a_sample(tmp_path, broker):
-    client, messages = broker.client("vitalgate/#"), frames(noise(240), 4)
+    client, messages = broker.client("vitalgate/#"), frames(noise(240), 4, RECENT)
     better = toy_model(window=WINDOW, gain=5)
     broken = toy_model(window=WINDOW, test_vectors=(TestVector([0] * 64, [0.9, 0.1]),))
     with gateway_for(tmp_path, broker.url, WINDOWS).start() as gateway:
@@ -325,7 +325,9 @@ def test_models_and_config_are_swapped_without_losing_a_sample(tmp_path, broker)
         wait_until(lambda: len(client.payloads("vitalgate/g/status")) == 2)
         for message in messages[7:]:
             client.publish("new/p1", message)
-        assert client.wait_for(DIAGNOSES, 27) == Core(better).send_all(messages).said()
+        assert (
+            client.wait_for(DIAGNOSES, 27) == Core(better, start_s=RECENT).send_all(messages).said()
+        )
         health_shows(client, lambda health: not health["problems"])
 
 

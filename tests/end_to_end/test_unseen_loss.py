@@ -12,7 +12,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.broker import Mosquitto, wait_until
-from tests.support.core import T0, config_of
+from tests.support.core import RECENT, config_of
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
 from tests.support.watching import HEALTH, check, has_problem, health_shows
@@ -33,7 +33,7 @@ def gateway_for(folder, broker, /, stream="s", **options):
 
 
 def send(client, device, values, first=0):
-    times = [T0 + first + n for n in range(len(values))]
+    times = [RECENT + first + n for n in range(len(values))]
     client.publish(f"in/s/{device}", {"time": times, "a": values, "b": values})
 
 

@@ -1,6 +1,7 @@
 """The gateway's core with a fake clock and no broker."""
 
 import json
+import time
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -13,11 +14,13 @@ from tests.support.schemas import checked
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Now, Rejection
 from vitalgate_edge.core.gateway import Gateway
-from vitalgate_edge.core.no_model import NoModel
-from vitalgate_edge.messages import Incoming, Result, addressed
+from vitalgate_edge.core.people import Person
+from vitalgate_edge.messages import Incoming, Result, addressed, encode_state
 from vitalgate_edge.model import Model
 
 T0 = 1_767_225_600
+# For a real daemon, to which `T0` is long ago
+RECENT = int(time.time())
 
 loaded = cache(Model)
 
@@ -36,12 +39,11 @@ def published(events):
 
 
 class Core:
-    def __init__(self, model, stream='topic = "in/{device}"', tables=""):
+    def __init__(self, model, stream='topic = "in/{device}"', tables="", start_s=T0):
         config = config_of(stream, tables)
-        running = loaded(model) if model else NoModel("s", config.streams["s"])
-        self.gateway = Gateway(config, {"s": running})
+        self.gateway = Gateway(config, {"s": model and loaded(model)})
         self.output = self.gateway.output
-        self.now = Now(1000.0, T0)
+        self.now = Now(1000.0, start_s)
         self.events = []
         self._mid = 0
 
@@ -70,6 +72,24 @@ class Core:
         self.now = Now(self.now.steady_s + seconds, self.now.wall_s + seconds + wall_jump_s)
         self.events += self.gateway.tick(self.now)
         return self
+
+    def discharge(self, name="p1"):
+        self.events += self.gateway.discharge(name, self.now)
+        return self
+
+    def admit(self, person, *devices, **fields):
+        self.events += self.gateway.admit(Person(person, 0, devices=[*devices], **fields), self.now)
+        return self
+
+    @property
+    def state(self):
+        wearer = self.gateway.streams["s"].wearers["p1"]
+        return json.loads(encode_state(wearer.latest, wearer.episode_since_s))
+
+    def episodes(self, *keys, equipment=0):
+        """Those keys of each event, of the rules about the patient or of the others."""
+        events = (e for e in self.said("episode") if e["equipment"] == equipment)
+        return [tuple(event[key] for key in keys or ("event", "name")) for event in events]
 
     def swap(self, model, stream='topic = "in/{device}"', forced=False):
         models = {"s": loaded(model)}

@@ -40,9 +40,10 @@ def _findings(config_path: Path, offline: bool) -> Iterator[Finding]:
     is_running = is_in_use(config.gateway.state_dir)
     yield tried(f"config {config_path}")
     for name, stream in gateway.streams.items():
-        card = stream.model.card
-        takes = f"model {stream.model.digest} takes {describe_window(card)}"
-        yield tried(f"{name}: {takes if card.labels else 'records, with no model'}")
+        takes = f"model {stream.digest} takes {describe_window(stream.card)}"
+        yield tried(f"{name}: {takes if stream.model else 'has channels, and no model'}")
+        rules = [f"{key} {rule.condition}".strip() for key, rule in stream.book.rules.items()]
+        yield tried(f"{name}: its alarms are {', '.join(rules) or 'none'}")
     yield from (Finding("FAIL", text) for text in problems.texts)
     yield from (Finding("note", text) for text in stream_warnings(gateway))
     yield _check_folder("store state in", config.gateway.state_dir)

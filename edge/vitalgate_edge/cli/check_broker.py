@@ -116,19 +116,21 @@ def _probes(gateway: Gateway) -> Iterator[Notice]:
     now, config, name = read_clocks(), gateway.config, gateway.config.gateway.name
     time_s = round(now.wall_s, 3)
     for stream in gateway.streams.values():
-        cause, episode = stream.diagnoser.probe(stream.admit(PROBE, now), time_s)
+        cause, episode = stream.diagnoser.probe(
+            stream.new_wearer(PROBE, gateway.people, now), time_s
+        )
         for topic, body in (addressed(cause), addressed(episode)):
             yield Notice(topic.decode(), body)
         state = output_topic(name, "state", stream.name, PROBE)
         yield Notice(state, encode_state(cause, None))
         yield Notice(state, b"", retain=True)
         if settings := config.home_assistant:
-            shown = discovery.Shown.of(stream.model.card)
+            shown = discovery.Shown.of(stream.card, stream.book)
             where = name, stream.name, PROBE
             config_topic = f"{settings.prefix}/device/{discovery.identifier(*where)}/config"
             yield Notice(config_topic, discovery.describe(*where, shown, settings.refresh_s))
             current = discovery.current(cause, cause.status, shown)
-            yield Notice(discovery.current_topic(*where), encode(current))
+            yield Notice(discovery.current_topic(*where), current)
             yield Notice(config_topic, b"", retain=True)
     rejected = Rejected(name, None, PROBE, time_s, "a trial by `vitalgate check`", 0)
     yield Notice(output_topic(name, "rejected"), encode(rejected))
@@ -150,7 +152,7 @@ def _probes(gateway: Gateway) -> Iterator[Notice]:
 
 def _of_being_offline(gateway: Gateway) -> list[Notice]:
     settings = gateway.config.gateway
-    models = {name: stream.model.digest for name, stream in gateway.streams.items()}
+    models = {name: stream.digest for name, stream in gateway.streams.items()}
     # Each field gets its type's empty value, or null: no counts, no problems, not connected.
     empty: dict[str, Any] = {f.name: f.type() if callable(f.type) else None for f in fields(Health)}
     empty |= {"gateway": settings.name, "time": round(time.time(), 3), "models": models}

@@ -53,7 +53,7 @@ def _explain(stream: Stream, source: Source, parts: dict[str, str], payload: byt
         print(f"  {source.wearers.get(device, device)}: {_describe_times(run, source)}")
         columns = np.frombuffer(run.values, np.float32).reshape(run.count, -1).T
         for index, values in zip(stream.tracks[run.track][0], columns, strict=True):
-            column = stream.model.card.inputs[index]
+            column = stream.card.inputs[index]
             shown = [_describe_value(value, column.categories) for value in values[:_VALUES_SHOWN]]
             if run.count > _VALUES_SHOWN:
                 shown[-2:] = ["...", _describe_value(values[-1], column.categories)]

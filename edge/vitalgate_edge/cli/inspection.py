@@ -11,6 +11,7 @@ import msgspec
 from vitalgate_edge.builtin import builtin_names
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import NO_SKILL, About, Card, Input, Quantity
+from vitalgate_edge.model.rulebook import Rulebook
 
 _EXAMPLE_TIME_S = 1_767_225_600.25
 _EXAMPLE_SAMPLES = 2
@@ -39,6 +40,7 @@ def describe_file(path: Path, as_json: bool) -> str:
     rows = {
         "model": f"{model.digest}, {card.method}",
         **answers,
+        **_describe_measures(Rulebook(card)),
         "takes": describe_window(card),
         "inputs": ", ".join(listed),
         "patients' rows": _HOLDS_ROWS[card.holds_training_rows],
@@ -49,6 +51,12 @@ def describe_file(path: Path, as_json: bool) -> str:
     sections |= _describe_about(card.about) if card.about else {}
     example = msgspec.json.encode(_example_message(card)).decode()
     return f"{titled(sections)}\n\nAn example message, with made-up values:\n{example}"
+
+
+def _describe_measures(book: Rulebook) -> dict[str, str]:
+    rules = [f"{name} ({r.measure} {r.condition})" for name, r in book.rules.items() if r.measure]
+    rows = {"measures": ", ".join(book.measures), "alarm rules": ", ".join(rules)}
+    return {title: text for title, text in rows.items() if text}
 
 
 def describe_builtins() -> str:

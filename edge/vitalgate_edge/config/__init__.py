@@ -16,13 +16,12 @@ from vitalgate_edge.config.addons import (
     UpdatesConfig,
     WebConfig,
 )
+from vitalgate_edge.config.alarms import AlarmConfig
 from vitalgate_edge.config.mapping import Mapping, Section
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model.card import Count, EpisodeRule, Positive
+from vitalgate_edge.model.card import Count, EpisodeRule
+from vitalgate_edge.model.rules import Positive
 from vitalgate_edge.topics import check_level
-
-# What a stream that only records has for a file.
-NO_MODEL = Path("(no model)")
 
 
 class GatewayConfig(Section, frozen=True):
@@ -57,7 +56,7 @@ class Limits(Section, frozen=True):
 class StreamConfig(Mapping, frozen=True, kw_only=True):
     """A model and where its input comes from. The mapping keys are defaults for its `sources`."""
 
-    model: Path = NO_MODEL
+    model: Path | None = None
     sources: tuple[Mapping, ...] = ()
     alarm: tuple[str, ...] | None = None
     alarm_below: float | None = None
@@ -69,15 +68,12 @@ class StreamConfig(Mapping, frozen=True, kw_only=True):
     allow_new_classes: bool = False
     record: bool = False
 
-    def __post_init__(self) -> None:
-        if self.model == NO_MODEL and not self.record:
-            raise UserError("`model` is missing; only a stream with `record = true` needs none")
-
 
 class Config(Section, frozen=True):
     gateway: GatewayConfig
     broker: BrokerConfig
     streams: dict[str, StreamConfig] = field(default_factory=dict)
+    alarms: dict[str, AlarmConfig] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
     history: HistoryConfig | None = None
     web: WebConfig | None = None
@@ -99,13 +95,14 @@ def load_config(path: Path) -> Config:
 
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))
-        # One at a time first, so that an error names its stream.
-        for name, stream in msgspec.convert(table.get("streams", {}), dict[str, Any]).items():
-            try:
-                check_level(name, "its name")
-                msgspec.convert(stream, StreamConfig, dec_hook=to_path)
-            except ValueError as error:
-                raise UserError(f"in [streams.{name}]: {error}") from None
+        # One at a time first, so that an error names its table.
+        for key, kind in {"streams": StreamConfig, "alarms": AlarmConfig}.items():
+            for name, part in msgspec.convert(table.get(key, {}), dict[str, Any]).items():
+                try:
+                    check_level(name, "its name")
+                    msgspec.convert(part, kind, dec_hook=to_path)
+                except ValueError as error:
+                    raise UserError(f"in [{key}.{name}]: {error}") from None
         config = msgspec.convert(table, Config, dec_hook=to_path)
         check_level(config.gateway.name, "the gateway's name")
         if config.history is None and any(stream.record for stream in config.streams.values()):

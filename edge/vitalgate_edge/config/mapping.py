@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from vitalgate_edge.model.card import Positive
+from vitalgate_edge.model.rules import Positive
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,74 +1,80 @@
-"""Run a stream's waiting records or windows as one batch, and give diagnoses and episodes."""
+"""Work through a stream's waiting cases in order: answer them, judge them, and give diagnoses."""
 
-import hashlib
 import math
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator
 from zlib import crc32
 
-import msgspec
-import numpy as np
+from msgspec import Struct
 
-from vitalgate_edge.arrays import Array
-from vitalgate_edge.config import StreamConfig
-from vitalgate_edge.core.events import Output, Rejection, Samples, StateChanged
-from vitalgate_edge.core.wearer import Wearer
-from vitalgate_edge.errors import UserError
-from vitalgate_edge.messages import Diagnosis, EpisodeEvent
+from vitalgate_edge.core.alarming import Announcer, digest, no_reading
+from vitalgate_edge.core.answering import MODEL_FAILED, Answerer, Outcome
+from vitalgate_edge.core.events import Output, Rejection, Samples
+from vitalgate_edge.core.spans import Spans
+from vitalgate_edge.core.wearer import Lane, Wearer
+from vitalgate_edge.messages import MESSAGE_KEYS, Diagnosis, EpisodeEvent
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import NO_LABEL, Card, Quantity
-from vitalgate_edge.model.decision import ESTIMATE, STATUSES, Status, against_limits
-from vitalgate_edge.model.episodes import Cadence, Episode, unbroken_s
+from vitalgate_edge.model.card import Card
+from vitalgate_edge.model.decision import Status
+from vitalgate_edge.model.episodes import unbroken_s
+from vitalgate_edge.model.measures import IN_EVERY_DIAGNOSIS, is_equipment
 from vitalgate_edge.model.memory import Recall
+from vitalgate_edge.model.readings import Values, has_any
+from vitalgate_edge.model.rulebook import Rulebook
+from vitalgate_edge.model.rules import NO_SIGNAL
+from vitalgate_edge.model.watch import Change
 
-_MAX_WAITING_BYTES = 2**20
-_DECIMALS = 6
-_NO_DATA = Status.NO_DATA
-
-# Status, label, each class's probability, reason, plausible classes, heart rate and RMSSD
-_Answer = tuple[Status, int, list[float], str | None, str | None, float | None, float | None]
-
-
-class NoInput(NamedTuple):
-    status: Status
-    reason: str
+_MAX_WAITING_BYTES, _MAX_WAITING_CASES = 2**20, 20_000
+_NO_DATA, _NONE = Status.NO_DATA, Values()
+_RECORDING = Outcome(Status.RECORDING, "this stream records, and has no model")
+_TOO_FEW = "too few samples have come for an answer"
 
 
-class Case(msgspec.Struct, gc=False):
-    """A record or window that waits for its diagnosis."""
+class Case(Struct, gc=False):
+    """A record, a window or a reading that waits for its turn."""
 
     wearer: Wearer
+    lane: Lane
     time_s: float
-    x: bytes | NoInput
-    identity: str
+    x: bytes | Outcome | None
+    """The model's input, or the outcome where there is none. A reading has neither."""
+    identity: str = ""
     """With `x`, what tells this input from the wearer's others."""
     covers_s: float = 0.0
     """How much time a window speaks for."""
     is_late: bool = False
     is_repeat: bool = False
+    values: Values | None = None
+    tracks: int = 0
+    """The measures that came straight from a message, and on which tracks, one bit for each."""
 
 
 class Diagnoser:
     def __init__(
-        self, gateway: str, stream: str, config: StreamConfig, model: Model, output: Output
+        self,
+        gateway: str,
+        stream: str,
+        card: Card,
+        model: Model | None,
+        book: Rulebook,
+        only_records: bool,
+        output: Output,
     ) -> None:
-        self._gateway, self._stream, self._model, self._output = gateway, stream, model, output
-        self._rule = config.episode or model.card.episode
-        self.cadence = Cadence.of(model.card.window, self._rule, config.silence_s)
-        classes, detect = model.card.labels, model.card.decision.detect
-        self.quantity = quantity = _with_limits(model.card, config)
-        usual = quantity.alarm_sides if quantity else (detect,) if detect else ()
-        alarming = usual if config.alarm is None else config.alarm
-        if unknown := set(alarming).difference(classes):
-            raise UserError(f"`alarm` names {min(unknown)!r}; the classes are {', '.join(classes)}")
-        self.alarm_classes = tuple(name for name in classes if name in alarming)
-        # Label -1, for no answer, takes the last entry of each.
-        self._labels = [*classes, NO_LABEL]
-        self._alarming = [*(name in alarming for name in classes), None]
-        self._class_keys = ESTIMATE if quantity else [f"p_{name}" for name in classes]
-        self._decimals = max(_DECIMALS, quantity.decimals + 4) if quantity else _DECIMALS
-        self._no_probabilities = dict.fromkeys(self._class_keys)
+        self._gateway, self._stream, self._output = gateway, stream, output
+        self._card, self._only_records = card, only_records
+        self.book = book
+        self.personal_books: dict[str, Rulebook] = {}
+        """By person, for those who have limits of their own."""
+        self._answerer, self._digest = model and Answerer(model), model.digest if model else ""
+        self._announcer = Announcer(gateway, stream, self._digest, book, output)
+        self._no_classes: Values = dict.fromkeys(
+            self._answerer.class_keys if self._answerer else ()
+        )
+        names = [*IN_EVERY_DIAGNOSIS, *book.measures]
+        self._no_measures: Values = dict.fromkeys(n for n in names if n not in MESSAGE_KEYS)
+        self._read = [measure.name for measure in book.readings.measures]
         self._cases: list[Case] = []
-        self._batch_size = max(1, _MAX_WAITING_BYTES // (4 * math.prod(model.card.shape)))
+        fitting = _MAX_WAITING_BYTES // (4 * math.prod(card.shape))
+        self._batch_size = max(1, min(fitting, _MAX_WAITING_CASES))
 
     def queue(self, case: Case) -> None:
         self._cases.append(case)
@@ -76,205 +82,164 @@ class Diagnoser:
             self.flush()
 
     def flush(self) -> None:
-        """Diagnose all that is queued, in order."""
+        """Work through all that is queued, in order."""
         cases, self._cases = self._cases, []
         if not cases:
             return
-        inputs, shape = [case.x for case in cases if type(case.x) is bytes], self._model.card.shape
-        x = np.frombuffer(b"".join(inputs), np.float32).reshape(-1, *shape)
-        recall = _recall(cases) if self._model.card.memory else None
-        answers, output = iter(self._run(x, recall) if inputs else ()), self._output
-        answered = silences = 0
+        outcomes = self._outcomes([case for case in cases if type(case.x) is bytes])
         for case in cases:
-            answer = _no_answer(*case.x) if type(case.x) is NoInput else next(answers)
-            answered += answer[1] >= 0
-            silences += answer[0] is _NO_DATA
-            self._tell(case, answer)
-        if self._class_keys:
-            output.diagnoses += len(cases)
-            output.answered += answered
-            output.silences += silences
+            if type(x := case.x) is bytes:
+                self._tell(case, next(outcomes))
+            elif isinstance(x, Outcome):
+                self._tell(case, x)
+            else:
+                self._judge_reading(case)
 
     def show_no_data(self, wearer: Wearer, time_s: float, reason: str) -> None:
         """Set the state of a wearer of whom nothing current is known, with no diagnosis."""
-        wearer.latest = self._no_data(wearer, wearer.episode, time_s, reason)
+        self._announcer.show(wearer, self._no_data(wearer, time_s, reason), None)
 
     def probe(self, wearer: Wearer, time_s: float) -> tuple[Diagnosis, EpisodeEvent]:
         """A diagnosis and an episode event that say nothing, to try their topics."""
-        cause = self._no_data(wearer, wearer.episode, time_s, "this is only a test")
-        return cause, self._announce(wearer, wearer.episode, "abandoned", cause, time_s)
+        cause = self._no_data(wearer, time_s, "this is only a test")
+        change = Change("abandoned", NO_SIGNAL, time_s, time_s, 0, True)
+        return cause, self._announcer.event(wearer, wearer.present.watch, change, cause)
 
-    def abandon(self, wearer: Wearer, episode: Episode) -> None:
-        """Close an episode, if it is open, at its last answer. Nothing may be queued for it."""
-        if (since_s := episode.since_s) is None:
-            episode.abandon()
-            return
-        cause = self._no_data(wearer, episode, max(since_s, episode.last_s), "")
-        self._announce(wearer, episode, "abandoned", cause, since_s)
-        episode.abandon()
-        if episode is wearer.episode and wearer.latest:
-            wearer.latest = msgspec.structs.replace(wearer.latest, alarm=0)
-            self._output.events.append(StateChanged(self._stream, wearer.name))
+    def abandon(self, wearer: Wearer, lane: Lane, names: Iterable[str]) -> None:
+        """Close those of these episodes that are open, at their last answer."""
+        if names := list(names):
+            self.flush()
+            still = [name for name in names if name in lane.watch.episodes]
+            self.announce(wearer, lane, lane.watch.abandon(self.book, still))
 
-    def _tell(self, case: Case, answer: _Answer) -> None:
+    def announce(self, wearer: Wearer, lane: Lane, changes: list[Change]) -> None:
+        """For changes that no case has brought."""
+        self._announcer.announce(wearer, lane, changes, wearer.latest)
+        if changes and wearer.latest:
+            self._announcer.show(wearer, wearer.latest, None)
+
+    def _outcomes(self, cases: list[Case]) -> Iterator[Outcome]:
+        """For cases that have an input."""
+        if not (self._answerer and cases):
+            return map(self._outcome_of_values, cases)
+        # Each lane has a memory of its own, so that no answer rests on a later sample.
+        recall = None
+        if self._card.memory:
+            recall = Recall([case.lane.memories for case in cases], [case.time_s for case in cases])
+        inputs = [case.x for case in cases if type(case.x) is bytes]
+        return iter(self._answerer.answer(inputs, recall))
+
+    def _outcome_of_values(self, case: Case) -> Outcome:
+        """With no model, a record is as good as its measures of the patient."""
+        if self._only_records:
+            return _RECORDING
+        own = {name: v for name, v in (case.values or _NONE).items() if not is_equipment(name)}
+        if own and not has_any(own):
+            return Outcome(Status.POOR_SIGNAL, no_reading(next(iter(own))))
+        return Outcome(Status.OK)
+
+    def _tell(self, case: Case, outcome: Outcome) -> None:
         """Give a case's diagnosis, and any change of episode or state that it brings."""
-        wearer, events = case.wearer, self._output.events
-        episode: Episode | None = wearer.episode
-        if case.is_late or wearer.episode.since_s:
-            episode = self._episode_for(case)
-        since_s = episode and episode.since_s
-        event = self._observe(case, answer, episode) if episode and not case.is_repeat else None
+        wearer, output, status = case.wearer, self._output, outcome.status
+        changes = None if case.is_repeat or status is _NO_DATA else self._judge(case, outcome)
         wearer.diagnoses += 1
-        diagnosis = self._diagnosis(case, answer, episode)
-        if self._class_keys:  # without a model there is only a state
-            events.append(diagnosis)
-            if self._output.with_samples and type(case.x) is bytes:
-                events.append(Samples(diagnosis, case.x))
-        if event and episode:
-            self._announce(wearer, episode, event, diagnosis, since_s or episode.streak_from_s)
+        diagnosis = self._diagnosis(case, outcome, changes is not None or not case.is_late)
+        if not self._only_records:
+            output.events.append(diagnosis)
+            output.diagnoses += 1
+            if outcome.reason is None:
+                output.answered += 1
+            elif status is _NO_DATA:
+                output.silences += 1
+            elif outcome.reason.startswith(MODEL_FAILED):
+                output.events.append(Rejection(self._stream, None, outcome.reason))
+            if output.with_samples and type(case.x) is bytes:
+                output.events.append(Samples(diagnosis, case.x))
         if not (case.is_repeat or case.is_late):
-            last, wearer.latest = wearer.latest, diagnosis
-            is_same = last and last.status is answer[0] and last.label_index == answer[1]
-            if event or not (last and is_same and last.reason == diagnosis.reason):
-                events.append(StateChanged(self._stream, wearer.name))
+            self._announcer.show(wearer, diagnosis, None if status is _NO_DATA else case.time_s)
+        elif changes and wearer.latest:  # old data may end a live episode
+            self._announcer.show(wearer, wearer.latest, None)
+        if changes:
+            self._announcer.announce(wearer, case.lane, changes, diagnosis)
 
-    def _observe(
-        self, case: Case, answer: _Answer, episode: Episode
-    ) -> Literal["start", "end"] | None:
-        time_s, covers_s, alarming = case.time_s, case.covers_s, self._alarming[answer[1]]
-        probability = answer[2][answer[1]] if alarming and not self.quantity else 1.0
-        if type(case.x) is bytes:
-            case.wearer.diagnosed.add(time_s, unbroken_s(covers_s, episode.step_s))
-        return episode.observe(self._rule, self.cadence, alarming, time_s, covers_s, probability)
-
-    def _episode_for(self, case: Case) -> Episode | None:
-        """The episode that a case counts towards; none if its time has been diagnosed before."""
-        wearer, episode = case.wearer, case.wearer.episode
-        if case.is_late:
-            if case.time_s in wearer.diagnosed:
-                return None
-            episode = wearer.past_episode
-            near_s = self.cadence.reach_s(episode.usual_s)
-            step_s = case.time_s - episode.last_s
-            if step_s < 0 or (episode.since_s and step_s > near_s):  # another stretch of the past
-                self.abandon(wearer, episode)
-        elif episode.since_s and not episode.outlasts(self.cadence, case.time_s - episode.last_s):
-            self.abandon(wearer, episode)
-        return episode
-
-    def _no_data(self, wearer: Wearer, episode: Episode, time_s: float, reason: str) -> Diagnosis:
-        x, is_late = NoInput(Status.NO_DATA, reason), episode is not wearer.episode
-        case = Case(wearer, time_s, x, repr(time_s), is_late=is_late)
-        return self._diagnosis(case, _no_answer(*x), episode)
-
-    def _announce(
-        self,
-        wearer: Wearer,
-        episode: Episode,
-        event: Literal["start", "end", "abandoned"],
-        cause: Diagnosis,
-        since_s: float,
-    ) -> EpisodeEvent:
-        wearer.episode_events += 1
-        # Where a clock was set back, the answers have lasted longer than their times say.
-        duration_s = max(cause.time - since_s, episode.answered_s)
-        message = EpisodeEvent(
-            id=_digest(f"{cause.id} {event}"),
-            gateway=self._gateway,
-            stream=self._stream,
-            device=wearer.name,
-            time=cause.time,
-            event=event,
-            since=since_s,
-            duration_s=round(duration_s, 3),
-            no_data_s=round(duration_s - episode.answered_s, 3),
-            label=cause.label,
-            alarm=cause.alarm,
-            model=cause.model,
-            late=cause.late,
-            seq=wearer.episode_events,
+    def _judge_reading(self, case: Case) -> None:
+        wearer, changes = case.wearer, self._judge(case, None) or []
+        self._announcer.announce(
+            wearer, case.lane, changes, None if case.is_late else wearer.latest
         )
-        self._output.events.append(message)
-        return message
+        if not case.is_late:
+            state = wearer.latest or self._no_data(wearer, case.time_s, _TOO_FEW)
+            self._announcer.show(wearer, state, case.time_s)
+        elif changes and wearer.latest:
+            self._announcer.show(wearer, wearer.latest, None)
 
-    def _run(self, x: Array, recall: Recall | None) -> list[_Answer]:
-        try:
-            answers = self._model.diagnose(x, recall)
-        except Exception as error:  # a user's own graph may fail on some values
-            if len(x) > 1:
-                each = [slice(row, row + 1) for row in range(len(x))]
-                return [self._run(x[row], recall and recall.part(row))[0] for row in each]
-            reason = f"the model failed on this input ({type(error).__name__})"
-            self._output.events.append(Rejection(self._stream, None, reason))
-            return [_no_answer(Status.UNFAMILIAR, reason)]
-        if self.quantity:
-            answers = against_limits(self.quantity, answers)
-        probabilities = answers.probabilities.astype(float).round(self._decimals).tolist()
-        if self.quantity and self.quantity.margin is None:
-            probabilities = [[value, None, None] for value, *_ in probabilities]
-        statuses = [STATUSES[index] for index in answers.status_index.tolist()]
-        labels = answers.label_index.tolist()
-        rates, rmssds = (_figures(v, len(x)) for v in (answers.heart_rate_bpm, answers.rmssd_ms))
-        words = answers.reasons, answers.plausible
-        return list(zip(statuses, labels, probabilities, *words, rates, rmssds, strict=True))
+    def _judge(self, case: Case, outcome: Outcome | None) -> list[Change] | None:
+        """None if the case's time has been judged before."""
+        wearer, watch, time_s = case.wearer, case.lane.watch, case.time_s
+        spans = wearer.diagnosed.get(case.tracks) or wearer.diagnosed.setdefault(
+            case.tracks, Spans()
+        )
+        if case.lane is not wearer.present and time_s in spans:
+            return None
+        values, book = case.values or _NONE, self.book
+        if type(case.x) is not Outcome:
+            pace = watch.paces.get(next(iter(values), "")) if case.tracks else None
+            spans.add(time_s, unbroken_s(case.covers_s, (pace or watch.answers).step_s))
+        if self.personal_books:
+            book = self.personal_books.get(wearer.person, book)
+        if outcome is None:
+            return watch.judge(book, time_s, 0, values, not case.is_late)
+        if outcome.measures:
+            values = book.readings.beside(outcome.measures) | values
+        changes = watch.judge(
+            book,
+            time_s,
+            case.covers_s,
+            values,
+            not case.is_late,
+            outcome.label if outcome.label_index >= 0 else None,
+            outcome.probability or 1,
+        )
+        is_readable = outcome.reason is None or outcome is _RECORDING or has_any(outcome.measures)
+        return changes + watch.note_answer(book, time_s, is_readable, not case.is_late)
 
-    def _diagnosis(self, case: Case, answer: _Answer, episode: Episode | None) -> Diagnosis:
-        status, label, shares, reason, plausible, heart_rate_bpm, rmssd_ms = answer
-        wearer, x = case.wearer, case.x
-        content = crc32(x) if type(x) is bytes else status
+    def _no_data(self, wearer: Wearer, time_s: float, reason: str) -> Diagnosis:
+        outcome = Outcome(Status.NO_DATA, reason)
+        return self._diagnosis(Case(wearer, wearer.present, time_s, outcome, repr(time_s)), outcome)
+
+    def _diagnosis(self, case: Case, outcome: Outcome, has_alarms: bool = True) -> Diagnosis:
+        wearer, watch, x, is_late = case.wearer, case.lane.watch, case.x, case.is_late
+        alarm, alarms = 0, ""
+        if watch.episodes and has_alarms:
+            alarm, alarms = self._announcer.alarms(watch, is_late)
+        content = crc32(x) if type(x) is bytes else outcome.status
         return Diagnosis(
-            _digest(f"{self._stream}/{case.identity}/{content!s}/{wearer.name}"),
+            digest(f"{self._stream}/{case.identity}/{content!s}/{wearer.name}"),
             self._gateway,
             self._stream,
             wearer.name,
+            wearer.person_at(case.time_s) if is_late else wearer.person,
             case.time_s,
-            status,
-            self._labels[label],
-            label,
-            shares[label] if label >= 0 and self.quantity is None else None,
-            0 if episode is None or episode.since_s is None else 1,
-            self._model.digest,
-            reason,
-            plausible,
-            heart_rate_bpm,
-            rmssd_ms,
-            1 if case.is_late else 0,
+            outcome.status,
+            outcome.label,
+            outcome.label_index,
+            outcome.probability,
+            1 if alarm else 0,
+            alarms,
+            self._digest,
+            outcome.reason,
+            outcome.plausible,
+            1 if is_late else 0,
             wearer.diagnoses,
-            dict(zip(self._class_keys, shares))  # noqa: B905 (`strict` is slow)
-            if label >= 0
-            else self._no_probabilities,
+            outcome.by_class or self._no_classes,
+            self._measures(case, outcome) if self.book.measures else self._no_measures,
         )
 
-
-def _with_limits(card: Card, config: StreamConfig) -> Quantity | None:
-    """The model's number, with each limit that the stream sets in place of the card's."""
-    limits = {"alarm_below": config.alarm_below, "alarm_above": config.alarm_above}
-    limits = {key: limit for key, limit in limits.items() if limit is not None}
-    if not card.quantity:
-        if limits:
-            raise UserError(f"`{min(limits)}` needs a model that was trained with --regress")
-        return None
-    if config.alarm:
-        raise UserError("for a number, set `alarm_above` or `alarm_below`, and not `alarm`")
-    return msgspec.structs.replace(card.quantity, **limits)
-
-
-def _figures(values: Array | None, rows: int) -> list[float | None]:
-    if values is None:
-        return [None] * rows
-    return [None if math.isnan(value) else round(value, 1) for value in values.tolist()]
-
-
-def _recall(cases: list[Case]) -> Recall:
-    """Late windows have a memory of their own, so that no answer rests on a later sample."""
-    cases = [case for case in cases if type(case.x) is bytes]
-    memories = [c.wearer.past_memories if c.is_late else c.wearer.memories for c in cases]
-    return Recall(memories, [case.time_s for case in cases])
-
-
-def _no_answer(status: Status, reason: str | None) -> _Answer:
-    return status, -1, [], reason, None, None, None
-
-
-def _digest(text: str) -> str:
-    return hashlib.blake2s(text.encode()).hexdigest()[:16]
+    def _measures(self, case: Case, outcome: Outcome) -> Values:
+        """A record's own, or else those last read. The model's describe the whole window."""
+        values = case.values
+        if values is None and outcome.status is not _NO_DATA:
+            current = case.lane.watch.current
+            values = {name: current(self.book, name, case.time_s) for name in self._read}
+        found = (values or _NONE) | (outcome.measures or _NONE)
+        return {name: found.get(name) for name in self._no_measures}

@@ -44,6 +44,8 @@ class Recorded(Struct, gc=False):
     """Unix times, [samples]."""
     values: Array
     """float32 [samples, channels]; NaN where a sample was lost."""
+    late: bool = False
+    """They came after newer samples, or are from before this stay."""
 
 
 class WearerEvent(NamedTuple):
@@ -56,7 +58,7 @@ class Admitted(WearerEvent):
 
 
 class StateChanged(WearerEvent):
-    """A wearer's status, label, reason or alarm is not what it was."""
+    """A wearer's status, label, reason, alarms or measures are not what they were."""
 
 
 class Forgotten(WearerEvent):
@@ -76,6 +78,8 @@ class Output:
 
     events: list[Event] = field(default_factory=list)
     with_samples: bool = False
+    wall_s: float = 0.0
+    """The time of this step."""
     diagnoses: int = 0
     answered: int = 0
     silences: int = 0

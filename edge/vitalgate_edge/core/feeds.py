@@ -1,6 +1,7 @@
 """One wearer's runs of samples on their way to the model: as windows, or as records."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -14,6 +15,9 @@ from vitalgate_edge.signal.windows import Cut, Windower
 
 # Values of one record that come in separate messages must be this close in time.
 JOIN_WITHIN_S = 300.0
+# Samples are patient data, and wait no longer than this for their sequel or their other channels.
+KEEP_SAMPLES_S = 600.0
+_MOST_UNUSED_VALUES = 1000
 
 
 @dataclass(slots=True)
@@ -34,6 +38,27 @@ class WindowFeed:
         for ours, theirs in zip(self.windower.tracks, feed.windower.tracks, strict=True):
             theirs.clock = Clock(ours.period_s, is_inherited=bool(ours.times))
         return feed
+
+    def without_gaps(self) -> "WindowFeed":
+        """A copy of the tracks that have no gap, beside empty ones for those that have."""
+        feed = self.sibling()
+        for index, track in enumerate(self.windower.tracks):
+            if track.times and not track.breaks:
+                copy = feed.windower.tracks[index]
+                copy.times, copy.values = track.times[:], track.values[:]
+                copy.reported, feed.timelines[index].newest_s = len(track.times), math.inf
+        return feed
+
+    def awaits(self, run: Run) -> bool:
+        """Whether the run's track is empty, and another has samples of its time."""
+        tracks, end_s = self.windower.tracks, run.end_s(0)
+        has_its_time = any(t.times and t.times[0] <= end_s <= t.times[-1] for t in tracks)
+        return has_its_time and not tracks[run.track].times
+
+    def shift_arrivals(self, by_s: float) -> None:
+        for timeline in self.timelines:
+            for held in [*timeline.held, *filter(None, [timeline.ahead])]:
+                held.since_s += by_s
 
     def shares_stamps(self, run: Run) -> bool:
         return self.timelines[run.track].shares_stamps(self.windower.tracks[run.track], run.time_s)
@@ -93,17 +118,32 @@ class RecordFeed:
 
     parts: dict[int, tuple[float, bytes]] = field(default_factory=dict)
     """For each input, the time and value that came last."""
+    unused: dict[int, list[tuple[float, bytes]]] = field(default_factory=dict)
+    """Those before it that went into no record, in case another device sends its own later."""
 
     def join(
-        self, runs: Sequence[Run], input_of_track: Sequence[int], arrival_s: float
+        self,
+        runs: Sequence[Run],
+        input_of_track: Sequence[int],
+        arrival_s: float,
+        present: "RecordFeed | None" = None,
     ) -> Iterator[tuple[float, bytes]]:
-        """A record is complete when every input has a fresh value. None is used twice."""
+        """A record is complete when every input has a fresh value. None is used twice.
+
+        Late values also draw on what the `present` feed could not use.
+        """
         samples = [
             (time_s, index, input_of_track[run.track], value)
             for run in runs
             for index, (time_s, value) in enumerate(split_records(run, arrival_s))
         ]
         for time_s, _, column, value in sorted(samples):
+            if present:
+                self.parts |= present._take_unused(time_s, column)
+            elif column in self.parts:
+                (unused := self.unused.setdefault(column, [])).append(self.parts[column])
+                too_old = bisect_left(unused, (time_s - KEEP_SAMPLES_S, b""))
+                del unused[: max(too_old, len(unused) - _MOST_UNUSED_VALUES)]
             self.parts[column] = (time_s, value)
             if len(self.parts) == len(input_of_track):
                 fresh = {c: p for c, p in self.parts.items() if abs(time_s - p[0]) <= JOIN_WITHIN_S}
@@ -111,6 +151,14 @@ class RecordFeed:
                 self.parts = {} if complete else fresh
                 if complete:
                     yield time_s, b"".join(fresh[column][1] for column in sorted(fresh))
+
+    def _take_unused(self, time_s: float, but: int) -> dict[int, tuple[float, bytes]]:
+        """For each other input that has unused values around that time, the next one."""
+        return {
+            column: unused.pop(bisect_left(unused, (time_s, b"")))
+            for column, unused in self.unused.items()
+            if column != but and unused and unused[0][0] <= time_s <= unused[-1][0]
+        }
 
 
 def split_records(run: Run, arrival_s: float) -> list[tuple[float, bytes]]:

@@ -1,27 +1,28 @@
-"""From a wearer's runs of samples to cases: windows or records, of the present or the past."""
+"""What records and windows share on their way to a case: whether each is of the present."""
 
 import math
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.config import Config
-from vitalgate_edge.core.diagnosing import Case, Diagnoser, NoInput
+from vitalgate_edge.core.answering import Outcome
+from vitalgate_edge.core.diagnosing import Case, Diagnoser
 from vitalgate_edge.core.events import Now, Output, Recorded, Rejection
-from vitalgate_edge.core.feeds import JOIN_WITHIN_S, RecordFeed, WindowFeed, split_records
-from vitalgate_edge.core.past import Past
-from vitalgate_edge.core.wearer import Wearer
+from vitalgate_edge.core.feeds import KEEP_SAMPLES_S, RecordFeed, WindowFeed
+from vitalgate_edge.core.wearer import Lane, Past, Wearer
+from vitalgate_edge.messages import Incoming
 from vitalgate_edge.model.card import Card
 from vitalgate_edge.model.decision import Status
-from vitalgate_edge.model.memory import Memories
-from vitalgate_edge.signal import reasons
-from vitalgate_edge.signal.held import BY_ARRIVAL
+from vitalgate_edge.model.readings import Values
+from vitalgate_edge.model.watch import LONE_AFTER_S
 from vitalgate_edge.signal.runs import Run
-from vitalgate_edge.signal.senders import Overlap, Senders
 from vitalgate_edge.signal.timeline import FAR_FUTURE_S
 from vitalgate_edge.signal.tracks import TrackSpec
+
+Tracks = list[tuple[tuple[int, ...], float | None]]
+"""Each track's inputs, and its rate where the config states one."""
 
 # Clocks like round numbers, so no step of an id's time should begin at one.
 _ODD_FRACTION = 0.3137
@@ -29,6 +30,9 @@ _ODD_FRACTION = 0.3137
 _BRIEF_TRIAL_S, _LONG_TRIAL_S = 5.0, 60.0
 _NEAR_OUR_CLOCK_S = 60.0
 _STRAY = "a message came too late, or its time does not fit those around it"
+_SHARED_ID = Outcome(
+    Status.POOR_SIGNAL, "two senders share this id, and their clocks differ; give each its own"
+)
 
 
 class Intake:
@@ -37,243 +41,227 @@ class Intake:
         stream: str,
         config: Config,
         card: Card,
-        tracks: list[tuple[tuple[int, ...], float | None]],
+        tracks: Tracks,
         diagnoser: Diagnoser,
         output: Output,
     ) -> None:
         self._stream, self._diagnoser, self._output = stream, diagnoser, output
-        self._window, self._inputs = card.window, card.inputs
-        self._records_per_s = config.limits.records_per_s
-        self._input_of_track = [channels[0] for channels, _ in tracks]
+        self._card, self._tracks, self._readings = card, tracks, diagnoser.book.readings
+        self._tracks_to_read = {
+            number for number, (inputs, _) in enumerate(tracks) if self._readings.inputs & {*inputs}
+        }
         self.is_recording = config.streams[stream].record
         self.waiting: dict[Wearer, None] = {}
-        """Wearers that hold messages for which time must pass."""
+        """Wearers that hold messages or readings for which time must pass."""
         self.specs: list[TrackSpec] = []
-        self._id_step_s, self._windows_a_hop = 1e-6, 1.0
-        if window := card.window:
-            jitter_s = config.streams[stream].max_jitter_s
-            self.specs = [TrackSpec.of(window, card.inputs, *track, jitter_s) for track in tracks]
-            # A window's time is worked out from rounded stamps, so its id goes by a coarser one.
-            self._id_step_s = min(window.hop_s / 4, 1)
-            self._windows_a_hop = max(1, window.hop / window.samples)
+        # A window's time is worked out from rounded stamps, so its id goes by a coarser one.
+        self._id_step_s = min(card.window.hop_s / 4, 1) if card.window else 1e-6
 
     def new_feed(self) -> WindowFeed | None:
         return WindowFeed.of(self.specs) if self.specs else None
 
-    def take_samples(self, wearer: Wearer, runs: list[Run], sender: int, now: Now) -> bool:
-        """True if they are of the present."""
-        feed, arrival_s = wearer.windows, wearer.time_s(now)
-        assert feed
-        first = runs[0]
-        if is_untimed := first.time_s is None:
-            for run in runs:
-                run.time_s, run.marks_last = arrival_s, True
-        is_several = sender != feed.senders[first.track] or wearer.senders
-        if is_several and not self._is_one_sender(wearer, feed, first, sender, now):
-            return True
-        time_s = first.time_s or 0.0
-        if is_untimed:
-            sender = BY_ARRIVAL
-        elif time_s < (newest_s := feed.timelines[first.track].newest_s) and feed.is_behind(first):
-            if past := self._past_for(wearer, time_s, newest_s, now):
-                self._take_late_samples(wearer, past, runs, sender, now)
-                return False
-            feed = wearer.windows or feed
-        windower, is_due = feed.windower, False
-        for run in runs:
-            track, timeline = windower.tracks[run.track], feed.timelines[run.track]
-            is_due |= timeline.add(track, run, arrival_s, sender, windower.wake_s)
-            if timeline.held or timeline.ahead or self.is_recording:
-                self.waiting[wearer] = None
-            if not timeline.held and track.times and track.times[-1] >= windower.wake_s:
-                is_due = True
-        if is_due:
-            self._cut(wearer, feed, now)
-        return True
-
-    def take_records(
-        self, wearer: Wearer, runs: list[Run], now: Now, is_limited: bool, is_repeat: bool
+    def take(
+        self, wearer: Wearer, runs: list[Run], sender: int, message: Incoming | None, now: Now
     ) -> bool:
-        """True if any is of the present."""
-        arrival_s = wearer.time_s(now)
-        is_present, is_stamped = True, runs[0].time_s is not None
-        if len(self._input_of_track) > 1:
-            feed = wearer.records
-            if is_stamped and runs[0].end_s(0) < wearer.newest_record_s - JOIN_WITHIN_S:
-                wearer.past = wearer.past or Past(None, heard_s=arrival_s)
-                feed, is_present, self.waiting[wearer] = wearer.past.records, False, None
-            records = list(feed.join(runs, self._input_of_track, arrival_s))
-        else:
-            records = split_records(runs[0], arrival_s)
-        for place, (time_s, x) in enumerate(records):
-            if is_limited and not wearer.rate_limit.admits(time_s, self._records_per_s):
-                self._output.shed += 1
-                self._tell(wearer, f"shed: more than {self._records_per_s:g} records a second")
-                continue
-            is_late = False
-            if is_stamped and not is_repeat:
-                if time_s < wearer.newest_record_s:
-                    is_late = bool(self._past_for(wearer, time_s, wearer.newest_record_s, now))
-                if is_present := not is_late:
-                    wearer.newest_record_s = time_s
-            place = place if place and time_s == records[0][0] else 0
-            self.diagnose(wearer, time_s, x, now, 0, is_late, is_repeat, place)
-            if self.is_recording and not is_repeat:
-                values = np.frombuffer(x, np.float32)[None]
-                self._record(wearer, range(len(self._inputs)), np.array([time_s]), values, now)
-        return is_present
-
-    def take_undated_values(self, wearer: Wearer, runs: list[Run], now: Now) -> None:
-        """They waited for us for an unknown time, so only one message's values are one record."""
-        wearer.records = RecordFeed()
-        self.take_records(wearer, runs, now, is_limited=False, is_repeat=False)
-        if wearer.records.parts:
-            wearer.records = RecordFeed()
-            self._output.rejected += 1
-            self._tell(wearer, "a value without a time came in a backlog, so it fits no record")
+        """Take one message's runs. True if any is of the present."""
+        raise NotImplementedError
 
     def settle(self, wearer: Wearer, now: Now) -> bool:
-        """Stop waiting for messages that are overdue. True if anything still waits."""
-        past = wearer.past
-        for feed in (wearer.windows, past and past.windows):
-            if feed:
-                self._cut(wearer, feed, now, is_idle=True)
-                self.record_new(wearer, feed, now)
-        quiet_s = wearer.time_s(now) - past.heard_s if past else 0
-        if quiet_s > self._diagnoser.cadence.silence_s:
+        """Stop waiting for what is overdue. True if anything still waits."""
+        quiet_s = now.steady_s - wearer.past.heard_s if wearer.past else 0
+        if quiet_s > self._diagnoser.book.cadence.silence_s:
             self.close_past(wearer, now)
-        return bool(wearer.past or (wearer.windows and wearer.windows.is_waiting))
+        if wearer.awaiting and now.steady_s - wearer.awaiting.heard_s > KEEP_SAMPLES_S:
+            wearer.awaiting = None
+        lanes = [lane for lane in (wearer.present, wearer.past) if lane and lane.watch.has_lone]
+        if now.steady_s - wearer.read_s >= LONE_AFTER_S:
+            while lanes:
+                self._trust_lone_readings(wearer, lanes.pop())
+        return bool(wearer.past or wearer.awaiting or lanes)
 
     def close_past(self, wearer: Wearer, now: Now) -> None:
         if past := wearer.past:
             self.record_new(wearer, past.windows, now)
             self._diagnoser.flush()
-            self._diagnoser.abandon(wearer, wearer.past_episode)
+            self._trust_lone_readings(wearer, past)
+            self._diagnoser.abandon(wearer, past, past.watch.episodes)
             self._refuse_strays(wearer, max(0, past.unused))
-            wearer.past, wearer.past_memories = None, Memories()
+            wearer.past = None
 
     def drop_samples(self, wearer: Wearer, now: Now) -> None:
         """Empty the wearer's buffers. Data from before those samples still counts as late."""
-        self.record_new(wearer, wearer.windows, now)
+        self.record_new(wearer, wearer.present.windows, now)
         self.close_past(wearer, now)
-        newest_s = wearer.newest_s
-        wearer.windows, wearer.records = self.new_feed(), RecordFeed()
-        wearer.newest_s = newest_s
+        newest_s, wearer.awaiting = wearer.newest_s, None
+        wearer.present.windows, wearer.present.records = self.new_feed(), RecordFeed()
+        if self.specs:
+            wearer.newest_s = newest_s
 
     def diagnose(
         self,
         wearer: Wearer,
+        lane: Lane,
         time_s: float,
-        x: bytes | NoInput,
+        x: bytes | Outcome,
         now: Now,
         covers_s: float = 0,
-        is_late: bool = False,
         is_repeat: bool = False,
         place: int = 0,
+        values: Values | None = None,
+        tracks: int = 0,
     ) -> None:
+        is_late = lane is not wearer.present or (not is_repeat and _is_old(wearer, time_s, now))
         if not is_late:
             wearer.silent, wearer.answered_s, wearer.answered_for_s = False, now.steady_s, time_s
-        identity = f"{math.floor(time_s / self._id_step_s + _ODD_FRACTION)}.{place}"
-        if wearer.on_our_clock:
-            wearer.unstamped += 1
-            identity += f"#{wearer.unstamped}"
-            time_s = round(time_s + _to_wall_s(wearer, now), 3)
-        self._diagnoser.queue(Case(wearer, time_s, x, identity, covers_s, is_late, is_repeat))
+            x = _SHARED_ID if now.steady_s < wearer.shared_until_s else x
+        time_s, identity = self._identify(wearer, time_s, now, place)
+        self._diagnoser.queue(
+            Case(wearer, lane, time_s, x, identity, covers_s, is_late, is_repeat, values, tracks)
+        )
+
+    def diagnose_silence(self, wearer: Wearer, time_s: float, reason: str, now: Now) -> None:
+        wearer.silent, wearer.answered_for_s = True, time_s
+        time_s, identity = self._identify(wearer, time_s, now, 0)
+        x = Outcome(Status.NO_DATA, reason)
+        self._diagnoser.queue(Case(wearer, wearer.present, time_s, x, identity))
 
     def record_new(self, wearer: Wearer, feed: WindowFeed | None, now: Now) -> None:
         for track in feed.windower.tracks if feed and self.is_recording else ():
             if track.reported < len(track.times):
-                self._record(wearer, track.spec.channels, *track.take_new(), now)
+                self._record(
+                    wearer,
+                    track.spec.channels,
+                    *track.take_new(),
+                    now,
+                    feed is not wearer.present.windows,
+                )
 
-    def _is_one_sender(
-        self, wearer: Wearer, feed: WindowFeed, run: Run, sender: int, now: Now
-    ) -> bool:
-        """For a run that may be on another topic than the last. False means that it is dropped."""
-        before, feed.senders[run.track] = feed.senders[run.track], sender
-        if before is None and not wearer.senders:
-            return True
-        track, arrival_s = feed.windower.tracks[run.track], wearer.time_s(now)
-        wearer.senders = wearer.senders or Senders()
-        overlap = wearer.senders.judge(track, run, sender, arrival_s)
-        if wearer.senders.is_settled(arrival_s):
-            wearer.senders = None
-        if overlap is Overlap.COPY:
-            self._output.repeats += 1
-        elif overlap is Overlap.CLASH:
-            self.drop_samples(wearer, now)
-            if wearer.senders and wearer.senders.is_time_to_tell(track, arrival_s):
-                x = NoInput(Status.POOR_SIGNAL, reasons.two_senders(track.spec))
-                self.diagnose(wearer, whole_ms(run.end_s(track.period_s)), x, now)
-        return overlap is Overlap.NONE
+    def _identify(self, wearer: Wearer, time_s: float, now: Now, place: int) -> tuple[float, str]:
+        """A case's time as it is published, and its identity."""
+        identity = f"{math.floor(time_s / self._id_step_s + _ODD_FRACTION)}.{place}"
+        if not wearer.on_our_clock:
+            return time_s, identity
+        wearer.unstamped += 1
+        return round(time_s + _to_wall_s(wearer, now), 3), f"{identity}#{wearer.unstamped}"
 
-    def _past_for(self, wearer: Wearer, time_s: float, newest_s: float, now: Now) -> Past | None:
-        """Where data goes that is behind the newest. None means that it is the present now."""
-        arrival_s = wearer.time_s(now)
-        past = wearer.past = wearer.past or Past(wearer.windows and wearer.windows.sibling())
-        self.waiting[wearer] = None
-        is_first = not past.in_step and wearer.recent.new_in_a_row > 1
+    def _values_of(
+        self, wearer: Wearer, lane: Lane, inputs: Sequence[int], sample: Sequence[float], now: Now
+    ) -> Values:
+        values, lane.watch.beat_s = self._readings.of(inputs, sample, lane.watch.beat_s)
+        wearer.read_s, self.waiting[wearer] = now.steady_s, None
+        return values
+
+    def _read(
+        self, wearer: Wearer, lane: Lane, run: Run, times_s: Iterable[float], now: Now
+    ) -> None:
+        """Have a run's measures judged at once, with no wait for their window or record."""
+        inputs, shift_s = self._tracks[run.track][0], _to_wall_s(wearer, now) * wearer.on_our_clock
+        samples = np.frombuffer(run.values, np.float32).reshape(run.count, -1).tolist()
+        for time_s, sample in zip(times_s, samples, strict=True):
+            is_late = lane is not wearer.present or _is_old(wearer, time_s, now)
+            case = Case(wearer, lane, whole_ms(time_s + shift_s), None, is_late=is_late)
+            case.values = self._values_of(wearer, lane, inputs, sample, now)
+            case.tracks = bit_of(run.track)
+            self._diagnoser.queue(case)
+
+    def _trust_lone_readings(self, wearer: Wearer, lane: Lane) -> None:
+        is_live = lane is wearer.present and not wearer.clock.is_behind
+        changes = lane.watch.trust_lone_readings(self._diagnoser.book, is_live)
+        self._diagnoser.announce(wearer, lane, changes)
+
+    def _past_of(self, wearer: Wearer, now: Now) -> Past:
+        windows = wearer.present.windows
+        past = wearer.past = wearer.past or Past(windows and windows.sibling())
+        past.heard_s, self.waiting[wearer] = now.steady_s, None
+        return past
+
+    def _lane_behind(
+        self, wearer: Wearer, track: int, time_s: float, newest_s: float, now: Now
+    ) -> Lane:
+        """Where data goes that is behind the newest: the past, unless it is the present now."""
+        past, arrival_s = self._past_of(wearer, now), wearer.time_s(now)
+        is_first = (
+            not past.trial.witnesses or past.overtaken_by
+        ) and wearer.recent.new_in_a_row > 1
         is_now = abs(time_s - arrival_s) < min(_NEAR_OUR_CLOCK_S, newest_s - arrival_s)
-        if not past.keeps_pace(time_s, arrival_s, _BRIEF_TRIAL_S if is_now else _LONG_TRIAL_S):
+        trial_s = _BRIEF_TRIAL_S if is_now or past.overtaken_by else _LONG_TRIAL_S
+        witnessed_s = past.trial.witnessed_s
+        keeps_pace = past.trial.keeps_pace(time_s, now.steady_s, trial_s)
+        if past.trial.witnesses == 1 and past.trial.witnessed_s != witnessed_s:
+            past.overtaken_by.clear()  # a new trial has begun
+        if keeps_pace and past.overtaken_by:
+            is_known = now.steady_s < wearer.shared_until_s
+            if track in past.overtaken_by and (is_known or not self._fills_a_hole(wearer, time_s)):
+                lasted_s = now.steady_s - witnessed_s
+                wearer.shared_until_s = now.steady_s + max(4 * lasted_s, 2 * _BRIEF_TRIAL_S)
+            past.trial.witnesses = 0
+            return past
+        if not keeps_pace:
             # Data of this very moment is the present, if the newest was a stray or a fast replay.
             if not (is_first and abs(time_s - arrival_s) < _NEAR_OUR_CLOCK_S):
                 return past
-            self._diagnoser.flush()
-            window_end_s = time_s + (self._window.length_s if self._window else 0)
-            was_replay = newest_s > time_s + _NEAR_OUR_CLOCK_S and window_end_s in wearer.diagnosed
+            is_far_ahead = newest_s > time_s + _NEAR_OUR_CLOCK_S
+            was_replay = is_far_ahead and self._was_diagnosed(wearer, time_s)
             if not (was_replay or newest_s > arrival_s + FAR_FUTURE_S):
                 return past
-        self.record_new(wearer, wearer.windows, now)
-        wearer.windows, past.windows, past.unused = past.windows, None, 0
+        self.record_new(wearer, wearer.present.windows, now)
+        wearer.present.windows, past.windows, past.unused = past.windows, None, 0
         self.close_past(wearer, now)
-        return None
+        wearer.newest_record_s, wearer.handover = {}, None
+        wearer.clock.accept(now.wall_s - time_s)
+        return wearer.present
 
-    def _take_late_samples(
-        self, wearer: Wearer, past: Past, runs: list[Run], sender: int, now: Now
-    ) -> None:
-        assert past.windows
-        assert wearer.windows
-        if past.windows.is_behind(runs[0]):
-            self.record_new(wearer, past.windows, now)
-            past.windows = wearer.windows.sibling()
-        past.unused += past.unused >= 0
-        for run in runs:
-            track = past.windows.windower.tracks[run.track]
-            past.windows.timelines[run.track].add(track, run, past.heard_s, sender, -math.inf)
-        self._cut(wearer, past.windows, now)
+    def _was_diagnosed(self, wearer: Wearer, time_s: float) -> bool:
+        self._diagnoser.flush()
+        end_s = time_s + (self._card.window.length_s if self._card.window else 0)
+        return any(end_s in spans for spans in wearer.diagnosed.values())
 
-    def _cut(self, wearer: Wearer, feed: WindowFeed, now: Now, is_idle: bool = False) -> None:
-        past = wearer.past if feed is not wearer.windows else None
-        record = partial(self.record_new, wearer, feed, now) if self.is_recording else None
-        # A wait ends only between batches, when all that has come has been seen.
-        for start_s, end_s, values, reason in feed.cuts(
-            wearer.time_s(now) if is_idle else -math.inf, record
+    def _fills_a_hole(self, wearer: Wearer, time_s: float) -> bool:
+        """Whether the present has had no data of that time."""
+        feed = wearer.present.windows
+        if feed and any(
+            t.times and not t.breaks and t.times[0] <= time_s for t in feed.windower.tracks
         ):
-            x = NoInput(Status.POOR_SIGNAL, reason or "") if values is None else values.tobytes()
-            covers_s = (end_s - start_s) * self._windows_a_hop
-            self.diagnose(wearer, whole_ms(end_s), x, now, covers_s, past is not None)
-            if past:
-                past.unused = -1
-        if strays := feed.take_strays():
-            self._refuse_strays(wearer, strays)
+            return False
+        return not self._was_diagnosed(wearer, time_s)
 
     def _record(
-        self, wearer: Wearer, channels: Iterable[int], times_s: Array, values: Array, now: Now
+        self,
+        wearer: Wearer,
+        channels: Iterable[int],
+        times_s: Array,
+        values: Array,
+        now: Now,
+        is_late: bool,
     ) -> None:
-        names = tuple(self._inputs[channel].name for channel in channels)
+        names = tuple(self._card.inputs[channel].name for channel in channels)
         times_s = times_s + _to_wall_s(wearer, now) if wearer.on_our_clock else times_s
-        self._output.events.append(Recorded(self._stream, wearer.name, names, times_s, values))
+        is_late = is_late or bool(wearer.handover and times_s[-1] < wearer.handover.time_s)
+        recorded = Recorded(self._stream, wearer.name, names, times_s, values, is_late)
+        self._output.events.append(recorded)
 
     def _refuse_strays(self, wearer: Wearer, count: int) -> None:
         self._output.rejected += count
         self._output.events += [Rejection(self._stream, wearer.name, _STRAY)] * count
 
-    def _tell(self, wearer: Wearer, reason: str) -> None:
-        self._output.events.append(Rejection(self._stream, wearer.name, reason))
+
+def _is_old(wearer: Wearer, time_s: float, now: Now) -> bool:
+    """For the newest data: whether it lies well behind the present, or before this stay."""
+    if wearer.on_our_clock:
+        wearer.clock.is_behind = False
+        return False
+    handover = wearer.handover
+    return wearer.clock.is_old(time_s, now) or bool(handover and time_s < handover.time_s)
 
 
 def _to_wall_s(wearer: Wearer, now: Now) -> float:
     """What turns a time of arrival into Unix time, as the wall clock stands."""
     return now.wall_s - now.steady_s - wearer.clock_offset_s
+
+
+def bit_of(track: int) -> int:
+    """Tracks past the first few share bits, so that a wearer has few kinds of record."""
+    return 1 << track % 8
 
 
 def whole_ms(time_s: float) -> float:

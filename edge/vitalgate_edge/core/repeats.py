@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from vitalgate_edge.arrays import PackedInts
+
 REMEMBERED_MESSAGES = 4096
 # A stamp further back than this is from another clock, and says nothing of the next one's.
 _SAME_CLOCK_S = 60.0
@@ -17,7 +19,7 @@ _FIRST_MESSAGES = 16
 class Recent:
     """One wearer's latest messages."""
 
-    checksums: "array[int]" = field(default_factory=lambda: array("I"))
+    checksums: PackedInts = field(default_factory=lambda: array("I"))
     newest_s: float = -math.inf
     new_in_a_row: int = 1
 

@@ -1,20 +1,30 @@
-"""One model and its wearers: who they are, what they send, and when they fall silent."""
+"""One kind of input and its wearers: who they are, what they send, and how long they are kept."""
 
 import math
 from collections.abc import Iterable
 from zlib import crc32
 
-from vitalgate_edge.config import Config
-from vitalgate_edge.core.diagnosing import Diagnoser, NoInput
+from msgspec.structs import replace
+
+from vitalgate_edge.config import Config, StreamConfig
+from vitalgate_edge.config.alarms import changes_for
+from vitalgate_edge.core.answering import Outcome
+from vitalgate_edge.core.channels import card_of_channels
+from vitalgate_edge.core.diagnosing import Diagnoser
 from vitalgate_edge.core.events import Admitted, Forgotten, Now, Output, Rejection
-from vitalgate_edge.core.feeds import RecordFeed
-from vitalgate_edge.core.intake import Intake, whole_ms
-from vitalgate_edge.core.wearer import Wearer
+from vitalgate_edge.core.feeds import KEEP_SAMPLES_S, RecordFeed
+from vitalgate_edge.core.intake import Intake, Tracks, whole_ms
+from vitalgate_edge.core.people import People
+from vitalgate_edge.core.record_intake import RecordIntake
+from vitalgate_edge.core.silence import Silence
+from vitalgate_edge.core.wearer import Arrivals, Lane, Wearer
+from vitalgate_edge.core.window_intake import WindowIntake
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import Incoming
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import Quantity
 from vitalgate_edge.model.decision import Status
+from vitalgate_edge.model.rulebook import Rulebook
+from vitalgate_edge.model.rules import NO_SIGNAL
 from vitalgate_edge.payloads.sources import Source, sources_for
 from vitalgate_edge.payloads.stamps import resolve_repeated_hour
 from vitalgate_edge.signal.runs import Run
@@ -22,85 +32,112 @@ from vitalgate_edge.signal.uptime import BootClock
 
 # Hours of windows, and still only seconds of work.
 MAX_ANSWERS_PER_MESSAGE = 20_000
-# A silent wearer's samples are patient data, and wait no longer than this for their sequel.
-KEEP_SAMPLES_S = 600.0
 _KEEP_SAMPLES_OFFLINE_S = 6 * 3600.0
 _EPISODE_HOLDS_PLACE_S = 3600.0
+_CLOCK_JUMP_S = 1.0
 
 
 class Stream:
-    def __init__(self, name: str, config: Config, model: Model, output: Output) -> None:
-        self.name, self.config, self.model = name, config.streams[name], model
-        self._output, self._window = output, model.card.window
+    def __init__(self, name: str, config: Config, model: Model | None, output: Output) -> None:
+        self.name, self.config, self.model = name, (own := config.streams[name]), model
+        self._output, self.digest = output, model.digest if model else ""
         try:
-            self.sources = sources_for(self.config, model.card.inputs, self._window)
-            self.diagnoser = Diagnoser(config.gateway.name, name, self.config, model, output)
+            judged = _with_limits(model, own)
+            self.card = card = judged.card if judged else card_of_channels(own)
+            needs_all = bool(model or card.window)
+            mapping = own if needs_all or own.optional is not None else replace(own, optional=True)
+            self.sources = sources_for(mapping, card.inputs, card.window)
+            changes = changes_for(name, config.alarms)
+            self.book = Rulebook(card, changes, own.alarm, own.episode, own.silence_s)
         except UserError as error:
             raise UserError(f"in [streams.{name}]: {error}") from None
         self.tracks = [track for source in self.sources for track in source.decoder.tracks]
-        self.intake = Intake(name, config, model.card, self.tracks, self.diagnoser, output)
+        is_watched = bool(model or any(rule.measure for rule in self.book.rules.values()))
+        only_records = not is_watched and bool(own.record or card.window)
+        self.diagnoser = Diagnoser(
+            config.gateway.name, name, card, judged, self.book, only_records, output
+        )
+        kind = WindowIntake if card.window else RecordIntake
+        self.intake: Intake = kind(name, config, card, self.tracks, self.diagnoser, output)
+        self._first_inputs = [card.inputs[s.decoder.tracks[0][0][0]].name for s in self.sources]
+        self.silence = Silence(own, card, self._first_inputs, self.intake, self.diagnoser)
         self.wearers: dict[str, Wearer] = {}
-        self.is_catching_up = False
-        """Messages that the broker kept for us may be of any age."""
+        self.silence_s = self.book.cadence.silence_s
+        self.max_run_samples = MAX_ANSWERS_PER_MESSAGE * (card.window.hop if card.window else 1)
         self._waiting = self.intake.waiting
         self._quiet_until_s = -math.inf
         """No wearer can fall silent before this."""
-        window, self.silence_s = self._window, self.diagnoser.cadence.silence_s
-        self._patience_s = 3 * max(window.length_s, window.hop_s) if window else 0
-        self.max_run_samples = MAX_ANSWERS_PER_MESSAGE * (window.hop if window else 1)
 
     @property
     def layout(self) -> str:
         """The shape of the samples that its wearers hold."""
         return self.layout_with(self.tracks)
 
-    def layout_with(self, tracks: list[tuple[tuple[int, ...], float | None]]) -> str:
-        names = [column.name for column in self.model.card.inputs]
-        return repr((names, self._window and self._window.events, tracks, len(self.sources)))
+    def layout_with(self, tracks: Tracks) -> str:
+        names, window = [column.name for column in self.card.inputs], self.card.window
+        return repr((names, window and window.events, tracks, len(self.sources)))
 
-    @property
-    def alarm_classes(self) -> tuple[str, ...]:
-        return self.diagnoser.alarm_classes
-
-    @property
-    def quantity(self) -> Quantity | None:
-        return self.diagnoser.quantity
+    def follow_limits(self, people: People) -> None:
+        self.diagnoser.personal_books = {
+            person.id: self.book.with_limits(person.limits)
+            for person in people.admitted.values()
+            if person.limits
+        }
 
     def adopt(self, layout: str, wearers: Iterable[Wearer]) -> None:
         """Carry on with another stream's wearers, and with their samples if those still fit."""
         fits = layout == self.layout
         for wearer in wearers:
             if not fits:
-                wearer.windows, wearer.records = self.intake.new_feed(), RecordFeed()
-                wearer.heard_s = [wearer.last_heard_s] * len(self.sources)
-                wearer.boot_clocks, wearer.past = {}, None
-            for feed in (wearer.windows, wearer.past and wearer.past.windows):
-                if feed:
-                    feed.respecify(self.intake.specs)
+                wearer.present.windows, wearer.present.records = (
+                    self.intake.new_feed(),
+                    RecordFeed(),
+                )
+                heard_s = wearer.last_heard_s
+                wearer.arrivals = [Arrivals(heard_s, heard_s) for _ in self.sources]
+                if wearer.past:
+                    self.diagnoser.abandon(wearer, wearer.past, wearer.past.watch.episodes)
+                wearer.boot_clocks, wearer.past, wearer.awaiting = {}, None, None
+            for feed in wearer.feeds:
+                feed.respecify(self.intake.specs)
+            for lane in filter(None, (wearer.present, wearer.past)):
+                self.diagnoser.abandon(wearer, lane, lane.watch.episodes.keys() - self.book.rules)
             self.wearers[wearer.name] = wearer
             self._waiting[wearer] = None
 
-    def admit(self, name: str, now: Now) -> Wearer:
-        heard_s = [now.steady_s] * len(self.sources)
-        wearer = Wearer(name, now.wall_s - now.steady_s, heard_s, now.steady_s, now.wall_s)
-        wearer.windows = self.intake.new_feed()
-        self.wearers[name] = wearer
+    def new_wearer(self, name: str, people: People, now: Now) -> Wearer:
+        wearer = Wearer(
+            name,
+            people.owner_of(name),
+            now.wall_s - now.steady_s,
+            [Arrivals(now.steady_s, now.steady_s) for _ in self.sources],
+            now.steady_s,
+            now.wall_s,
+            Lane(self.intake.new_feed()),
+            handover=people.handovers.get(name),
+        )
+        if wearer.handover:
+            wearer.newest_s = wearer.handover.time_s
+        return wearer
+
+    def admit(self, name: str, people: People, now: Now) -> Wearer:
+        wearer = self.wearers[name] = self.new_wearer(name, people, now)
         self._output.events.append(Admitted(self.name, name))
         return wearer
 
     def can_spare(self, wearer: Wearer, now: Now) -> bool:
         """Whether a wearer may give its place to a new one."""
         quiet_s = now.steady_s - wearer.last_heard_s
-        if wearer.episode.since_s is not None:
+        if wearer.episode_since_s is not None:
             return quiet_s >= max(self.silence_s, _EPISODE_HOLDS_PLACE_S)
         return len(wearer.recent.checksums) < 2 or quiet_s >= self.silence_s
 
     def forget(self, wearer: Wearer, now: Now) -> None:
-        if wearer.answered_s == now.steady_s:  # its last case may still be waiting
+        if wearer.last_heard_s == now.steady_s:  # its last case may still be waiting
             self.diagnoser.flush()
-        self.intake.record_new(wearer, wearer.windows, now)
+        self.intake.record_new(wearer, wearer.present.windows, now)
         self.intake.close_past(wearer, now)
-        self.diagnoser.abandon(wearer, wearer.episode)
+        self.diagnoser.abandon(wearer, wearer.present, wearer.present.watch.episodes)
         del self.wearers[wearer.name]
         self._waiting.pop(wearer, None)
         self._output.events.append(Forgotten(self.name, wearer.name))
@@ -117,35 +154,30 @@ class Stream:
         """Take the runs that one message holds for one device, which is its `part`-th."""
         if source.zone and runs[0].time_s:
             resolve_repeated_hour(runs, source.zone, wearer.recent.newest_s, now.wall_s)
-        time_s = runs[0].time_s
+        time_s, intake = runs[0].time_s, self.intake
         # A redelivery has the same packet id, which is all that marks a message without a time.
         sender = crc32(message.topic, seed := source.index << 26 ^ part << 16)
         origin = sender if time_s else crc32(message.topic, seed ^ message.mid)
         is_repeat = wearer.recent.is_repeat(crc32(message.payload, origin), time_s, message.dup)
-        if is_repeat and not message.dup and wearer.windows:
-            is_repeat = not wearer.windows.shares_stamps(runs[0])
-        # A record that its device sends again is answered again, since it may be asking.
-        if is_repeat and (message.dup or self._window or len(self.tracks) > 1):
-            self._output.repeats += 1
+        if is_repeat and not message.dup and (feed := wearer.present.windows):
+            is_repeat = not feed.shares_stamps(runs[0])
+        if is_repeat:
+            self._take_repeat(wearer, source, runs, message, now)
             return
-        wearer.on_our_clock = time_s is None
-        if source.decoder.counts_from_boot and not self._leave_boot_clock(
-            wearer, source, runs, now
-        ):
-            is_present = True
-        elif self._window:
-            is_present = self.intake.take_samples(wearer, runs, sender, now)
-        elif time_s is None and message.mid and self.is_catching_up and len(self.tracks) > 1:
-            self.intake.take_undated_values(wearer, runs, now)
-            is_present = True
-        else:
-            # A QoS 1 backlog without times would look like a flood, so it is never limited.
-            is_limited = not (message.mid and wearer.on_our_clock)
-            is_present = self.intake.take_records(wearer, runs, now, is_limited, is_repeat)
-        if is_present:
-            wearer.heard_s[source.index] = now.steady_s
-            if wearer.past:
-                wearer.past.in_step = 0
+        from_boot = source.decoder.counts_from_boot
+        wearer.on_our_clock = time_s is None or (from_boot and runs[0].anchor_s is None)
+        jump_s = now.wall_s - now.steady_s - wearer.clock_offset_s
+        if not (-_CLOCK_JUMP_S < jump_s < _CLOCK_JUMP_S or wearer.on_our_clock):
+            wearer.follow_wall_clock(now)
+        is_held = from_boot and not self._leave_boot_clock(wearer, source, runs, now)
+        if is_held or intake.take(wearer, runs, sender, message, now):
+            wearer.arrivals[source.index].note(now.steady_s)
+
+    def note_fault(self, name: str, source: Source, reason: str | None, now: Now) -> None:
+        """A wearer's message was refused for that reason, or with None it held no sample."""
+        if wearer := self.wearers.get(name):
+            empty = f"they hold no {self._first_inputs[source.index]}; check the sensor's contact"
+            wearer.fault = now.steady_s, f"they are refused: {reason}" if reason else empty
 
     def settle(self, wearer: Wearer, now: Now) -> None:
         """Stop waiting for a wearer's messages that are overdue."""
@@ -153,21 +185,17 @@ class Stream:
         if not (self.intake.settle(wearer, now) or is_waiting):
             del self._waiting[wearer]
 
-    def notice_silence(self, now: Now) -> None:
-        """A wearer that is heard, but never gives enough for an answer, has no data either."""
+    def notice_silence(self, now: Now, listening_since_s: float) -> None:
         if now.steady_s < self._quiet_until_s:
             return
-        self._quiet_until_s = now.steady_s + self.silence_s
+        self.diagnoser.flush()
+        self._quiet_until_s = now.steady_s + self.silence.soonest_s
         for wearer in list(self.wearers.values()):
-            due_s = min(*wearer.heard_s, wearer.answered_s + self._patience_s) + self.silence_s
-            if wearer.silent:
+            was_silent = wearer.silent
+            due_s = self.silence.notice(wearer, now, listening_since_s)
+            self._quiet_until_s = min(self._quiet_until_s, due_s)
+            if was_silent:
                 self._let_go(wearer, now)
-            elif due_s > now.steady_s:
-                self._quiet_until_s = min(self._quiet_until_s, due_s)
-            else:
-                x = NoInput(Status.NO_DATA, self._why_no_data(wearer, now))
-                self.intake.diagnose(wearer, whole_ms(wearer.last_s + self.silence_s), x, now)
-                wearer.silent = True
 
     def drop_old_samples(self, now: Now) -> None:
         """For while we cannot listen, when a sequel may still wait at the broker."""
@@ -180,48 +208,53 @@ class Stream:
 
     def shed(self, wearer: Wearer, reason: str, now: Now) -> None:
         """Give up a wearer's samples; it gets a `poor_signal` and starts afresh."""
-        if wearer.windows:
-            x = NoInput(Status.POOR_SIGNAL, reason)
-            self.intake.diagnose(wearer, whole_ms(wearer.last_s), x, now)
+        if wearer.present.windows:
+            x = Outcome(Status.POOR_SIGNAL, reason)
+            self.intake.diagnose(wearer, wearer.present, whole_ms(wearer.last_s), x, now)
         self.intake.drop_samples(wearer, now)
         wearer.boot_clocks = {}
         self._output.shed += 1
         self._output.events.append(Rejection(self.name, wearer.name, reason))
 
-    def _why_no_data(self, wearer: Wearer, now: Now) -> str:
-        silent = [
-            s for s in self.sources if wearer.heard_s[s.index] + self.silence_s <= now.steady_s
-        ]
-        if wearer.past:
-            return "only data from the past comes; check the device's clock"
-        if not silent:
-            whole = "window" if self._window else "record"
-            return f"messages come, but make no whole {whole}; check their times and channels"
-        name = self.model.card.inputs[silent[0].decoder.tracks[0][0][0]].name
-        what = f"no {name}" if len(silent) < len(self.sources) else "nothing"
-        return f"{what} has come for {self.silence_s:.3g} s; check the sensor and its link"
+    def _take_repeat(
+        self, wearer: Wearer, source: Source, runs: list[Run], message: Incoming, now: Now
+    ) -> None:
+        is_one_record = self.model and len(self.tracks) == 1 and not source.decoder.counts_from_boot
+        if isinstance(self.intake, RecordIntake) and is_one_record and not message.dup:
+            self.intake.take_again(wearer, runs, now)
+            wearer.arrivals[source.index].note(now.steady_s)
+        else:
+            self._output.repeats += 1
 
     def _let_go(self, wearer: Wearer, now: Now) -> None:
-        """As a silence goes on, give up the wearer's samples, then its episode, and then all."""
-        quiet_s = now.steady_s - wearer.last_heard_s
-        if wearer.past:
+        """As a silence goes on, give up the wearer's samples, then its episodes, and then all."""
+        quiet_s, watch = now.steady_s - wearer.last_heard_s, wearer.present.watch
+        if wearer.past or quiet_s < self.silence.soonest_s:
             return
         if quiet_s > self.config.forget_after_s:
             self.forget(wearer, now)
-        elif not wearer.episode.outlasts(self.diagnoser.cadence, quiet_s):
-            self.diagnoser.abandon(wearer, wearer.episode)
+            return
+        over = [
+            name
+            for name, episode in watch.episodes.items()
+            if (episode.is_open and not episode.is_live and quiet_s > self.silence_s)
+            or (
+                name != NO_SIGNAL
+                and watch.pace_of(self.book, name).has_lapsed(self.book.cadence, quiet_s)
+            )
+        ]
+        self.diagnoser.abandon(wearer, wearer.present, over)
         if quiet_s > max(KEEP_SAMPLES_S, 2 * self.silence_s) and wearer.holds_samples:
             self.intake.drop_samples(wearer, now)
 
     def _leave_boot_clock(self, wearer: Wearer, source: Source, runs: list[Run], now: Now) -> bool:
         """Move the runs from the wearer's uptime to Unix time. False means that they are held."""
-        feed, anchor_s = wearer.windows, runs[0].anchor_s
+        feed, anchor_s = wearer.present.windows, runs[0].anchor_s
         uptime_s = 0.0
         for run in runs:
             period_s = feed.windower.tracks[run.track].clock.period_s if feed else 0
             uptime_s = max(uptime_s, run.end_s(period_s))
         seen_s = anchor_s or wearer.time_s(now)
-        wearer.on_our_clock = anchor_s is None
         if (clock := wearer.boot_clocks.get(source.index)) is None:
             clock = wearer.boot_clocks[source.index] = BootClock.starting(uptime_s, seen_s)
         if clock.take(runs, uptime_s, seen_s, is_anchored=anchor_s is not None):
@@ -237,12 +270,26 @@ class Stream:
                 continue
             messages, back_s = clock.release(wearer.time_s(now))
             if back_s and wearer.last_s > messages[0][0].end_s(0) and wearer.diagnoses:
-                self.intake.drop_samples(wearer, now)  # the present was timed by the old tie
+                self.intake.drop_samples(wearer, now)  # the present was timed by the old offset
                 wearer.newest_s = -math.inf
             for runs in messages:
-                sender = (wearer.windows and wearer.windows.senders[runs[0].track]) or 0
-                if self._window:
-                    self.intake.take_samples(wearer, runs, sender, now)
-                else:
-                    self.intake.take_records(wearer, runs, now, is_limited=False, is_repeat=False)
+                feed = wearer.present.windows
+                sender = (feed and feed.senders[runs[0].track]) or 0
+                self.intake.take(wearer, runs, sender, None, now)
         return any(clock.held for clock in wearer.boot_clocks.values())
+
+
+def _with_limits(model: Model | None, config: StreamConfig) -> Model | None:
+    """The model, with each limit that the stream sets for its number in place of the card's."""
+    limits = {"alarm_below": config.alarm_below, "alarm_above": config.alarm_above}
+    limits = {key: limit for key, limit in limits.items() if limit is not None}
+    if not (model and model.card.quantity):
+        if limits:
+            raise UserError(
+                f"`{min(limits)}` needs a model that was trained with --regress; "
+                "for a measure, add a rule in [alarms.NAME]"
+            )
+        return model
+    if config.alarm:
+        raise UserError("for a number, set `alarm_above` or `alarm_below`, and not `alarm`")
+    return model.with_quantity(replace(model.card.quantity, **limits))

@@ -3,35 +3,99 @@
 import math
 from dataclasses import dataclass, field
 
+from vitalgate_edge.core.clocks import ClockTrial, DeviceClock
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.core.feeds import RateLimit, RecordFeed, WindowFeed
-from vitalgate_edge.core.past import Past, Spans
+from vitalgate_edge.core.people import Handover
 from vitalgate_edge.core.repeats import Recent
+from vitalgate_edge.core.spans import Spans
 from vitalgate_edge.messages import Diagnosis
 from vitalgate_edge.model.episodes import Episode
 from vitalgate_edge.model.memory import Memories
+from vitalgate_edge.model.watch import Watch
 from vitalgate_edge.signal.senders import Senders
 from vitalgate_edge.signal.uptime import BootClock
+
+_GAPS_KEPT, _SAMPLE_GAPS_EVERY_S = 8, 0.5
+
+
+@dataclass(slots=True, eq=False)
+class Lane:
+    """One run of a wearer's time, from samples to episodes."""
+
+    windows: WindowFeed | None = None
+    records: RecordFeed = field(default_factory=RecordFeed)
+    memories: Memories = field(default_factory=Memories)
+    watch: Watch = field(default_factory=Watch)
+
+
+@dataclass(slots=True, eq=False)
+class Past(Lane):
+    """The lane of data that comes after newer data has.
+
+    If it keeps pace with our clock, it is no upload. Then either a clock was set back and nothing
+    newer comes, or two senders share the wearer's id.
+    """
+
+    heard_s: float = 0.0
+    unused: int = 0
+    """Messages of samples, while they have given no diagnosis."""
+    trial: ClockTrial = field(default_factory=ClockTrial)
+    overtaken_by: dict[int, None] = field(default_factory=dict)
+    """The tracks that have had newer data since that trial began."""
+
+
+@dataclass(slots=True)
+class Arrivals:
+    """When one source's messages come, on the steady clock."""
+
+    heard_s: float
+    sampled_s: float
+    gaps_s: list[float] = field(default_factory=list)
+    """Some of the latest waits for a message. A burst gives only the one before it."""
+
+    def note(self, now_s: float) -> None:
+        if now_s - self.sampled_s >= _SAMPLE_GAPS_EVERY_S:
+            self.gaps_s = [*self.gaps_s[1 - _GAPS_KEPT :], now_s - self.heard_s]
+            self.sampled_s = now_s
+        self.heard_s = now_s
+
+    @property
+    def pace_s(self) -> float | None:
+        """The longest usual wait. Among enough of them, the very longest may be an outage."""
+        if len(self.gaps_s) < 2:
+            return None
+        return sorted(self.gaps_s)[-2 if len(self.gaps_s) == _GAPS_KEPT else -1]
 
 
 @dataclass(slots=True, eq=False)
 class Wearer:
     name: str
+    person: str
     clock_offset_s: float
-    """From the steady clock to Unix time, as it was when the wearer appeared. Times of arrival
-    use this, so that a jump of the wall clock opens no gap."""
-    heard_s: list[float]
-    """When each of the stream's sources last brought something new, on the steady clock."""
+    """From the steady clock to Unix time. While arrival times the samples it stays as it is, so
+    that a jump of the wall clock opens no gap."""
+    arrivals: list[Arrivals]
+    """For each of the stream's sources, of the messages that brought something new."""
     answered_s: float
     """When it last had a diagnosis of the present, on the steady clock."""
     answered_for_s: float
     """That diagnosis's own time."""
-    windows: WindowFeed | None = None
-    records: RecordFeed = field(default_factory=RecordFeed)
-    newest_record_s: float = -math.inf
+    present: Lane
     past: Past | None = None
+    awaiting: Past | None = None
+    """Samples that no window could use, since another of the wearer's devices was away."""
+    handover: Handover | None = None
+    """The end of the stay before this one."""
+    newest_record_s: dict[int, float] = field(default_factory=dict)
+    """By the tracks that a record is made of, one bit for each; under 0 for whole records."""
+    diagnosed: dict[int, Spans] = field(default_factory=dict)
+    """Likewise; under 0 for the model's answers."""
+    clock: DeviceClock = field(default_factory=DeviceClock)
     senders: Senders | None = None
     """Kept only while a track comes on several topics."""
+    shared_until_s: float = -math.inf
+    """Until then, on the steady clock, two senders are taken to share its id."""
     rate_limit: RateLimit = field(default_factory=RateLimit)
     recent: Recent = field(default_factory=Recent)
     boot_clocks: dict[int, BootClock] = field(default_factory=dict)
@@ -41,12 +105,14 @@ class Wearer:
     """How many diagnoses had only a time of arrival, which cannot tell them apart."""
     silent: bool = False
     """Its newest status is `no_data`."""
-    episode: Episode = field(default_factory=Episode)
-    past_episode: Episode = field(default_factory=Episode)
-    memories: Memories = field(default_factory=Memories)
-    past_memories: Memories = field(default_factory=Memories)
-    diagnosed: Spans = field(default_factory=Spans)
+    fault: tuple[float, str] | None = None
+    """When a message of its last gave nothing, on the steady clock, and why."""
+    read_s: float = 0.0
+    """When a measure last came straight from a message, on the steady clock."""
     latest: Diagnosis | None = None
+    """Its state: the newest diagnosis, with the alarms and measures as they are now."""
+    episode_since_s: float | None = None
+    """The start of the earliest live episode that is about the patient."""
     diagnoses: int = 0
     episode_events: int = 0
     """How many of each it has had."""
@@ -55,44 +121,71 @@ class Wearer:
         """The time of arrival of what comes now."""
         return now.steady_s + self.clock_offset_s
 
+    def follow_wall_clock(self, now: Now) -> None:
+        """After our clock has jumped. Stamps are compared with it as it is now."""
+        jump_s = now.wall_s - self.time_s(now)
+        self.clock_offset_s += jump_s
+        if not self.clock.is_behind:
+            self.clock.accept(self.clock.lag_s + jump_s)
+        for feed in self.feeds:
+            feed.shift_arrivals(jump_s)
+
+    def person_at(self, time_s: float) -> str:
+        handover = self.handover
+        return handover.person if handover and time_s < handover.time_s else self.person
+
     @property
     def was_heard(self) -> bool:
-        """False for a wearer who is known only from before a reboot."""
+        """False for a wearer who is known only from before a reboot or an upgrade."""
         return bool(self.recent.checksums)
 
     @property
     def last_heard_s(self) -> float:
-        return max(self.heard_s)
+        return max([source.heard_s for source in self.arrivals])
 
     @property
-    def episode_since_s(self) -> float | None:
-        return self.episode.since_s
+    def episodes(self) -> dict[str, Episode]:
+        """Those that are open and live, by their rule's name."""
+        return {name: one for name, one in self.present.watch.episodes.items() if one.is_live}
+
+    @property
+    def readings(self) -> dict[str, tuple[float, float]]:
+        """Each measure's newest value, however old, and its time."""
+        watch = self.present.watch
+        values = watch.values.items()
+        return {name: (v, watch.paces[name].last_s) for name, v in values if v is not None}
+
+    @property
+    def feeds(self) -> list[WindowFeed]:
+        lanes = self.present, self.past, self.awaiting
+        return [lane.windows for lane in lanes if lane and lane.windows]
 
     @property
     def last_s(self) -> float:
         """The time of its last sample or record."""
-        tracks = self.windows.windower.tracks if self.windows else ()
+        tracks = self.present.windows.windower.tracks if self.present.windows else ()
         return min((t.times[-1] for t in tracks if t.times), default=self.answered_for_s)
 
     @property
     def newest_s(self) -> float:
         """What is much older than this stamp is late."""
-        timelines = self.windows.timelines if self.windows else ()
-        return min((timeline.newest_s for timeline in timelines), default=self.newest_record_s)
+        timelines = self.present.windows.timelines if self.present.windows else ()
+        whole_s = self.newest_record_s.get(0, -math.inf)
+        return min((timeline.newest_s for timeline in timelines), default=whole_s)
 
     @newest_s.setter
     def newest_s(self, stamp_s: float) -> None:
-        self.newest_record_s = stamp_s
-        for timeline in self.windows.timelines if self.windows else ():
+        self.newest_record_s = {0: stamp_s}
+        for timeline in self.present.windows.timelines if self.present.windows else ():
             timeline.newest_s = stamp_s
 
     @property
     def holds_samples(self) -> bool:
-        return bool(self.size_bytes or self.records.parts)
+        records = self.present.records
+        return bool(self.size_bytes or records.parts or any(records.unused.values()))
 
     @property
     def size_bytes(self) -> int:
         """Of the samples that it holds."""
-        feeds = self.windows, self.past and self.past.windows
         held_bytes = sum(clock.held_bytes for clock in self.boot_clocks.values())
-        return held_bytes + sum(feed.size_bytes for feed in feeds if feed)
+        return held_bytes + sum(feed.size_bytes for feed in self.feeds)

@@ -1,22 +1,21 @@
 """Drives the core, and records each step so that neither a crash nor a power cut undoes it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import chain
 
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Admitted, Event, Forgotten, Now
-from vitalgate_edge.core.gateway import Gateway
-from vitalgate_edge.core.stream import KEEP_SAMPLES_S
+from vitalgate_edge.core.feeds import KEEP_SAMPLES_S
+from vitalgate_edge.core.gateway import Gateway, Models
+from vitalgate_edge.core.people import Person
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Incoming, addressed
-from vitalgate_edge.model import Model
 from vitalgate_edge.mqtt.publisher import Publisher
 from vitalgate_edge.problems import Problems
-from vitalgate_edge.storage.checkpoint import StoredWearers, restore_wearers, stored_wearers
+from vitalgate_edge.storage.checkpoint import AnyWearers, restore_wearers, stored_wearers
 from vitalgate_edge.storage.folders import Folders
 from vitalgate_edge.storage.journal import Checkpoint, Journal, Step
 from vitalgate_edge.storage.roster import Roster
-from vitalgate_edge.storage.shared_tracks import with_shared_tracks
 
 _REPAIR_EVERY_S = 10.0
 _RESULTS = Diagnosis, EpisodeEvent
@@ -29,6 +28,7 @@ class Engine:
         self.folders = Folders(gateway.config.gateway, problems)
         self.publisher = Publisher(self.folders.state, gateway.config.limits, problems)
         self.roster = Roster(self.folders.state, problems)
+        gateway.know(self.roster.people)
         self._journal = Journal(self.folders.runtime, problems)
         self._repair_at_s = self._refresh_at_s = 0.0
         self._addons_unsaved: Callable[[], dict[str, bytes]] = dict
@@ -47,22 +47,19 @@ class Engine:
         return self._record(self.gateway.receive(messages, now), now, messages)
 
     def tick(self, now: Now, listening: bool) -> list[Event]:
-        """While we cannot hear the devices, their silence means nothing."""
         if now.steady_s >= self._refresh_at_s:
             self._refresh(now)
         if self._journal.is_broken and now.steady_s >= self._repair_at_s:
             self._repair_at_s = now.steady_s + _REPAIR_EVERY_S
             self._checkpoint()
         self._checkpoint_if_due()
-        events = self._record(self.gateway.tick(now) if listening else [], now, [], listening)
+        events = self._record(self.gateway.tick(now, listening), now, [], listening)
         self.publisher.tend()
         if self.roster.is_changed and self.roster.may_save(now.steady_s):
             self.roster.save(self.gateway, now)
         return events
 
-    def replace_gateway(
-        self, config: Config, models: Mapping[str, Model], forced: bool
-    ) -> list[Event]:
+    def replace_gateway(self, config: Config, models: Models, forced: bool) -> list[Event]:
         """Go on under a new config or new models. A `UserError` leaves everything as it was."""
         self.gateway = self.gateway.succeeded_by(config, models, now := read_clocks(), forced)
         events = self._record(self.gateway.output.take_events(), now, [])
@@ -73,6 +70,12 @@ class Engine:
     def discharge(self, name: str, now: Now) -> list[Event]:
         """No step records this, so it counts only from the `save` that must follow."""
         events = self.gateway.discharge(name, now)
+        self._post(events)
+        return events
+
+    def admit(self, person: Person, now: Now) -> list[Event]:
+        """As for `discharge`, a `save` must follow."""
+        events = self.gateway.admit(person, now)
         self._post(events)
         return events
 
@@ -122,8 +125,8 @@ class Engine:
         gateway, entries = self.gateway, self._journal.read()
         checkpoint, first_step = Checkpoint([], gateway.listened_s), []
         for entry in entries:
-            if isinstance(entry, StoredWearers):
-                restore_wearers(gateway, with_shared_tracks(entry, gateway))
+            if isinstance(entry, AnyWearers):
+                restore_wearers(gateway, entry)
             elif isinstance(entry, Checkpoint):
                 checkpoint = entry
             else:
@@ -135,12 +138,15 @@ class Engine:
         # The steps are taken again for the wearers and the history. Their results are here.
         gateway.output.with_samples = gateway.config.history is not None
         events, outboxes = gateway.output.take_events(), [checkpoint.outboxes]
+        # Episodes of rules that the config no longer has were closed just now, and not before.
+        dropped: list[Event] = [event for event in events if type(event) is EpisodeEvent]
+        events = [event for event in events if type(event) is not EpisodeEvent]
         for step in chain(first_step, entries):
             if isinstance(step, Step):
                 events += gateway.receive(step.messages, step.now)
-                events += gateway.tick(step.now) if step.ticked else []
+                events += [] if step.messages else gateway.tick(step.now, step.ticked)
                 outboxes.append(step.outboxes)
-        gateway.output.start_over([event for event in events if type(event) is Forgotten])
+        gateway.output.start_over([event for event in events if type(event) is Forgotten] + dropped)
         self.roster.is_changed = bool(first_step)
         self.publisher.resume([changes for changes in outboxes if changes])
         return checkpoint.addons, events

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from vitalgate_edge.config import NO_MODEL, Config
-from vitalgate_edge.core.gateway import Gateway
-from vitalgate_edge.core.no_model import NoModel
+from vitalgate_edge.config import Config
+from vitalgate_edge.core.gateway import Gateway, Models
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import NO_SKILL
@@ -24,23 +23,25 @@ log = logging.getLogger("vitalgate")
 def load_models(
     config: Config,
     problems: Problems | None = None,
-    running: Mapping[str, Model] | None = None,
+    running: Models | None = None,
     only: Iterable[str] | None = None,
-) -> dict[str, Model]:
+) -> dict[str, Model | None]:
     """Nothing is written, and each file is loaded once, however many streams name it.
 
     A stream whose file is refused gets its last good model: the `running` one, or at a start the
     one that ran before. Without such a model, that is a `UserError`.
     """
-    problems, models = problems or Problems(), {}
-    chooser = _Chooser(config, running or {})
+    problems, models = problems or Problems(), dict[str, Model | None]()
+    chooser = _Chooser(config, {name: model for name, model in (running or {}).items() if model})
     for stream in config.streams if only is None else only:
         models[stream] = _load_pushed(config, stream, problems) or chooser.choose(stream)
-    for path in {config.streams[stream].model for stream in models}:
+    for path in filter(None, {config.streams[stream].model for stream in models}):
         if refusals := chooser.refusals.get(path):
             (stream, cause), *others = refusals
             who = f"`{stream}` and {len(others)} more keep" if others else f"`{stream}` keeps"
-            text = f"{who} the last good model, {models[stream].digest}: {cause}"
+            kept = models[stream]
+            assert kept
+            text = f"{who} the last good model, {kept.digest}: {cause}"
             problems.report(refused_file_problem(path), text)
         else:
             problems.resolve(refused_file_problem(path))
@@ -52,12 +53,13 @@ def load_models(
 def stream_warnings(gateway: Gateway) -> Iterator[str]:
     """Warn of a model with no skill, and of a stream that can never alarm by mistake."""
     for name, stream in gateway.streams.items():
-        if stream.model.card.labels and not stream.alarm_classes and stream.config.alarm is None:
+        quantity, can_alarm = stream.card.quantity, stream.book.rules.keys() - stream.book.equipment
+        if stream.model and not can_alarm and stream.config.alarm is None:
             cure = f"`alarm` in [streams.{name}], or train its model with --detect"
-            if stream.quantity:
+            if quantity:
                 cure = f"`alarm_above` or `alarm_below` in [streams.{name}]"
             yield f"`{name}` can never raise an alarm: set {cure}"
-        if stream.quantity and stream.quantity.has_skill is False:
+        if quantity and quantity.has_skill is False:
             yield f"the model of `{name}` has {NO_SKILL}"
 
 
@@ -66,8 +68,9 @@ def refused_file_problem(path: Path) -> str:
     return f"model {path}"
 
 
-def remember_models(config: Config, models: Mapping[str, Model], problems: Problems) -> None:
+def remember_models(config: Config, running: Models, problems: Problems) -> None:
     """Store what a restart needs in order to choose these models again."""
+    models = {name: model for name, model in running.items() if model}
     with problems.storing("a copy of each good model"):
         LastGood(config).keep(models)
     # Once a newly configured file runs, putting the old one back must not revive a push.
@@ -92,9 +95,9 @@ class _Chooser:
         """Streams whose config was changed to fit a model with other classes, and no longer the
         one before."""
 
-    def choose(self, stream: str) -> Model:
-        if (path := self._config.streams[stream].model) == NO_MODEL:
-            return NoModel(stream, self._config.streams[stream])
+    def choose(self, stream: str) -> Model | None:
+        if (path := self._config.streams[stream].model) is None:
+            return None
         try:
             self._check(stream, model := self._load(path))
         except UserError as error:
@@ -171,7 +174,7 @@ def _load_pushed(config: Config, stream: str, problems: Problems) -> Model | Non
 
 class ModelWatcher:
     def __init__(self, config: Config) -> None:
-        self._paths = {name: stream.model for name, stream in config.streams.items()}
+        self._paths = {name: s.model for name, s in config.streams.items() if s.model}
         self._loaded = self._seen = self._look()
 
     def changed(self) -> list[str]:

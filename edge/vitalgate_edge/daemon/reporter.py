@@ -119,7 +119,7 @@ class Reporter:
             lag_s=round(self._lag_s, 3),
             devices=gateway.wearer_count,
             can_store=self._problems.can_store,
-            models={name: stream.model.digest for name, stream in gateway.streams.items()},
+            models={name: stream.digest for name, stream in gateway.streams.items()},
             problems=self._problems.texts,
         )
 

@@ -14,7 +14,8 @@ from pathlib import Path
 from vitalgate_edge.addon import Addon, StreamView
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config, load_config
-from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.core.gateway import Gateway, Models
+from vitalgate_edge.core.people import People
 from vitalgate_edge.daemon import systemd
 from vitalgate_edge.daemon.addons import Addons
 from vitalgate_edge.daemon.engine import Engine
@@ -105,8 +106,12 @@ class Daemon:
         return self.engine.gateway.streams
 
     @property
-    def models(self) -> dict[str, Model]:
+    def models(self) -> dict[str, Model | None]:
         return {name: stream.model for name, stream in self.streams.items()}
+
+    @property
+    def people(self) -> People:
+        return self.engine.gateway.people
 
     @property
     def broker_quiet_s(self) -> float:
@@ -146,11 +151,11 @@ class Daemon:
         except OSError as error:
             self._disconnect(str(error), was_hung_up_on=True)
 
-    def replace(self, config: Config, models: Mapping[str, Model], forced: bool = False) -> None:
+    def replace(self, config: Config, models: Models, forced: bool = False) -> None:
         """Swap in a config and models between two batches, or raise `UserError` and keep ours."""
         self.reporter.report(self.engine.replace_gateway(config, models, forced), read_clocks())
         remember_models(config, models, self.problems)
-        log.info("models: %s", ", ".join(f"{name} {m.digest}" for name, m in models.items()))
+        log.info("models: %s", ", ".join(f"{name} {m.digest}" for name, m in models.items() if m))
         self._warn_of_quiet_streams()
         self._addons.tell(lambda addon: addon.on_models())
         self.reporter.send_health()
@@ -174,7 +179,7 @@ class Daemon:
         self._endpoint, self._watcher = endpoint, watcher
         self._fatal_filters.blocked.clear()  # rights may have changed
         self.publisher.fatal.try_again()
-        gone = {s.model for s in before.streams.values()} - {
+        gone = {s.model for s in before.streams.values() if s.model} - {
             s.model for s in config.streams.values()
         }
         for subject in ("reload", *map(refused_file_problem, gone)):

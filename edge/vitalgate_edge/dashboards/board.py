@@ -82,8 +82,8 @@ def card(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> dict[str, Any]:
         "trace": wearer.trace,
     }
     if latest and status == latest.status:
-        keys = ("label", "probability", "reason", "plausible", "heart_rate_bpm", "rmssd_ms")
-        shown |= {key: getattr(latest, key) for key in keys}
+        keys = ("label", "probability", "reason", "plausible")
+        shown |= {key: getattr(latest, key) for key in keys} | latest.measures
         if stream.quantity:
             shown |= {key: latest.by_class.get(key) for key in ESTIMATE}
     if latest and heard_s is not None and latest.status != Status.NO_DATA:

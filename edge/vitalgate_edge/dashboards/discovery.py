@@ -1,16 +1,20 @@
 """The messages that Home Assistant reads. Its templates are constants, so no name becomes code."""
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, Self
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import asdict
 
 from vitalgate_edge.dashboards.freshness import CURRENT_STATUSES, OUTDATED
 from vitalgate_edge.messages import Diagnosis
 from vitalgate_edge.model.card import Card, Quantity
 from vitalgate_edge.model.decision import ANSWERED, ESTIMATE
+from vitalgate_edge.model.measures import Measure
+from vitalgate_edge.model.rulebook import Rulebook
 from vitalgate_edge.topics import output_topic
 
 _NO_ANSWERS = tuple(status for status in CURRENT_STATUSES if status not in ANSWERED)
@@ -18,7 +22,6 @@ _NO_ANSWERS = tuple(status for status in CURRENT_STATUSES if status not in ANSWE
 _RESERVED = ("", "None", "unknown", "unavailable", *_NO_ANSWERS)
 _MAX_LABEL_LENGTH = 240
 _TOO_OLD = "the newest diagnosis does not describe the present"
-_HEART = {"heart_rate_bpm": ("Heart rate", "bpm"), "rmssd_ms": ("RMSSD", "ms")}
 
 
 class Current(Struct):
@@ -31,10 +34,12 @@ class Current(Struct):
     probability: float | None
     alarm: Literal[0, 1] | None
     """Null where there is neither an open episode nor an answer."""
+    alarms: str
+    """The names of the rules that are on, joined by `|`."""
     reason: str | None
     """Why there is no answer."""
-    heart_rate_bpm: float | None
-    rmssd_ms: float | None
+    measures: dict[str, float | None]
+    """By name, and null where unknown. In JSON these are keys of the message itself."""
     value: float | UnsetType | None = UNSET
     """With `low` and `high`, only for a model of a number. Its label is its side of the limits."""
     low: float | UnsetType | None = UNSET
@@ -45,13 +50,14 @@ class Shown(NamedTuple):
     """What a model's answers hold, and so which entities its wearers have."""
 
     labels: dict[str, str]
-    reads_heartbeats: bool = False
+    measures: tuple[Measure, ...] = ()
     quantity: Quantity | None = None
 
     @classmethod
-    def of(cls, card: Card) -> Self:
-        heart = any(column.signal or column.interval_s for column in card.inputs)
-        return cls(shown_labels(card.labels), heart, card.quantity or None)
+    def of(cls, card: Card, book: Rulebook) -> Self:
+        quantity = card.quantity or None
+        measures = [m for m in book.measures.values() if not (quantity and quantity.name == m.name)]
+        return cls(shown_labels(card.labels), tuple(measures), quantity)
 
 
 def shown_labels(classes: Sequence[str]) -> dict[str, str]:
@@ -62,23 +68,33 @@ def shown_labels(classes: Sequence[str]) -> dict[str, str]:
     return dict(zip(classes, shown, strict=True))
 
 
-def current(latest: Diagnosis, status: str, shown: Shown) -> Current:
-    found = _current(latest, status, shown.labels)
-    for key in ESTIMATE if shown.quantity else ():
-        setattr(found, key, latest.by_class.get(key) if found.status in ANSWERED else None)
-    return found
-
-
-def _current(latest: Diagnosis, status: str, labels: dict[str, str]) -> Current:
-    if status in ANSWERED and latest.label not in labels:
+def current(latest: Diagnosis, status: str, shown: Shown) -> bytes:
+    if status in ANSWERED and shown.labels and latest.label not in shown.labels:
         status = OUTDATED  # the answer of an earlier model, with other classes
-    if status == OUTDATED:
-        return Current(status, status, None, latest.alarm or None, _TOO_OLD, None, None)
-    heart = latest.heart_rate_bpm, latest.rmssd_ms
-    if status in ANSWERED:
-        return Current(labels[latest.label], status, latest.probability, latest.alarm, None, *heart)
-    reason = latest.reason and latest.reason[:_MAX_LABEL_LENGTH]
-    return Current(status, status, None, latest.alarm or None, reason, *heart)
+    is_answer, is_old = status in ANSWERED, status == OUTDATED
+    reason = _TOO_OLD if is_old else latest.reason
+    found = Current(
+        shown.labels.get(latest.label, status) if is_answer else status,
+        status,
+        latest.probability if is_answer else None,
+        latest.alarm if is_answer else latest.alarm or None,
+        latest.alarms[:_MAX_LABEL_LENGTH],
+        reason and reason[:_MAX_LABEL_LENGTH],
+        {_key(name): None if is_old else value for name, value in latest.measures.items()},
+    )
+    for key in ESTIMATE if shown.quantity else ():
+        setattr(found, key, latest.by_class.get(key) if is_answer else None)
+    keys = {key: value for key, value in asdict(found).items() if value is not UNSET}
+    keys |= keys.pop("measures")
+    return msgspec.json.encode(keys)
+
+
+def _key(measure: str) -> str:
+    """A measure's own name, where a template can hold that as it is."""
+    is_taken = measure in Current.__struct_fields__ or hasattr(dict, measure)
+    if re.fullmatch("[a-z][a-z0-9_]{0,63}", measure) and not is_taken:
+        return measure
+    return f"measure_{hashlib.sha256(measure.encode()).hexdigest()[:12]}"
 
 
 def current_topic(gateway: str, stream: str, device: str) -> str:
@@ -137,6 +153,11 @@ def _entities(shown: Shown) -> dict[str, dict[str, object]]:
             "payload_off": "0",
             "value_template": "{{ value_json.alarm }}",
         },
+        "alarms": {
+            "platform": "sensor",
+            "icon": "mdi:alarm-light-outline",
+            "value_template": "{{ value_json.alarms or 'none' }}",
+        },
         "status": {
             "platform": "sensor",
             "device_class": "enum",
@@ -150,10 +171,12 @@ def _entities(shown: Shown) -> dict[str, dict[str, object]]:
             "value_template": "{{ value_json.reason }}",
         },
     }
-    for key, (name, unit) in _HEART.items() if shown.reads_heartbeats else ():
-        entities[key] = _measurement(key, name, unit, 0, "mdi:heart-pulse")
-    if quantity := shown.quantity:
+    for m in shown.measures:
+        key = _key(m.name)
+        entities[key] = _measurement(key, m.title or m.name, m.unit, m.decimals, "mdi:pulse")
+    if shown.quantity or not shown.labels:
         del entities["diagnosis"], entities["probability"]
+    if quantity := shown.quantity:
         for key in ESTIMATE:
             entities[key] = _measurement(
                 key, key.title(), quantity.unit, quantity.decimals, "mdi:gauge"

@@ -11,7 +11,7 @@ CLOCK_SLACK_S = 30.0
 
 
 def hop_s(stream: StreamView) -> float:
-    window = stream.model.card.window
+    window = stream.card.window
     return window.hop_s if window else 0
 
 

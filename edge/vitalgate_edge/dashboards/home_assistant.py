@@ -56,7 +56,7 @@ class HomeAssistant(Addon):
 
     def on_models(self) -> None:
         streams = self._host.streams.items()
-        shown = {name: discovery.Shown.of(stream.model.card) for name, stream in streams}
+        shown = {name: discovery.Shown.of(stream.card, stream.book) for name, stream in streams}
         if shown != self._shown:
             self._shown = shown
             self._remember_entities()
@@ -77,7 +77,7 @@ class HomeAssistant(Addon):
         due = (key for key, turn in self._turns.items() if turn.due_s <= now_s)
         for stream, wearer in list(islice(due, _WEARERS_PER_TICK)):
             was_announced = self._turns.pop((stream, wearer)).is_announced
-            if not was_announced and (shown := self._shown.get(stream)) and shown.labels:
+            if not was_announced and (shown := self._shown.get(stream)) and any(shown):
                 body = discovery.describe(
                     self._gateway, stream, wearer, shown, refresh_s, self._ever_announced[stream]
                 )
@@ -119,4 +119,4 @@ class HomeAssistant(Addon):
         status = current_status(latest.status, latest.time, wearer.last_heard_s, limit_s, now)
         current = discovery.current(latest, status, self._shown[stream])
         topic = discovery.current_topic(self._gateway, stream, name)
-        self._host.notify(Notice(topic, msgspec.json.encode(current)))
+        self._host.notify(Notice(topic, current))

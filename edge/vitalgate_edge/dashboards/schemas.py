@@ -23,6 +23,7 @@ from vitalgate_edge.messages import (
     State,
     UpdateOutcome,
 )
+from vitalgate_edge.model.measures import IN_EVERY_DIAGNOSIS, USUAL, Measure
 
 # By the level that follows the gateway's name in a topic. `status` is a bare word, not JSON.
 MESSAGES: dict[str, type[Struct]] = {
@@ -58,19 +59,30 @@ def schema_of(message: type[Struct]) -> dict[str, Any]:
     schema = definitions.pop(message.__name__)
     for field, description in _field_docstrings(message):
         schema["properties"][field]["description"] = description
+    other_keys: object = False
+    if schema["properties"].pop("measures", None):
+        schema["required"].remove("measures")
+        schema["required"] += IN_EVERY_DIAGNOSIS
+        schema["properties"] |= {name: _measure(one.measure) for name, one in USUAL.items()}
+        other_keys = {"description": "Any other measure.", "type": ["number", "null"]}
     if issubclass(message, Diagnosis):
         del schema["properties"]["by_class"]
         schema["required"].remove("by_class")
         schema["patternProperties"] = {"^p_": _CLASS_PROBABILITY}
         schema["properties"] |= _ESTIMATE
         schema["required"] = [key for key in schema["required"] if key not in _CLASS_KEYS]
-        schema["oneOf"] = [{"required": _CLASS_KEYS}, {"required": list(_ESTIMATE)}]
+        schema["anyOf"] = [{"required": _CLASS_KEYS}, {"required": list(_ESTIMATE)}]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **schema,
-        "additionalProperties": False,
+        "additionalProperties": other_keys,
         **({"$defs": definitions} if definitions else {}),
     }
+
+
+def _measure(measure: Measure) -> dict[str, Any]:
+    description = f"{measure.title}, in {measure.unit}; null where it is not known."
+    return {"description": description, "type": ["number", "null"]}
 
 
 def _field_docstrings(message: type[Struct]) -> Iterator[tuple[str, str]]:

@@ -116,7 +116,7 @@ class Snapshots:
     ) -> Snapshot:
         streams = {
             name: StreamFacts(
-                s.model.card.labels, s.alarm_classes, s.quantity, shelf_life_s(s), hop_s(s)
+                s.card.labels, s.book.classes, s.card.quantity or None, shelf_life_s(s), hop_s(s)
             )
             for name, s in views.items()
         }
@@ -153,7 +153,7 @@ class Snapshots:
         key, label = (before.stream, before.device), None
         if since_s is not None:
             if start := self._episodes.get((*key, since_s)):
-                label = start.label
+                label = start.name
             elif since_s == before.episode_since_s:
                 label = before.alarm_label
             else:

@@ -96,7 +96,7 @@ def signal(history: Recorder, now: Now, asked: SpanQuery) -> dict[str, Any]:
         marked = report.measured_episodes(db, *span)
         stream = db.execute("SELECT stream FROM wearers WHERE id = ?", [asked.wearer]).fetchone()
     beats_s = []
-    if found and (gatherer := history.gatherers.get(stream[0])):
+    if found and (gatherer := history.gatherers.get(stream[0])) and gatherer.model:
         short = (s for s in found if s.times_s[-1] - s.times_s[0] <= _LONGEST_WITH_BEATS_S)
         beats_s = [beat_s for signal in short for beat_s in beats_in(gatherer.model, signal)]
     return {
@@ -115,7 +115,7 @@ def explanation(history: Recorder, asked: EpisodeQuery) -> dict[str, Any]:
         if not (episode := db.execute(query, [asked.wearer, asked.id]).fetchone()):
             raise UserError("that alarm is no longer stored")
         gatherer = history.gatherers.get(episode["stream"])
-        if not gatherer or episode["label"] not in gatherer.model.card.labels:
+        if not (gatherer and gatherer.model and episode["label"] in gatherer.card.labels):
             raise UserError("the model that raised this alarm is no longer in use")
         model, raised_s = gatherer.model, episode["raised"]
         window, names = model.card.window, [column.name for column in model.card.inputs]

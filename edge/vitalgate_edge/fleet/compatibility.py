@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from vitalgate_edge.config import StreamConfig
 from vitalgate_edge.model.card import Card, Input
+from vitalgate_edge.model.rulebook import Rulebook
 
 # Two recordings of one sensor give rates about this far apart.
 _RATE_TOLERANCE = 0.03
@@ -47,6 +48,8 @@ def mismatches(new: Card, old: Card, sent: Sequence[Input], config: StreamConfig
             for side in lost
             if getattr(config, f"alarm_{side}") is None
         ]
+    if lost := sorted(Rulebook(old).rules.keys() - Rulebook(new).rules.keys() - {*old.labels}):
+        found.append(f"would stop the alarms for {', '.join(lost)}")
     return found
 
 

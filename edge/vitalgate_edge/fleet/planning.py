@@ -4,6 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 from vitalgate_edge.config import Config
+from vitalgate_edge.core.channels import card_of_channels
 from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.fleet.compatibility import mismatches, needs_of
@@ -23,10 +24,13 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    def __init__(self, manifest: Manifest, config: Config, running: Model, record: Record) -> None:
+    def __init__(
+        self, manifest: Manifest, config: Config, running: Model | None, record: Record
+    ) -> None:
         self._manifest, self._config, self._stream = manifest, config, manifest.stream
         self._store, self._running = Store(config, self._stream), running
-        self._history = record.since(self._running)
+        self._history = record.since(running) if running else ()
+        self._digest = running.digest if running else None
 
     def plan(self, content: bytes | None) -> Plan | None:
         """Without the file's `content`, there is a plan only if the file does not matter."""
@@ -43,7 +47,7 @@ class Planner:
             return Plan("refused", str(error))
 
     def _runs(self, action: Install) -> bool:
-        if action.digest != self._running.digest:
+        if action.digest != self._digest:
             return False
         stored = self._history[0].sha256 if self._history else self._store.configured_sha256()
         return stored == action.sha256
@@ -51,19 +55,21 @@ class Planner:
     def _install(self, action: Install, content: bytes) -> Plan:
         if hashlib.sha256(content).hexdigest() != action.sha256:
             raise UserError("the file is not the one that its manifest names")
-        model, old = Model(content), self._running
-        sent = self._history[0].sent if self._history else needs_of(old.card)
-        if found := mismatches(model.card, old.card, sent, self._config.streams[self._stream]):
+        model, config = Model(content), self._config.streams[self._stream]
+        old = self._running.card if self._running else card_of_channels(config)
+        sent = self._history[0].sent if self._history else needs_of(old)
+        if found := mismatches(model.card, old, sent, config):
             if not action.force:
                 raise UserError(f"the new model {'; it '.join(found)}. --force overrides this")
             sent = ()
         self._check_config_fits(model)
         by_name = {column.name: column for column in (*needs_of(model.card), *sent)}
         entry = Pushed(action.sha256, self._manifest.sequence, tuple(by_name.values()))
-        return Plan("applied", f"it replaced {old.digest}", model, (entry, *self._history[:1]))
+        detail = f"it replaced {self._digest or 'no model'}"
+        return Plan("applied", detail, model, (entry, *self._history[:1]))
 
     def _roll_back(self, action: Rollback) -> Plan:
-        if action.digest != self._running.digest:
+        if action.digest != self._digest:
             return Plan("unchanged", f"it does not run {action.digest}")
         if not self._history:
             raise UserError("it runs its configured file, and has nothing earlier")

@@ -41,10 +41,11 @@ class Gatherer:
 
     def __init__(self, name: str, stream: StreamView, changes: list[Change]) -> None:
         self._name, self._changes = name, changes
-        self.model, self.alarm_classes = stream.model, stream.alarm_classes
+        self.model, self.card, self._digest = stream.model, stream.card, stream.digest
+        self.alarm_classes = stream.book.classes
         self._alarm_keys = [f"p_{name}" for name in self.alarm_classes]
         self._wearers: dict[str, _Wearer] = {}
-        card = stream.model.card
+        card = stream.card
         self._cutter = Cutter(card)
         self._layout = Layout(card.inputs, is_table=bool(card.labels) and not card.window)
         self._layout_json = msgspec.json.encode(self._layout).decode()
@@ -53,11 +54,8 @@ class Gatherer:
             self._reach_s = self._cutter.window_s + 2 * self._cutter.hop_s
 
     def serves(self, stream: StreamView) -> bool:
-        ours, theirs = (
-            (model.digest, model.card.inputs, model.card.window)
-            for model in (self.model, stream.model)
-        )
-        return ours == theirs and stream.alarm_classes == self.alarm_classes
+        ours = self._digest, self.card.inputs, self.card.window, self.alarm_classes
+        return ours == (stream.digest, stream.card.inputs, stream.card.window, stream.book.classes)
 
     def diagnosis(self, event: Diagnosis) -> None:
         if (status := event.status) is _NO_DATA:
@@ -74,8 +72,8 @@ class Gatherer:
             event.time,
             status in ANSWERED,
             share,
-            event.heart_rate_bpm,
-            event.rmssd_ms,
+            event.measures.get("heart_rate_bpm"),
+            event.measures.get("rmssd_ms"),
         )
 
     def samples(self, event: Samples) -> None:
@@ -100,6 +98,8 @@ class Gatherer:
             trail.clip_until_s = -math.inf
 
     def episode(self, event: EpisodeEvent) -> None:
+        if event.equipment:
+            return
         wearer = self._wearers.get(event.device) or self._admit(event.device)
         trail = wearer.trails.get(event.late) or Trail(self._cutter)
         origin = self._origin(event.device, event.late)
@@ -160,7 +160,7 @@ class Gatherer:
         if wearer.runs:
             for layout, times_s, values in self._joined(wearer.runs):
                 self._add_recording(name, layout, times_s, values)
-                if not self.model.card.labels:  # no diagnosis says that it was worn
+                if not self.model:  # no diagnosis says that it was worn
                     for second in np.unique(times_s // 1).tolist():
                         wearer.points += second, False, None, None, None
             wearer.runs, newest_s = [], wearer.live[-1].times_s[-1]

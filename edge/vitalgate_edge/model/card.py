@@ -7,13 +7,15 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.measures import Measure
+from vitalgate_edge.model.rules import AlarmRule, Positive, limits
 
 METADATA_KEY = "vitalgate"
-FORMAT = 2
+FORMAT = 3
 NO_LABEL = "unknown"
 NO_SKILL = "no skill: on unseen data it is not clearly better than a constant"
 UNSEEN_CATEGORY = -1.0
-# Where a number lies against its alarm limits. These stand in for classes, in episodes.
+# Where a number lies against its alarm limits. These are its labels, and name its alarm rules.
 SIDES = ("below", "within", "above")
 # Half an hour of two-lead ECG at 500 Hz; a larger window is a mistake or an attack on memory.
 MAX_INPUT_VALUES = 2_000_000
@@ -24,7 +26,6 @@ MAX_LOST = 0.25
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Sentence = Annotated[str, Meta(min_length=1, max_length=200)]
-Positive = Annotated[float, Meta(ge=1e-9, le=1e9)]
 Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 SignalKind = Literal["ecg", "ppg"]
@@ -78,6 +79,10 @@ class Window(Struct, frozen=True):
     def hop_s(self) -> float:
         return self.hop / self.rate_hz
 
+    def covers_s(self, span_s: float) -> float:
+        """How much time a window of that span speaks for, with any that its hop skips."""
+        return span_s * self.hop / self.samples if self.hop > self.samples else span_s
+
 
 class Memory(Struct, frozen=True):
     """What an answer may use of the wearer's earlier windows: the graph's summary of each."""
@@ -126,14 +131,11 @@ class Quantity(Struct, frozen=True):
     """Whether it beat a constant on unseen subjects. If it did not, every answer is uncertain."""
 
     def __post_init__(self) -> None:
-        below, above = self.limits
-        if not below < above:
-            raise UserError(f"the alarm's low limit, {below:g}, must be under its high, {above:g}")
+        limits(self.alarm_below, self.alarm_above)
 
     @property
     def limits(self) -> tuple[float, float]:
-        below, above = self.alarm_below, self.alarm_above
-        return -math.inf if below is None else below, math.inf if above is None else above
+        return limits(self.alarm_below, self.alarm_above)
 
     @property
     def alarm_sides(self) -> tuple[str, ...]:
@@ -143,8 +145,7 @@ class Quantity(Struct, frozen=True):
     @property
     def alarm_text(self) -> str:
         """Such as "below 40 or above 150"; empty where there is no limit."""
-        limits = dict(zip(SIDES[::2], self.limits, strict=True))
-        return " or ".join(f"{side} {limits[side]:g}" for side in self.alarm_sides)
+        return AlarmRule(above=self.alarm_above, below=self.alarm_below).condition
 
     @property
     def decimals(self) -> int:
@@ -223,6 +224,10 @@ class Card(Struct, frozen=True, kw_only=True):
     decision: Decision
     episode: EpisodeRule = EpisodeRule()
     """When labels raise an alarm, unless the stream says otherwise."""
+    measures: Annotated[tuple[Measure, ...], Meta(max_length=64)] = ()
+    """Each is an output of the graph, [rows, 1], with NaN where it is not known."""
+    alarms: Annotated[dict[Name, AlarmRule], Meta(max_length=64)] = {}
+    """Rules for its measures. One that has a class's name and no measure is that class's."""
     checks: tuple[Check, ...] = ()
     method: str
     settings: dict[str, Any] = {}
@@ -253,8 +258,15 @@ class Card(Struct, frozen=True, kw_only=True):
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """What an answer's label is one of. Empty for a stream that only records."""
+        """What an answer's label is one of. Empty for a stream with no model."""
         return SIDES if self.quantity else self.classes
+
+    @property
+    def alarming_labels(self) -> tuple[str, ...]:
+        if self.quantity:
+            return self.quantity.alarm_sides
+        named = self.decision.detect, *(n for n, rule in self.alarms.items() if not rule.measure)
+        return tuple(name for name in self.classes if name in named)
 
     @property
     def output(self) -> str:

@@ -1,6 +1,6 @@
 """From a model's outputs to a label, a status and a reason, for training and the daemon alike."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import compress
 
@@ -24,8 +24,6 @@ STATUSES = tuple(Status)
 ANSWERED = (Status.OK, Status.UNCERTAIN)
 """The statuses that come with a label."""
 _OK, _UNCERTAIN, _UNFAMILIAR, _POOR_SIGNAL, *_ = range(len(STATUSES))
-VITALS = ("heart_rate_bpm", "rmssd_ms")
-"""Outputs of a graph that reads heartbeats, and fields of its answers."""
 ESTIMATE = ("value", "low", "high")
 """What a model of a number answers with."""
 
@@ -38,16 +36,19 @@ class Answers:
     """[rows], into `STATUSES`."""
     label_index: Array
     """[rows], into the card's labels; -1 where there is no answer."""
-    probabilities: Array
-    """[rows, classes], whatever the status; for a number, the columns of `ESTIMATE`."""
+    values: Array
+    """Whatever the status: each class's probability or, for a number, the columns of `ESTIMATE`."""
     reasons: list[str | None]
     """For each row, why there is no answer, or None."""
     plausible: list[str | None]
     """For each `uncertain` row, the classes that remain, joined by `|`; else None."""
-    heart_rate_bpm: Array | None = None
-    """[rows], with NaN where the beats cannot be trusted; None if the model reads no beats."""
-    rmssd_ms: Array | None = None
-    """Likewise: the root mean square of the changes from one interval to the next."""
+    measures: dict[str, Array] = field(default_factory=dict)
+    """[rows] of each that the graph gives, with NaN where it cannot be trusted."""
+
+    @property
+    def probabilities(self) -> Array:
+        """[rows, classes], for a model of classes."""
+        return self.values
 
 
 def choose_labels(rule: Decision, probabilities: Array) -> Array:
@@ -71,23 +72,12 @@ def estimates(quantity: Quantity, values: Array) -> Array:
     return np.maximum(found, 0) if quantity.never_negative else found
 
 
-def _sides(quantity: Quantity, found: Array) -> tuple[Array, Array]:
+def sides_of(quantity: Quantity, found: Array) -> tuple[Array, Array]:
     """Each value's index into `SIDES`, and its status: uncertain if its interval spans a limit."""
     below, above = quantity.limits
     side, of_low, of_high = (1 + (found > above) - (found < below)).T
     is_in_doubt = (of_low != of_high) | (quantity.has_skill is False)
     return side, np.where(is_in_doubt, _UNCERTAIN, _OK)
-
-
-def against_limits(quantity: Quantity, answers: Answers) -> Answers:
-    """The same estimates, judged by other limits than their card's."""
-    sides, statuses = _sides(quantity, answers.probabilities)
-    answered = answers.label_index >= 0
-    return replace(
-        answers,
-        status_index=np.where(answered, statuses, answers.status_index),
-        label_index=np.where(answered, sides, -1),
-    )
 
 
 def poor_signals(card: Card, x: Array) -> Array:
@@ -129,24 +119,24 @@ def _flat(card: Card, x: Array) -> Array:
 def decide(
     card: Card,
     x: Array,
-    probabilities: Array,
+    values: Array,
     novelty: Array | None = None,
     departures: Array | None = None,
     is_poor: Array | None = None,
-    **vitals: Array,
+    measures: dict[str, Array] | None = None,
 ) -> Answers:
-    """Apply the card's rule to the graph's answer, which for a number is a column of values.
+    """Apply the card's rule to the graph's answer: probabilities, or a column of numbers.
 
     A `novelty` above 1 means unlike the training data. `is_poor` is what `poor_signals` gives.
     """
     is_poor = poor_signals(card, x) if is_poor is None else is_poor
-    refused = ~np.isfinite(probabilities).all(1) | is_poor
+    refused = ~np.isfinite(values).all(1) | is_poor
     if card.quantity:
-        probabilities = estimates(card.quantity, probabilities)
-        labels, status = _sides(card.quantity, probabilities)
+        values = estimates(card.quantity, values)
+        labels, status = sides_of(card.quantity, values)
     else:
-        labels = choose_labels(card.decision, probabilities)
-        sets = plausible_classes(card.decision, probabilities)
+        labels = choose_labels(card.decision, values)
+        sets = plausible_classes(card.decision, values)
         status = np.where(sets.sum(1) > 1, _UNCERTAIN, _OK)
     if novelty is not None:
         refused |= ~(novelty <= 1)
@@ -162,13 +152,13 @@ def decide(
             None if departures is None else departures[row],
         )
     trusted = {
-        name: np.where((status != _POOR_SIGNAL) & np.isfinite(values), values, np.nan)
-        for name, values in vitals.items()
+        name: np.where((status != _POOR_SIGNAL) & np.isfinite(found), found, np.nan)
+        for name, found in (measures or {}).items()
     }
     remaining: list[str | None] = [None] * len(x)
     for row in () if card.quantity else (status == _UNCERTAIN).nonzero()[0].tolist():
         remaining[row] = "|".join(compress(card.classes, sets[row].tolist()))
-    return Answers(status, labels, probabilities, why, remaining, **trusted)
+    return Answers(status, labels, values, why, remaining, trusted)
 
 
 def _refusal(card: Card, x: Array, is_novel: bool, departures: Array | None) -> tuple[int, str]:

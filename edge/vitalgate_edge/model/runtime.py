@@ -3,20 +3,23 @@
 import hashlib
 import math
 from collections.abc import Callable
+from copy import copy
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import onnxruntime
+from msgspec.structs import replace
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.builtin import model_path
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.audit import audit
-from vitalgate_edge.model.card import METADATA_KEY, Card, read_card
-from vitalgate_edge.model.decision import VITALS, Answers, decide, estimates, poor_signals
+from vitalgate_edge.model.card import METADATA_KEY, Card, Quantity, read_card
+from vitalgate_edge.model.decision import Answers, decide, estimates, poor_signals
 from vitalgate_edge.model.frames import as_input
+from vitalgate_edge.model.measures import USUAL
 from vitalgate_edge.model.memory import Lookup, Memories, Recall
 
 MAX_MODEL_BYTES = 256 * 2**20
@@ -90,6 +93,15 @@ def _joined(batches: list[list[Array]]) -> list[Array]:
     return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
 
+def _with_usual_measures(card: Card, outputs: set[str]) -> Card:
+    """An output with a usual measure's name need not be listed."""
+    listed = {measure.name: measure for measure in card.measures}
+    if absent := listed.keys() - outputs:
+        raise UserError(f"its graph does not give the measure `{min(absent)}` that it lists")
+    usual = {name: one.measure for name, one in USUAL.items() if name in outputs}
+    return replace(card, measures=tuple((usual | listed).values()))
+
+
 class Model:
     """A model file that has passed its own test vectors on this machine."""
 
@@ -106,8 +118,9 @@ class Model:
             raise UserError(f"onnxruntime cannot load it: {error}") from None
         if METADATA_KEY not in metadata:
             raise UserError("it has no vitalgate card; wrap it with `vitalgate export`")
-        self.card = read_card(metadata[METADATA_KEY])
-        self._outputs = [self.card.output, *({"novelty", "departures", *VITALS} & outputs)]
+        self.card = _with_usual_measures(read_card(metadata[METADATA_KEY]), outputs)
+        self._outputs = [self.card.output, *({"novelty", "departures"} & outputs)]
+        self._outputs += [measure.name for measure in self.card.measures]
         self._marks_beats = "beats" in outputs
         self._check_test_vectors()
 
@@ -126,7 +139,7 @@ class Model:
     def run(self, x: Array, recall: Recall | None = None) -> tuple[Array, Array | None]:
         """Probabilities [rows, classes] or values [rows, 1], and novelty [rows]."""
         found = self._run(as_input(x, self.card), recall)
-        return found["probabilities"], found.get("novelty")
+        return found[self.card.output], found.get("novelty")
 
     def diagnose(self, x: Array, recall: Recall | None = None) -> Answers:
         """Run the graph on [rows, columns] or [windows, channels, samples] and decide.
@@ -134,9 +147,17 @@ class Model:
         A data frame's columns are taken by name.
         Without `recall`, a model with memory answers each row as a wearer's first.
         """
-        x = as_input(x, self.card)
-        is_poor = poor_signals(self.card, x)
-        return decide(self.card, x, is_poor=is_poor, **self._run(x, recall, is_poor))
+        x, card = as_input(x, self.card), self.card
+        found = self._run(x, recall, is_poor := poor_signals(card, x))
+        checks = found.get("novelty"), found.get("departures"), is_poor
+        measures = {measure.name: found[measure.name] for measure in card.measures}
+        return decide(card, x, found[card.output], *checks, measures)
+
+    def with_quantity(self, quantity: Quantity) -> Self:
+        """The same graph, whose number is judged by other limits."""
+        other = copy(self)
+        other.card = replace(self.card, quantity=quantity)
+        return other
 
     def beats(self, x: Array) -> Array | None:
         """[windows, slots]: each beat's seconds from its window's first sample, and then NaN.
@@ -155,10 +176,10 @@ class Model:
         else:
             parts = [self._session.run(self._outputs, _as_x(x[rows])) for rows in batches]
         results = _joined(parts)
-        shapes = {"probabilities": results[0].shape, "departures": (len(x), -1)}
+        shapes = {self.card.output: results[0].shape, "departures": (len(x), -1)}
         return {
             name: values.reshape(shapes.get(name, len(x)))
-            for name, values in zip(["probabilities", *self._outputs[1:]], results, strict=True)
+            for name, values in zip(self._outputs, results, strict=True)
         }
 
     def _recalling(self, x: Array, recall: Recall, is_poor: Array) -> list[Array]:
@@ -177,7 +198,7 @@ class Model:
             x = np.array([vector.x for vector in vectors], np.float32)
             expected = np.array([vector.probabilities or vector.value for vector in vectors], float)
             firsts = Recall([Memories() for _ in x], [0] * len(x))
-            found = self.diagnose(x.reshape(len(x), *self.card.shape), firsts).probabilities
+            found = self.diagnose(x.reshape(len(x), *self.card.shape), firsts).values
             if quantity:
                 error = np.abs(found - estimates(quantity, expected[:, None]))[:, 0].max()
             else:

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from vitalgate_edge.arrays import Array
+from vitalgate_edge.arrays import Array, PackedFloats
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.signal.clock import Clock, Tolerance
 from vitalgate_edge.signal.floor import JITTER_S
@@ -78,7 +78,7 @@ class Track:
 
     spec: TrackSpec
     clock: Clock
-    times: "array[float]" = field(default_factory=lambda: array("d"))
+    times: PackedFloats = field(default_factory=lambda: array("d"))
     values: bytearray = field(default_factory=bytearray)
     """float32, [samples, channels]."""
     breaks: list[int] = field(default_factory=list)

@@ -17,7 +17,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import write_atomically
 from vitalgate_edge.problems import Problems
 
-FORMAT = 2
+FORMAT = 3
 _MEMORY = Path("/dev/shm")
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 

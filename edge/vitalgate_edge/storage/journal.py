@@ -15,8 +15,9 @@ import msgspec
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.messages import Incoming
 from vitalgate_edge.problems import Problems
-from vitalgate_edge.storage.checkpoint import StoredWearers
-from vitalgate_edge.storage.format_1 import Stream1
+from vitalgate_edge.storage.checkpoint import AnyWearers, StoredWearers
+from vitalgate_edge.storage.format_1 import Stream1, Wearers1
+from vitalgate_edge.storage.format_2 import Wearers2
 from vitalgate_edge.storage.outbox import Outgoing
 from vitalgate_edge.storage.records import Salvage, framed
 
@@ -51,12 +52,13 @@ class _Checkpoint1(msgspec.Struct, array_like=True, tag=1):
     streams: dict[str, Stream1]
     outboxes: list[OutboxChange]
 
-    def migrated(self) -> Iterator[StoredWearers | Checkpoint]:
-        yield from (stream.migrated(name) for name, stream in self.streams.items())
+    def migrated(self) -> Iterator[Wearers1 | Checkpoint]:
+        for name, stream in self.streams.items():
+            yield Wearers1(name, stream.layout, list(stream.devices.values()))
         yield Checkpoint(self.outboxes, math.inf)
 
 
-_decoder = msgspec.msgpack.Decoder(StoredWearers | Checkpoint | Step | _Checkpoint1)
+_decoder = msgspec.msgpack.Decoder(StoredWearers | Wearers2 | Checkpoint | Step | _Checkpoint1)
 
 
 class Journal:
@@ -75,7 +77,7 @@ class Journal:
     def is_broken(self) -> bool:
         return self._file is None
 
-    def read(self) -> Iterator[StoredWearers | Checkpoint | Step]:
+    def read(self) -> Iterator[AnyWearers | Checkpoint | Step]:
         """In that order, and one at a time, since a journal may be as large as the daemon."""
         try:
             with self._path.open("rb") as file:

@@ -28,7 +28,8 @@ class LastGood:
 
     def keep(self, models: Mapping[str, Model]) -> None:
         """Copy those of the running models that are their stream's configured file."""
-        pairs = {name: (self._streams[name].model, m.digest) for name, m in models.items()}
+        paths = {name: self._streams[name].model for name in models}
+        pairs = {name: (path, models[name].digest) for name, path in paths.items() if path}
         copied = {pair for pair in set(pairs.values()) if self._copy(*pair)}
         digests = {name: digest for name, digest in self.digests.items() if name in models}
         digests |= {name: pair[1] for name, pair in pairs.items() if pair in copied}

@@ -106,6 +106,8 @@ class Store:
             last_good = LastGood(self._config)
             with suppress(KeyError, UserError):
                 return Model.load(last_good.path(last_good.digests[self._stream]))
+            if self._configured is None:
+                raise UserError("its config names no model to go back to")
             return Model.load(self._configured)
         model = Model.load(path := self.folder / f"{entry.sha256}.onnx")
         if model.digest != entry.digest:
@@ -113,7 +115,7 @@ class Store:
         return model
 
     def configured_sha256(self) -> str | None:
-        return sha256_of(self._configured)
+        return sha256_of(self._configured) if self._configured else None
 
     def standing(self, record: Record) -> tuple[Pushed, ...]:
         """Pushed models count only until someone puts another file in the configured place."""

@@ -1,4 +1,4 @@
-"""What must outlast a reboot: which wearers have a retained state, and their open episodes."""
+"""What must outlast a reboot: the people, who has a retained state, and their open episodes."""
 
 import math
 from pathlib import Path
@@ -7,34 +7,39 @@ import msgspec
 
 from vitalgate_edge.core.events import Forgotten, Now
 from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.core.people import Handover, People, Person
+from vitalgate_edge.core.stream import Stream
+from vitalgate_edge.core.wearer import Arrivals, Wearer
 from vitalgate_edge.files import write_atomically
-from vitalgate_edge.model.episodes import Episode
 from vitalgate_edge.problems import Problems
-from vitalgate_edge.storage.checkpoint import StoredEpisode, copied
+from vitalgate_edge.storage.format_2 import Episode2
 from vitalgate_edge.storage.records import framed, salvage
+from vitalgate_edge.storage.stored import RESTARTED, StoredEpisode, revive_episodes, stored_episodes
 
 # An SD card's budget. A change is saved at once, unless changes have been using it up.
 _BYTES_PER_S = 20 * 2**20 / 86_400
 _BURST_BYTES = 2**20
 _OVERHEAD_BYTES = 16_384  # what a file system writes to replace a file, however small
-_RESTARTED = "nothing has come since the gateway started"
 
 
-class _Wearer(msgspec.Struct, tag="wearer"):
+class _Wearer(msgspec.Struct, tag="wearer", omit_defaults=True):
     stream: str
     device: str
-    episode_since_s: float | None
-    episode: StoredEpisode | None = None
     heard_wall_s: float | None = None
     newest_s: float = -math.inf
-    """Format 1 has none of these three."""
+    episodes: dict[str, StoredEpisode] = {}
+    watched: tuple[float, float] | None = None
+    """For one who was being watched: their pace, and the time of their last answer."""
+    episode_since_s: float | None = None
+    episode: Episode2 | None = None
+    """The one episode of format 1, and of format 2."""
 
 
 class _Subscriptions(msgspec.Struct, tag="subscriptions"):
     filters: list[str]
 
 
-_decoder = msgspec.msgpack.Decoder(_Wearer | _Subscriptions)
+_decoder = msgspec.msgpack.Decoder(_Wearer | Person | Handover | _Subscriptions)
 
 
 class Roster:
@@ -52,6 +57,7 @@ class Roster:
         if not whole:
             problems.mention("roster", "roster.log is damaged: open episodes may have been lost")
         self._wearers = [record for record in records if isinstance(record, _Wearer)]
+        self.people = People(records)
         self.subscriptions = {
             f for r in records if isinstance(r, _Subscriptions) for f in r.filters
         }
@@ -59,8 +65,9 @@ class Roster:
 
     @property
     def names(self) -> set[str]:
-        """The wearers that the file held."""
-        return {stored.device for stored in self._wearers}
+        """The wearers, people and their devices that the file held."""
+        given = (name for p in self.people.admitted.values() for name in (p.id, *p.devices))
+        return {*given, *(stored.device for stored in self._wearers)}
 
     def restore(self, gateway: Gateway, now: Now) -> None:
         """Nothing current is known of a wearer that the journal lacks: it starts at `no_data`."""
@@ -70,31 +77,19 @@ class Roster:
             if not (stream := gateway.streams.get(stored.stream)):
                 gateway.output.events.append(Forgotten(stored.stream, stored.device))
             elif stored.device not in stream.wearers:
-                wearer = stream.admit(stored.device, now)
-                episode = stored.episode or StoredEpisode(stored.episode_since_s)
-                wearer.episode, wearer.silent = copied(Episode, episode, streak=0), True
-                wearer.newest_s = stored.newest_s
-                quiet_s = max(stream.silence_s, now.wall_s - (stored.heard_wall_s or now.wall_s))
-                wearer.heard_s = [now.steady_s - quiet_s] * len(wearer.heard_s)
-                stream.diagnoser.show_no_data(wearer, round(now.wall_s, 3), _RESTARTED)
+                _revive(stored, stream.admit(stored.device, gateway.people, now), stream, now)
 
     def may_save(self, steady_s: float) -> bool:
         return self._allowance(steady_s) > 0
 
     def save(self, gateway: Gateway, now: Now) -> None:
         steady_s = now.steady_s
-        wearers = [
-            _Wearer(
-                stream.name,
-                wearer.name,
-                wearer.episode_since_s,
-                None if wearer.episode_since_s is None else copied(StoredEpisode, wearer.episode),
-                now.wall_s - steady_s + wearer.last_heard_s,
-                -math.inf if wearer.on_our_clock else wearer.newest_s,
-            )
-            for stream, wearer in gateway.wearers()
+        records = [
+            *(_stored(wearer, stream, now) for stream, wearer in gateway.wearers()),
+            *gateway.people.admitted.values(),
+            *gateway.people.handovers.values(),
+            _Subscriptions(sorted(self.subscriptions)),
         ]
-        records = [*wearers, _Subscriptions(sorted(self.subscriptions))]
         content = bytes(framed(records))
         self._allowance_bytes = self._allowance(steady_s) - len(content) - _OVERHEAD_BYTES
         self._saved_s = steady_s
@@ -104,3 +99,33 @@ class Roster:
 
     def _allowance(self, steady_s: float) -> float:
         return min(_BURST_BYTES, self._allowance_bytes + (steady_s - self._saved_s) * _BYTES_PER_S)
+
+
+def _stored(wearer: Wearer, stream: Stream, now: Now) -> _Wearer:
+    watch = wearer.present.watch
+    paces_s = [stream.silence.pace_s(wearer, arrivals) for arrivals in wearer.arrivals]
+    pace_s = max((pace_s for pace_s in paces_s if pace_s is not None), default=None)
+    episodes = stored_episodes(watch, stream.book).items()
+    return _Wearer(
+        stream.name,
+        wearer.name,
+        now.wall_s - now.steady_s + wearer.last_heard_s,
+        -math.inf if wearer.on_our_clock else wearer.newest_s,
+        {name: one for name, one in episodes if one.since_s is not None},
+        None if pace_s is None else (pace_s, watch.seen_s),
+    )
+
+
+def _revive(stored: _Wearer, wearer: Wearer, stream: Stream, now: Now) -> None:
+    old, watch = stored.episode or Episode2(stored.episode_since_s), wearer.present.watch
+    revive_episodes(watch, stored.episodes or old.named(stream.book), stream.book)
+    for episode in watch.episodes.values():
+        episode.progress = None
+    stream.adopt(stream.layout, [wearer])
+    quiet_s = max(stream.silence_s, now.wall_s - (stored.heard_wall_s or now.wall_s))
+    gaps_s, heard_s = [], now.steady_s - quiet_s
+    if stored.watched:
+        gaps_s, watch.readable_s = [stored.watched[0]] * 2, stored.watched[1]
+    wearer.arrivals = [Arrivals(heard_s, now.steady_s, gaps_s) for _ in wearer.arrivals]
+    wearer.newest_s, wearer.silent = max(wearer.newest_s, stored.newest_s), True
+    stream.diagnoser.show_no_data(wearer, round(now.wall_s, 3), RESTARTED)

@@ -8,40 +8,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.core import T0, Core, frames, noise
-from tests.support.models import WINDOW, toy_model
+from tests.support.core import T0, Core
+from tests.support.models import toy_model
+from tests.support.scenes import BOTH, HOUR, ILL, RECORDS, WELL, WINDOWS, records, signal
 from vitalgate_edge.core.events import Discharged, Now
-from vitalgate_edge.core.past import Spans
-
-RECORDS, WINDOWS = toy_model(), toy_model(window=WINDOW)
-ILL, WELL, HOUR = 2, -2, 3600
-
-
-def records(start_s, *levels, step_s=1):
-    return [{"time": T0 + start_s + i * step_s, "a": a, "b": a} for i, a in enumerate(levels)]
-
-
-def signal(start_s, seconds, level):
-    return frames(noise(16 * seconds, abs(start_s)) + level, 4, T0 + start_s)
-
-
-def rows(start_s, seconds, level):
-    return records(start_s, *[level] * seconds)
+from vitalgate_edge.core.spans import Spans
 
 
 def episodes(core, *keys):
-    return [
-        tuple(event[key] for key in keys or ("event", "late")) for event in core.said("episode")
-    ]
+    return core.episodes(*keys or ("event", "late"))
 
 
 def present(core):
     return core.gateway.streams["s"].wearers["p1"].latest
-
-
-BOTH = pytest.mark.parametrize(
-    ("model", "data"), [(RECORDS, rows), (WINDOWS, signal)], ids=["records", "windows"]
-)
 
 
 @BOTH
@@ -87,8 +66,8 @@ def test_a_second_fast_replay_alarms_again(model, data):
 def test_a_long_replay_repeats_no_episode():
     sent = records(0, *[ILL, ILL, WELL, WELL, WELL] * 940, step_s=0.1)
     core = Core(RECORDS).send_all(sent)
-    first = core.said("episode")
-    assert core.send_all(sent).wait(400).said("episode") == first
+    first = core.episodes("id")
+    assert core.send_all(sent).wait(400).episodes("id") == first
     assert len(first) == 2 * 940
 
 

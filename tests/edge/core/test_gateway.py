@@ -1,7 +1,5 @@
 """Records, episodes, silence, limits and swaps, on the core alone."""
 
-import json
-
 import pytest
 
 from tests.support.core import T0, Core, frames, loaded, noise
@@ -10,7 +8,7 @@ from vitalgate_edge.core.events import Samples
 from vitalgate_edge.core.feeds import RateLimit
 from vitalgate_edge.daemon.rejections import PERIOD_S, Rejections
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.messages import Incoming, encode_state
+from vitalgate_edge.messages import Incoming
 from vitalgate_edge.model.card import Decision, EpisodeRule, Input, Window
 
 RECORDS, WINDOWS = toy_model(), toy_model(window=WINDOW)
@@ -29,6 +27,8 @@ def test_a_diagnosis_is_flat_and_complete():
         "gateway": "g",
         "stream": "s",
         "device": "p1",
+        "person": "p1",
+        "alarms": "",
         "time": T0,
         "status": "ok",
         "label": "ill",
@@ -114,8 +114,8 @@ def test_an_episode_is_debounced_and_no_answer_never_ends_it():
     core = Core(RECORDS).send_all(records(1, -1, 1, 1, -1, -1, 1, None, None, None))
     core.wait(400).send_all(r | {"time": r["time"] + 500} for r in records(-1, -1, -1))
     assert [d["alarm"] for d in core.said()] == [0, 0, 0] + [1] * 10 + [0]
-    events = [(e["event"], e["time"] - T0, e["since"] - T0) for e in core.said("episode")]
-    assert events == [("start", 3, 2), ("end", 502, 2)]
+    events = core.episodes("event", "time", "since")
+    assert events == [("start", T0 + 3, T0 + 2), ("end", T0 + 502, T0 + 2)]
 
 
 def test_a_faint_answer_keeps_an_episode_open_but_starts_none_unless_the_stream_says_so():
@@ -142,12 +142,12 @@ def test_silence_gives_one_no_data_and_at_last_the_device_is_forgotten():
     assert core.statuses == ["ok", "ok"]
     core.wait(1).wait(60)
     assert core.statuses == ["ok", "ok", "no_data"]
-    wearer = core.gateway.streams["s"].wearers["p1"]
-    state = json.loads(encode_state(wearer.latest, wearer.episode_since_s))
+    state = core.state
     assert (state["status"], state["alarm"], state["episode_since"]) == ("no_data", 1, T0 + 1.938)
     core.wait(8 * 86_400)
     assert core.gateway.wearer_count == 0
-    assert [event["event"] for event in core.said("episode")] == ["start", "abandoned"]
+    assert core.episodes() == [("start", "ill"), ("abandoned", "ill")]
+    assert core.episodes(equipment=1) == [("start", "no_signal"), ("abandoned", "no_signal")]
 
 
 def test_a_device_whose_clock_sticks_does_not_keep_its_old_diagnosis():

@@ -14,6 +14,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.fleet.compatibility import mismatches
 from vitalgate_edge.messages import encode_state
 from vitalgate_edge.model import Model
+from vitalgate_edge.model.rulebook import Rulebook
 from vitalgate_edge.storage.checkpoint import restore_wearers, stored_wearers
 
 MODEL = number_model(alarm_below=40, alarm_above=150)
@@ -120,10 +121,15 @@ def test_another_number_or_a_lost_limit_is_no_quiet_update():
 
 
 def test_home_assistant_gets_a_measurement_that_goes_blank_when_old():
-    shown = discovery.Shown.of(loaded(MODEL).card)
+    shown = discovery.Shown.of(card := loaded(MODEL).card, Rulebook(card))
     entities = json.loads(discovery.describe("g", "s", "p1", shown, 10))["components"]
-    assert set(entities) == {"value", "low", "high", "alarm", "status", "reason"}
+    assert set(entities) == {"value", "low", "high", "alarm", "alarms", "status", "reason"}
     assert entities["value"]["unit_of_measurement"] == "bpm"
     answer = latest(given(Core(MODEL), 70))
-    now, old = (discovery.current(answer, status, shown) for status in ("ok", "outdated"))
-    assert [(each.value, each.low, each.high) for each in (now, old)] == [(70, 65, 75), (None,) * 3]
+    now, old = (
+        json.loads(discovery.current(answer, status, shown)) for status in ("ok", "outdated")
+    )
+    assert [(each["value"], each["low"], each["high"]) for each in (now, old)] == [
+        (70, 65, 75),
+        (None,) * 3,
+    ]

@@ -14,20 +14,22 @@ from tests.support.broker import wait_until
 from tests.support.core import Core, config_of
 from tests.support.models import number_model, toy_model
 from vitalgate_edge.dashboards import discovery
+from vitalgate_edge.model.measures import measure_named
 
 DISCOVERY, CURRENT = "homeassistant/device/+/config", "vitalgate/g/current/#"
+HEART = tuple(map(measure_named, ["heart_rate_bpm", "rmssd_ms"]))
 names = st.text("a_-/%:{A 2F", min_size=1, max_size=3)
 
 
 def described(gateway="g", stream="s", device="p1", classes=("ill", "well")):
-    shown = discovery.Shown(discovery.shown_labels(classes), reads_heartbeats=True)
+    shown = discovery.Shown(discovery.shown_labels(classes), HEART)
     return json.loads(discovery.describe(gateway, stream, device, shown, refresh_s=10))
 
 
 @given(st.sets(st.tuples(st.sampled_from(["a", "a_a"]), names, names), max_size=40))
 def test_ids_are_valid_and_never_collide(wearers):
     ids = [e["unique_id"] for wearer in wearers for e in described(*wearer)["components"].values()]
-    assert len(set(ids)) == len(ids) == 7 * len(wearers)
+    assert len(set(ids)) == len(ids) == 8 * len(wearers)
     assert all(re.fullmatch("[a-zA-Z0-9_-]+", unique_id) for unique_id in ids)
 
 
@@ -56,13 +58,24 @@ def test_every_class_is_a_state_of_its_own(classes, shown):
 
 def test_heart_figures_are_shown_only_while_they_are_current():
     latest = Core(toy_model()).send(WELL).gateway.streams["s"].wearers["p1"].latest
-    latest = msgspec.structs.replace(latest, heart_rate_bpm=61.0, rmssd_ms=40.0)
-    shown = discovery.Shown(discovery.shown_labels(["ill", "well"]), reads_heartbeats=True)
-    now, old = (discovery.current(latest, status, shown) for status in ("ok", "outdated"))
-    assert (now.heart_rate_bpm, now.rmssd_ms, now.reason) == (61, 40, None)
-    assert (old.heart_rate_bpm, old.rmssd_ms) == (None, None) and old.reason
+    latest = msgspec.structs.replace(latest, measures={"heart_rate_bpm": 61, "rmssd_ms": 40})
+    shown = discovery.Shown(discovery.shown_labels(["ill", "well"]), HEART)
+    now, old = (json.loads(discovery.current(latest, s, shown)) for s in ("ok", "outdated"))
+    assert (now["heart_rate_bpm"], now["rmssd_ms"], now["reason"]) == (61, 40, None)
+    assert (old["heart_rate_bpm"], old["rmssd_ms"]) == (None, None) and old["reason"]
     template = described()["components"]["heart_rate_bpm"]["value_template"]
     assert template == "{{ value_json.heart_rate_bpm }}"
+
+
+@pytest.mark.parametrize("name", ["steps", "items", "{{ 7 * 7 }}", "diagnosis"])
+def test_any_measure_of_a_stream_with_no_model_is_a_sensor(name):
+    core = Core(None, f'topic = "in/{{device}}"\nchannels = {{ "{name}" = "n" }}').send({"n": 12})
+    stream = core.gateway.streams["s"]
+    shown = discovery.Shown.of(stream.card, stream.book)
+    entities = json.loads(discovery.describe("g", "s", "p1", shown, 10))["components"]
+    (key,) = entities.keys() - {"alarm", "alarms", "status", "reason"}
+    assert entities[key]["name"] == name and re.fullmatch("[a-z0-9_]+", key)
+    assert json.loads(discovery.current(stream.wearers["p1"].latest, "ok", shown))[key] == 12
 
 
 @pytest.mark.parametrize("prefix", ["", "ha/#", "ha/", "+"])

@@ -60,7 +60,7 @@ def test_an_unsafe_graph_is_refused(spoil, cause):
         ({"test_vectors": (TestVector([0, 0], [0.6, 0.4]),)}, "fails its test vectors"),
         ({"test_vectors": (TestVector([0], [0.5, 0.5]),)}, "do not fit"),
         ({"test_vectors": ()}, "no test vectors"),
-        ({"format": 3}, "upgrade"),
+        ({"format": 4}, "upgrade"),
     ],
 )
 def test_a_card_that_cannot_be_trusted_is_refused(fields, cause):

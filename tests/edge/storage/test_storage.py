@@ -188,7 +188,7 @@ def test_an_open_episode_outlasts_a_power_cut_but_its_diagnosis_does_not_look_cu
     shutil.rmtree(tmp_path / "runtime")
     engine = engine_in(tmp_path)
     ((_, wearer),) = engine.gateway.wearers()
-    assert wearer.episode.since_s == T0 + 1.938
+    assert wearer.episode_since_s == T0 + 1.938
     assert (wearer.latest.status, wearer.latest.alarm) == ("no_data", 1)
     crash(engine)
 
@@ -204,7 +204,7 @@ def test_wearers_that_a_damaged_journal_lacks_keep_their_episodes(tmp_path, is_c
     path.write_bytes(content[:middle] + (b"" if is_cut else b"junk" + content[middle:]))
     crash(engine := engine_in(tmp_path))
     wearers = [wearer for _, wearer in engine.gateway.wearers()]
-    assert [wearer.episode.since_s for wearer in wearers] == [T0 + 1.938] * 12
+    assert [wearer.episode_since_s for wearer in wearers] == [T0 + 1.938] * 12
     assert sum(wearer.holds_samples for wearer in wearers) == (4 if is_cut else 8)
 
 
@@ -214,7 +214,7 @@ def test_ten_wearers_who_alarm_all_day_stay_within_the_cards_budget(tmp_path, mo
         "vitalgate_edge.storage.roster.write_atomically", lambda _, b: writes.append(b)
     )
     for wearer in range(10):
-        engine.gateway.streams["s"].admit(f"p{wearer}", Now(0, T0))
+        engine.gateway.streams["s"].admit(f"p{wearer}", engine.gateway.people, Now(0, T0))
     for steady_s in range(86_400):
         if engine.roster.may_save(steady_s):
             engine.roster.save(engine.gateway, Now(steady_s, T0))
@@ -243,7 +243,7 @@ def test_a_folder_of_format_1_is_relabelled_and_its_journal_still_counts(tmp_pat
     for _ in range(2):
         crash(engine := engine_in(tmp_path))
         assert engine.gateway.wearer_count == 1
-        assert json.loads(path.read_text()) == label | {"format": 2}
+        assert json.loads(path.read_text()) == label | {"format": 3}
 
 
 def test_a_new_state_folder_does_not_inherit_the_old_ones_journal(tmp_path):
@@ -265,6 +265,6 @@ def test_state_is_private_locked_and_versioned(tmp_path):
         } == {0o700}
         with pytest.raises(UserError, match="another gateway"):
             engine_in(tmp_path)
-    (tmp_path / "state" / "format.json").write_text('{"format": 3}')
+    (tmp_path / "state" / "format.json").write_text('{"format": 4}')
     with pytest.raises(UserError, match="upgrade vitalgate"):
         engine_in(tmp_path)

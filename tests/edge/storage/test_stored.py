@@ -54,7 +54,7 @@ def test_a_model_and_a_gateways_state_open_whole(sample, tmp_path, with_journal)
     ((_, wearer),) = engine.gateway.wearers()
     engine.close()
     assert problems.texts == []
-    assert wearer.episode.since_s == T0 + 1.938
+    assert wearer.episode_since_s == T0 + 1.938
     assert [body.get("event") or body["label"] for body in waiting] == [
         *("ill", "ill", "start", "ill"),
         *["ill"] * with_journal,
@@ -79,6 +79,8 @@ def test_a_ward_goes_on_as_the_release_that_stored_it_did(sample, name, tmp_path
     assert problems.texts == []
     assert len(published) == len(expected)
     for ours, theirs in zip(published, expected, strict=True):
+        if "event" in theirs and "name" in ours:  # a new event's id also tells its rule
+            theirs.pop("id", None)
         assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=1e-5)
 
 

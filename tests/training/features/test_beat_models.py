@@ -59,8 +59,10 @@ def test_rate_variability_and_beats_are_the_windows_own(heart):
     true_s, x = beat_times(SECONDS, 64, 0.05, 7), window_of(kind, 64, 0.05, 7)
     true_s = true_s[true_s < SECONDS]
     answers, marks_s = diagnosed(model, x), model.beats(x[None, None])[0]
-    assert answers.heart_rate_bpm[0] == pytest.approx(60 / np.diff(true_s).mean(), abs=0.7)
-    assert answers.rmssd_ms[0] == pytest.approx(
+    assert answers.measures["heart_rate_bpm"][0] == pytest.approx(
+        60 / np.diff(true_s).mean(), abs=0.7
+    )
+    assert answers.measures["rmssd_ms"][0] == pytest.approx(
         1000 * np.mean(np.diff(true_s, 2) ** 2) ** 0.5, 0.15
     )
     assert marks_s[~np.isnan(marks_s)] == pytest.approx(true_s, abs=0.05)
@@ -77,7 +79,7 @@ def test_a_hole_does_not_slow_the_rate_or_upset_the_rhythm(heart):
     x[500:680] = np.nan
     answers = diagnosed(model, x)
     assert answers.label_index[0] == 1
-    assert answers.heart_rate_bpm[0] == pytest.approx(90, abs=2)
+    assert answers.measures["heart_rate_bpm"][0] == pytest.approx(90, abs=2)
 
 
 def test_noise_and_a_lead_off_are_poor_signals_with_reasons(heart):
@@ -90,7 +92,7 @@ def test_noise_and_a_lead_off_are_poor_signals_with_reasons(heart):
     assert {STATUSES[index] for index in answers.status_index} == {Status.POOR_SIGNAL}
     assert answers.reasons[0].startswith(f"{kind} shows too few clear heartbeats")
     assert answers.reasons[3].startswith(f"{kind} stands still")
-    assert np.isnan([answers.heart_rate_bpm, answers.rmssd_ms]).all()
+    assert np.isnan([answers.measures["heart_rate_bpm"], answers.measures["rmssd_ms"]]).all()
 
 
 def test_rounding_does_not_move_an_answer(heart):
@@ -139,7 +141,7 @@ def test_other_channels_keep_their_features_and_their_fences(tmp_path):
     )
     answers = Model.load(tmp_path / "m.onnx").diagnose(dataset.x[1] * [[[1000], [1], [1]]])
     assert answers.reasons[0].startswith("acc is about 1,000 times larger")
-    assert 55 < answers.heart_rate_bpm[0] < 110
+    assert 55 < answers.measures["heart_rate_bpm"][0] < 110
 
 
 @pytest.mark.parametrize(
@@ -166,8 +168,8 @@ def test_a_straps_intervals_give_a_rate_without_the_lost_and_the_impossible(tmp_
     rr_ms = np.resize([780.0, 820.0], 32)
     faulty = np.concatenate([rr_ms[:10], [np.nan, 90], rr_ms[12:]])
     answers = diagnosed(interval_model("rr_ms", tmp_path / "m.onnx"), rr_ms, faulty, rr_ms / 1000)
-    assert answers.heart_rate_bpm == pytest.approx([75, 75, np.nan], nan_ok=True)
-    assert answers.rmssd_ms == pytest.approx([40, 40, np.nan], 1e-4, nan_ok=True)
+    assert answers.measures["heart_rate_bpm"] == pytest.approx([75, 75, np.nan], nan_ok=True)
+    assert answers.measures["rmssd_ms"] == pytest.approx([40, 40, np.nan], 1e-4, nan_ok=True)
 
 
 def test_intervals_too_random_for_a_heart_are_a_poor_signal(tmp_path):
@@ -180,5 +182,5 @@ def test_intervals_too_random_for_a_heart_are_a_poor_signal(tmp_path):
 
 def test_strides_give_no_heart_rate(tmp_path):
     model = interval_model("stride_ms", tmp_path / "m.onnx")
-    assert diagnosed(model, np.resize([780.0, 820.0], 32)).heart_rate_bpm is None
+    assert not diagnosed(model, np.resize([780.0, 820.0], 32)).measures
     assert model.beats(np.ones((1, 1, 32))) is None

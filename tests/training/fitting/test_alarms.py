@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import EpisodeRule, Input, Window
-from vitalgate_edge.model.episodes import Alarm
+from vitalgate_edge.model.card import Card, Decision, EpisodeRule, Input, Window
+from vitalgate_edge.model.rulebook import Rulebook
+from vitalgate_edge.model.watch import Watch
 from vitalgate_training.datasets.dataset import Dataset, LabelSpans
 from vitalgate_training.fitting.alarms import learn_alarms
 from vitalgate_training.fitting.decision_rule import Aims
+from vitalgate_training.fitting.episodes import TrueEpisodes
 from vitalgate_training.fitting.playback import Playback
-from vitalgate_training.fitting.timeline import Timeline
 
 WINDOW = Window(10, 10, 10.0)
 
@@ -33,7 +34,9 @@ def stream(labels, wearers, time_s=None):
 
 @given(
     st.lists(
-        st.tuples(st.sampled_from([-1, 0.3, 0.8]), st.sampled_from([1, 1, 1, 1, 20, 50_000])),
+        st.tuples(
+            st.sampled_from([-1, 0.3, 0.8]), st.sampled_from([1, 1, 1, 20, 300, 300, 50_000])
+        ),
         min_size=3,
         max_size=40,
     ),
@@ -42,21 +45,32 @@ def stream(labels, wearers, time_s=None):
 def test_playback_raises_the_gateways_alarms(answers, rule):
     evidence, steps_s = np.array(answers, float).T
     rows, time_s = np.arange(len(answers)), steps_s.cumsum()
-    timeline = Timeline.of(stream(np.full(len(rows), "ill"), rows // 15, time_s), "ill")
+    truth = TrueEpisodes.of(stream(np.full(len(rows), "ill"), rows // 15, time_s), "ill")
     on = np.zeros(len(rows), bool)
-    for first, last in zip(*Playback(timeline, rows, evidence, 1).alarms(rule), strict=True):
+    for first, last in zip(*Playback(truth, rows, evidence, 1).alarms(rule), strict=True):
         on[first : last + 1] = True
-    gateway = Alarm(rule, WINDOW)
-    assert on.tolist() == list(map(gateway.after, rows // 15, evidence >= 0, time_s, evidence))
+    decision = Decision((1, 1), detect="ill")
+    card = Card(inputs=(), classes=("ill", "well"), window=WINDOW, decision=decision, method="")
+    book, watches = Rulebook(card, episode=rule), [Watch() for _ in range(3)]
+    for row, probability in enumerate(evidence):
+        watch, label = watches[row // 15], "ill" if probability >= 0 else "well"
+        watch.judge(book, time_s[row], 0, {}, True, label, probability)
+        assert on[row] == bool(watch.names_on(book))
+
+
+def test_windows_five_minutes_apart_alarm_as_they_do_in_the_gateway():
+    rows = np.arange(6)
+    truth = TrueEpisodes.of(stream(np.full(6, "ill"), rows * 0, 300.0 * rows), "ill")
+    assert Playback(truth, rows, np.ones(6), 1).alarms(EpisodeRule()).first.tolist() == [2]
 
 
 def test_episodes_are_the_labels_own_even_where_they_fill_no_window():
     dataset = stream(np.full(60, "well"), np.zeros(60, int))
     edges_s = np.array([0, 10.2, 10.4, 30, 30.3, 60])
     spans = LabelSpans(edges_s[:-1], edges_s[1:], np.array(["well", "ill"] * 2 + ["well"]))
-    timeline = Timeline.of(replace(dataset, spans={"0": spans}), "ill")
+    truth = TrueEpisodes.of(replace(dataset, spans={"0": spans}), "ill")
     evidence = np.where(np.isin(np.arange(60), [10, 50]), 1, -1)
-    scores = timeline.score(Playback(timeline, np.arange(60), evidence, 1).alarms(EpisodeRule(1)))
+    scores = truth.score(Playback(truth, np.arange(60), evidence, 1).alarms(EpisodeRule(1)))
     assert (scores["episodes"], scores["found"], scores["false_alarms"]) == (2, 1, 1)
     assert (scores["median_delay_s"], scores["false_alarms_per_hour"]) == pytest.approx((0.7, 60))
 

@@ -12,10 +12,10 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import NO_LABEL, Card
-from vitalgate_edge.model.decision import ESTIMATE, STATUSES, VITALS, Answers
-from vitalgate_edge.model.episodes import Alarm
+from vitalgate_edge.model.decision import ESTIMATE, STATUSES, Answers
 from vitalgate_edge.model.memory import Memories, Recall
 from vitalgate_edge.spreadsheets import as_text_cell
+from vitalgate_training.api.watching import Watcher
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.loading import DataOptions, stream_for_model
 from vitalgate_training.datasets.subsets import with_rows
@@ -45,11 +45,11 @@ def write_predictions(model: Model, path: Path, options: DataOptions, output: Te
 
 
 class _Predictor:
-    """Carries each recording's memory and alarm from one block of rows to the next."""
+    """Carries each recording's memory and alarms from one block of rows to the next."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._card = model, (card := model.card)
-        self._alarm = Alarm(card.episode, card.window) if card.window else None
+        self._watcher = Watcher(card) if card.window else None
         self._memories: dict[Hashable, Memories] = {}
 
     def columns(self, rows: Dataset) -> dict[str, list[Any]]:
@@ -71,22 +71,15 @@ class _Predictor:
         columns["reason"] = _as_text(reasons)
         if not card.quantity:
             columns["plausible"] = _as_text(answers.plausible)
-        if self._alarm:
-            alarming, probabilities = _alarming(card, answers)
-            each = map(self._alarm.after, place["recording"], alarming, times_s, probabilities)
-            columns["alarm"] = list(map(int, each))
-        return columns | _vitals(answers)
-
-
-def _alarming(card: Card, answers: Answers) -> tuple[list[bool | None], list[float]]:
-    """Whether each answer is one to alarm on (None where there is none), and how sure it is."""
-    alarms = card.quantity.alarm_sides if card.quantity else [card.decision.detect]
-    labels = answers.label_index
-    # Label -1, for no answer, takes the last entry.
-    alarming = np.array([*(name in alarms for name in card.labels), None])[labels].tolist()
-    if card.quantity:
-        return alarming, [1.0] * len(labels)
-    return alarming, answers.probabilities[np.arange(len(labels)), labels].tolist()
+        measures = {
+            m.name: _as_numbers(answers.measures[m.name], f".{m.decimals + 1}f")
+            for m in card.measures
+        }
+        if not (self._watcher and place):
+            return columns | measures
+        names, equipment = self._watcher.after_each(rows, answers), self._watcher.book.equipment
+        columns["alarm"] = [int(not equipment.issuperset(on)) for on in names]
+        return columns | measures | {"alarms": _as_text(["|".join(on) for on in names])}
 
 
 def _classes(card: Card, x: Array, answers: Answers) -> dict[str, list[str]]:
@@ -101,13 +94,8 @@ def _classes(card: Card, x: Array, answers: Answers) -> dict[str, list[str]]:
 
 def _estimates(answers: Answers) -> dict[str, list[str]]:
     """Empty where the gateway would publish null."""
-    found = np.where(answers.label_index >= 0, answers.probabilities.T, np.nan)
+    found = np.where(answers.label_index >= 0, answers.values.T, np.nan)
     return dict(zip(ESTIMATE, map(_as_numbers, found), strict=True))
-
-
-def _vitals(answers: Answers) -> dict[str, list[str]]:
-    found = {name: getattr(answers, name) for name in VITALS}
-    return {name: _as_numbers(each, ".1f") for name, each in found.items() if each is not None}
 
 
 def _as_numbers(values: Array, form: str = ".7g") -> list[str]:

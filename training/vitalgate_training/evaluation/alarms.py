@@ -9,13 +9,13 @@ import numpy as np
 
 from vitalgate_training.evaluation.trials import MethodTrial
 from vitalgate_training.fitting.alarms import THRESHOLDS
+from vitalgate_training.fitting.episodes import Alarms, TrueEpisodes
 from vitalgate_training.fitting.playback import Playback, evidence_for
-from vitalgate_training.fitting.timeline import Alarms, Timeline
 
 
 @dataclass(frozen=True)
 class AlarmTrial:
-    timeline: Timeline
+    truth: TrueEpisodes
     trial: MethodTrial
     positive: int
 
@@ -25,27 +25,27 @@ class AlarmTrial:
         evidence = evidence_for(self.positive, outcomes.labels, outcomes.probabilities)
         for rows, plan in self.trial.plans:
             answered = rows[outcomes.answered[rows]]
-            playbacks.append(Playback(self.timeline, answered, evidence[answered], plan.stride))
+            playbacks.append(Playback(self.truth, answered, evidence[answered], plan.stride))
         return playbacks
 
     def alarms(self, threshold: float | None = None) -> Alarms:
         """With each fit's own rule, or with `threshold` in place of the one that it chose."""
         change = {} if threshold is None else {"min_probability": threshold}
         rules = (msgspec.structs.replace(plan.rule, **change) for _, plan in self.trial.plans)
-        return self.timeline.joined(list(map(Playback.alarms, self._playbacks, rules)))
+        return self.truth.joined(list(map(Playback.alarms, self._playbacks, rules)))
 
     def scores(self) -> dict[str, Any]:
         rules = [
-            {"hop": self.timeline.window_at(plan.stride).hop, **msgspec.structs.asdict(plan.rule)}
+            {"hop": self.truth.window_at(plan.stride).hop, **msgspec.structs.asdict(plan.rule)}
             for _, plan in self.trial.plans
         ]
-        return {**self.timeline.score(self.alarms()), "rules": rules, "curve": self._curve()}
+        return {**self.truth.score(self.alarms()), "rules": rules, "curve": self._curve()}
 
     def _curve(self) -> list[dict[str, float]]:
         """A point for each threshold that changes anything."""
         points: dict[tuple[int, int], dict[str, float]] = {}
         for threshold in THRESHOLDS.tolist():
-            scores = self.timeline.score(self.alarms(threshold))
+            scores = self.truth.score(self.alarms(threshold))
             point = {name: scores[name] for name in ("found", "false_alarms_per_day")}
             key = scores["found"], scores["false_alarms"]
             points.setdefault(key, {"min_probability": threshold, **point})
@@ -53,8 +53,8 @@ class AlarmTrial:
 
     def by_group(self) -> Any:
         """[3, groups], in the groups' order: true episodes, those found, and false alarms."""
-        names, members = np.unique(self.timeline.groups, return_inverse=True)
-        delays_s, is_false = self.timeline.match(alarms := self.alarms())
-        nearest = self.timeline.nearest
+        names, members = np.unique(self.truth.groups, return_inverse=True)
+        delays_s, is_false = self.truth.match(alarms := self.alarms())
+        nearest = self.truth.nearest
         counted = nearest, nearest[delays_s >= 0], alarms.first[is_false]
         return np.array([np.bincount(members[rows], minlength=len(names)) for rows in counted])

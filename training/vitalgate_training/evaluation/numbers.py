@@ -1,6 +1,6 @@
 """Score a model's estimates of a number."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,17 +8,17 @@ import msgspec
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.model.card import EpisodeRule, Quantity
-from vitalgate_edge.model.decision import STATUSES, Status, estimates
+from vitalgate_edge.model.card import Card, Quantity
+from vitalgate_edge.model.decision import STATUSES, Status, estimates, sides_of
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split, strata
 from vitalgate_training.evaluation.measures import resampled
 from vitalgate_training.evaluation.outcomes import is_answer
 from vitalgate_training.evaluation.summary import plain, with_intervals
 from vitalgate_training.evaluation.trials import Evaluation
+from vitalgate_training.fitting.episodes import TrueEpisodes
 from vitalgate_training.fitting.estimates import beats_a_constant, margin_for
-from vitalgate_training.fitting.playback import Playback
-from vitalgate_training.fitting.timeline import Timeline
+from vitalgate_training.fitting.playback import alarms_of_labels
 
 _MARGIN_FOLDS = 5
 _IN_CARD = ("mae", "rmse", "r2", "coverage")
@@ -35,9 +35,8 @@ class NumberEvaluation(Evaluation):
         (trial,) = self.trials
         found = trial.pooled(fit.values for fit in trial.fits)
         statuses = trial.pooled(fit.statuses for fit in trial.fits)
-        return NumberOutcomes(
-            self.dataset, self.quantity, found, statuses, trial.fits[0].card.episode
-        )
+        card = msgspec.structs.replace(trial.fits[0].card, quantity=self.quantity)
+        return NumberOutcomes(self.dataset, self.quantity, found, statuses, card)
 
     def _scores(self) -> list[dict[str, Any]]:
         return [self.outcomes.scores(self.seed)]
@@ -52,7 +51,8 @@ class NumberOutcomes:
     found: Array
     """[rows, 3]: each value, and the two ends of its interval."""
     statuses: Array | None = None
-    episode: EpisodeRule = field(default_factory=EpisodeRule)
+    card: Card | None = None
+    """With the statuses, it gives the alarms."""
 
     def scores(self, seed: int) -> Any:
         truth, groups = self.dataset.values, self.dataset.groups
@@ -75,14 +75,14 @@ class NumberOutcomes:
 
     def _alarms(self) -> dict[str, Any] | None:
         """For a stream with limits. An episode is a run of windows whose truth is beyond one."""
-        if self.statuses is None or not self.quantity.alarm_sides:
+        if self.statuses is None or self.card is None or not self.quantity.alarm_sides:
             return None
         labels = np.where(self._is_beyond(self.dataset.values), "beyond", "within")
-        if (timeline := Timeline.of(replace(self.dataset, labels=labels), "beyond")) is None:
+        if (truth := TrueEpisodes.of(replace(self.dataset, labels=labels), "beyond")) is None:
             return None
         rows = np.flatnonzero(is_answer(self.statuses))
-        evidence = np.where(self._is_beyond(self.found[rows, 0]), 1, -1)
-        return timeline.score(Playback(timeline, rows, evidence, 1).alarms(self.episode))
+        sides, _ = sides_of(self.quantity, self.found[rows])
+        return truth.score(alarms_of_labels(truth, rows, sides, self.card))
 
     def measures(self, weights: Array) -> dict[str, Array]:
         """[samples] of each, for `weights` [samples, rows]."""

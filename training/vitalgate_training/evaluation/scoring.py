@@ -18,7 +18,7 @@ from vitalgate_training.evaluation.summary import (
     with_intervals,
 )
 from vitalgate_training.evaluation.trials import Evaluation, MethodTrial
-from vitalgate_training.fitting.timeline import Timeline
+from vitalgate_training.fitting.episodes import TrueEpisodes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +41,9 @@ class ClassEvaluation(Evaluation):
     def alarms(self) -> dict[str, AlarmTrial]:
         """By method. Empty unless the data is a stream with one alarming class."""
         positive = self.positive
-        if positive is None or not (timeline := Timeline.of(self.dataset, self.classes[positive])):
+        if positive is None or not (truth := TrueEpisodes.of(self.dataset, self.classes[positive])):
             return {}
-        return {trial.method: AlarmTrial(timeline, trial, positive) for trial in self.trials}
+        return {trial.method: AlarmTrial(truth, trial, positive) for trial in self.trials}
 
     def _of_trial(self, trial: MethodTrial, estimates: dict[str, Estimate]) -> dict[str, Any]:
         outcomes, alarms = trial.outcomes, self.alarms.get(trial.method)

@@ -153,7 +153,7 @@ def _try_fold(dataset: Dataset, features: Array, spec: FitSpec, fold: Fold, expl
     return Fit(
         test,
         fitted.card,
-        answers.probabilities,
+        answers.values,
         answers.status_index,
         _importance(dataset, features, fitted, fold, spec.seed) if explain else {},
         chosen.hop // cut.hop if chosen and cut else 1,
@@ -213,7 +213,7 @@ def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> Me
     card, n_labelled = model.card, len(labelled_rows(dataset).x)
     # A gateway remembers the windows without a label too.
     answers = model.diagnose(dataset.x, recall_of(dataset))
-    has_answer = np.isfinite(answers.probabilities[:, : len(card.classes) or 1]).all(1)
+    has_answer = np.isfinite(answers.values[:, : len(card.classes) or 1]).all(1)
     if not len(rows := np.flatnonzero(has_answer & (dataset.labels != ""))):
         raise UserError(f"the model gives no {card.output} for any row of this data")
     if n_left_out := n_labelled - len(rows):
@@ -221,5 +221,5 @@ def try_model(model: Model, dataset: Dataset, *, explain: bool, seed: int) -> Me
     dataset = with_rows(dataset, rows)
     y = dataset.values if card.quantity else label_indices(dataset, card.classes)
     importance = losses_of_inputs(model, dataset.x, y, seed) if explain else {}
-    values, statuses = answers.probabilities[rows], answers.status_index[rows]
+    values, statuses = answers.values[rows], answers.status_index[rows]
     return MethodTrial(dataset, [Fit(np.arange(len(y)), card, values, statuses, importance)])

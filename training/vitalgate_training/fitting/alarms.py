@@ -15,8 +15,8 @@ from vitalgate_training.datasets.classes import positive_class
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.fitting.decision_rule import Aims
+from vitalgate_training.fitting.episodes import Alarms, TrueEpisodes
 from vitalgate_training.fitting.playback import Plan, Playback, evidence_for
-from vitalgate_training.fitting.timeline import Alarms, Timeline
 
 THRESHOLDS = np.unique(np.append(expit(np.arange(-6, 10, 0.25)).round(5), [0, 1]))
 _START_AFTER = (1, 2, 3, 4, 6)
@@ -40,20 +40,20 @@ def learn_alarms(
     For the scores, each fold of the groups follows the rule that the other folds would choose.
     """
     positive = positive_class(card.classes, card.decision.detect)
-    if positive is None or not (timeline := Timeline.of(dataset, card.classes[positive])):
+    if positive is None or not (truth := TrueEpisodes.of(dataset, card.classes[positive])):
         return card, None
     evidence = evidence_for(positive, choose_labels(card.decision, probabilities), probabilities)
     folds = [test for _, test in split(np.asarray(dataset.labels), dataset.groups, _FOLDS, seed)]
-    search = _Search(timeline.within_reach(), evidence, folds, dataset.strides, aims)
+    search = _Search(truth.within_reach(), evidence, folds, dataset.strides, aims)
     numbers = np.arange(len(folds))
     alarms = [
-        Playback(timeline, rows, evidence[rows], plan.stride).alarms(plan.rule)
+        Playback(truth, rows, evidence[rows], plan.stride).alarms(plan.rule)
         for fold, rows in enumerate(folds)
         for plan in [search.best(numbers != fold)]
     ]
     plan = search.best(numbers >= 0)
-    card = msgspec.structs.replace(card, window=timeline.window_at(plan.stride), episode=plan.rule)
-    return card, timeline.score(timeline.joined(alarms))
+    card = msgspec.structs.replace(card, window=truth.window_at(plan.stride), episode=plan.rule)
+    return card, truth.score(truth.joined(alarms))
 
 
 class _Search:
@@ -61,18 +61,18 @@ class _Search:
 
     def __init__(
         self,
-        timeline: Timeline,
+        truth: TrueEpisodes,
         evidence: Array,
         folds: list[Array],
         strides: tuple[int, ...],
         aims: Aims,
     ) -> None:
-        self._timeline, self._limit = timeline, aims.max_false_alarms
+        self._truth, self._limit = truth, aims.max_false_alarms
         self._n_folds, self._fold = len(folds), np.empty(len(evidence), int)
         for fold, rows in enumerate(folds):
             self._fold[rows] = fold
-        order = np.argsort(timeline.time_s)
-        self._well_s = timeline.seconds * ~timeline.in_episode(timeline.time_s, timeline.time_s)
+        order = np.argsort(truth.time_s)
+        self._well_s = truth.seconds * ~truth.in_episode(truth.time_s, truth.time_s)
         self._well_so_far_s = np.cumsum(self._well_s[order])[np.argsort(order)]
         # Those that differ in what they let through. Asking for a sensitivity sets the threshold.
         passed = np.sort(evidence[evidence >= 0]).searchsorted(THRESHOLDS)
@@ -82,7 +82,7 @@ class _Search:
         settings = list(product(_START_AFTER, _END_AFTER, [None], thresholds.tolist()))
         self._plans, counts = [], []
         for stride in strides:
-            playback = Playback(timeline, order, evidence[order], stride)
+            playback = Playback(truth, order, evidence[order], stride)
             for rule in (EpisodeRule(*setting) for setting in settings):
                 self._plans.append(Plan(stride, rule))
                 counts.append(self._count(playback.alarms(rule)))
@@ -94,17 +94,17 @@ class _Search:
 
     def _count(self, alarms: Alarms) -> Array:
         """[4, folds]: episodes found, false alarms, all alarms, and seconds in alarm while well."""
-        (delays_s, is_false), (first, last) = self._timeline.match(alarms), alarms
+        (delays_s, is_false), (first, last) = self._truth.match(alarms), alarms
         well_s = self._well_so_far_s[last] - self._well_so_far_s[first] + self._well_s[first]
-        found = self._by_fold(self._timeline.nearest, delays_s >= 0)
+        found = self._by_fold(self._truth.nearest, delays_s >= 0)
         return np.array([found, *(self._by_fold(first, v) for v in (is_false, None, well_s))])
 
     def best(self, folds: Array) -> Plan:
         """The fewest errors for each episode found, in the folds that the mask names."""
-        timeline, counts = self._timeline, self._counts[..., folds].sum(-1)
-        own = folds[self._fold[timeline.nearest]]
+        truth, counts = self._truth, self._counts[..., folds].sum(-1)
+        own = folds[self._fold[truth.nearest]]
         episodes = own.sum()
-        usual_s = np.mean((timeline.until_s - timeline.onset_s)[own]) if episodes else np.inf
+        usual_s = np.mean((truth.until_s - truth.onset_s)[own]) if episodes else np.inf
         # A threshold is judged with its neighbours, since new wearers and lost frames shift it.
         smooth = convolve1d(counts, [0.25, 0.5, 0.25], axis=1, mode="nearest")
         found, false, raised, well_s = smooth.reshape(-1, 4).T
@@ -114,7 +114,7 @@ class _Search:
             aim = min(_AIM * episodes + _MARGIN * np.sqrt(_AIM * (1 - _AIM) * episodes), episodes)
             errors = episodes - found + _SHORTFALL_COST * np.maximum(aim - found, 0) + burden
             return self._plans[np.argmin(errors * (1 + _STEP_SHARE * self._steps) / (found + 1))]
-        allowed = self._limit * timeline.seconds[folds[self._fold]].sum() / 86_400
+        allowed = self._limit * truth.seconds[folds[self._fold]].sum() / 86_400
         # A standard error to spare, since the best of many rules has been lucky.
         counted = counts[..., 1].ravel()
         excess = np.maximum(counted + np.sqrt(counted) - allowed, 0)

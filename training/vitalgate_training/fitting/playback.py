@@ -1,14 +1,17 @@
-"""The alarms that a gateway would raise on a timeline's answers."""
+"""Play held-out answers to the gateway's own episode rule, to see the alarms that it raises."""
 
+from bisect import bisect_left
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.model.card import EpisodeRule
-from vitalgate_edge.model.episodes import ABANDON_AFTER_S, Cadence
-from vitalgate_training.fitting.timeline import Alarms, Timeline
+from vitalgate_edge.model.card import Card, EpisodeRule
+from vitalgate_edge.model.episodes import Cadence, Episode, Pace
+from vitalgate_edge.model.rulebook import Rulebook
+from vitalgate_edge.model.watch import Watch
+from vitalgate_training.fitting.episodes import Alarms, TrueEpisodes
 
 
 class Plan(NamedTuple):
@@ -24,44 +27,76 @@ def evidence_for(positive: int, labels: Array, probabilities: Array) -> Array:
 
 
 class Playback:
-    """The gateway's `Episode`, for all answers at once, so that thousands of rules can be tried.
+    """For one alarming class. It skips the answers that can change nothing, so that thousands of
+    rules can be tried.
 
     It plays every `stride`th window of `rows`. `evidence` has an entry for each of those.
     """
 
-    def __init__(self, timeline: Timeline, rows: Array, evidence: Array, stride: int) -> None:
-        played = np.flatnonzero(timeline.place[rows] % stride == 0)
-        played = played[np.argsort(timeline.time_s[rows[played]], kind="stable")]
+    def __init__(self, truth: TrueEpisodes, rows: Array, evidence: Array, stride: int) -> None:
+        played = np.flatnonzero(truth.place[rows] % stride == 0)
+        played = played[np.argsort(truth.time_s[rows[played]], kind="stable")]
         self._rows, self._evidence = rows[played], evidence[played]
-        self._window = timeline.window_at(stride)
-        self._steps_s = np.diff(timeline.time_s[self._rows], prepend=-np.inf)
+        self._probabilities = [None if p < 0 else p for p in self._evidence.tolist()]
+        self._window, self._times_s = truth.window_at(stride), truth.time_s[self._rows].tolist()
         # Another group is another wearer, or a block of time that was answered apart.
-        is_new = np.diff(timeline.groups[self._rows], prepend=-1) != 0
-        self._steps_s[is_new] = np.inf
-        self._sure = cache(lambda least, near_s: self._runs(self._evidence >= least, near_s))
-        self._stops = cache(self._find_stops)
+        self._is_new = (np.diff(truth.groups[self._rows], prepend=-1) != 0).tolist()
+        self._timing, self._runs = cache(self._find_timing), cache(self._find_runs)
 
     def alarms(self, rule: EpisodeRule) -> Alarms:
-        near_s = Cadence.of(self._window, rule).near_s
-        starts = _nth(rule.start_after, *self._sure(rule.min_probability, near_s))
-        stops = self._stops(rule.end_after, near_s)
-        stop_of_start = stops[stops.searchsorted(starts, "right")]
-        opens = np.diff(stop_of_start, prepend=-1) > 0
-        return Alarms(self._rows[starts[opens]], self._rows[stop_of_start[opens] - 1])
+        cadence, times_s = Cadence.of(self._window, rule), self._times_s
+        in_row, is_break = self._timing(cadence)
+        edges, sure_runs = self._runs(cadence, rule.min_probability)
+        episode, turns, run = Episode(), [], 0
+        while run < len(edges) - 1:
+            if not episode.is_open and episode.progress is None:  # only a sure answer counts now
+                if (run := sure_runs[bisect_left(sure_runs, run)]) == len(edges) - 1:
+                    break
+            elif is_break[edges[run]]:
+                turns += [edges[run]] * episode.is_open
+                episode = Episode()
+            for at in range(edges[run], edges[run + 1]):
+                if episode.count(rule, self._probabilities[at], times_s[at], in_row[at]):
+                    episode.turn()
+                    turns.append(at)
+                elif episode.progress is None:  # nor will the like answers that follow count
+                    break
+            run += 1
+        starts, stops = np.array(turns + [len(times_s)] * episode.is_open, int).reshape(-1, 2).T
+        return Alarms(self._rows[starts], self._rows[stops - 1])
 
-    def _find_stops(self, end_after: int, near_s: float) -> Array:
-        """The answers at which an open alarm would be over."""
-        abandoned = np.append(self._steps_s > max(ABANDON_AFTER_S, near_s), True)
-        ended = _nth(end_after, *self._runs(self._evidence < 0, near_s))
-        return np.union1d(ended, np.flatnonzero(abandoned))
+    def _find_timing(self, cadence: Cadence) -> tuple[list[bool], list[bool]]:
+        """Whether each answer is in a row with the last, and whether it ends any episode."""
+        in_row, is_break, pace = [], [], Pace()
+        for time_s, is_new in zip(self._times_s, self._is_new, strict=True):
+            pace = Pace() if is_new else pace
+            in_row.append(pace.is_in_row(cadence, time_s))
+            is_break.append(is_new or pace.has_lapsed(cadence, time_s - pace.last_s))
+            pace.note(time_s)
+        return in_row, is_break
 
-    def _runs(self, holds: Array, near_s: float) -> tuple[Array, Array]:
-        """The first and the last answer of each run in a row for which `holds` is true."""
-        goes_on = holds & np.roll(holds, 1) & (self._steps_s <= near_s)
-        return np.flatnonzero(holds & ~goes_on), np.flatnonzero(holds & ~np.roll(goes_on, -1))
+    def _find_runs(self, cadence: Cadence, least: float) -> tuple[list[int], list[int]]:
+        """The edges of each run of like answers, and which runs are of sure ones."""
+        kinds = (self._evidence >= 0).astype(int) + (self._evidence >= least)
+        is_first = (np.diff(kinds, prepend=-1) != 0) | np.array(self._timing(cadence)[1], bool)
+        firsts = np.flatnonzero(is_first)
+        sure_runs = np.flatnonzero(kinds[firsts] == 2).tolist()
+        return [*firsts.tolist(), len(kinds)], [*sure_runs, len(firsts)]
 
 
-def _nth(count: int, firsts: Array, lasts: Array) -> Array:
-    """That answer of each run that is long enough."""
-    places = firsts + count - 1
-    return np.asarray(places[places <= lasts])
+def alarms_of_labels(truth: TrueEpisodes, rows: Array, labels: Array, card: Card) -> Alarms:
+    """For a card with several alarming labels. `labels` has an index for each of `rows`."""
+    order, book = np.argsort(truth.time_s[rows], kind="stable"), Rulebook(card)
+    rows, labels, group, watch = rows[order], labels[order], None, Watch()
+    firsts, lasts, was_on = [], [], False
+    for row, label in zip(rows.tolist(), labels.tolist(), strict=True):
+        if truth.groups[row] != group:
+            group, watch, was_on = truth.groups[row], Watch(), False
+        changes = watch.judge(book, float(truth.time_s[row]), 0, {}, label=card.labels[label])
+        was_on &= not any(change.event == "abandoned" for change in changes)
+        if (is_on := bool(watch.names_on(book))) and not was_on:
+            firsts.append(row)
+            lasts.append(row)
+        if was_on := is_on:
+            lasts[-1] = row
+    return Alarms(np.array(firsts, int), np.array(lasts, int))

@@ -27,9 +27,9 @@ from vitalgate_training.datasets.loading import (
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs, with_rows
 from vitalgate_training.features.beats.channels import with_signals
 from vitalgate_training.fitting.decision_rule import Aims
+from vitalgate_training.fitting.episodes import TrueEpisodes
 from vitalgate_training.fitting.hops import with_choice_of_hop
 from vitalgate_training.fitting.pipeline import FitSpec
-from vitalgate_training.fitting.timeline import Timeline
 from vitalgate_training.methods import apply_settings, make_method
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def make_specs(
         raise UserError(f"--seed must be from 0 to {2**32 - 1}")
     assert dataset.labels is not None
     aims = replace(aims, detect=class_named(aims.detect, np.unique(dataset.labels).tolist()))
-    if aims.max_false_alarms is not None and not Timeline.of(dataset, str(aims.detect)):
+    if aims.max_false_alarms is not None and not TrueEpisodes.of(dataset, str(aims.detect)):
         raise UserError("--max-false-alarms needs recordings that are longer than one --window")
     classifiers = {name: make_method(name, dataset, seed) for name in methods}
     apply_settings(classifiers, settings)

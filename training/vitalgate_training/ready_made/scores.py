@@ -15,8 +15,8 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.loading import DataOptions, load_for_model
 from vitalgate_training.datasets.subsets import with_rows
 from vitalgate_training.evaluation.outcomes import label_indices
+from vitalgate_training.fitting.episodes import TrueEpisodes
 from vitalgate_training.fitting.playback import Playback, evidence_for
-from vitalgate_training.fitting.timeline import Timeline
 
 LONG_EPISODE_S = 300
 
@@ -72,7 +72,9 @@ def _alarm_scores(dataset: Dataset, card: Card, rows: Array, evidence: Array) ->
         )
         for name, spans in dataset.spans.items()
     }
-    every, long = (Timeline.of(d, detect) for d in (dataset, replace(dataset, spans=long_spans)))
+    every, long = (
+        TrueEpisodes.of(d, detect) for d in (dataset, replace(dataset, spans=long_spans))
+    )
     assert every and long
     alarms = Playback(every, rows, evidence, 1).alarms(card.episode)
     of_every, of_long = every.score(alarms), long.score(alarms)

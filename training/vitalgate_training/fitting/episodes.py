@@ -21,7 +21,7 @@ class Alarms(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Timeline:
+class TrueEpisodes:
     """The recordings follow each other, each too long after the last to share an alarm."""
 
     window: Window

@@ -1,0 +1,58 @@
+"""Whose each device is. A device that is given to no one is a person of its own."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+# No device keeps a backlog for longer.
+_HANDOVER_KEPT_S = 90 * 86_400.0
+
+
+class Person(Struct, tag="person"):
+    """Someone who was admitted. Like a `Handover`, this is a stored form."""
+
+    id: str
+    since_s: float
+    name: str | None = None
+    """It is shown on the pages, and is in no topic or MQTT message."""
+    devices: list[str] = []
+    limits: dict[str, dict[str, float]] = {}
+    """By a rule's name, the `above` or `below` that holds for this person."""
+
+
+class Handover(Struct, tag="handover"):
+    """The end of a device's last stay."""
+
+    device: str
+    person: str
+    time_s: float
+    """By the device's clock. What it stamped earlier belongs to that stay."""
+
+
+class People:
+    def __init__(self, stored: Iterable[object] = ()) -> None:
+        stored = list(stored)
+        self.admitted = {one.id: one for one in stored if isinstance(one, Person)}
+        self.handovers = {one.device: one for one in stored if isinstance(one, Handover)}
+        self._owners = {device: p.id for p in self.admitted.values() for device in p.devices}
+
+    def owner_of(self, device: str) -> str:
+        return self._owners.get(device, device)
+
+    def is_given(self, device: str) -> bool:
+        return device in self._owners
+
+    def give(self, device: str, person: Person) -> None:
+        """The device is no one else's."""
+        self._owners[device] = person.id
+        person.devices.append(device)
+
+    def take_back(self, device: str, time_s: float, wall_s: float) -> None:
+        self.handovers = {
+            name: one
+            for name, one in self.handovers.items()
+            if abs(wall_s - one.time_s) < _HANDOVER_KEPT_S
+        }
+        self.handovers[device] = Handover(device, self.owner_of(device), time_s)
+        if device in self._owners:
+            self.admitted[self._owners.pop(device)].devices.remove(device)

@@ -1,0 +1,108 @@
+"""Notice when a wearer can no longer be seen, judged by their own pace."""
+
+import math
+
+from vitalgate_edge.config import StreamConfig
+from vitalgate_edge.core.diagnosing import Diagnoser
+from vitalgate_edge.core.events import Now
+from vitalgate_edge.core.intake import Intake, whole_ms
+from vitalgate_edge.core.wearer import Arrivals, Wearer
+from vitalgate_edge.model.card import Card
+from vitalgate_edge.model.episodes import NEAR_STEPS, SIGNAL_SILENCE_S
+from vitalgate_edge.model.rules import NO_SIGNAL
+
+
+class Silence:
+    def __init__(
+        self,
+        config: StreamConfig,
+        card: Card,
+        first_inputs: list[str],
+        intake: Intake,
+        diagnoser: Diagnoser,
+    ) -> None:
+        """`first_inputs` names an input of each source."""
+        self._first_inputs, self._intake, self._diagnoser = first_inputs, intake, diagnoser
+        self._book, self._window = diagnoser.book, (window := card.window)
+        self._cadence, self._stated_s = self._book.cadence, config.silence_s or 0
+        self._patience_s = 3 * max(window.length_s, window.hop_s) if window else 0
+        # A model or a window needs every source. Otherwise each measure is missed on its own.
+        self._of_sources = min if card.labels or window else max
+        self.soonest_s = min(self._cadence.silence_s, SIGNAL_SILENCE_S)
+        """No wearer who is heard now can fall silent sooner."""
+
+    def notice(self, wearer: Wearer, now: Now, listening_since_s: float) -> float:
+        """Say what is due, and give the steady time at which more may be."""
+        if not wearer.silent:
+            heard = (one.heard_s + self._limit_s(wearer, one) for one in wearer.arrivals)
+            # One who is heard, but never gives enough for an answer, has no data either.
+            unanswered_s = wearer.answered_s + self._patience_s + self._cadence.silence_s
+            if (due_s := min(self._of_sources(heard), unanswered_s)) > now.steady_s:
+                return due_s
+            limit_s = min(self._limit_s(wearer, one) for one in wearer.arrivals)
+            time_s = whole_ms(wearer.last_s + limit_s)
+            self._intake.diagnose_silence(wearer, time_s, self._reason(wearer, now), now)
+            self._diagnoser.flush()
+        elif wearer.was_heard and wearer.latest:
+            reason = self._reason(wearer, now)
+            if reason != wearer.latest.reason:
+                self._diagnoser.show_no_data(wearer, wearer.latest.time, reason)
+        if (due_s := self._alarm_due_s(wearer, listening_since_s)) > now.steady_s:
+            return due_s
+        watch = wearer.present.watch
+        time_s = max(watch.seen_s, round(now.wall_s - wearer.clock.lag_s, 3))
+        self._diagnoser.announce(wearer, wearer.present, watch.lose_signal(time_s, watch.seen_s))
+        return math.inf
+
+    def pace_s(self, wearer: Wearer, arrivals: Arrivals) -> float | None:
+        """Until messages have come for a while, their stamps tell. None if nothing does."""
+        if (pace_s := arrivals.pace_s) is not None:
+            return pace_s
+        watch = wearer.present.watch
+        by_stamps = [p.usual_s for p in (watch.answers, *watch.paces.values()) if p.steps > 1]
+        return max([0, *arrivals.gaps_s, *by_stamps]) if by_stamps or self._window else None
+
+    def _limit_s(self, wearer: Wearer, arrivals: Arrivals) -> float:
+        if self._stated_s or self._window:
+            return self._cadence.silence_s
+        pace_s = self.pace_s(wearer, arrivals)
+        return self._cadence.overdue_s(None if pace_s is None else max(pace_s, 1e-3))
+
+    def _alarm_due_s(self, wearer: Wearer, listening_since_s: float) -> float:
+        """Never, for a wearer who was not being watched."""
+        rule, watch = self._book.no_signal, wearer.present.watch
+        paces_s = [self.pace_s(wearer, arrivals) for arrivals in wearer.arrivals]
+        known_s = [pace_s for pace_s in paces_s if pace_s is not None]
+        if not (rule and known_s) or NO_SIGNAL in watch.episodes or watch.seen_s == -math.inf:
+            return math.inf
+
+        def wait_s(pace_s: float) -> float:
+            return max(rule.for_s, NEAR_STEPS * pace_s, self._stated_s)
+
+        silent_s = self._of_sources(
+            arrivals.heard_s + wait_s(pace_s)
+            for arrivals, pace_s in zip(wearer.arrivals, paces_s, strict=True)
+            if pace_s is not None
+        )
+        slowest_s = max(*known_s, watch.answers.usual_s)
+        unanswered_s = wearer.answered_s + self._patience_s + wait_s(slowest_s)
+        # After an outage of ours, devices need a moment to connect again.
+        return max(min(silent_s, unanswered_s), listening_since_s + rule.for_s)
+
+    def _reason(self, wearer: Wearer, now: Now) -> str:
+        """It stays in the wearer's state, so it gives no age."""
+        silent = [
+            name
+            for name, arrivals in zip(self._first_inputs, wearer.arrivals, strict=True)
+            if arrivals.heard_s + self._limit_s(wearer, arrivals) <= now.steady_s
+        ]
+        fault_s, fault = wearer.fault or (-math.inf, "")
+        if silent and now.steady_s - fault_s < self._cadence.silence_s:
+            return f"messages come, but {fault}"
+        if wearer.past or (wearer.clock.is_behind and not silent):
+            return "only data from the past comes; check the device's clock"
+        if not silent:
+            whole = "window" if self._window else "record"
+            return f"messages come, but make no whole {whole}; check their times and channels"
+        what = f"no {silent[0]}" if len(silent) < len(self._first_inputs) else "nothing"
+        return f"{what} is coming; check the sensor and its link"

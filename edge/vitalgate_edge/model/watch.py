@@ -1,0 +1,255 @@
+"""One wearer's alarms. The gateway and `predict` judge every label and measure here."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from vitalgate_edge.model.episodes import (
+    ABANDON_AFTER_S,
+    NEAR_STEPS,
+    Episode,
+    Pace,
+)
+from vitalgate_edge.model.readings import Values
+from vitalgate_edge.model.rulebook import Rulebook
+from vitalgate_edge.model.rules import NO_SIGNAL, AlarmRule
+
+# A reading that nothing follows for this long is a spot reading.
+LONE_AFTER_S = 5.0
+
+
+class Change(NamedTuple):
+    """An episode started or is over."""
+
+    event: Literal["start", "end", "abandoned"]
+    name: str
+    time_s: float
+    since_s: float
+    answered_s: float
+    is_live: bool
+
+
+class _Evidence(NamedTuple):
+    time_s: float
+    covers_s: float
+    values: Values
+    is_live: bool
+    label: str | None
+    probability: float
+
+
+@dataclass(slots=True)
+class Watch:
+    answers: Pace = field(default_factory=Pace)
+    """That of the labels."""
+    paces: dict[str, Pace] = field(default_factory=dict)
+    values: Values = field(default_factory=dict)
+    """Each measure's pace, and its newest value."""
+    episodes: dict[str, Episode] = field(default_factory=dict)
+    """By rule, those that are open or on their way."""
+    unreadable: int = 0
+    readable_s: float = -math.inf
+    """How many answers in a row could not be read, and when the last one could."""
+    beat_s: float = 0.0
+    """What `Readings` remembers."""
+
+    @property
+    def seen_s(self) -> float:
+        """The time of the last label or measure."""
+        return max([self.readable_s, *(pace.last_s for pace in self.paces.values())])
+
+    @property
+    def has_lone(self) -> bool:
+        return any(episode.is_lone for episode in self.episodes.values())
+
+    def judge(
+        self,
+        book: Rulebook,
+        time_s: float,
+        covers_s: float,
+        values: Values,
+        is_live: bool = True,
+        label: str | None = None,
+        probability: float = 1.0,
+    ) -> list[Change]:
+        """Take the evidence of one moment. A window's speaks for the `covers_s` up to then.
+
+        What is missing is no evidence: it neither counts nor resets.
+        """
+        changes: list[Change] = []
+        if values or self.episodes or label in book.classes:
+            evidence = _Evidence(time_s, covers_s, values, is_live, label, probability)
+            for name, rule in book.in_order:
+                self._apply(book, name, rule, evidence, changes)
+            for name, value in values.items():
+                self.values[name] = value
+                pace = self.paces.get(name) or self.paces.setdefault(name, Pace())
+                if value is None:
+                    pace.misses += 1
+                else:
+                    pace.note(time_s)
+        if label:
+            self.answers.note(time_s)
+        return changes
+
+    def note_answer(
+        self, book: Rulebook, time_s: float, is_readable: bool, is_live: bool = True
+    ) -> list[Change]:
+        """After judging a record or window: whether it gave a label or a measure."""
+        if is_readable:
+            self.unreadable, self.readable_s = 0, time_s
+        else:
+            self.unreadable += 1
+        may_change = self.unreadable or book.vital_readings or NO_SIGNAL in self.episodes
+        if not (may_change and is_live and (rule := book.no_signal)):
+            return []
+        if self.unreadable >= NEAR_STEPS and rule.for_s <= time_s - self.readable_s < math.inf:
+            return self.lose_signal(time_s, self.readable_s)
+        if lost := self.lost_reading(book, rule.for_s, time_s):
+            return self.lose_signal(time_s, self.paces[lost].last_s)
+        is_back = NO_SIGNAL in self.episodes and not self.unreadable
+        return [self._turn(NO_SIGNAL, time_s, True)] if is_back else []
+
+    def lose_signal(self, time_s: float, since_s: float) -> list[Change]:
+        if NO_SIGNAL in self.episodes:
+            return []
+        self.episodes[NO_SIGNAL] = Episode(since_s, is_live=True)
+        return [Change("start", NO_SIGNAL, time_s, since_s, 0, True)]
+
+    def trust_lone_readings(self, book: Rulebook, is_live: bool) -> list[Change]:
+        """For when `LONE_AFTER_S` has passed, or the data has ended."""
+        lone = [name for name, episode in self.episodes.items() if episode.is_lone]
+        return [self._turn(name, self.pace_of(book, name).last_s, is_live) for name in lone]
+
+    def abandon(self, book: Rulebook, names: Iterable[str]) -> list[Change]:
+        """Close these at their last answer, if they are open."""
+        changes = []
+        for name in list(names):
+            if (since_s := (episode := self.episodes.pop(name)).since_s) is not None:
+                time_s = max(since_s, self.pace_of(book, name).last_s)
+                closed = since_s, episode.answered_s, episode.is_live
+                changes.append(Change("abandoned", name, time_s, *closed))
+        return changes
+
+    def names_on(self, book: Rulebook, live_only: bool = True) -> list[str]:
+        """The most urgent first."""
+        return [
+            name
+            for name in book.rules
+            if (one := self.episodes.get(name)) and one.is_open and one.is_live >= live_only
+        ]
+
+    def current(self, book: Rulebook, name: str, time_s: float) -> float | None:
+        """A measure's newest value, unless the next is overdue."""
+        if not (pace := self.paces.get(name)):
+            return None
+        overdue_s = book.cadence.overdue_s(pace.longest_s if pace.steps > 1 else None)
+        return self.values.get(name) if time_s - pace.last_s <= overdue_s else None
+
+    def lost_reading(self, book: Rulebook, for_s: float, time_s: float) -> str | None:
+        """A vital measure that used to come, and has been missing or absent for too long."""
+        for name in book.vital_readings:
+            if (pace := self.paces.get(name)) and for_s <= (gone_s := time_s - pace.last_s):
+                due_s = NEAR_STEPS * pace.longest_s
+                is_lost = pace.misses >= NEAR_STEPS or (pace.steps > 1 and gone_s > due_s)
+                if is_lost and gone_s < due_s + ABANDON_AFTER_S:  # or it is no longer worn
+                    return name
+        return None
+
+    def pace_of(self, book: Rulebook, name: str) -> Pace:
+        """That of what a rule watches."""
+        rule = book.rules.get(name)
+        return self.paces.get(rule.measure, self.answers) if rule and rule.measure else self.answers
+
+    def _apply(
+        self, book: Rulebook, name: str, rule: AlarmRule, evidence: _Evidence, changes: list[Change]
+    ) -> None:
+        """Give one rule the evidence, and add what it changes to `changes`."""
+        time_s, covers_s, values, is_live, label, probability = evidence
+        value = values.get(rule.measure) if rule.measure else None
+        if rule.measure:
+            is_alarming = None if value is None else rule.excess(value) > 0
+        else:
+            is_alarming = label == name if label else None
+        if not (is_alarming or name in self.episodes):
+            return
+        pace = self.paces.setdefault(rule.measure, Pace()) if rule.measure else self.answers
+        is_in_row = pace.is_in_row(book.cadence, time_s)
+        if name in self.episodes:
+            changes += self._after_a_gap(book, name, time_s, is_alarming is not None, is_live)
+        if any(other in self.episodes and self.episodes[other].is_open for other in rule.unless):
+            if name in self.episodes and self.episodes[name].is_open:
+                changes.append(self._turn(name, time_s, is_live))
+            self.episodes.pop(name, None)
+            return
+        if is_alarming is None:
+            return
+        episode = self.episodes.setdefault(name, Episode())
+        episode.answered_s += pace.answered_s(book.cadence, time_s, covers_s)
+        if value is not None:
+            is_due = _weigh(episode, rule, pace, value, time_s, covers_s, is_in_row)
+        else:
+            # An illness that shows as two alarming classes in turn must still start an episode.
+            if not (is_alarming or episode.is_open) and label in book.classes:
+                return
+            sureness = probability if is_alarming else None
+            is_due = episode.count(book.episode, sureness, time_s, is_in_row)
+        if is_due:
+            changes.append(self._turn(name, time_s, is_live))
+        elif (since_s := episode.since_s) is None:
+            if episode.progress is None:
+                del self.episodes[name]
+        elif is_alarming and is_live and not episode.is_live:  # old data has caught up
+            episode.is_live = True
+            changes.append(Change("start", name, time_s, since_s, episode.answered_s, True))
+
+    def _after_a_gap(
+        self, book: Rulebook, name: str, time_s: float, has_evidence: bool, is_live: bool
+    ) -> list[Change]:
+        """What the time since a rule's last evidence does to its episode."""
+        episode, pace = self.episodes[name], self.pace_of(book, name)
+        step_s, changes = time_s - pace.last_s, []
+        if episode.is_lone and step_s >= LONE_AFTER_S:
+            changes.append(self._turn(name, pace.last_s, is_live))
+        # An episode of the past is about one stretch of it.
+        is_elsewhere = step_s < 0 or not pace.is_in_row(book.cadence, time_s)
+        is_left = has_evidence and is_elsewhere and episode.is_open and not episode.is_live
+        if name in self.episodes and (is_left or pace.has_lapsed(book.cadence, step_s)):
+            changes += self.abandon(book, [name])
+        return changes
+
+    def _turn(self, name: str, time_s: float, is_live: bool) -> Change:
+        episode = self.episodes[name]
+        if (since_s := episode.since_s) is not None:
+            del self.episodes[name]
+            return Change("end", name, time_s, since_s, episode.answered_s, episode.is_live)
+        episode.turn()
+        episode.is_live = is_live
+        return Change("start", name, time_s, episode.progress_from_s, episode.answered_s, is_live)
+
+
+def _weigh(
+    episode: Episode,
+    rule: AlarmRule,
+    pace: Pace,
+    value: float,
+    time_s: float,
+    covers_s: float,
+    is_in_row: bool,
+) -> bool:
+    """Take a measure's value. True means that the episode is due to start or end."""
+    excess, step_s = rule.excess(value), max(0, time_s - pace.last_s)
+    episode.is_lone = False
+    if (excess > 0) == episode.is_open:
+        return episode.advance(None, time_s, is_in_row)
+    needed_s = rule.clear_s if episode.is_open else rule.delay_s(excess)
+    if episode.progress is not None and is_in_row:  # it speaks for the time since the last
+        is_gap = pace.steps and step_s > NEAR_STEPS * pace.longest_s
+        lasted_s = covers_s or pace.usual_s if is_gap else step_s
+    elif covers_s and not episode.is_open:
+        lasted_s = covers_s
+    else:  # the first has lasted for no time, unless readings are too seldom to wait for another
+        lasted_s = needed_s if min(step_s, pace.usual_s) >= needed_s else 0
+    episode.is_lone = not covers_s and (pace.steps < 2 or step_s >= needed_s)
+    return episode.advance(lasted_s / needed_s if needed_s else 1, time_s, is_in_row)
