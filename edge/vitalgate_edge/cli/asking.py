@@ -1,10 +1,15 @@
 """Commands that change what a gateway knows, whether or not its daemon is running."""
 
 import os
+import re
 import time
 from pathlib import Path
 
+from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config, load_config
+from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.core.people import Person
+from vitalgate_edge.daemon.model_files import load_models
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage import requests
@@ -41,6 +46,34 @@ def ask(config: Config, request: Request) -> Answer | None:
                 return None
             time.sleep(0.05)
     raise UserError("the gateway does not answer; the request waits for it in its state folder")
+
+
+def admit(
+    config_path: Path, person: str, devices: list[str], name: str | None, limits: list[str]
+) -> None:
+    config = load_config(config_path)
+    asked = Person(person, 0, name, devices, _limits(limits))
+    if not is_in_use(state := config.gateway.state_dir):  # no one else would find a mistake
+        Gateway(config, load_models(config)).admit(asked, read_clocks())
+        state.mkdir(0o700, parents=True, exist_ok=True)
+    answer = ask(config, Request("admit", person, person=asked))
+    if answer and not answer.known:
+        raise UserError(answer.text)
+    print(
+        answer.text
+        if answer
+        else f"the gateway is not running; it will admit {person} at its start"
+    )
+
+
+def _limits(texts: list[str]) -> dict[str, dict[str, float]]:
+    """From such as `bradycardia.below=35`, or `bradycardia=` for the usual limit."""
+    limits: dict[str, dict[str, float]] = {}
+    for text in texts:
+        if not (found := re.fullmatch(r"(.+?)(?:=|\.(above|below)=(-?\d+(?:\.\d+)?))", text)):
+            raise UserError(f"the limit {text!r} is not of the form bradycardia.below=35")
+        limits.setdefault(found[1], {}).update({found[2]: float(found[3])} if found[2] else {})
+    return limits
 
 
 def discharge(config_path: Path, device: str) -> None:

@@ -59,12 +59,29 @@ def add_parsers(subparsers: Subparsers) -> None:
     check.add_argument("--topic", help="the topic that the payload came on")
     check.add_argument("--offline", action="store_true", help="leave the broker out")
 
-    discharge = on_config("discharge", "end a wearer's stay", _discharge)
+    admit = on_config("admit", "start a person's stay, or change it", _admit)
+    admit.add_argument("person", metavar="PERSON", help="an id, such as bed-4")
+    admit.add_argument(
+        "--device",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="give them this; may be repeated",
+    )
+    admit.add_argument("--name", metavar="TEXT", help="shown on the pages, and in no message")
+    admit.add_argument(
+        "--limit",
+        action="append",
+        default=[],
+        metavar="RULE.SIDE=NUMBER",
+        help="their own, as in bradycardia.below=35; RULE= goes back to the usual one",
+    )
+    discharge = on_config("discharge", "end the stay of a person, or of one device", _discharge)
     history = on_config("history", "print the stored episodes, as CSV", _history)
     dataset = on_config("dataset", "write the stored signal as data to train on", _dataset)
     erase = on_config("erase", "delete the history of one stay", _erase)
     for parser in (discharge, erase):
-        parser.add_argument("device", metavar="DEVICE", help="the `device` in its diagnoses")
+        parser.add_argument("device", metavar="DEVICE", help="a `device` or a `person`")
     which = erase.add_mutually_exclusive_group()
     which.add_argument("--stay", type=int, metavar="N", help="which, if several have ended")
     which.add_argument("--present", action="store_true", help="discharge and erase the present one")
@@ -144,6 +161,12 @@ def _check(options: argparse.Namespace) -> None:
         explain_payload(options.config, options.payload, options.stream, options.topic)
     else:
         check_gateway(options.config, options.offline)
+
+
+def _admit(options: argparse.Namespace) -> None:
+    from vitalgate_edge.cli.asking import admit
+
+    admit(options.config, options.person, options.device, options.name, options.limit)
 
 
 def _discharge(options: argparse.Namespace) -> None:

@@ -27,6 +27,7 @@ _MAX_WAITING_BYTES, _MAX_WAITING_CASES = 2**20, 20_000
 _NO_DATA, _NONE = Status.NO_DATA, Values()
 _RECORDING = Outcome(Status.RECORDING, "this stream records, and has no model")
 _TOO_FEW = "too few samples have come for an answer"
+ONLY_PAST = "only data from the past comes; check the device's clock"
 
 
 class Case(Struct, gc=False):
@@ -157,8 +158,8 @@ class Diagnoser:
                 output.events.append(Samples(diagnosis, case.x))
         if not (case.is_repeat or case.is_late):
             self._announcer.show(wearer, diagnosis, None if status is _NO_DATA else case.time_s)
-        elif changes and wearer.latest:  # old data may end a live episode
-            self._announcer.show(wearer, wearer.latest, None)
+        elif case.is_late:
+            self._show_after_late(wearer, changes)
         if changes:
             self._announcer.announce(wearer, case.lane, changes, diagnosis)
 
@@ -170,7 +171,13 @@ class Diagnoser:
         if not case.is_late:
             state = wearer.latest or self._no_data(wearer, case.time_s, _TOO_FEW)
             self._announcer.show(wearer, state, case.time_s)
-        elif changes and wearer.latest:
+        else:
+            self._show_after_late(wearer, changes)
+
+    def _show_after_late(self, wearer: Wearer, changes: list[Change] | None) -> None:
+        if not wearer.latest:
+            self.show_no_data(wearer, round(self._output.wall_s, 3), ONLY_PAST)
+        elif changes:  # old data may end a live episode
             self._announcer.show(wearer, wearer.latest, None)
 
     def _judge(self, case: Case, outcome: Outcome | None) -> list[Change] | None:

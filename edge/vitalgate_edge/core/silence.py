@@ -3,7 +3,7 @@
 import math
 
 from vitalgate_edge.config import StreamConfig
-from vitalgate_edge.core.diagnosing import Diagnoser
+from vitalgate_edge.core.diagnosing import ONLY_PAST, Diagnoser
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.core.intake import Intake, whole_ms
 from vitalgate_edge.core.wearer import Arrivals, Wearer
@@ -100,7 +100,7 @@ class Silence:
         if silent and now.steady_s - fault_s < self._cadence.silence_s:
             return f"messages come, but {fault}"
         if wearer.past or (wearer.clock.is_behind and not silent):
-            return "only data from the past comes; check the device's clock"
+            return ONLY_PAST
         if not silent:
             whole = "window" if self._window else "record"
             return f"messages come, but make no whole {whole}; check their times and channels"

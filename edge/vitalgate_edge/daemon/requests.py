@@ -5,10 +5,12 @@ from pathlib import Path
 
 from vitalgate_edge.addon import STILL_WORKING
 from vitalgate_edge.clock import read_clocks
-from vitalgate_edge.core.events import Discharged
+from vitalgate_edge.core.events import Discharged, Event
+from vitalgate_edge.core.people import Person
 from vitalgate_edge.daemon.addons import Addons
 from vitalgate_edge.daemon.engine import Engine
 from vitalgate_edge.daemon.reporter import Reporter
+from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import EpisodeEvent
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage import requests, reserve
@@ -38,6 +40,9 @@ class Requests:
             self._problems.mention("request", f"{path.name} is damaged: give its command again")
             requests.remove(path)
             return
+        if request.person:
+            self._admit(path, request.person)
+            return
         is_new = not (earlier or path in self._answered)
         self._answered.add(path)
         said = self._discharge(request) if is_new and request.stay is None else []
@@ -58,16 +63,43 @@ class Requests:
             requests.remove(path)
             self._answered.remove(path)
 
+    def _admit(self, path: Path, person: Person) -> None:
+        """Doing it again after a kill changes nothing."""
+        try:
+            events = self._engine.admit(person, now := read_clocks())
+        except UserError as error:
+            answer = Answer(False, str(error))
+        else:
+            self._reporter.report(events, now)
+            self._engine.save()
+            devices = ", ".join(self._engine.gateway.people.admitted[person.id].devices)
+            answer = Answer(
+                True, "\n".join([f"{person.id} has {devices or 'no device'}", *_told(events)])
+            )
+        with self._problems.storing("an answer"):
+            requests.answer(path, answer)
+        requests.remove(path)
+
     def _discharge(self, request: Request) -> list[str]:
-        now, name = read_clocks(), request.wearer
-        if not (events := self._engine.discharge(name, now)):
+        now, name, people = read_clocks(), request.wearer, self._engine.gateway.people
+        was_admitted = name in people.admitted or people.is_given(name)
+        if not ((events := self._engine.discharge(name, now)) or was_admitted):
             return []
         self._reporter.report(events, now)
         self._engine.save()
-        streams = ", ".join(f"`{event.stream}`" for event in events if type(event) is Discharged)
-        log.info("discharged a wearer from %s", streams)
-        abandoned = [event.stream for event in events if type(event) is EpisodeEvent]
+        streams = dict.fromkeys(
+            f"`{event.stream}`" for event in events if type(event) is Discharged
+        )
+        log.info("discharged a wearer from %s", ", ".join(streams) or "no stream")
         return [
-            f"discharged {name} from {streams}",
-            *(f"abandoned the open episode in `{stream}`" for stream in abandoned),
+            f"discharged {name}" + f" from {', '.join(streams)}" * bool(streams),
+            *_told(events),
         ]
+
+
+def _told(events: list[Event]) -> list[str]:
+    return [
+        f"abandoned the open episode of {event.name} in `{event.stream}`"
+        for event in events
+        if type(event) is EpisodeEvent
+    ]

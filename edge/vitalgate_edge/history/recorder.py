@@ -261,13 +261,19 @@ class Recorder(Addon):
         still_open = [
             # In place of a start that the history may have missed
             Began(
-                Origin(name, device, device, 0), since_s, id, since_s, label, since_s, label=label
+                Origin(name, device, wearer.person, 0),
+                since_s,
+                id,
+                since_s,
+                label,
+                since_s,
+                label=label,
             )
             for name, stream in self._host.streams.items()
             for device, wearer in stream.wearers.items()
-            if (since_s := wearer.episode_since_s) is not None
-            for label in [" or ".join(stream.alarm_classes)]
-            for id in [digest(repr((name, device, since_s))).hex()]
+            for label, episode in wearer.episodes.items()
+            if (since_s := episode.since_s) is not None and label not in stream.book.equipment
+            for id in [digest(repr((name, device, label, since_s))).hex()]
         ]
         self._changes.append(Resumed(still_open))
         self._is_resumed = self._commits_at_tick = True

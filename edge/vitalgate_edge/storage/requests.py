@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from vitalgate_edge.core.people import Person
 from vitalgate_edge.files import sync_folder
 from vitalgate_edge.storage.reserve import make_room
 
@@ -20,7 +21,8 @@ _ROOM_BYTES = 2**15
 
 
 class Request(msgspec.Struct, frozen=True):
-    """A request ends a wearer's stay, unless it names one. The action says what else is wanted."""
+    """A request ends a wearer's stay, unless it names one or admits a person. The action says what
+    else is wanted."""
 
     action: str
     wearer: str
@@ -28,6 +30,8 @@ class Request(msgspec.Struct, frozen=True):
     """The number of a stay that has ended already."""
     id: str = ""
     """The name of its file."""
+    person: Person | None = None
+    """Whom to admit, or what to change of someone who is here."""
 
 
 class Answer(msgspec.Struct, frozen=True):

@@ -76,6 +76,8 @@ def test_an_old_upload_is_announced_as_past_with_its_age(model, data):
     assert core.episodes("event", "late") == [("start", 1), ("end", 1)]
     assert core.episodes("age_s")[0][0] == pytest.approx(3 * DAY, abs=5)
     assert {said["late"] for said in core.said()} == {1}
+    assert (core.state["alarm"], core.state["status"]) == (0, "no_data")
+    assert "from the past" in core.state["reason"]
 
 
 @BOTH

@@ -99,7 +99,7 @@ def test_the_current_state_is_repeated_and_never_retained(broker, gateway_with):
     send(client, "p1", UNREADABLE)
     expect("p1", "poor_signal", "poor_signal", None, 1)
     assert client.heard(CURRENT)[-1]["reason"].startswith("too many values are missing")
-    send(client, "p2", WELL | {"time": time.time() - 3600})
+    send(client, "p2", WELL | {"time": time.time() - 900})
     expect("p2", "outdated", "outdated", None, None)
     first, _ = client.wait_for(DISCOVERY, 2)
     assert first["state_topic"] == "vitalgate/g/current/s/p1"

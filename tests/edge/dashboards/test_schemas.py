@@ -59,7 +59,7 @@ def test_a_broker_fails_its_test_on_a_bad_message_that_nobody_asked_for(spoilt):
         publish(spoilt)
 
 
-@pytest.mark.parametrize("fault", [{"p_ill": 1.5}, {"p_ill": "1"}, {"status": "fine"}, {"x": 1}])
+@pytest.mark.parametrize("fault", [{"p_ill": 1.5}, {"p_ill": "1"}, {"status": "fine"}, {"x": "1"}])
 def test_a_wrong_diagnosis_is_invalid(fault):
     (diagnosis,) = Core(toy_model()).send(ILL).said()
     assert validator("diagnosis").is_valid(diagnosis)

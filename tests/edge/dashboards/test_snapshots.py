@@ -130,10 +130,10 @@ def test_memory_is_bounded():
 
 
 def test_an_old_diagnosis_is_not_current():
-    ward = Ward().send(WELL | {"time": T0 - 3600}, "in/backlog")
+    ward = Ward().send(WELL | {"time": T0 - 900}, "in/backlog")
     ward.send(WELL | {"time": T0 + 3600}, "in/fast-clock")
     assert ward.column("status") == ["outdated", "ok"]
-    assert ward.column("behind_s") == [3600, -3600]
+    assert ward.column("behind_s") == [900, -3600]
     ward.now = Now(ward.now.steady_s + 400, T0 + 400)  # with no tick, as when input is held up
     assert ward.column("status") == ["outdated", "outdated"]
 
