@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 if TYPE_CHECKING:
-    PackedFloats, PackedInts = array[float], array[int]
+    PackedFloats = array[float]
+    PackedInts = array[int]
 else:  # a checkpoint's decoder reads the annotations, and Python 3.11 cannot subscript these
     PackedFloats = PackedInts = array

@@ -49,7 +49,7 @@ def test_a_running_gateway_answers_and_a_power_cut_undoes_nothing(gateway, clien
     assert discharge(gateway, "p2") == 2
     assert "knows no wearer called 'p2'" in capsys.readouterr().err
     assert discharge(gateway) == 0
-    assert "abandoned the open episode in `s`" in capsys.readouterr().out
+    assert "abandoned the open episode of ill in `s`" in capsys.readouterr().out
     wait_until(lambda: client.payloads(STATE)[-1] == b"")
     gateway.kill()
     shutil.rmtree(gateway.runtime)

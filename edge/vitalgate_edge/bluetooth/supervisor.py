@@ -147,5 +147,5 @@ class Supervisor(Addon):
 
 def _settings_of(host: Host) -> Settings:
     return Settings.of(
-        host.config, lambda stream: [one.name for one in host.streams[stream].model.card.inputs]
+        host.config, lambda stream: [one.name for one in host.streams[stream].card.inputs]
     )

@@ -1,5 +1,6 @@
 """Whose each device is. A device that is given to no one is a person of its own."""
 
+import hashlib
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -23,8 +24,10 @@ class Person(Struct, tag="person"):
 class Handover(Struct, tag="handover"):
     """The end of a device's last stay."""
 
-    device: str
-    person: str
+    device_digest: str
+    """And not its id, which may name a patient who is later erased."""
+    person: str | None
+    """None if it was given to no one."""
     time_s: float
     """By the device's clock. What it stamped earlier belongs to that stay."""
 
@@ -33,7 +36,7 @@ class People:
     def __init__(self, stored: Iterable[object] = ()) -> None:
         stored = list(stored)
         self.admitted = {one.id: one for one in stored if isinstance(one, Person)}
-        self.handovers = {one.device: one for one in stored if isinstance(one, Handover)}
+        self.handovers = {one.device_digest: one for one in stored if isinstance(one, Handover)}
         self._owners = {device: p.id for p in self.admitted.values() for device in p.devices}
 
     def owner_of(self, device: str) -> str:
@@ -41,6 +44,15 @@ class People:
 
     def is_given(self, device: str) -> bool:
         return device in self._owners
+
+    def handover_of(self, device: str) -> Handover | None:
+        return self.handovers.get(_digest(device)) if self.handovers else None
+
+    def erase(self, name: str) -> None:
+        """Forget who had that device before, or that this person had any."""
+        for handover in self.handovers.values():
+            if handover.person == name or handover is self.handover_of(name):
+                handover.person = None
 
     def give(self, device: str, person: Person) -> None:
         """The device is no one else's."""
@@ -53,6 +65,11 @@ class People:
             for name, one in self.handovers.items()
             if abs(wall_s - one.time_s) < _HANDOVER_KEPT_S
         }
-        self.handovers[device] = Handover(device, self.owner_of(device), time_s)
+        key = _digest(device)
+        self.handovers[key] = Handover(key, self._owners.get(device), time_s)
         if device in self._owners:
             self.admitted[self._owners.pop(device)].devices.remove(device)
+
+
+def _digest(device: str) -> str:
+    return hashlib.sha256(device.encode()).hexdigest()[:16]

@@ -114,7 +114,7 @@ class Stream:
             now.steady_s,
             now.wall_s,
             Lane(self.intake.new_feed()),
-            handover=people.handovers.get(name),
+            handover=people.handover_of(name),
         )
         if wearer.handover:
             wearer.newest_s = wearer.handover.time_s

@@ -132,7 +132,9 @@ class Wearer:
 
     def person_at(self, time_s: float) -> str:
         handover = self.handover
-        return handover.person if handover and time_s < handover.time_s else self.person
+        if handover and time_s < handover.time_s:
+            return handover.person or self.name
+        return self.person
 
     @property
     def was_heard(self) -> bool:

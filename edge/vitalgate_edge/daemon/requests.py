@@ -46,6 +46,8 @@ class Requests:
         is_new = not (earlier or path in self._answered)
         self._answered.add(path)
         said = self._discharge(request) if is_new and request.stay is None else []
+        if request.action == "erase":
+            self._engine.gateway.people.erase(request.wearer)
         theirs, owing = self._addons.ask(request)
         if is_working := STILL_WORKING in theirs:
             theirs.remove(STILL_WORKING)

@@ -189,9 +189,7 @@ class Recorder(Addon):
             else:
                 labelled.append(each)
         if labelled:
-            classes = {
-                name: gatherer.model.card.classes for name, gatherer in self.gatherers.items()
-            }
+            classes = {name: gatherer.card.classes for name, gatherer in self.gatherers.items()}
             self._writer.do(
                 lambda db: reviews.review(db, labelled, classes, self._gateway, now_s)
             ).result(_REVIEW_WITHIN_S)

@@ -68,7 +68,9 @@ def test_the_alarm_is_the_gateways_and_starts_anew_in_each_recording(predict, wr
         path = write("\n".join(["time,a", *lines]), f"folder/{name}.csv")
     card = card_for([Input("a")], Window(10, 10, 10))
     card = replace(card, decision=replace(card.decision, detect="ill"))
-    assert "".join(row[-1] for row in predict(card, path.parent)) == "alarm" + "00111001" + "0"
+    *_, alarm, alarms = zip(*predict(card, path.parent), strict=True)
+    assert "".join(alarm) == "alarm" + "00111001" + "0"
+    assert alarms == ("alarms", *("ill" * int(on) for on in alarm[1:]))
     card = replace(card, episode=EpisodeRule(1, 1, min_probability=0.8))
     assert "1" not in [row[-1] for row in predict(card, path.parent)]
 
