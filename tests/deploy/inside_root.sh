@@ -6,6 +6,7 @@ trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"; journalctl -u vitalgate -u m
 
 CONFIG=/etc/vitalgate/gateway.toml
 BUNDLE=/test/vitalgate
+STRAP=F0:00:00:00:00:0A
 TLS=(-h localhost -p 8883 --cafile /etc/mosquitto/vitalgate/ca.crt -q 1)
 
 step() { echo "--- $*"; }
@@ -84,7 +85,7 @@ image() {
     step "Install from a clone, online, into a system that is not running, with no model"
     /test/clone/deploy/install.sh --mosquitto --name ward-3 2>&1 | tee /test/said
     grep -q "Next, train a model" /test/said
-    apt-get -qq install --no-install-recommends mosquitto-clients &>/dev/null
+    apt-get -qq install --no-install-recommends mosquitto-clients bluez &>/dev/null
     /opt/vitalgate/current/bin/pip install --quiet --target /test/workstation tqdm
 }
 
@@ -189,6 +190,29 @@ booted() {
     add_logins
     window_survives true
     du -sh /opt/vitalgate
+
+    step "With the config that monitor writes, the confined service hears a simulated strap"
+    (cd /test && exec /opt/vitalgate/current/bin/python -m tests.deploy.simulated_strap) &
+    eventually vitalgate monitor "$STRAP" --write-config /test/strap.toml
+    eventually vitalgate scan "$STRAP"
+    fails_with "exists already" $BUNDLE/deploy/install.sh --config /test/strap.toml
+    [[ $(id -nG vitalgate) == vitalgate ]]
+    $BUNDLE/deploy/install.sh --purge
+    $BUNDLE/deploy/install.sh --mosquitto --config /test/strap.toml
+    [[ $(id -nG vitalgate) == "vitalgate bluetooth" ]]
+    eventually test -e /test/streaming
+    add_logins
+    listen -C 1 -W 60 | grep "$STRAP"
+    runuser -u vitalgate -- vitalgate check $CONFIG | grep "is connected"
+    systemctl stop vitalgate
+    eventually absent /test/streaming
+
+    step "With no streams, the service is only a bridge"
+    sed -i '/^\[streams/,$d; s/^\[bluetooth\]/&\nsignals = ["ecg"]/' $CONFIG
+    $BUNDLE/deploy/install.sh
+    eventually test -e /test/streaming
+    systemctl stop vitalgate
+    eventually absent /test/streaming
     touch /test/passed
 }
 

@@ -25,6 +25,7 @@ ln -s /dev/null "$root/etc/systemd/system/console-getty.service"
 mkdir -p "$root/test/clone"
 cp -r pyproject.toml constraints.txt README.md LICENSE deploy edge export training "$root/test/clone"
 cp tests/deploy/inside_root.sh "$root/test"
+cp --parents tests/support/{bluez,gadgets}.py tests/deploy/simulated_strap.py "$root/test"
 tar -xf "$(deploy/bundle.sh "$scratch" "$(uname -m)")" -C "$root/test"
 toy_model() {
     python3 -c "import sys; from tests.support.models import WINDOW, toy_model
