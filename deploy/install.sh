@@ -161,10 +161,14 @@ allow_bluetooth() {
 copy_model() {
     grep -q "^[^#]*${MODEL#/etc/vitalgate/}" $CONFIG ||
         fail "$CONFIG does not use $MODEL: copy the model over the file that it names"
-    "$release/bin/vitalgate" inspect -- "$model" >/dev/null
     # A ready-made model is copied too, so that no upgrade changes the answers unasked.
     model=$("$release/bin/python" -c 'import sys; from vitalgate_edge.builtin import model_path
-print(model_path(sys.argv[1]))' "$model")
+from vitalgate_edge.model import Model
+try:
+    Model.load(sys.argv[1])
+except ValueError as error:
+    sys.exit(f"install.sh: {error}")
+print(model_path(sys.argv[1]))' "$model") || exit 2
     install -m 640 -g vitalgate -- "$model" $MODEL.new
     sync $MODEL.new
     mv $MODEL.new $MODEL

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from vitalgate_edge.config import Config
-from vitalgate_edge.core.events import Event
+from vitalgate_edge.core.events import Event, Excuses
 from vitalgate_edge.core.people import People
 from vitalgate_edge.messages import Diagnosis, Health, Incoming, Notice, Rejected
 from vitalgate_edge.model import Model
@@ -76,6 +76,9 @@ class Host(Protocol):
     def notify(self, notice: Notice) -> None: ...
     def resubscribe(self, topics: Iterable[str]) -> None:
         """The add-on's `subscriptions` have changed: ask for `topics`, and end those now gone."""
+
+    def excuse(self, excuses: Excuses) -> None:
+        """Say why these wearers give no data. It replaces what was said before."""
 
     def run_model(self, stream: str, model: Model) -> None:
         """Swap in a model that the add-on has found fit."""

@@ -23,6 +23,7 @@ from vitalgate_edge.bluetooth.profiles import (
 )
 from vitalgate_edge.bluetooth.status import Condition, DeviceStatus, printable
 from vitalgate_edge.bluetooth.streams import Streams
+from vitalgate_edge.core.clocks import OLD_S
 from vitalgate_edge.errors import Refusal
 
 TEND_EVERY_S = 5.0
@@ -33,8 +34,6 @@ STOP_UNWORN_AFTER_S = 120.0
 _BATTERY_EVERY_S = 600.0
 _NOTE_LASTS_S = 600.0
 _STOP_TIMEOUT_S = 3.0
-# The gateway raises no live alarm for a reading that is older than this.
-_PAST_S = 1800.0
 # Bluetooth LE is younger than this, so an earlier date is from a clock that was never set.
 _EARLIEST = datetime(2010, 1, 1)
 _UNWORN = (Condition.NOT_WORN, Condition.NO_PULSE)
@@ -54,15 +53,16 @@ class Wearable:
     def __init__(self, address: str) -> None:
         self.address = address
         self.status = DeviceStatus(address)
-        self.is_spot = False
-        """It sleeps between readings, so its absence is no problem."""
+        self.is_spot: bool | None = None
+        """It sleeps between readings, so its absence is no problem. None until that is known."""
         self._note_ends_s = 0.0
 
     def recognize(self, device: BLEDevice) -> None:
         self.status.name = printable(device.name or "")[:64] or self.status.name
         services = device.details["props"].get("UUIDs", ())
-        if kinds := [p.is_continuous for p in PROFILES.values() if p.service in services]:
-            self.is_spot = self.is_spot or not any(kinds)
+        kinds = [p.is_continuous for p in PROFILES.values() if p.service in services]
+        if kinds and self.is_spot is None:
+            self.is_spot = not any(kinds)
 
     def note(self, text: str | None) -> None:
         self.status.note = text and printable(text)
@@ -100,7 +100,7 @@ class Session:
         self._status = wearable.status
         self._changed = asyncio.Event()
         self.gatt = Gatt(bluez, device, self._changed.set)
-        self.streams = Streams(self.gatt, self._changed.set)
+        self.streams = Streams(self.gatt)
         self.has_delivered = False
         self._heard_s = self._worn_s = time.monotonic()
         self._battery_due_s = 0.0
@@ -111,12 +111,13 @@ class Session:
         """A device may delete the readings that it has handed over."""
         gatt = self.gatt
         offered = {uuid: PROFILES[uuid] for uuid in PROFILES if uuid in gatt.characteristics}
-        if not (offered or polar.CONTROL in gatt.characteristics):
+        has_streams = polar.CONTROL in gatt.characteristics
+        if not (offered or has_streams):
             raise Refusal(
                 "it has no measurement that vitalgate reads; after an update of its firmware, "
                 f"run `bluetoothctl remove {self._wearable.address}`"
             )
-        self._wearable.is_spot = not any(profile.is_continuous for profile in offered.values())
+        self._wearable.is_spot = not (has_streams or any(p.is_continuous for p in offered.values()))
         self._wearable.note(None)
         self._status.condition = Condition.OK
         await self._read_battery()
@@ -132,7 +133,10 @@ class Session:
     async def serve(self) -> None:
         """Return when the device has gone. Raise `TimeoutError` if it stays, but says nothing."""
         silence_s = SPOT_SILENCE_S if self._wearable.is_spot else SILENCE_S
+        began_s = time.monotonic()
         while self.gatt.is_connected:
+            if self._heard_s - began_s > SPOT_SILENCE_S:  # such as a thermometer that is worn
+                self._wearable.is_spot = False
             if time.monotonic() - self._heard_s > silence_s:
                 if self._wearable.is_spot:
                     return
@@ -215,8 +219,7 @@ class Session:
         status.condition, self._heard_s = reading.condition, time.monotonic()
         if reading.condition not in _UNWORN:
             self._worn_s = self._heard_s
-        # The battery goes only with a good reading, and has its time. Alone, it would pass for a
-        # sign of the wearer, and a later time would make the next stored reading late.
+        # The battery goes only with a good reading, or it would pass for a sign of the wearer.
         is_good = reading.condition is Condition.OK and status.battery_percent is not None
         battery = {"battery_percent": status.battery_percent} if is_good else {}
         if not reading.taken:
@@ -227,14 +230,14 @@ class Session:
         if not self._listener.publish_once(address, time_s, reading.values, data):
             return
         self.has_delivered = True
-        if now_s - time_s > _PAST_S:
+        if now_s - time_s > OLD_S:
             self._wearable.note(
                 f"its last reading is dated {datetime.fromtimestamp(time_s):%Y-%m-%d %H:%M}, so it "
                 "raises no live alarm; if it was taken just now, set the device's clock"
             )
         else:
             self._wearable.note(None)
-            if battery:
+            if battery:  # apart, so that the reading is the same message from any bridge
                 self._listener.publish(address, time_s, battery)
 
     def _time_of(self, taken: datetime, now_s: float) -> float:

@@ -6,14 +6,16 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from vitalgate_edge.model.rules import DEFAULT_RULES
+
 ROOT = "bluetooth"
 STATUS_FILTER = f"{ROOT}/bridges/+"
 STATUS_EVERY_S = 10.0
 # A bridge that has missed three is taken to be gone.
 STATUS_LASTS_S = 3.5 * STATUS_EVERY_S
-LOW_BATTERY_PERCENT = 15
 MAX_TEXT_LENGTH = 300
 
+_LOW_BATTERY = DEFAULT_RULES["low_battery"]
 _Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
 
 
@@ -46,7 +48,7 @@ WORDING = {
     Condition.SEARCHING: "is being looked for",
     Condition.TAKEN_OFF: "was taken off, and is asleep or out of range",
     Condition.OUT_OF_RANGE: "is out of range, switched off, or connected to a phone",
-    Condition.NO_ADAPTER: "cannot be heard without a Bluetooth adapter",
+    Condition.NO_ADAPTER: "cannot be heard: the Bluetooth adapter is missing or cannot be used",
 }
 # The last of these is told once, as the bridge's problem.
 _NO_PROBLEM = {Condition.OK, Condition.ASLEEP, Condition.SEARCHING, Condition.NO_ADAPTER}
@@ -97,10 +99,8 @@ def problems_of_device(device: DeviceStatus) -> dict[str, str]:
     found = {}
     if device.condition not in _NO_PROBLEM:
         found[device.address] = f"{device.title} {device.wording}"
-    if device.battery_percent is not None and device.battery_percent < LOW_BATTERY_PERCENT:
-        found[f"{device.address} battery"] = (
-            f"{device.title}: battery low, at {device.battery_percent}%"
-        )
+    if (percent := device.battery_percent) is not None and _LOW_BATTERY.excess(percent) > 0:
+        found[f"{device.address} battery"] = f"{device.title}: battery low, at {percent}%"
     if device.note:
         found[f"{device.address} note"] = f"{device.title}: {device.note}"
     return found

@@ -20,8 +20,8 @@ _CLOCK_JUMP_S = 5.0
 
 
 class Streams:
-    def __init__(self, gatt: Gatt, on_stopped: Callable[[], None]) -> None:
-        self._gatt, self._on_stopped = gatt, on_stopped
+    def __init__(self, gatt: Gatt) -> None:
+        self._gatt = gatt
         self.offered: list[Kind] | None = None
         self.problems: dict[Kind, str] = {}
         self._factors: dict[Kind, float] = {}
@@ -54,7 +54,6 @@ class Streams:
         for kind in polar.stopped(data):
             self._factors.pop(kind, None)
             self._heard_s.pop(kind, None)
-            self._on_stopped()
         if (answer := polar.answer(data)) and not self._answers.full():
             self._answers.put_nowait(answer)
             # The first frame can be handed to us before `_start` has its turn again.

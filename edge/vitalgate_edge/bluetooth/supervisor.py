@@ -9,14 +9,17 @@ from contextlib import suppress
 import msgspec
 
 from vitalgate_edge.addon import Addon, Host
-from vitalgate_edge.bluetooth.settings import Settings
+from vitalgate_edge.bluetooth.settings import Settings, bluetooth_sources
 from vitalgate_edge.bluetooth.status import (
     STATUS_FILTER,
     STATUS_LASTS_S,
     BridgeStatus,
+    Condition,
+    best_known,
     problems_of,
 )
 from vitalgate_edge.config.addons import BluetoothConfig
+from vitalgate_edge.core.events import Excuse, Excuses
 from vitalgate_edge.messages import Incoming
 
 # A first start waits this long for the broker, so that we are subscribed before anything is sent.
@@ -70,7 +73,11 @@ class Supervisor(Addon):
         if not self._host.health().connected:  # so no bridge can be heard
             self._alive_s = now_s
             self._bridges = {topic: (said, now_s) for topic, (said, _) in self._bridges.items()}
-        self._show(self._problems(now_s))
+        live = [
+            said for said, heard_s in self._bridges.values() if now_s - heard_s < STATUS_LASTS_S
+        ]
+        self._show(self._of_bridges(live, now_s) | problems_of(live))
+        self._host.excuse(self._excuses(live))
         self._tend_process(now_s)
 
     def close(self) -> None:
@@ -82,6 +89,7 @@ class Supervisor(Addon):
             self._process.wait()
         if not self._host.config.bluetooth:  # as the daemon stops, nothing is resolved
             self._show({})
+            self._host.excuse({})
 
     def _hear(self, topic: str, status: BridgeStatus) -> None:
         if topic in self._bridges and status.dropped > self._bridges[topic][0].dropped:
@@ -91,18 +99,28 @@ class Supervisor(Addon):
         if status.bridge == self._settings.name:
             self._alive_s, self._failure = time.monotonic(), None
 
-    def _problems(self, now_s: float) -> dict[str, str]:
-        live, found = [], {}
-        for status, heard_s in self._bridges.values():
-            if now_s - heard_s < STATUS_LASTS_S:
-                live.append(status)
-            elif status.bridge != self._settings.name:
-                found[status.title] = f"{status.title} has fallen silent"
+    def _of_bridges(self, live: list[BridgeStatus], now_s: float) -> dict[str, str]:
+        found = {
+            status.title: f"{status.title} has fallen silent"
+            for status, _ in self._bridges.values()
+            if status not in live and status.bridge != self._settings.name
+        }
         if self._process and now_s - self._alive_s > STATUS_LASTS_S:
             self._failure = "is silent; the broker may not let our login write bluetooth/#"
         if self._failure:
             found["bridge"] = f"the Bluetooth bridge {self._failure}, and diagnosis goes on"
-        return found | problems_of(live)
+        return found
+
+    def _excuses(self, live: list[BridgeStatus]) -> Excuses:
+        return {
+            (stream, (source.wearers or {}).get(device.address, device.address)): Excuse(
+                f"the device {device.wording}", device.condition is Condition.ASLEEP
+            )
+            for device in best_known(live)
+            if device.condition is not Condition.OK
+            for stream, table in self._host.config.streams.items()
+            for source in bluetooth_sources(table)
+        }
 
     def _show(self, problems: dict[str, str]) -> None:
         self._host.problems.replace_all(self._shown, problems)

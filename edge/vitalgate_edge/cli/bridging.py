@@ -6,6 +6,7 @@ from vitalgate_edge.bluetooth.bridge import Bridge
 from vitalgate_edge.bluetooth.settings import Settings
 from vitalgate_edge.bluetooth.status import BridgeStatus, problems_of
 from vitalgate_edge.config import load_config
+from vitalgate_edge.core.channels import card_of_channels
 from vitalgate_edge.daemon import systemd
 from vitalgate_edge.daemon.model_files import load_models
 from vitalgate_edge.errors import UserError
@@ -21,9 +22,11 @@ def run_bridge(config_path: Path) -> None:
 
     def inputs_of(stream: str) -> list[str]:
         try:
-            return [one.name for one in load_models(config, only=[stream])[stream].card.inputs]
+            model = load_models(config, only=[stream])[stream]
         except UserError as error:
             raise UserError(f"{error}; to do without it, set `signals` in [bluetooth]") from None
+        card = model.card if model else card_of_channels(config.streams[stream])
+        return [one.name for one in card.inputs]
 
     def show(status: BridgeStatus) -> None:
         nonlocal shown

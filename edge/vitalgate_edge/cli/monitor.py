@@ -34,6 +34,9 @@ _HOST = WebConfig().host
 # These have a better signal for the rhythm than their intervals.
 _STREAMS_ITS_SIGNAL = re.compile("Polar (H10|Sense|OH1)")
 _ALWAYS = """\
+[streams.vitals]
+preset = "bluetooth"
+
 [streams.heart]
 preset = "bluetooth"
 model = "builtin:af-ecg"

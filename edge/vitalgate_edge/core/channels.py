@@ -1,9 +1,11 @@
 """The card of a stream that has no model: its inputs are the config's channels."""
 
 from vitalgate_edge.config import StreamConfig
+from vitalgate_edge.config.mapping import Channel, Mapping
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import MESSAGE_KEYS
 from vitalgate_edge.model.card import Card, Decision, Input, Window
+from vitalgate_edge.payloads.presets import USUAL_MEASURES
 
 _WINDOW_S = 2
 
@@ -14,7 +16,7 @@ def card_of_channels(config: StreamConfig) -> Card:
     inputs = tuple(
         Input(name, rate_hz=getattr(channel, "rate_hz", None) or mapping.rate_hz)
         for mapping in mappings
-        for name, channel in (mapping.channels or {}).items()
+        for name, channel in (mapping.channels or _of_preset(mapping)).items()
     )
     if not inputs:
         raise UserError("it needs a `model`, or `channels` to say what its messages hold")
@@ -25,3 +27,7 @@ def card_of_channels(config: StreamConfig) -> Card:
         samples = max(8, round(_WINDOW_S * rate_hz))
         window = Window(samples, samples, rate_hz)
     return Card(inputs=inputs, classes=(), window=window, decision=Decision(()), method="")
+
+
+def _of_preset(mapping: Mapping) -> dict[str, str | Channel]:
+    return {name: name for name in USUAL_MEASURES.get(mapping.preset or "", ())}

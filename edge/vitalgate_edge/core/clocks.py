@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from vitalgate_edge.core.events import Now
 
 # Data this far behind is of the past, until it has come as near as the second figure.
-_OLD_S, _CAUGHT_UP_S = 1800.0, 60.0
+OLD_S, _CAUGHT_UP_S = 1800.0, 60.0
 _TRIAL_S = 10.0
 _IN_STEP_S = 2.0
 # Seldom readings may be stamped to the minute, so they may be out by this share of their gap.
@@ -47,7 +47,7 @@ class DeviceClock:
     def is_old(self, time_s: float, now: Now) -> bool:
         """Take the time of the newest data."""
         age_s = now.wall_s - time_s
-        if age_s - self.lag_s <= (_CAUGHT_UP_S if self.is_behind else _OLD_S):
+        if age_s - self.lag_s <= (_CAUGHT_UP_S if self.is_behind else OLD_S):
             if self.lag_s or self.is_behind:
                 self.accept(min(age_s, self.lag_s))
         elif self.trial.keeps_pace(time_s, now.steady_s, _TRIAL_S):

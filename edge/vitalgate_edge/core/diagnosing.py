@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from vitalgate_edge.core.alarming import Announcer, digest, no_reading
 from vitalgate_edge.core.answering import MODEL_FAILED, Answerer, Outcome
-from vitalgate_edge.core.events import Output, Rejection, Samples
+from vitalgate_edge.core.events import Excuse, Output, Rejection, Samples
 from vitalgate_edge.core.spans import Spans
 from vitalgate_edge.core.wearer import Lane, Wearer
 from vitalgate_edge.messages import MESSAGE_KEYS, Diagnosis, EpisodeEvent
@@ -96,6 +96,9 @@ class Diagnoser:
             else:
                 self._judge_reading(case)
 
+    def excuse_of(self, wearer: Wearer) -> Excuse | None:
+        return self._output.excuses.get((self._stream, wearer.name))
+
     def show_no_data(self, wearer: Wearer, time_s: float, reason: str) -> None:
         """Set the state of a wearer of whom nothing current is known, with no diagnosis."""
         self._announcer.show(wearer, self._no_data(wearer, time_s, reason), None)
@@ -136,7 +139,9 @@ class Diagnoser:
             return _RECORDING
         own = {name: v for name, v in (case.values or _NONE).items() if not is_equipment(name)}
         if own and not has_any(own):
-            return Outcome(Status.POOR_SIGNAL, no_reading(next(iter(own))))
+            excuse = None if case.is_late else self.excuse_of(case.wearer)
+            reason = excuse.reason if excuse else no_reading(next(iter(own)))
+            return Outcome(Status.POOR_SIGNAL, reason)
         return Outcome(Status.OK)
 
     def _tell(self, case: Case, outcome: Outcome) -> None:

@@ -1,5 +1,6 @@
 """What the core is told besides messages, and what it tells in return."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -72,12 +73,25 @@ class Discharged(WearerEvent):
 Event = Diagnosis | EpisodeEvent | Rejection | Samples | Recorded | WearerEvent
 
 
+class Excuse(NamedTuple):
+    """Why a device gives no data, from a part that knows more than its messages tell."""
+
+    reason: str
+    is_by_design: bool
+    """As when a cuff sleeps between readings."""
+
+
+Excuses = Mapping[tuple[str, str], Excuse]
+"""By stream and wearer."""
+
+
 @dataclass(slots=True)
 class Output:
     """Where the core gathers a step's events, and its counts since the process started."""
 
     events: list[Event] = field(default_factory=list)
     with_samples: bool = False
+    excuses: Excuses = field(default_factory=dict)
     wall_s: float = 0.0
     """The time of this step."""
     diagnoses: int = 0

@@ -75,6 +75,9 @@ class Silence:
         known_s = [pace_s for pace_s in paces_s if pace_s is not None]
         if not (rule and known_s) or NO_SIGNAL in watch.episodes or watch.seen_s == -math.inf:
             return math.inf
+        excuse = self._diagnoser.excuse_of(wearer)
+        if excuse and excuse.is_by_design and not self._stated_s:
+            return math.inf
 
         def wait_s(pace_s: float) -> float:
             return max(rule.for_s, NEAR_STEPS * pace_s, self._stated_s)
@@ -91,6 +94,8 @@ class Silence:
 
     def _reason(self, wearer: Wearer, now: Now) -> str:
         """It stays in the wearer's state, so it gives no age."""
+        if excuse := self._diagnoser.excuse_of(wearer):
+            return excuse.reason
         silent = [
             name
             for name, arrivals in zip(self._first_inputs, wearer.arrivals, strict=True)

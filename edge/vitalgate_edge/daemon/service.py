@@ -14,6 +14,7 @@ from pathlib import Path
 from vitalgate_edge.addon import Addon, StreamView
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config, load_config
+from vitalgate_edge.core.events import Excuses
 from vitalgate_edge.core.gateway import Gateway, Models
 from vitalgate_edge.core.people import People
 from vitalgate_edge.daemon import systemd
@@ -128,6 +129,9 @@ class Daemon:
 
     def notify(self, notice: Notice) -> None:
         self.publisher.notify(notice)
+
+    def excuse(self, excuses: Excuses) -> None:
+        self.engine.gateway.output.excuses = excuses
 
     def run_model(self, stream: str, model: Model) -> None:
         self.replace(self.config, self.models | {stream: model}, forced=True)

@@ -37,6 +37,14 @@ PRESETS = {
 # A wildcard would not do: other prefixes may be meant for other gateways.
 OPTIONAL_PREFIX = {"polar-ecg", "polar-hr"}
 
+# What a stream takes that has neither a model nor `channels`.
+USUAL_MEASURES = {
+    "bluetooth": (
+        *("heart_rate_bpm", "spo2_percent", "temperature_c"),
+        *("systolic_mmhg", "diastolic_mmhg", "battery_percent"),
+    )
+}
+
 STANDARD_GRAVITY = 9.80665
 # For each preset: where an input of this name and unit is, unless the config says.
 USUAL_CHANNELS: dict[str, dict[tuple[str, str | None], Channel]] = {

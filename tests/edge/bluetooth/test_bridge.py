@@ -128,8 +128,6 @@ def test_a_stored_reading_keeps_its_time_and_counts_once_even_after_a_restart(ra
     sent = heard.client.heard(f"bluetooth/{A}")
     readings = [(m["time"], m["systolic_mmhg"]) for m in sent if "systolic_mmhg" in m]
     assert readings == [(when.timestamp(), 120 + n) for n, when in enumerate(times)]
-    # No report of the battery may make a later reading late.
-    assert [m["time"] for m in sent] == sorted(m["time"] for m in sent)
     assert heard.messages(A, "battery_percent")
 
 

@@ -134,12 +134,17 @@ def test_a_wearer_walks_between_a_gateway_and_a_second_bridge(radio, broker, vit
             (client.heard("vitalgate/g/health") or [{"problems": ["?"]}])[-1]["problems"]
         )
 
+    def state():
+        return client.wait_for(f"vitalgate/g/state/vitals/{A}")[-1]
+
     tables = (
         f'[bluetooth]\ndevices = ["{A}"]\n'
+        '[streams.vitals]\npreset = "bluetooth"\nsilence_s = 1\n'
         '[streams.moving]\npreset = "bluetooth"\nmodel = "builtin:activity"\n'
     )
     client = broker.client("vitalgate/g/#", "bluetooth/bridges/g")
     radio.bring(h10 := H10(A))
+    h10.beat_every_s = 0.1
     config = write_bridge_config(tmp_path / "other", broker, A, more='bluetooth.signals = ["ecg"]')
     with (
         GatewayProcess(tmp_path, broker.url, {"s": toy_model()}, tables=tables) as gateway,
@@ -162,8 +167,12 @@ def test_a_wearer_walks_between_a_gateway_and_a_second_bridge(radio, broker, vit
 
             h10.leave()
             wait_until(lambda: "out of range" in problems())
+            wait_until(lambda: "out of range" in (state()["reason"] or ""))
             other_radio.bring(h10)
             wait_until(lambda: ECG in h10.streaming and not problems())
+            wait_until(lambda: state()["status"] == "ok")
+            heard = {d["device"] for d in client.heard("vitalgate/g/diagnosis/vitals/#")}
+            assert heard == {A, "_check"}
             other.terminate()
             assert (other.wait(30), ECG in h10.streaming) == (0, False)
 
