@@ -28,7 +28,7 @@ from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
 from vitalgate_edge.core.events import Recorded
 from vitalgate_edge.history import minutes, storing
-from vitalgate_edge.history.changes import Origin, Points
+from vitalgate_edge.history.changes import Holder, Origin, Points
 from vitalgate_edge.history.database import (
     PAGE_BYTES,
     catch_up_path,
@@ -149,7 +149,9 @@ def fill_a_month(path, now_s):
     measures = rng.uniform([0, 60, 20], [0.4, 90, 60], (len(times_s), 3))
     points = np.column_stack([times_s, times_s > 0, measures]).ravel().tolist()
     series = minutes.ANSWER, "heart_rate_bpm", "rmssd_ms"
-    summary = minutes.summarise([(0, Points(Origin("s", "", "", 0), 0, 20, 60, series, points))])
+    summary = minutes.summarise(
+        [(0, Points(Origin("s", "", Holder(""), 0), 0, 20, 60, series, points))]
+    )
     hours = minutes.by_hour(summary).values()
     with closing(open_to_write(path)) as db, transaction(db):
         db.execute("INSERT INTO layouts VALUES (1, '{}')")

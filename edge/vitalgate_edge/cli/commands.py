@@ -88,6 +88,7 @@ def add_parsers(subparsers: Subparsers) -> None:
     erase.add_argument("--yes", action="store_true", help="do not ask first, at a terminal")
     for parser in (history, dataset):
         parser.add_argument("--device", metavar="ID", help="only this wearer's")
+        parser.add_argument("--person", metavar="ID", help="only this person's, on any device")
         parser.add_argument("--stream", help="only this stream's")
     history.add_argument("--stay", type=int, metavar="N", help="with --device: an earlier stay")
     history.add_argument("--json", action="store_true", help="print a list of objects")
@@ -176,19 +177,22 @@ def _discharge(options: argparse.Namespace) -> None:
 
 
 def _history(options: argparse.Namespace) -> None:
-    from vitalgate_edge.cli.history import print_history
+    from vitalgate_edge.cli.history import Whose, print_history
 
-    print_history(options.config, options.device, options.stream, options.stay, options.json)
+    whose = Whose(options.stream, options.device, options.person)
+    print_history(options.config, whose, options.stay, options.json)
 
 
 def _dataset(options: argparse.Namespace) -> None:
-    from vitalgate_edge.cli.history import make_dataset
+    from vitalgate_edge.cli.history import Whose, make_dataset
 
-    make_dataset(options.config, options.output, options.device, options.stream)
+    make_dataset(
+        options.config, options.output, Whose(options.stream, options.device, options.person)
+    )
 
 
 def _erase(options: argparse.Namespace) -> None:
-    from vitalgate_edge.cli.history import erase
+    from vitalgate_edge.cli.erase import erase
 
     erase(options.config, options.device, options.stay, options.present, options.yes)
 

@@ -11,7 +11,6 @@ from vitalgate_edge.dashboards.snapshots import Snapshot
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history import queries, report
 from vitalgate_edge.history.explaining import beats_in, explain
-from vitalgate_edge.history.queries import StoredSignal
 from vitalgate_edge.history.recorder import COMMIT_EVERY_S, Recorder
 from vitalgate_edge.history.reviews import Number, Time
 
@@ -53,7 +52,7 @@ def present(snapshot: Snapshot, history: Recorder, now: Now, asked: WearerQuery)
     key = asked.stream, asked.device
     wearer = next((w for w in snapshot.wearers if (w.stream, w.device) == key), None)
     gatherer = history.gatherers.get(asked.stream)
-    live = [StoredSignal(*parts) for parts in gatherer.live(asked.device)] if gatherer else []
+    live = gatherer.live(asked.device) if gatherer else []
     return {
         "trouble": snapshot.trouble(now),
         "time": now.wall_s,
@@ -115,7 +114,7 @@ def explanation(history: Recorder, asked: EpisodeQuery) -> dict[str, Any]:
         if not (episode := db.execute(query, [asked.wearer, asked.id]).fetchone()):
             raise UserError("that alarm is no longer stored")
         gatherer = history.gatherers.get(episode["stream"])
-        if not (gatherer and gatherer.model and episode["label"] in gatherer.card.labels):
+        if not (gatherer and gatherer.model and episode["name"] in gatherer.card.labels):
             raise UserError("the model that raised this alarm is no longer in use")
         model, raised_s = gatherer.model, episode["raised"]
         window, names = model.card.window, [column.name for column in model.card.inputs]
@@ -125,6 +124,6 @@ def explanation(history: Recorder, asked: EpisodeQuery) -> dict[str, Any]:
     for layout, times_s, values in clips:
         if [column.name for column in layout.inputs] == names and len(times_s) >= samples:
             x = values[-samples:].T.reshape(model.card.shape)
-            found = explain(model, x, episode["label"])
+            found = explain(model, x, episode["name"])
             return found | {"is_same_model": model.digest == episode["model"]}
     raise UserError("the signal that raised this alarm is not stored")

@@ -16,12 +16,22 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     """They are records, each diagnosed alone, and no signal."""
 
 
+class Holder(Struct, array_like=True, frozen=True, gc=False):
+    """Whose a device is."""
+
+    person: str
+    name: str | None = None
+    admitted_s: float | None = None
+    earlier_person: str | None = None
+    """Whose it was in the stay before."""
+
+
 class Origin(Struct, array_like=True, frozen=True, gc=False):
     """Whose data a change is about."""
 
     stream: str
     device: str
-    person: str
+    holder: Holder
     late: int
     """If 1, its stamps decide its stay. Otherwise it belongs to the stay in which it came."""
 
@@ -109,6 +119,15 @@ class Left(_Change):
     time_s: float
     request: str | None = None
     """The id of the command that ended it. A command that is served twice ends one stay."""
+    stamp_s: float | None = None
+    """The time by the device's clock, if that is known. Earlier stamps belong to the stay."""
+
+
+class Named(_Change):
+    """The wearer of a device has been admitted, or has a new name. Their stay goes on."""
+
+    device: str
+    holder: Holder
 
 
 class Acknowledged(_Change):
@@ -121,7 +140,7 @@ class Acknowledged(_Change):
 
 
 Observed = Began | Ended | Points | Chunk
-Change = Observed | Resumed | Left | Acknowledged
+Change = Observed | Resumed | Left | Named | Acknowledged
 
 
 class Unsaved(Struct):

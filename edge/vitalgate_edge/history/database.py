@@ -43,7 +43,8 @@ TABLES = {
     "new_minutes": "packed BLOB",
     "hours": "wearer INT, hour INT, stored INT, packed BLOB, UNIQUE (wearer, hour)",
     # They outlast their stays, so that late data finds none to join. `device` is a `digest`.
-    "discharges": "device BLOB, time REAL, request TEXT, erased_stay INT, UNIQUE (device, time)",
+    "discharges": """
+        device BLOB, time REAL, stamp REAL, request TEXT, erased_stay INT, UNIQUE (device, time)""",
     # Reviews' messages, until the daemon's outbox has them
     "unpublished": "wearer INT, body TEXT",
     "salvages": "file TEXT, progress TEXT",

@@ -5,6 +5,7 @@ import io
 import math
 import re
 import sqlite3
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -37,7 +38,7 @@ def write_dataset(db: sqlite3.Connection, stays: Sequence[sqlite3.Row], folder: 
     """Signals become recordings with an index. Each stream of records becomes one table."""
     written, index, tables = Written(), list[list[str]](), dict[tuple[str, ...], Path]()
     for stay in stays:
-        subject = stay["device"] + f" (stay {stay['stay']})" * (stay["stay"] > 1)
+        subject = _subject(stay)
         judged = _judged(db, stay["id"])
         for signals in _parts(db, stay["id"]):
             times_s, columns = _side_by_side(signals)
@@ -59,6 +60,14 @@ def write_dataset(db: sqlite3.Connection, stays: Sequence[sqlite3.Row], folder: 
         _append(folder / "index.csv", [["file", "subject", "stream"], *index])
     written.recordings, written.tables = len(index), list(tables.values())
     return written
+
+
+def _subject(stay: sqlite3.Row) -> str:
+    """One name for all of a patient's devices, so that training keeps them on one side."""
+    if stay["admitted"] is not None:
+        admitted = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(stay["admitted"]))
+        return f"{stay['person']} (admitted {admitted} UTC)"
+    return f"{stay['person']} (stay {stay['stay']})" if stay["stay"] > 1 else str(stay["person"])
 
 
 def _judged(db: sqlite3.Connection, wearer: int) -> list[tuple[float, float, str]]:

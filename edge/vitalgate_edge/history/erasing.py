@@ -4,7 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from vitalgate_edge.history import salvage
-from vitalgate_edge.history.database import digest, transaction
+from vitalgate_edge.history.database import transaction
 from vitalgate_edge.history.storing import file_minutes
 from vitalgate_edge.storage.reserve import borrowed_room
 
@@ -32,25 +32,28 @@ def erase(db: sqlite3.Connection, path: Path, device: str, stay: int, now_s: int
             while db.execute(delete, [*chosen, _ROWS_PER_STEP]).rowcount:
                 _give_back_pages(db)
         db.execute(f"DELETE {theirs}", chosen)
-        _give_back_pages(db)
-        if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
-            raise sqlite3.OperationalError("another program is reading it")
+        _clear_log(db)
 
 
-def erase_discharged_by(
-    db: sqlite3.Connection, path: Path, device: str, request: str, now_s: int
-) -> bool:
-    """The stay that a command has ended, if any. Perhaps nothing of it has been stored yet."""
+def erase_discharged_by(db: sqlite3.Connection, path: Path, request: str, now_s: int) -> bool:
+    """The stays that a command has ended, if any. Perhaps nothing of them has been stored yet."""
+    theirs = (
+        "SELECT DISTINCT wearers.device, stay FROM wearers JOIN discharges"
+        " ON discharges.device = digest(wearers.device) AND time = discharged WHERE request = ?"
+    )
     with borrowed_room(path.parents[1], _ROOM_BYTES):
-        found = db.execute(
-            "UPDATE discharges SET erased_stay = coalesce(erased_stay, (SELECT stay FROM wearers"
-            " WHERE wearers.device = ? AND discharged = discharges.time), 0)"
-            " WHERE device = ? AND request = ? RETURNING erased_stay",
-            [device, digest(device), request],
-        ).fetchall()
-        for (stay,) in found:
+        mark = "UPDATE discharges SET erased_stay = coalesce(erased_stay, 0) WHERE request = ?"
+        is_known = db.execute(mark, [request]).rowcount > 0
+        for device, stay in db.execute(theirs, [request]).fetchall():
             erase(db, path, device, stay, now_s)
-    return bool(found)
+        _clear_log(db)
+    return is_known
+
+
+def _clear_log(db: sqlite3.Connection) -> None:
+    _give_back_pages(db)
+    if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+        raise sqlite3.OperationalError("another program is reading it")
 
 
 def _give_back_pages(db: sqlite3.Connection) -> None:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.history.changes import Began, Change, Chunk, Ended, Left, Origin, Points
+from vitalgate_edge.history.changes import Began, Change, Chunk, Ended, Holder, Left, Origin, Points
 
 # Its minutes had these three, and the first was a probability or the model's number.
 _SERIES = ("\0answer", "heart_rate_bpm", "rmssd_ms")
@@ -42,13 +42,13 @@ def _change(kind: str, *fields: Any) -> Change:
         return Left(*fields)
     if kind == "Answers":
         stream, device, previous_s, window_s, reach_s, values = fields
-        origin = Origin(stream, device, device, 0)
+        origin = Origin(stream, device, Holder(device), 0)
         return Points(origin, previous_s, window_s, reach_s, _SERIES, values)
     if kind == "Chunk":
         stream, device, *rest = fields
-        return Chunk(Origin(stream, device, device, 0), *rest)
+        return Chunk(Origin(stream, device, Holder(device), 0), *rest)
     event, *rest = fields
-    origin = Origin(event["stream"], event["device"], event["device"], event["late"])
+    origin = Origin(event["stream"], event["device"], Holder(event["device"]), event["late"])
     course = {key: event[key] for key in ("since", "time", "duration_s", "no_data_s", "seq")}
     if kind == "Ended":
         start_id, to_s = rest

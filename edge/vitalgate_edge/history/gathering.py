@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 import numpy as np
@@ -10,43 +10,72 @@ import numpy as np
 from vitalgate_edge.addon import StreamView
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.core.events import Recorded, Samples
-from vitalgate_edge.history.changes import Began, Change, Chunk, Ended, Layout, Origin, Points
+from vitalgate_edge.core.people import People
+from vitalgate_edge.history.changes import (
+    Began,
+    Change,
+    Chunk,
+    Ended,
+    Holder,
+    Layout,
+    Origin,
+    Points,
+)
+from vitalgate_edge.history.database import digest
+from vitalgate_edge.history.handovers import holder_of
 from vitalgate_edge.history.minutes import ANSWER
 from vitalgate_edge.history.packing import pack_samples
-from vitalgate_edge.history.trails import MARGIN_S, Cutter, Piece, Trail
+from vitalgate_edge.history.queries import StoredSignal
+from vitalgate_edge.history.trails import MARGIN_S, Cutter, Trail
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent
-from vitalgate_edge.model.card import Input
+from vitalgate_edge.model.card import NO_LABEL, Input
 from vitalgate_edge.model.decision import ANSWERED, Status
+from vitalgate_edge.model.rules import AlarmRule
 
 _NO_DATA = Status.NO_DATA
-_SERIES = (ANSWER, "heart_rate_bpm", "rmssd_ms")
 _LIVE_S = 10.0
 _MOST_LIVE_RUNS = 4000
+_START_KEYS, _END_KEYS = Began.__struct_fields__[2:], Ended.__struct_fields__[3:]
+
+
+class _Lane(Trail):
+    """A wearer's present, or their late data."""
+
+    __slots__ = ("alarming_s", "late", "points", "previous_s", "runs")
+
+    def __init__(self, cutter: Cutter, late: int) -> None:
+        super().__init__(cutter)
+        self.late, self.previous_s = late, 0.0
+        self.points: list[float | None] = []
+        self.runs: list[Recorded] = []
+        self.alarming_s: dict[str, float] = {}
+        """By class, when it was last the label."""
 
 
 class _Wearer:
-    __slots__ = ("live", "points", "previous_s", "runs", "trails")
+    __slots__ = ("began_s", "episode_ids", "holder", "is_diagnosed", "lanes", "live", "name")
 
-    def __init__(self) -> None:
-        self.points: list[float | None] = []
-        self.previous_s = 0.0
-        self.trails: dict[int, Trail] = {}
-        """The present, and under 1 the late data."""
-        self.runs: list[Recorded] = []
+    def __init__(self, name: str, people: People, cutter: Cutter) -> None:
+        self.name, self.holder, self.is_diagnosed = name, holder_of(people, name), False
+        self.began_s = handover.time_s if (handover := people.handover_of(name)) else -math.inf
+        self.lanes = _Lane(cutter, 0), _Lane(cutter, 1)
+        self.episode_ids: dict[str, str] = {}
+        """By name, those of the open live episodes."""
         self.live: deque[Recorded] = deque(maxlen=_MOST_LIVE_RUNS)
 
 
 class Gatherer:
-    """It serves one model. Only `live` may be called from another thread."""
+    """It serves one model and one set of rules. Only `live` may be called from another thread."""
 
-    def __init__(self, name: str, stream: StreamView, changes: list[Change]) -> None:
-        self._name, self._changes = name, changes
-        self.model, self.card, self._digest = stream.model, stream.card, stream.digest
-        self.alarm_classes = stream.book.classes
-        self._alarm_keys = [f"p_{name}" for name in self.alarm_classes]
+    def __init__(
+        self, name: str, stream: StreamView, people: Callable[[], People], changes: list[Change]
+    ) -> None:
+        self._name, self._people, self._changes = name, people, changes
+        self.model, self.card, self._purpose = stream.model, stream.card, _purpose_of(stream)
+        self._classes, self._measures = stream.book.classes, tuple(stream.book.measures)
+        self._alarm_keys = [f"p_{name}" for name in self._classes]
         self._wearers: dict[str, _Wearer] = {}
-        card = stream.card
-        self._cutter = Cutter(card)
+        card, self._cutter = stream.card, Cutter(stream.card, _longest_delay_s(stream))
         self._layout = Layout(card.inputs, is_table=bool(card.labels) and not card.window)
         self._layout_json = msgspec.json.encode(self._layout).decode()
         self._reach_s = max(stream.silence_s, self._cutter.window_s, 2 * self._cutter.hop_s)
@@ -54,8 +83,7 @@ class Gatherer:
             self._reach_s = self._cutter.window_s + 2 * self._cutter.hop_s
 
     def serves(self, stream: StreamView) -> bool:
-        ours = self._digest, self.card.inputs, self.card.window, self.alarm_classes
-        return ours == (stream.digest, stream.card.inputs, stream.card.window, stream.book.classes)
+        return self._purpose == _purpose_of(stream)
 
     def diagnosis(self, event: Diagnosis) -> None:
         if (status := event.status) is _NO_DATA:
@@ -68,137 +96,155 @@ class Gatherer:
             share = 0.0
             for key in self._alarm_keys:
                 share += event.by_class[key] or 0
-        wearer.points += (
-            event.time,
-            status in ANSWERED,
-            share,
-            event.measures.get("heart_rate_bpm"),
-            event.measures.get("rmssd_ms"),
-        )
+        points, wearer.is_diagnosed = wearer.lanes[event.late].points, True
+        points += event.time, status in ANSWERED, share
+        if self._measures:
+            points += map(event.measures.get, self._measures)
 
     def samples(self, event: Samples) -> None:
-        diagnosis, cutter = event.diagnosis, self._cutter
-        time_s, trails = diagnosis.time, self._wearers[diagnosis.device].trails
-        trail = trails.get(diagnosis.late) or trails.setdefault(diagnosis.late, Trail(cutter))
-        if time_s < trail.end_s:  # a clock was set back, or other late data begins
-            self._finish_clip(diagnosis.device, trail)
-            trail.pieces.clear()
-            trail.end_s = trail.clip_until_s = -math.inf
-        if cutter.window:
-            trail.pieces.append((time_s, cutter.new_part(event.x, time_s - trail.end_s)))
-            trail.x = event.x
-        else:
-            trail.pieces.append((time_s, event.x))
-        trail.end_s = time_s
-        trail.unstored += 1
-        if diagnosis.label in self.alarm_classes:
-            trail.alarming_s = time_s
-        if time_s >= trail.clip_until_s > 0:
-            self._finish_clip(diagnosis.device, trail)
-            trail.clip_until_s = -math.inf
+        diagnosis = event.diagnosis
+        wearer, time_s, label = self._wearers[diagnosis.device], diagnosis.time, diagnosis.label
+        lane = wearer.lanes[diagnosis.late]
+        if time_s < lane.end_s:  # a clock was set back, or other late data begins
+            self._add_clip(wearer, lane)
+            lane.clear()
+        lane.add(time_s, event.x)
+        if label in self._classes:
+            lane.alarming_s[label] = time_s
+            lane.is_holding = label not in diagnosis.alarms.split("|")
+        elif diagnosis.label_index >= 0:
+            lane.is_holding = False
+        if lane.clip_s and time_s >= lane.clip_s[1]:
+            self._add_clip(wearer, lane)
+            lane.clip_s = None
 
     def episode(self, event: EpisodeEvent) -> None:
-        if event.equipment:
-            return
         wearer = self._wearers.get(event.device) or self._admit(event.device)
-        trail = wearer.trails.get(event.late) or Trail(self._cutter)
-        origin = self._origin(event.device, event.late)
-        course = {k: getattr(event, k) for k in ("since", "time", "duration_s", "no_data_s", "seq")}
+        lane = wearer.lanes[event.late]
+        origin, ids = self._origin(wearer, lane), {} if event.late else wearer.episode_ids
         if event.event != "start":
-            known = origin, trail.episode_id, trail.alarming_s
-            self._changes.append(Ended(*known, name=None, event=event.event, **course))
-            trail.episode_id = None
+            to_s = lane.alarming_s.get(event.name)
+            to_s = to_s if to_s and event.since <= to_s <= event.time else None
+            keys = (getattr(event, key) for key in _END_KEYS)
+            self._changes.append(Ended(origin, ids.pop(event.name, None), to_s, *keys))
             return
-        from_s = event.since - (self._cutter.lasts_s(trail.x) if trail.x else 0)
-        self._changes.append(
-            Began(
-                origin,
-                from_s,
-                event.id,
-                name=event.label,
-                label=event.label,
-                model=event.model,
-                **course,
-            )
-        )
-        trail.episode_id = event.id
-        if self._cutter.window:
-            self._add_clip(event.device, trail.take(from_s - MARGIN_S))
-            trail.clip_until_s = event.time + MARGIN_S
-        else:
-            self._add_clip(event.device, trail.take())
+        from_s = event.since - (0 if event.equipment else lane.window_lasts_s)
+        self._changes.append(Began(origin, from_s, *(getattr(event, key) for key in _START_KEYS)))
+        ids[event.name] = event.id
+        if not event.equipment:
+            lane.want_clip(from_s - MARGIN_S, event.time + MARGIN_S)
+            self._add_clip(wearer, lane)
+            if self._layout.is_table:  # each record was judged alone, so later ones say nothing
+                lane.clip_s = None
 
     def recorded(self, event: Recorded) -> None:
         wearer = self._wearers.get(event.wearer) or self._admit(event.wearer)
-        wearer.runs.append(event)
-        wearer.live.append(event)
+        spans_two_stays = event.times_s[0] < wearer.began_s <= event.times_s[-1]
+        wearer.lanes[bool(event.late or spans_two_stays)].runs.append(event)
+        if not event.late:
+            wearer.live.append(event)
 
     def seal(self) -> None:
         """Put all that has gathered into changes."""
-        for name, wearer in self._wearers.items():
-            self._seal(name, wearer)
+        for wearer in self._wearers.values():
+            self._seal(wearer)
 
     def forget(self, name: str) -> None:
         if wearer := self._wearers.pop(name, None):
-            self._seal(name, wearer)
+            self._seal(wearer)
 
-    def live(self, name: str) -> list[tuple[Layout, Array, Array]]:
-        """The newest samples: those being recorded, or else those that the model was given."""
-        wearer = self._wearers.get(name) or _Wearer()
+    def follow(self, device: str, holder: Holder) -> None:
+        """A device's present wearer has been admitted, or has a new name."""
+        if wearer := self._wearers.get(device):
+            wearer.holder = holder
+
+    def live(self, name: str) -> list[StoredSignal]:
+        """The newest samples: those being recorded, or else those that were judged."""
+        if not (wearer := self._wearers.get(name)):
+            return []
         if runs := list(wearer.live):
             return list(self._joined(runs))
-        if (trail := wearer.trails.get(0)) and (pieces := list(trail.pieces)):
-            return [(self._layout, *self._cutter.join(pieces))]
-        return []
+        pieces = wearer.lanes[0].newest(_LIVE_S)
+        return [StoredSignal(self._layout, *self._cutter.join(pieces))] if pieces else []
 
     def _admit(self, name: str) -> _Wearer:
-        return self._wearers.setdefault(name, _Wearer())
+        self._wearers[name] = _Wearer(name, self._people(), self._cutter)
+        return self._wearers[name]
 
-    def _seal(self, name: str, wearer: _Wearer) -> None:
-        for trail in wearer.trails.values():
-            self._finish_clip(name, trail)
-        if wearer.runs:
-            for layout, times_s, values in self._joined(wearer.runs):
-                self._add_recording(name, layout, times_s, values)
-                if not self.model:  # no diagnosis says that it was worn
-                    for second in np.unique(times_s // 1).tolist():
-                        wearer.points += second, False, None, None, None
-            wearer.runs, newest_s = [], wearer.live[-1].times_s[-1]
-            while (
-                len(wearer.live) > 30 and not 0 <= newest_s - wearer.live[0].times_s[-1] < _LIVE_S
-            ):
-                wearer.live.popleft()
-        if points := wearer.points:
-            spans = wearer.previous_s, self._cutter.window_s, self._reach_s
-            self._changes.append(Points(self._origin(name), *spans, _SERIES, points))
-            wearer.points, wearer.previous_s = [], points[-2 - len(_SERIES)] or 0
+    def _seal(self, wearer: _Wearer) -> None:
+        for lane in wearer.lanes:
+            self._add_clip(wearer, lane)
+            if lane.runs:
+                self._add_recording(wearer, lane)
+            if points := lane.points:
+                series = ANSWER, *self._measures
+                spans = lane.previous_s, self._cutter.window_s, self._reach_s
+                self._changes.append(Points(self._origin(wearer, lane), *spans, series, points))
+                lane.points, lane.previous_s = [], points[-2 - len(series)] or 0
+        live = wearer.live
+        while len(live) > 30 and not 0 <= live[-1].times_s[-1] - live[0].times_s[-1] < _LIVE_S:
+            live.popleft()
 
-    def _finish_clip(self, name: str, trail: Trail) -> None:
-        if trail.clip_until_s > 0:
-            self._add_clip(name, trail.take())
-
-    def _add_clip(self, name: str, pieces: list[Piece]) -> None:
-        if pieces:
+    def _add_clip(self, wearer: _Wearer, lane: _Lane) -> None:
+        for pieces in lane.take_clip():
             chunk = self._cutter.packed(pieces)
-            self._changes.append(Chunk(self._origin(name), True, self._layout_json, *chunk))
+            self._changes.append(Chunk(self._origin(wearer, lane), True, self._layout_json, *chunk))
 
-    def _add_recording(self, name: str, layout: Layout, times_s: Array, values: Array) -> None:
-        json = msgspec.json.encode(layout).decode()
-        # A chunk holds no long gap, so that its start and end say what it covers.
-        starts = np.flatnonzero(np.diff(times_s) > self._reach_s) + 1
-        for times, rows in zip(np.split(times_s, starts), np.split(values, starts), strict=True):
-            chunk = pack_samples(times, rows, layout.is_table)
-            self._changes.append(Chunk(self._origin(name), False, json, *chunk))
+    def _add_recording(self, wearer: _Wearer, lane: _Lane) -> None:
+        runs, lane.runs, origin = lane.runs, [], self._origin(wearer, lane)
+        for layout, times_s, values in self._joined(runs):
+            json = msgspec.json.encode(layout).decode()
+            # A chunk holds no long gap, so that its start and end say what it covers.
+            starts = np.flatnonzero(np.diff(times_s) > self._reach_s) + 1
+            for part in zip(np.split(times_s, starts), np.split(values, starts), strict=True):
+                chunk = pack_samples(*part, layout.is_table)
+                self._changes.append(Chunk(origin, False, json, *chunk))
+            if not (self.model or wearer.is_diagnosed):  # nothing else says that it was worn
+                for second in np.unique(times_s // 1).tolist():
+                    lane.points += second, False, None, *[None] * len(self._measures)
 
-    def _origin(self, name: str, late: int = 0) -> Origin:
-        return Origin(self._name, name, name, late)
+    def _origin(self, wearer: _Wearer, lane: _Lane) -> Origin:
+        return Origin(self._name, wearer.name, wearer.holder, lane.late)
 
-    def _joined(self, runs: list[Recorded]) -> Iterator[tuple[Layout, Array, Array]]:
+    def _joined(self, runs: list[Recorded]) -> Iterator[StoredSignal]:
         known = {column.name: column for column in self._layout.inputs}
         for channels in dict.fromkeys(run.channels for run in runs):
             theirs = [run for run in runs if run.channels == channels]
-            times_s = np.concatenate([run.times_s for run in theirs])
+            times_s: Array = np.concatenate([run.times_s for run in theirs])
             order = np.argsort(times_s, kind="stable")
             inputs = tuple(known.get(name) or Input(name) for name in channels)
             values = np.concatenate([run.values for run in theirs])
-            yield Layout(inputs, self._layout.is_table), times_s[order], values[order]
+            yield StoredSignal(Layout(inputs, self._layout.is_table), times_s[order], values[order])
+
+
+def open_episodes(name: str, stream: StreamView, people: People) -> Iterator[Began]:
+    """In place of starts that the history may have missed."""
+    for device, wearer in stream.wearers.items():
+        for rule_name, episode in wearer.episodes.items():
+            if (since_s := episode.since_s) is not None:
+                rule = stream.book.rules.get(rule_name, AlarmRule())
+                yield Began(
+                    Origin(name, device, holder_of(people, device), 0),
+                    since_s,
+                    digest(repr((name, device, rule_name, since_s))).hex(),
+                    since_s,
+                    rule_name,
+                    since_s,
+                    label=rule_name if rule_name in stream.book.classes else NO_LABEL,
+                    priority=rule.priority,
+                    equipment=int(rule_name in stream.book.equipment),
+                    measure=rule.measure,
+                )
+
+
+def _purpose_of(stream: StreamView) -> object:
+    """All of a stream that a gatherer depends on."""
+    card, book = stream.card, stream.book
+    rules = book.classes, tuple(book.measures), _longest_delay_s(stream)
+    return stream.digest, card.inputs, card.window, rules
+
+
+def _longest_delay_s(stream: StreamView) -> float:
+    """How long a measure may be past a limit before its alarm is raised."""
+    book = stream.book
+    return max((r.for_s for name, r in book.in_order if name not in book.equipment), default=0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.history import minutes
-from vitalgate_edge.history.changes import Layout
+from vitalgate_edge.history.changes import Holder, Layout
 from vitalgate_edge.history.database import WAITING
 from vitalgate_edge.history.packing import unpack
 from vitalgate_edge.model.card import Input
@@ -53,6 +53,12 @@ def stays(
         AND (?3 IS NULL OR {PERSON} = ?3) ORDER BY stream, device, stay
     """
     return db.execute(query, [stream, device, person]).fetchall()
+
+
+def holders(db: sqlite3.Connection) -> dict[str, Holder]:
+    """Whose each device is that has an open stay."""
+    query = f"SELECT device, {PERSON}, person_name, admitted FROM wearers WHERE discharged IS NULL"
+    return {device: Holder(*holder) for device, *holder in db.execute(query)}
 
 
 def as_episode(row: sqlite3.Row) -> dict[str, Any]:

@@ -19,10 +19,10 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.history import erasing, format_1, queries, reviews
 from vitalgate_edge.history.changes import (
     Acknowledged,
-    Began,
     Change,
+    Holder,
     Left,
-    Origin,
+    Named,
     Resumed,
     Unsaved,
 )
@@ -30,13 +30,13 @@ from vitalgate_edge.history.database import (
     FORMAT,
     catch_up_path,
     check_path,
-    digest,
     execute_for,
     is_damage,
     open_to_read,
     path_of,
 )
-from vitalgate_edge.history.gathering import Gatherer
+from vitalgate_edge.history.gathering import Gatherer, open_episodes
+from vitalgate_edge.history.handovers import Handovers
 from vitalgate_edge.history.unstored import with_unstored
 from vitalgate_edge.history.writer import Writer
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Review
@@ -70,7 +70,7 @@ class Recorder(Addon):
         """When each stored review was handed to the daemon."""
         self._commit_at_s = time.monotonic() + COMMIT_EVERY_S
         self._is_resumed = self._commits_at_tick = False
-        self._just_left: dict[str, Left] = {}
+        self._handovers = Handovers(self._open_stays)
         self._erasing: dict[Request, Future[bool]] = {}
         self._readers: deque[threading.Event] = deque()
         self._catch_up_path = catch_up_path(self._writer.path)
@@ -90,6 +90,7 @@ class Recorder(Addon):
                 if is_format_1
                 else msgspec.msgpack.decode(unsaved, type=Unsaved).changes
             )
+        self._change_stays(self._handovers.follow(self._host.people))
         self._take(events)
         self._resume()
 
@@ -112,16 +113,21 @@ class Recorder(Addon):
         before, gatherers = dict(self.gatherers), {}
         for name, stream in self._host.streams.items():
             fits = name in before and before[name].serves(stream)
-            gatherers[name] = before.pop(name) if fits else Gatherer(name, stream, self._changes)
+            gatherers[name] = (
+                before.pop(name)
+                if fits
+                else Gatherer(name, stream, lambda: self._host.people, self._changes)
+            )
         for gatherer in before.values():
             gatherer.seal()
         self.gatherers = gatherers
 
     def on_tick(self) -> None:
+        self._change_stays(self._handovers.follow(self._host.people))
         if not self._is_resumed:  # a reload has turned us on
             self._resume()
         if self._commits_at_tick:
-            self._just_left, self._commits_at_tick = {}, False
+            self._handovers.just_ended, self._commits_at_tick = {}, False
             self._commit()
         if os.access(self._check_path, os.F_OK):
             self._writer.check()
@@ -215,25 +221,38 @@ class Recorder(Addon):
                 gatherers[event.stream].forget(event.wearer)
             elif type(event) is Discharged:
                 left.add(event.wearer)
-        for device in left:
-            self._just_left[device] = self._leave(Left(device, time.time()))
+        if left:
+            self._change_stays([self._handovers.discharged(self._host.people, d) for d in left])
         # A discharge waits until the journal has it, or a kill would replay its stay into the next.
-        return is_urgent and not self._just_left
+        return is_urgent and not self._handovers.just_ended
 
     def _end_stay(self, request: Request) -> bool:
-        """The core has just ended it, unless it forgot the device. False if none is open."""
-        device, left = request.wearer, self._just_left.pop(request.wearer, None)
+        """False if the device or person has none that is open."""
+        self._change_stays(self._handovers.follow(self._host.people))
+        self._change_stays(claimed := self._handovers.claimed_by(request.id, request.wearer))
+        return bool(claimed)
+
+    def _open_stays(self) -> dict[str, Holder]:
+        ending = {c.device for c in (*self._writer.unsaved, *self._changes) if type(c) is Left}
         with suppress(OSError), self.reading() as db:
-            if not (left or any(s["discharged"] is None for s in queries.stays(db, None, device))):
-                return False
-        self._leave(Left(device, left.time_s if left else time.time(), request.id))
-        return True
+            return {d: holder for d, holder in queries.holders(db).items() if d not in ending}
+        return {}
+
+    def _change_stays(self, changes: Sequence[Left | Named]) -> None:
+        for change in changes:
+            for gatherer in self.gatherers.values():
+                if isinstance(change, Left):
+                    gatherer.forget(change.device)
+                else:
+                    gatherer.follow(change.device, change.holder)
+            self._changes.append(change)
+            self._commits_at_tick = True
 
     def _erase(self, request: Request) -> str | None:
         def job(db: sqlite3.Connection) -> bool:
             path, device = self._writer.path, request.wearer
             if request.stay is None:
-                return erasing.erase_discharged_by(db, path, device, request.id, self._writer.now_s)
+                return erasing.erase_discharged_by(db, path, request.id, self._writer.now_s)
             erasing.erase(db, path, device, request.stay, self._writer.now_s)
             return True
 
@@ -256,32 +275,10 @@ class Recorder(Addon):
             self._catch_up_path.unlink(missing_ok=True)
 
     def _resume(self) -> None:
-        still_open = [
-            # In place of a start that the history may have missed
-            Began(
-                Origin(name, device, wearer.person, 0),
-                since_s,
-                id,
-                since_s,
-                label,
-                since_s,
-                label=label,
-            )
-            for name, stream in self._host.streams.items()
-            for device, wearer in stream.wearers.items()
-            for label, episode in wearer.episodes.items()
-            if (since_s := episode.since_s) is not None and label not in stream.book.equipment
-            for id in [digest(repr((name, device, label, since_s))).hex()]
-        ]
+        streams, people = self._host.streams, self._host.people
+        still_open = [b for name in streams for b in open_episodes(name, streams[name], people)]
         self._changes.append(Resumed(still_open))
         self._is_resumed = self._commits_at_tick = True
-
-    def _leave(self, left: Left) -> Left:
-        for gatherer in self.gatherers.values():
-            gatherer.forget(left.device)
-        self._changes.append(left)
-        self._commits_at_tick = True
-        return left
 
     def _seal(self) -> None:
         for gatherer in self.gatherers.values():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec.json import decode, encode
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from vitalgate_edge.history.changes import (
     Began,
@@ -16,6 +16,7 @@ from vitalgate_edge.history.changes import (
     Ended,
     Layout,
     Left,
+    Named,
     Observed,
     Origin,
     Points,
@@ -25,8 +26,8 @@ from vitalgate_edge.history.packing import pack_samples, unpack
 
 # A stay has its number in all its streams. A new one takes the next that the device has not had.
 _BEGIN = """
-    INSERT INTO wearers (stream, device, discharged, person, stored, stay)
-    SELECT ?1, ?2, ?3, ?4, ?5, coalesce(
+    INSERT INTO wearers (stream, device, discharged, stored, person, person_name, admitted, stay)
+    SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, coalesce(
         (SELECT stay FROM wearers WHERE device = ?2 AND discharged IS ?3),
         1 + max(
             (SELECT coalesce(max(stay), 0) FROM wearers WHERE device = ?2),
@@ -34,10 +35,12 @@ _BEGIN = """
         )
     ) RETURNING id
 """
+_WHOSE = "SELECT person, person_name, admitted FROM wearers WHERE device = ? AND discharged = ?"
 
 
 class _Discharge(NamedTuple):
     time_s: float
+    stamp_s: float
     is_erased: bool
 
 
@@ -79,31 +82,45 @@ class Stays:
             yield self._wearer(origin, None), change
             return
         from_s = -math.inf
-        for time_s, is_erased in self._discharges_of(origin.device):
+        for time_s, stamp_s, is_erased in self._discharges_of(origin.device):
             is_own = time_s == end_s
             if origin.late or is_own:
-                part = _between(change, from_s, math.inf if is_own else time_s)
+                part = _between(change, from_s, math.inf if is_own else stamp_s)
                 if part and not is_erased:
-                    yield self._wearer(origin, time_s), part
-                from_s = max(from_s, time_s)
+                    yield self._wearer(origin, time_s, is_own), part
+                from_s = max(from_s, stamp_s)
             if is_own:
                 return
         if part := _between(change, from_s, math.inf):
             yield self._wearer(origin, None), part
 
-    def _wearer(self, origin: Origin, discharged_s: float | None) -> int:
+    def rename(self, named: Named) -> None:
+        end_s = next(iter(self._ends_s.get(named.device, ())), None)
+        self._db.execute(
+            "UPDATE wearers SET person = ?3, person_name = ?4, admitted = ?5"
+            " WHERE device = ?1 AND discharged IS ?2 AND coalesce(person, device) = ?3"
+            " AND (person_name IS NOT ?4 OR admitted IS NOT ?5)",
+            [named.device, end_s, *astuple(named.holder)[:3]],
+        )
+
+    def _wearer(self, origin: Origin, discharged_s: float | None, is_holders: bool = True) -> int:
+        """`is_holders` says that the stay is that of whoever held the device when the data came."""
         if (key := (origin.stream, origin.device, discharged_s)) not in self._wearers:
             query = "SELECT id FROM wearers WHERE stream = ? AND device = ? AND discharged IS ?"
-            found = self._db.execute(query, key).fetchall()
-            found = found or self._db.execute(_BEGIN, [*key, origin.person, self._now_s]).fetchall()
+            if not (found := self._db.execute(query, key).fetchall()):
+                whose = astuple(origin.holder)[:3]
+                if not is_holders:
+                    theirs = self._db.execute(_WHOSE, key[1:]).fetchall()
+                    whose = theirs[0] if theirs else (origin.holder.earlier_person, None, None)
+                found = self._db.execute(_BEGIN, [*key, self._now_s, *whose]).fetchall()
             self._wearers[key] = found[0][0]
         return self._wearers[key]
 
     def _discharges_of(self, device: str) -> list[_Discharge]:
         if device not in self._discharges:
             found = self._db.execute(
-                "SELECT time, erased_stay IS NOT NULL FROM discharges WHERE device = ?"
-                " ORDER BY rowid",
+                "SELECT time, coalesce(stamp, time), erased_stay IS NOT NULL FROM discharges"
+                " WHERE device = ? ORDER BY rowid",
                 [digest(device)],
             )
             self._discharges[device] = [_Discharge(*row) for row in found]
@@ -116,8 +133,8 @@ def _discharge(db: sqlite3.Connection, left: Left) -> bool:
     again = "SELECT 1 FROM discharges WHERE device = ? AND time != ? AND request = ?"
     if db.execute(again, key).fetchone():
         return False
-    add = "INSERT OR IGNORE INTO discharges (device, time, request) VALUES (?, ?, ?)"
-    if db.execute(add, key).rowcount:
+    add = "INSERT OR IGNORE INTO discharges (device, time, request, stamp) VALUES (?, ?, ?, ?)"
+    if db.execute(add, [*key, left.stamp_s]).rowcount:
         end = "UPDATE wearers SET discharged = ? WHERE device = ? AND discharged IS NULL"
         db.execute(end, [left.time_s, left.device])
     elif left.request:

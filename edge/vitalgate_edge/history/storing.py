@@ -15,6 +15,7 @@ from vitalgate_edge.history.changes import (
     Chunk,
     Ended,
     Left,
+    Named,
     Points,
     Resumed,
 )
@@ -53,6 +54,8 @@ def store(db: sqlite3.Connection, changes: Sequence[Change], gateway: str, now_s
     for change in changes:
         if isinstance(change, Left):
             stays.pass_by(change)
+        elif isinstance(change, Named):
+            stays.rename(change)
         elif isinstance(change, Resumed):
             _add(db, filed, now_s)
             _resume(db, [part for began in change.open for part in stays.file(began)], now_s)

@@ -1,10 +1,10 @@
-"""A wearer's last half minute as the model saw it, in memory: the source of clips."""
+"""A wearer's latest samples as the gateway judged them, in memory: the source of clips."""
 
 import math
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
 from operator import itemgetter
 
 import numpy as np
@@ -15,10 +15,9 @@ from vitalgate_edge.model.card import Card
 
 # A clip has this much before the first alarming window, and after the alarm was raised.
 MARGIN_S = 10.0
-# Before the window that raises an alarm, however long the rule took to confirm it
-_LONGEST_LEAD_S = 30.0
-_LEAST_HOPS = 3
-_RECORDS = 6
+# Memory bounds how far back a clip reaches, however long its alarm took to confirm.
+_LONGEST_LEAD_S, _MOST_RECORDS = 900.0, 1000
+_LEAST_PIECES = 6
 
 # The time of a window's last sample, and those of its samples that are new: float32
 # [channels, samples]. Or the time of a record, and the record.
@@ -28,11 +27,12 @@ Piece = tuple[float, bytes]
 class Cutter:
     """Undoes the overlap of one model's windows."""
 
-    def __init__(self, card: Card) -> None:
+    def __init__(self, card: Card, delay_s: float) -> None:
+        """`delay_s` is how long a rule about a measure may take to raise its alarm."""
         self._card, self.window = card, card.window
         self.channels = len(card.inputs)
         self.window_s = self.hop_s = 0.0
-        self.pieces_kept = _RECORDS
+        self.most_pieces, self.keeps_s = _MOST_RECORDS, delay_s and delay_s + MARGIN_S
         if window := card.window:
             self._hop, row_bytes = min(window.hop, window.samples), 4 * window.samples
             ends = range(row_bytes, row_bytes * self.channels + 1, row_bytes)
@@ -40,8 +40,10 @@ class Cutter:
                 slice(0), *(slice(end - 4 * self._hop, end) for end in ends)
             )
             self.window_s, self.hop_s = window.length_s, window.hop_s
-            hops = max(_LEAST_HOPS, _LONGEST_LEAD_S / self.hop_s)
-            self.pieces_kept = math.ceil(hops + window.samples / window.hop)
+            hops = _LONGEST_LEAD_S / self.hop_s + window.samples / window.hop
+            self.most_pieces = _LEAST_PIECES + math.ceil(hops)
+            # Events may come at half of their usual rate.
+            self.keeps_s = delay_s + MARGIN_S + (1 + window.events) * (self.window_s + self.hop_s)
 
     def new_part(self, x: bytes, passed_s: float) -> bytes:
         """Of a window that ends `passed_s` after the one before."""
@@ -104,22 +106,60 @@ class Cutter:
 
 
 class Trail:
-    """Pieces in the order of their times, and what is known of the episode among them."""
+    """Pieces in the order of their times, for as long as an alarm could begin among them."""
 
-    __slots__ = ("alarming_s", "clip_until_s", "end_s", "episode_id", "pieces", "unstored", "x")
+    __slots__ = ("_added", "_cutter", "_pieces", "_stored", "_x", "clip_s", "end_s", "is_holding")
 
     def __init__(self, cutter: Cutter) -> None:
-        self.pieces: deque[Piece] = deque(maxlen=cutter.pieces_kept)
-        self.end_s, self.x = -math.inf, b""
-        """The newest window."""
-        self.unstored = 0
-        """How many pieces have come since the last that went into a clip."""
-        self.clip_until_s = -math.inf
-        self.episode_id: str | None = None
-        self.alarming_s: float | None = None
+        self._cutter = cutter
+        self.clear()
 
-    def take(self, after_s: float = -math.inf) -> list[Piece]:
-        """The pieces that are in no clip yet, from the one that holds `after_s`."""
-        newest = islice(self.pieces, max(0, len(self.pieces) - self.unstored), None)
-        self.unstored = 0
-        return [piece for piece in newest if piece[0] >= after_s]
+    def clear(self) -> None:
+        self._pieces: deque[Piece] = deque(maxlen=self._cutter.most_pieces)
+        self.end_s, self._x = -math.inf, b""
+        """The newest window."""
+        self._added, self._stored = 0, range(0)
+        """How many pieces have come, and the numbers of those that went into the last clip."""
+        self.clip_s: tuple[float, float] | None = None
+        """The span of the clip that is being made."""
+        self.is_holding = False
+        """Labels point to an alarm that has not been raised, so no piece is let go."""
+
+    @property
+    def window_lasts_s(self) -> float:
+        return self._cutter.lasts_s(self._x) if self._x else 0
+
+    def add(self, time_s: float, x: bytes) -> None:
+        pieces, cutter = self._pieces, self._cutter
+        if cutter.window:
+            self._x, x = x, cutter.new_part(x, time_s - self.end_s)
+        pieces.append((time_s, x))
+        self.end_s = time_s
+        self._added += 1
+        if not (self.is_holding or self.clip_s):
+            old_s = time_s - cutter.keeps_s
+            while len(pieces) > _LEAST_PIECES and pieces[0][0] <= old_s:
+                pieces.popleft()
+
+    def newest(self, lasting_s: float) -> list[Piece]:
+        pieces = list(self._pieces)
+        first = bisect_left(pieces, self.end_s - lasting_s, key=itemgetter(0))
+        return pieces[min(first, max(0, len(pieces) - _LEAST_PIECES)) :]
+
+    def want_clip(self, from_s: float, to_s: float) -> None:
+        """A clip of records has all that are kept, since they may lie hours apart."""
+        from_s = from_s if self._cutter.window else -math.inf
+        self.clip_s = min(from_s, self.clip_s[0] if self.clip_s else from_s), to_s
+
+    def take_clip(self) -> list[list[Piece]]:
+        """The runs of the clip's pieces that are not stored yet."""
+        if not self.clip_s:
+            return []
+        pieces, stored = list(self._pieces), self._stored
+        oldest = self._added - len(pieces)
+        first = oldest + bisect_left(pieces, self.clip_s[0], key=itemgetter(0))
+        self._stored = range(
+            min(first, stored.start) if first <= stored.stop else first, self._added
+        )
+        spans = (first, stored.start), (max(first, stored.stop), self._added)
+        return [pieces[start - oldest : stop - oldest] for start, stop in spans if start < stop]

@@ -27,8 +27,8 @@ WINDOW_MODEL = toy_model(window=WINDOW)
 class Ward(Core):
     """It is its history's host."""
 
-    def __init__(self, folder, model=WINDOW_MODEL, stream="", settings=""):
-        super().__init__(model, f'topic = "in/{{device}}"\n{stream}', HISTORY + settings)
+    def __init__(self, folder, model=WINDOW_MODEL, stream="", settings="", tables=""):
+        super().__init__(model, f'topic = "in/{{device}}"\n{stream}', tables + HISTORY + settings)
         config = self.gateway.config
         gateway = msgspec.structs.replace(config.gateway, state_dir=Path(folder))
         self.config = msgspec.structs.replace(config, gateway=gateway)
@@ -40,6 +40,10 @@ class Ward(Core):
     def streams(self):
         return self.gateway.streams
 
+    @property
+    def people(self):
+        return self.gateway.people
+
     def publish(self, topic, body):
         self.reviews.append(json.loads(body) | {"topic": topic})
 
@@ -49,9 +53,12 @@ class Ward(Core):
     def wait(self, *seconds):
         return super().wait(*seconds).tell()
 
-    def discharge(self, device):
-        self.events += self.gateway.discharge(device, self.now)
-        return self.tell()
+    def discharge(self, name):
+        return super().discharge(name).tell()
+
+    def admit(self, *arguments, **fields):
+        super().admit(*arguments, **fields).tell().history.on_tick()
+        return self
 
     def tell(self):
         self.history.on_events(self.events[self._told :])

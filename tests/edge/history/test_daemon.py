@@ -11,6 +11,7 @@ import time
 from tests.edge.dashboards.support import ILL, WEB, WELL, board, fetch, review, send
 from tests.edge.history.support import HISTORY, run, stored_episodes
 from tests.support.broker import wait_until
+from vitalgate_edge.cli.main import main
 from vitalgate_edge.history import queries
 from vitalgate_edge.history.database import open_to_read
 from vitalgate_edge.messages import EpisodeEvent
@@ -67,9 +68,9 @@ def test_the_commands_list_keep_apart_export_and_erase(broker, gateway_with, tmp
 
     run("discharge", config, "=p1")
     assert run("history", config, "--device", "=p1", "--json") == "[]\n"
-    assert "--present: stay 1 (not discharged)" in run("erase", config, "patient-17", status=2)
+    assert "patient-17 --present: stay 1" in run("erase", config, "patient-17", status=2)
     assert "no present stay" in run("erase", config, "patient-71", "--present", status=2)
-    assert "episodes and marks: 1" in run("erase", config, "patient-17", "--present")
+    assert "1 episodes or marks" in run("erase", config, "patient-17", "--present")
     gateway.kill()
     gateway.start().stop()
     stored = [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".onnx"]
@@ -83,6 +84,28 @@ def test_the_commands_list_keep_apart_export_and_erase(broker, gateway_with, tmp
     assert "not an empty folder" in run("dataset", config, "-o", tmp_path / "data", status=2)
     assert "not running" in run("erase", config, "=p1")
     assert stored_episodes(gateway) == []
+
+
+def test_a_persons_stay_is_listed_exported_and_erased_on_all_their_devices(
+    broker, gateway_with, tmp_path, capfd
+):
+    def vitalgate(command, *arguments, status=0):
+        assert main([command, str(gateway.config), *map(str, arguments)]) == status
+        return "".join(capfd.readouterr())
+
+    gateway, client = gateway_with(HISTORY).start(), broker.client(EPISODES)
+    for name, devices, events in [("First", ["p1", "p2"], 2), ("Second", ["p1"], 5)]:
+        vitalgate("admit", "bed-4", "--name", name, *(f"--device={d}" for d in devices))
+        for device in devices:
+            send(client, device, ILL | {"b": events}, ILL | {"a": events})
+        client.wait_for(EPISODES, events)
+        if name == "First":
+            vitalgate("discharge", "bed-4")
+    assert "Subjects: 2" in vitalgate("dataset", "--person", "bed-4", "-o", tmp_path / "data")
+    assert vitalgate("history", "--person", "bed-4").count(",bed-4,") == 1
+    assert "stay 1 of p1 and stay 1 of p2 (bed-4, First;" in vitalgate("erase", "bed-4")
+    assert [(e["device"], e["stay"]) for e in stored_episodes(gateway)] == [("p1", 2)]
+    assert "bed-4 --present" in vitalgate("erase", "bed-4", status=2)
 
 
 def test_a_full_disk_stops_no_diagnosis_and_loses_no_episode(broker, gateway_with):

@@ -21,7 +21,7 @@ from vitalgate_edge.config.addons import HistoryConfig
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.daemon.model_files import load_models
 from vitalgate_edge.history import queries, report
-from vitalgate_edge.history.changes import Began, Origin
+from vitalgate_edge.history.changes import Began, Holder, Origin
 from vitalgate_edge.history.database import open_to_read, open_to_write, path_of
 from vitalgate_edge.history.recorder import Recorder
 from vitalgate_edge.history.salvage import damaged_path
@@ -71,7 +71,9 @@ def test_its_reviews_label_what_they_did_and_its_discharge_still_counts(clinic):
         for e in reviewed:
             assert (e["labelled_from_s"], e["labelled_to_s"]) == (e["from_s"], e["to_s"])
             assert (e["name"], e["person"]) == (e["label"], e["device"])
-        backlog = Began(Origin("s", "p1", "p1", 1), T0 + 2, "backlog", T0 + 2, "ill", T0 + 3)
+        backlog = Began(
+            Origin("s", "p1", Holder("p1"), 1), T0 + 2, "backlog", T0 + 2, "ill", T0 + 3
+        )
         store(db, [backlog], "g", 0)
         assert db.execute(f"{queries.EPISODES} WHERE late").fetchone()["stay"] == 1
 
@@ -89,6 +91,7 @@ def test_it_takes_in_what_the_journal_held_and_ends_its_open_episodes(clinic):
     config, problems = load_config(clinic / "gateway.toml"), Problems()
     engine = open_engine(config, load_models(config, problems), clinic / "journal.log", problems)
     host = SimpleNamespace(config=config, streams=engine.gateway.streams, problems=problems)
+    host.people = engine.gateway.people
     history = Recorder(host, config.history)
     unsaved, events = engine.share_journal(dict)
     history.on_resume(unsaved["history"], events)

@@ -12,7 +12,7 @@ from tests.support.broker import wait_until
 from tests.support.core import T0
 from vitalgate_edge.cli.main import main
 from vitalgate_edge.history import salvage
-from vitalgate_edge.history.changes import Began, Chunk, Left, Origin, Points
+from vitalgate_edge.history.changes import Began, Chunk, Holder, Left, Origin, Points
 from vitalgate_edge.history.database import PAGE_BYTES, open_to_read, open_to_write, transaction
 from vitalgate_edge.history.packing import pack_samples
 from vitalgate_edge.history.sqlite_pages import Pages
@@ -26,7 +26,10 @@ def fill(path, episodes=EPISODES, chunks=CHUNKS):
     """Simulated wearers, of whom the first has been discharged."""
     rng, changes = np.random.default_rng(0), []
     for n in range(episodes):
-        origin, at_s = Origin("s", f"d{n % DEVICES}", f"bed-{n % DEVICES}", 0), T0 + 10.0 * n
+        origin, at_s = (
+            Origin("s", f"d{n % DEVICES}", Holder(f"bed-{n % DEVICES}"), 0),
+            T0 + 10.0 * n,
+        )
         reason = "long " * 500 if n == 7 else None
         changes.append(Began(origin, at_s, f"{n:016x}", at_s, "ill", at_s, reason=reason))
         changes.append(Points(origin, 0, 1, 1, ("x",), [at_s, True, n]))

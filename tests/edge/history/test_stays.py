@@ -7,7 +7,8 @@ import pytest
 
 from tests.edge.dashboards.support import WELL
 from tests.edge.history.support import ONE_EPISODE, day, signal
-from tests.support.models import toy_model
+from tests.support.core import T0, Core, frames
+from tests.support.models import RATE_HZ, toy_model
 from vitalgate_edge.history import queries
 from vitalgate_edge.history.reviews import AlarmVerdict
 from vitalgate_edge.storage import requests, reserve
@@ -28,6 +29,75 @@ def test_a_discharge_keeps_one_patient_from_the_next_also_after_a_kill(ward_with
     assert (ward.report()["episodes"], ward.signals()) == ([], [])
     assert day(ward)["worn_s"] == pytest.approx(20, abs=2)
     assert ward.history.alarms("", 50) == ([], [])
+
+
+def backlog(ward, start_s, *stretches):
+    return ward.send_all(frames(signal(*stretches), RATE_HZ, start_s))
+
+
+def people(ward):
+    with ward.saved().history.reading() as db:
+        keys = "device", "person", "person_name"
+        return [(*(s[key] for key in keys), not s["discharged"]) for s in queries.stays(db)]
+
+
+@pytest.mark.parametrize("is_erased", [False, True])
+def test_a_backlog_goes_to_the_earlier_stay_and_never_to_the_next_patient(ward_with, is_erased):
+    ward = ward_with(stream="record = true").admit("bed-1", "p1", name="A")
+    ward.play(signal((10, -2))).wait(7200).ask("erase" if is_erased else "discharge", "bed-1")
+    ward.admit("bed-1", "p1", name="B").wait(60).play(signal((20, -2)))
+    backlog(ward, T0 + 3600, *ONE_EPISODE).wait(5).saved()
+    assert {d["late"] for d in ward.said() if T0 + 3600 < d["time"] < T0 + 4000} == {1}
+    assert people(ward) == [("p1", "bed-1", "A", False), ("p1", "bed-1", "B", True)][is_erased:]
+    assert (ward.report()["episodes"], day(ward)["worn_s"]) == ([], pytest.approx(20, abs=2))
+    assert [len(found.times_s) for found in ward.signals()] == [20 * RATE_HZ]
+    if not is_erased:
+        (episode,) = (e for e in ward.report(stay=0)["episodes"] if not e["equipment"])
+        assert (episode["late"], episode["event"], episode["has_signal"]) == (1, "end", True)
+        assert [len(found.times_s) for found in ward.signals(stay=0)] == [150 * RATE_HZ]
+
+
+def test_a_backlog_that_spans_a_discharge_is_parted_there(ward_with):
+    ward = ward_with(stream="record = true").play(signal((10, -2))).wait(3600).discharge("p1")
+    end_s = ward.people.handover_of("p1").time_s
+    backlog(ward.wait(3600).play(signal((10, -2))), round(end_s) - 30.5, (60, -2)).wait(5).saved()
+    (earlier,), (later,) = ward.signals(stay=0), ward.signals()
+    assert earlier.times_s[-1] < end_s <= later.times_s[0] + 1e-5
+    assert len(earlier.times_s) + len(later.times_s) == 80 * RATE_HZ
+    worn_s = [day(ward, stay=at)["worn_s"] for at in (0, 1)]
+    assert worn_s == pytest.approx([40, 40], abs=3)
+
+
+def test_the_next_patients_device_may_have_a_clock_that_is_behind(ward_with):
+    ward = ward_with(stream="record = true").play(signal((10, -2))).discharge("p1")
+    ward.send_all(frames(signal((120, 2)), RATE_HZ, T0 - 7200), 1).saved()
+    assert [(e["event"], e["late"]) for e in ward.report()["episodes"]] == [("start", 0)]
+    assert ward.signals()[0].times_s[-1] == pytest.approx(T0 - 7080, abs=1)
+
+
+def test_a_stay_knows_its_person_through_a_new_name_and_a_change_of_hands(ward_with):
+    ward = ward_with(toy_model()).send(WELL).send(WELL, "in/p2").admit("p1", "p1", name="A")
+    ward.admit("bed-2", "p2", name="B").wait(60).send(WELL, "in/p2").admit("bed-2", name="C")
+    expected = [("p1", "p1", "A", True), ("p2", "p2", None, False), ("p2", "bed-2", "C", True)]
+    assert people(ward) == expected
+
+
+@pytest.mark.parametrize("how", ["admitted", "discharged", "while the history was off"])
+def test_a_device_that_the_gateway_had_forgotten_still_changes_hands(ward_with, how):
+    ward = ward_with(toy_model()).admit("bed-1", "p1").send(WELL).saved()
+    ward.history.on_tick()
+    del ward.gateway.streams["s"].wearers["p1"]
+    if how == "discharged":
+        assert ward.ask("discharge", "bed-1") == "its history is kept apart"
+    elif how == "admitted":
+        ward.admit("bed-2", "p1")
+    else:
+        Core.admit(ward, "bed-2", "p1").saved().history.on_resume(b"", [])
+    ward.wait(60).send(WELL)
+    assert [(person, is_open) for _, person, _, is_open in people(ward)] == [
+        ("bed-1", False),
+        ("p1" if how == "discharged" else "bed-2", True),
+    ]
 
 
 def test_a_command_that_is_served_again_ends_no_second_stay(ward_with):
