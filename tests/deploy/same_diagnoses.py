@@ -57,6 +57,7 @@ def record(folder):
             label=answers.label_index,
             probabilities=answers.probabilities,
             machine=platform.machine(),
+            **answers.measures,
         )
     draft.rename(folder)
 
@@ -74,6 +75,8 @@ def compare(folder):
         theirs = np.load(path.with_suffix(".npz"))
         ours = Model.load(path).diagnose(theirs["x"])
         differ = (ours.status_index != theirs["status"]) | (ours.label_index != theirs["label"])
+        for name, values in ours.measures.items():
+            differ |= ~np.isclose(values, theirs[name], rtol=0.01, equal_nan=True)
         errors = np.abs(ours.probabilities - theirs["probabilities"]).max(1)
         moved = ~(errors <= PROBABILITY_TOLERANCE)
         print(
