@@ -61,7 +61,8 @@ function otherClass() {
 
 async function open(chosen, ...span) {
   episode = chosen;
-  find("#why").hidden = true;
+  // A verdict labels what is on the screen, so it must wait for the signal.
+  find("#why").hidden = verdictForm.hidden = true;
   for (const outcome of document.querySelectorAll(".outcome")) outcome.textContent = "";
   find("#strip").hidden = false;
   await load(...span, Boolean(chosen));
