@@ -46,6 +46,8 @@ RECIPE = Recipe(
             "Episodes under about three minutes raise no alarm.",
             "Intervals alone cannot always tell it from very frequent premature beats: where the "
             "strap gives an ECG, use af-ecg. Not for smoothed intervals, or those from a wrist.",
+            "A faulty strap's random intervals are refused only if they scatter more widely than "
+            "fibrillation does.",
         ),
         data=(sources.AFDB, sources.APNEA_ECG, "Simulated premature, missed and false beats"),
     ),
