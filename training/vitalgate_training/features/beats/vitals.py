@@ -23,7 +23,8 @@ _LONGEST_PAUSE_S = 10.0
 # Ten seconds at 18 beats a minute hold only two.
 _FEWEST_INTERVALS = 1.5
 _FEWEST_CHANGES = 2.5
-_MOST_ERROR_BPM = 4
+# The error that a rate may have is the larger of these.
+_MOST_ERROR_BPM, _MOST_ERROR_SHARE = 4, 0.03
 _MOST_UNREADABLE = 0.2
 # A runner's steps show in a PPG as a pulse would, so such a rate needs a quiet signal.
 _RUNNING_STEPS_A_MINUTE = 150
@@ -93,9 +94,10 @@ def _of_beats(quality: Quality) -> _Vitals:
     intervals_s = Measure(quality.beats.interval_s, quality.interval_weights)
     rate_bpm, rmssd_ms = _vitals(intervals_s)
     kind, noise = quality.beats.grid.kind, quality.over_seen(quality.noise)
+    most_bpm = (rate_bpm * _MOST_ERROR_SHARE).op("Max", _MOST_ERROR_BPM)
     trusted = [
-        rate_bpm * _rate_error(quality, intervals_s) < _MOST_ERROR_BPM,
-        _shortfall_bpm(quality.beats, rate_bpm) < _MOST_ERROR_BPM,
+        rate_bpm * _rate_error(quality, intervals_s) < most_bpm,
+        _shortfall_bpm(quality.beats, rate_bpm) < most_bpm,
         quality.unreadable < _MOST_UNREADABLE,
     ]
     if kind is PPG:

@@ -49,7 +49,7 @@ class ExampleMaker:
         self._times_s = np.arange(self._grid.samples) / kind.rate_hz
 
     def make(self, count: int) -> Examples:
-        random, grid = self._random, self._grid
+        random = self._random
         # Someone whose arms swing has a fast pulse, and the faster the harder they run.
         exercise_bpm = np.zeros(count)
         if self._kind is not ECG:
@@ -58,13 +58,18 @@ class ExampleMaker:
         heart, offset, ventricular = map(
             np.array, zip(*map(self._heart, exercise_bpm), strict=True)
         )
-        heart_wave = self._band_passed(heart)
-        size = heart_wave.std(1, keepdims=True) + 1e-9
         absent = random.random(count) < _NO_HEART_SHARE
         if self._kind is ECG:
             noise = np.array([self._ecg_noise(alone) for alone in absent])
         else:
             noise = np.array([self._ppg_noise(bpm) for bpm in exercise_bpm * ~absent])
+        return self._mixed(heart, offset, ventricular, noise, absent)
+
+    def _mixed(
+        self, heart: Array, offset: Array, ventricular: Array, noise: Array, absent: Array
+    ) -> Examples:
+        """Each heart, brought to unit size, under its noise; or where `absent`, the noise alone."""
+        grid, size = self._grid, self._band_passed(heart).std(1, keepdims=True) + 1e-9
         noise_power = uniform_filter1d(self._band_passed(noise) ** 2, round(grid.rate_hz))
         noise_power = noise_power[:, :: grid.kind.stride]
         noise_share = np.where(absent[:, None], 1, noise_power / (noise_power + 1))
@@ -91,10 +96,14 @@ class ExampleMaker:
             mix = np.eye(len(leads))[random.integers(len(leads))]
         signal = np.asarray(mix @ leads) if is_ecg else self._as_worn(leads[0], exercise_bpm)
         signal = (signal - signal.mean()) * np.exp(self._drift(0.5) * random.uniform(0, 0.4))
+        return signal, *self._targets(source, start_s, speed)
+
+    def _targets(self, source: Source, start_s: float, speed: float) -> tuple[Array, Array]:
+        """For each frame: its offset to the nearest beat, and whether that is ventricular."""
         beats = (source.beats_s - start_s) / speed / self._kind.frame_s
         frames = np.arange(_FRAMES)
         nearest = np.searchsorted((beats[1:] + beats[:-1]) / 2, frames)
-        return signal, beats[nearest] - frames, source.ventricular[nearest]
+        return beats[nearest] - frames, source.ventricular[nearest]
 
     def _as_worn(self, pulse: Array, exercise_bpm: float) -> Array:
         """A finger's pulse as another site and another device might show it."""

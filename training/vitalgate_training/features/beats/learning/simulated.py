@@ -8,15 +8,16 @@ from vitalgate_edge.arrays import Array
 from vitalgate_training.features.beats.learning.sources import RATE_HZ, Source
 
 _LENGTH_S = 24
+_USUAL_BPM = (32, 200)
 
 
 def log_uniform(random: Generator, low: float, high: float) -> float:
     return float(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
-def _rhythm(random: Generator) -> tuple[Array, Array, bool]:
+def _rhythm(random: Generator, bpm: tuple[float, float] = _USUAL_BPM) -> tuple[Array, Array, bool]:
     """The beats' times, which of them are early, and whether the atria fibrillate."""
-    usual_s = 60 / log_uniform(random, 32, 200)
+    usual_s = 60 / log_uniform(random, *bpm)
     count = int(2 * _LENGTH_S / usual_s)
     fibrillates = random.random() < 0.25
     breathing = np.sin(np.arange(count) * usual_s * random.uniform(0.6, 2.5))
@@ -76,18 +77,19 @@ def simulated_ecg(random: Generator) -> Source:
     return Source(ecg[None], beats_s, ventricular)
 
 
-def simulated_ppg(random: Generator) -> Source:
+def simulated_ppg(
+    random: Generator, bpm: tuple[float, float] = _USUAL_BPM, shortening: float = 0.5
+) -> Source:
+    """The length of a pulse's waves follows that of a beat, to the power `shortening`."""
     rate_hz, uniform = RATE_HZ["ppg"], random.uniform
-    beats_s, _, _ = _rhythm(random)
+    beats_s, _, _ = _rhythm(random, bpm)
     usual_s = float(np.median(np.diff(beats_s)))
-    pace = np.sqrt(min(usual_s, 1.1))
+    pace = min(usual_s, 1.1) ** shortening
     if random.random() < 0.15:  # a run of tachycardia
         run_s = uniform(2, 14) + np.arange(random.integers(3, 20)) * uniform(0.3, 0.5)
         outside = (beats_s < run_s[0] - 0.35) | (beats_s > run_s[-1] + 0.6)
         beats_s = np.sort(np.append(beats_s[outside], run_s))
-    # A heart that has had less time to fill gives a smaller pulse.
-    filled = np.minimum(np.diff(beats_s, prepend=beats_s[0] - usual_s) / usual_s, 1.3)
-    sizes = filled ** uniform(0.3, 3) * random.normal(1, uniform(0.02, 0.15), len(beats_s))
+    sizes = _pulse_sizes(random, beats_s, usual_s)
     rise_s = uniform(0.05, 0.11) * pace
     peaks_s = beats_s + rise_s
     ppg = _waves(rate_hz, peaks_s, sizes, rise_s, rise_s * uniform(1.1, 2.5))
@@ -98,3 +100,28 @@ def simulated_ppg(random: Generator) -> Source:
         stored = lfilter([1], [1, -np.exp(-1 / rate_hz / log_uniform(random, 0.3, 1.5))], strokes)
         ppg = ppg * uniform(0, 0.5) + stored * uniform(0.4, 0.8) / (rise_s * rate_hz)
     return Source(ppg[None], beats_s, np.zeros(len(beats_s), bool))
+
+
+def dicrotic_ppg(random: Generator, bpm: tuple[float, float]) -> Source:
+    """A pulse whose diastolic wave stands apart, as in supple arteries or a fever."""
+    rate_hz, uniform = RATE_HZ["ppg"], random.uniform
+    beats_s, _, _ = _rhythm(random, bpm)
+    usual_s = float(np.median(np.diff(beats_s)))
+    sizes = _pulse_sizes(random, beats_s, usual_s)
+    rise_s, lag_s = uniform(0.04, 0.08), uniform(0.25, 0.44) * min(usual_s, 1.1) ** 0.25
+    # Each wave's delay in lags, and its height. A sensor's own filter adds the troughs.
+    trough = max(0, uniform(-0.3, 0.5))
+    waves = {0: 1, 0.5: -trough, 1: uniform(0.2, 0.72), 1.5: -trough * uniform(0.2, 1)}
+    ppg = np.zeros(int(_LENGTH_S * rate_hz))
+    for lags, height in waves.items():
+        width_s = rise_s * (uniform(0.9, 1.5) if lags else 1)
+        centres_s = beats_s + rise_s + lags * lag_s
+        ppg += _waves(rate_hz, centres_s, sizes * height, width_s, width_s * uniform(1, 1.5))
+    return Source(ppg[None], beats_s, np.zeros(len(beats_s), bool))
+
+
+def _pulse_sizes(random: Generator, beats_s: Array, usual_s: float) -> Array:
+    """A heart that has had less time to fill gives a smaller pulse."""
+    filled = np.minimum(np.diff(beats_s, prepend=beats_s[0] - usual_s) / usual_s, 1.3)
+    sizes = filled ** random.uniform(0.3, 3)
+    return np.asarray(sizes * random.normal(1, random.uniform(0.02, 0.15), len(beats_s)))

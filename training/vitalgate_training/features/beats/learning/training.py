@@ -1,6 +1,7 @@
 """Fit a detector's network."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from pathlib import Path
 
 import torch
@@ -11,6 +12,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_training.console import progress
 from vitalgate_training.features.beats.kinds import ECG, Kind
 from vitalgate_training.features.beats.learning.examples import ExampleMaker, Examples
+from vitalgate_training.features.beats.learning.hard_examples import HardExampleMaker
 from vitalgate_training.features.beats.learning.sources import (
     holter_records,
     noise_records,
@@ -18,10 +20,15 @@ from vitalgate_training.features.beats.learning.sources import (
 )
 
 STEPS = {"ecg": 8_000, "ppg": 14_000}
+# The PPG detector's second stage, against its first: the steps, and the learning rate.
+_REFINING_STEPS, _REFINING_RATE = 0.2, 0.18
+# In that stage, the weight of the usual examples against the hard ones.
+_KEEPING = 3
 _WIDTH = {"ecg": 16, "ppg": 32}
 _FIRST_TAPS = 17
 _BATCH = 16
 _BATCHES_AT_ONCE = 50
+_Batches = Iterator[tuple[torch.Tensor, ...]]
 
 
 class Network(nn.Module):
@@ -65,30 +72,21 @@ def train(kind: Kind, recordings: Path, steps: int, seed: int = 0) -> dict[str, 
             *pulse_records(recordings / "bidmc"),
             *pulse_records(recordings / "cinc2015-ppg"),
         ]
-    batches = _batches(ExampleMaker(kind, sources, noise_records(recordings / "nstdb"), seed))
+    noise = noise_records(recordings / "nstdb")
+    batches = _batches(ExampleMaker(kind, sources, noise, seed))
     torch.manual_seed(seed)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     network = Network(kind)
-    inner = [
-        p for p in (*network.second.parameters(), *network.residual.parameters()) if p.ndim > 1
-    ]
-    others = [p for p in network.parameters() if not any(p is matrix for matrix in inner)]
-    optimisers = [
-        torch.optim.Muon(inner, 0.02, weight_decay=0.01),
-        torch.optim.AdamW(others, 0.006, weight_decay=0.01),
-    ]
-    schedules = [
-        torch.optim.lr_scheduler.LambdaLR(each, lambda step: min((step + 1) / 50, 1 - step / steps))
-        for each in optimisers
-    ]
-    for _ in progress(range(steps), f"training on {kind.name}"):
-        network.zero_grad()
-        torch.autograd.backward(_loss(network, *next(batches)))
-        nn.utils.clip_grad_norm_(network.parameters(), 1)
-        for optimiser, schedule in zip(optimisers, schedules, strict=True):
-            optimiser.step()
-            schedule.step()
+
+    def loss() -> torch.Tensor:
+        wave, *targets = next(batches)
+        return _loss(network(wave), *targets)
+
+    _fit(network, loss, steps, 1)
+    if kind is not ECG:
+        hard = _batches(HardExampleMaker(kind, (), noise, seed))
+        _refine(network, batches, hard, round(steps * _REFINING_STEPS))
     return {
         f"{name}{number}": values.detach().numpy()
         for number, layer in enumerate(network.layers())
@@ -96,16 +94,56 @@ def train(kind: Kind, recordings: Path, steps: int, seed: int = 0) -> dict[str, 
     }
 
 
-def _batches(maker: ExampleMaker) -> Iterator[tuple[torch.Tensor, ...]]:
+def _refine(network: Network, usual: _Batches, hard: _Batches, steps: int) -> None:
+    """Learn the hard examples, while the answers to the usual ones stay close to what they were.
+
+    Learning both together from the start made more errors on real pulses.
+    """
+    before = deepcopy(network).requires_grad_(False)
+
+    def loss() -> torch.Tensor:
+        wave, *targets = next(usual)
+        now, then = network(wave), before(wave)
+        drift = functional.binary_cross_entropy_with_logits(now, then.sigmoid(), reduction="none")
+        kept = (drift[:, 0] + drift[:, 3] * 0.15).mean() + _loss(now, *targets)
+        wave, *targets = next(hard)
+        return _loss(network(wave), *targets) + kept * _KEEPING
+
+    _fit(network, loss, steps, _REFINING_RATE)
+
+
+def _fit(network: Network, loss: Callable[[], torch.Tensor], steps: int, rate: float) -> None:
+    inner = [
+        p for p in (*network.second.parameters(), *network.residual.parameters()) if p.ndim > 1
+    ]
+    others = [p for p in network.parameters() if not any(p is matrix for matrix in inner)]
+    optimisers = [
+        torch.optim.Muon(inner, 0.02 * rate, weight_decay=0.01),
+        torch.optim.AdamW(others, 0.006 * rate, weight_decay=0.01),
+    ]
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(each, lambda step: min((step + 1) / 50, 1 - step / steps))
+        for each in optimisers
+    ]
+    for _ in progress(range(steps), f"training on {network.kind.name}"):
+        network.zero_grad()
+        torch.autograd.backward(loss())
+        nn.utils.clip_grad_norm_(network.parameters(), 1)
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
+
+
+def _batches(maker: ExampleMaker) -> _Batches:
     while True:
         examples: Examples = maker.make(_BATCH * _BATCHES_AT_ONCE)
         parts = (torch.split(torch.from_numpy(array.astype("f4")), _BATCH) for array in examples)
         yield from zip(*parts, strict=True)
 
 
-def _loss(network: Network, wave: torch.Tensor, *targets: torch.Tensor) -> torch.Tensor:
+def _loss(answers: torch.Tensor, *targets: torch.Tensor) -> torch.Tensor:
     offset, ventricular, noise, known = targets
-    outputs = network(wave).unbind(1)
+    outputs = answers.unbind(1)
     # 1 within a frame of a beat, and 0 from two frames away.
     near = (2 - offset.abs()).clamp(0, 1)
     mismatch = functional.binary_cross_entropy_with_logits
