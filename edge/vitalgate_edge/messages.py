@@ -238,8 +238,8 @@ _encode = msgspec.json.Encoder().encode
 def _flat(diagnosis: Diagnosis) -> dict[str, Any]:
     keys = asdict(diagnosis)
     keys |= keys.pop("measures")
-    keys |= keys.pop("by_class")
-    if "value" in diagnosis.by_class:
+    keys |= (by_class := keys.pop("by_class"))
+    if "value" in by_class:
         del keys["label"], keys["label_index"], keys["probability"]
     return keys
 

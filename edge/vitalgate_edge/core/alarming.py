@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -19,11 +20,12 @@ class Announcer:
     def __init__(self, gateway: str, stream: str, model: str, book: Rulebook, output: Output):
         self._gateway, self._stream, self._model = gateway, stream, model
         self._book, self._output = book, output
+        self._read = [measure.name for measure in book.readings.measures]
 
-    def alarms(self, watch: Watch, is_late: bool) -> tuple[int, str]:
+    def alarms(self, watch: Watch, is_late: bool) -> tuple[Literal[0, 1], str]:
         """A message's `alarm` and `alarms`."""
         names = watch.names_on(self._book, live_only=not is_late)
-        return int(not self._book.equipment.issuperset(names)), "|".join(names)
+        return 0 if self._book.equipment.issuperset(names) else 1, "|".join(names)
 
     def announce(
         self, wearer: Wearer, lane: Lane, changes: Iterable[Change], cause: Diagnosis | None
@@ -36,7 +38,7 @@ class Announcer:
         self, wearer: Wearer, watch: Watch, change: Change, cause: Diagnosis | None
     ) -> EpisodeEvent:
         book, name, is_late = self._book, change.name, not change.is_live
-        rule = book.rules.get(name, AlarmRule())
+        rule = book.rules.get(name) or AlarmRule()
         # Where a clock was set back, the answers have lasted longer than their times say.
         duration_s = max(change.time_s - change.since_s, change.answered_s)
         has_cause = change.event != "abandoned"
@@ -46,7 +48,9 @@ class Announcer:
             reason = (cause and cause.reason) or (lost and no_reading(lost))
         wearer.episode_events += 1
         return EpisodeEvent(
-            id=digest(f"{self._stream}/{change[:4]}/{is_late}/{cause and cause.id}/{wearer.name}"),
+            id=digest(
+                f"{self._stream}/{name}/{change.event}/{change.time_s}/{is_late}/{cause and cause.id}/{wearer.name}"
+            ),
             gateway=self._gateway,
             stream=self._stream,
             device=wearer.name,
@@ -63,32 +67,34 @@ class Announcer:
             measure=rule.measure,
             value=watch.values.get(rule.measure) if rule.measure and has_cause else None,
             reason=reason,
-            alarm=1 if self.alarms(watch, is_late)[0] else 0,
+            alarm=self.alarms(watch, is_late)[0] if is_late else wearer.alarm,
             model=self._model,
             late=1 if is_late else 0,
             age_s=round(max(0, self._output.wall_s - change.time_s), 3) if is_late else None,
             seq=wearer.episode_events,
         )
 
+    def take_stock(self, wearer: Wearer) -> None:
+        """After a change of the wearer's episodes."""
+        wearer.alarm, wearer.alarms = self.alarms(wearer.present.watch, is_late=False)
+        patients = (e for name, e in wearer.episodes.items() if name not in self._book.equipment)
+        wearer.episode_since_s = min((one.since_s or 0 for one in patients), default=None)
+
     def show(self, wearer: Wearer, state: Diagnosis, read_at_s: float | None) -> None:
         """Make a diagnosis the wearer's state. Measures from messages may be newer than it, so
         those are the ones that are current at `read_at_s`."""
-        book, watch, last = self._book, wearer.present.watch, wearer.latest
-        if book.readings.measures and read_at_s is not None:
-            names = state.measures.keys() & {measure.name for measure in book.readings.measures}
-            current = {name: watch.current(book, name, read_at_s) for name in names}
-            state = replace(state, measures=state.measures | current)
-        if watch.episodes or state.alarms or (last and last.alarms):
-            alarm, alarms = self.alarms(watch, is_late=False)
-            if alarms != state.alarms:
-                state = replace(state, alarm=alarm, alarms=alarms)
-            patients = (e for name, e in wearer.episodes.items() if name not in book.equipment)
-            wearer.episode_since_s = min((one.since_s or 0 for one in patients), default=None)
+        book, last = self._book, wearer.latest
+        if self._read and read_at_s is not None:
+            current = wearer.present.watch.current
+            newest = {n: current(book, n, read_at_s) for n in self._read if n in state.measures}
+            state = replace(state, measures=state.measures | newest)
+        if state.alarms != wearer.alarms:
+            state = replace(state, alarm=wearer.alarm, alarms=wearer.alarms)
         wearer.latest = state
         if not (
             last
-            and last.status is state.status
             and last.label_index == state.label_index
+            and last.status is state.status
             and last.reason == state.reason
             and last.alarms == state.alarms
             and (not book.measures or self._as_read(last.measures) == self._as_read(state.measures))

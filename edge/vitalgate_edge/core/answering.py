@@ -65,8 +65,10 @@ class Answerer:
                 values[1:] = None, None
             by_class = dict(zip(keys, values))  # noqa: B905 (`strict` is slow)
             probability = None if quantity else values[index]
-            label = labels[index], index, probability, plausible
-            yield Outcome(STATUSES[status], None, *label, by_class, measures)
+            label = labels[index]
+            yield Outcome(
+                STATUSES[status], None, label, index, probability, plausible, by_class, measures
+            )
 
     def _measures(self, answers: Answers) -> Sequence[Values | None]:
         columns = model_measures(self._model.card, answers)

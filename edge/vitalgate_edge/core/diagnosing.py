@@ -101,6 +101,7 @@ class Diagnoser:
 
     def show_no_data(self, wearer: Wearer, time_s: float, reason: str) -> None:
         """Set the state of a wearer of whom nothing current is known, with no diagnosis."""
+        self._announcer.take_stock(wearer)
         self._announcer.show(wearer, self._no_data(wearer, time_s, reason), None)
 
     def probe(self, wearer: Wearer, time_s: float) -> tuple[Diagnosis, EpisodeEvent]:
@@ -118,6 +119,7 @@ class Diagnoser:
 
     def announce(self, wearer: Wearer, lane: Lane, changes: list[Change]) -> None:
         """For changes that no case has brought."""
+        self._announcer.take_stock(wearer)
         self._announcer.announce(wearer, lane, changes, wearer.latest)
         if changes and wearer.latest:
             self._announcer.show(wearer, wearer.latest, None)
@@ -149,7 +151,7 @@ class Diagnoser:
         wearer, output, status = case.wearer, self._output, outcome.status
         changes = None if case.is_repeat or status is _NO_DATA else self._judge(case, outcome)
         wearer.diagnoses += 1
-        diagnosis = self._diagnosis(case, outcome, changes is not None or not case.is_late)
+        diagnosis = self._diagnosis(case, outcome, changes is not None)
         if not self._only_records:
             output.events.append(diagnosis)
             output.diagnoses += 1
@@ -199,31 +201,30 @@ class Diagnoser:
             spans.add(time_s, unbroken_s(case.covers_s, (pace or watch.answers).step_s))
         if self.personal_books:
             book = self.personal_books.get(wearer.person, book)
+        is_live = not case.is_late
         if outcome is None:
-            return watch.judge(book, time_s, 0, values, not case.is_late)
-        if outcome.measures:
-            values = book.readings.beside(outcome.measures) | values
-        changes = watch.judge(
-            book,
-            time_s,
-            case.covers_s,
-            values,
-            not case.is_late,
-            outcome.label if outcome.label_index >= 0 else None,
-            outcome.probability or 1,
-        )
-        is_readable = outcome.reason is None or outcome is _RECORDING or has_any(outcome.measures)
-        return changes + watch.note_answer(book, time_s, is_readable, not case.is_late)
+            changes = watch.judge(book, time_s, 0, values, is_live)
+        else:
+            if outcome.measures:
+                values = book.readings.beside(outcome.measures) | values
+            label = outcome.label if outcome.label_index >= 0 else None
+            sureness = outcome.probability or 1
+            changes = watch.judge(book, time_s, case.covers_s, values, is_live, label, sureness)
+            is_readable = not outcome.reason or outcome is _RECORDING or has_any(outcome.measures)
+            changes += watch.note_answer(book, time_s, is_readable, is_live)
+        if changes:
+            self._announcer.take_stock(wearer)
+        return changes
 
     def _no_data(self, wearer: Wearer, time_s: float, reason: str) -> Diagnosis:
         outcome = Outcome(Status.NO_DATA, reason)
         return self._diagnosis(Case(wearer, wearer.present, time_s, outcome, repr(time_s)), outcome)
 
-    def _diagnosis(self, case: Case, outcome: Outcome, has_alarms: bool = True) -> Diagnosis:
-        wearer, watch, x, is_late = case.wearer, case.lane.watch, case.x, case.is_late
-        alarm, alarms = 0, ""
-        if watch.episodes and has_alarms:
-            alarm, alarms = self._announcer.alarms(watch, is_late)
+    def _diagnosis(self, case: Case, outcome: Outcome, is_judged: bool = True) -> Diagnosis:
+        wearer, x, is_late = case.wearer, case.x, case.is_late
+        alarm, alarms = wearer.alarm, wearer.alarms
+        if is_late:
+            alarm, alarms = self._announcer.alarms(case.lane.watch, True) if is_judged else (0, "")
         content = crc32(x) if type(x) is bytes else outcome.status
         return Diagnosis(
             digest(f"{self._stream}/{case.identity}/{content!s}/{wearer.name}"),
@@ -236,7 +237,7 @@ class Diagnoser:
             outcome.label,
             outcome.label_index,
             outcome.probability,
-            1 if alarm else 0,
+            alarm,
             alarms,
             self._digest,
             outcome.reason,

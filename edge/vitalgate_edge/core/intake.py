@@ -110,20 +110,23 @@ class Intake:
         values: Values | None = None,
         tracks: int = 0,
     ) -> None:
-        is_late = lane is not wearer.present or (not is_repeat and _is_old(wearer, time_s, now))
+        is_silence = type(x) is Outcome and x.status is Status.NO_DATA
+        is_late = lane is not wearer.present
+        if not (is_late or is_repeat or is_silence):
+            is_late = _is_old(wearer, time_s, now)
         if not is_late:
-            wearer.silent, wearer.answered_s, wearer.answered_for_s = False, now.steady_s, time_s
+            wearer.silent, wearer.answered_for_s = is_silence, time_s
+        if not (is_late or is_silence):
+            wearer.answered_s = now.steady_s
             x = _SHARED_ID if now.steady_s < wearer.shared_until_s else x
-        time_s, identity = self._identify(wearer, time_s, now, place)
+        identity = f"{math.floor(time_s / self._id_step_s + _ODD_FRACTION)}.{place}"
+        if wearer.on_our_clock:
+            wearer.unstamped += 1
+            identity += f"#{wearer.unstamped}"
+            time_s = round(time_s + _to_wall_s(wearer, now), 3)
         self._diagnoser.queue(
             Case(wearer, lane, time_s, x, identity, covers_s, is_late, is_repeat, values, tracks)
         )
-
-    def diagnose_silence(self, wearer: Wearer, time_s: float, reason: str, now: Now) -> None:
-        wearer.silent, wearer.answered_for_s = True, time_s
-        time_s, identity = self._identify(wearer, time_s, now, 0)
-        x = Outcome(Status.NO_DATA, reason)
-        self._diagnoser.queue(Case(wearer, wearer.present, time_s, x, identity))
 
     def record_new(self, wearer: Wearer, feed: WindowFeed | None, now: Now) -> None:
         for track in feed.windower.tracks if feed and self.is_recording else ():
@@ -135,14 +138,6 @@ class Intake:
                     now,
                     feed is not wearer.present.windows,
                 )
-
-    def _identify(self, wearer: Wearer, time_s: float, now: Now, place: int) -> tuple[float, str]:
-        """A case's time as it is published, and its identity."""
-        identity = f"{math.floor(time_s / self._id_step_s + _ODD_FRACTION)}.{place}"
-        if not wearer.on_our_clock:
-            return time_s, identity
-        wearer.unstamped += 1
-        return round(time_s + _to_wall_s(wearer, now), 3), f"{identity}#{wearer.unstamped}"
 
     def _values_of(
         self, wearer: Wearer, lane: Lane, inputs: Sequence[int], sample: Sequence[float], now: Now

@@ -61,7 +61,7 @@ class RecordIntake(Intake):
     def take_again(self, wearer: Wearer, runs: list[Run], now: Now) -> None:
         """A record that its device sends again is answered again, since it may be asking."""
         for place, (time_s, x) in enumerate(records := split_records(runs[0], wearer.time_s(now))):
-            if self._is_within_limit(wearer, time_s):
+            if self._lane_for(wearer, time_s, 0, False, True, now):
                 place = place if time_s == records[0][0] else 0
                 values, _ = self._readings.of(self._all_inputs, _floats(x), 0)
                 self.diagnose(wearer, wearer.present, time_s, x, now, 0, True, place, values)
@@ -113,7 +113,7 @@ class RecordIntake(Intake):
         """The records that these runs complete, and whether the runs are of the present."""
         lane, arrival_s, newest_s = wearer.present, wearer.time_s(now), wearer.newest_record_s
         if runs[0].time_s is not None:
-            own_s = self._newest_s(wearer, key := bit_of(runs[0].track))
+            own_s = newest_s.get(key := bit_of(runs[0].track), wearer.stay_from_s)
             if runs[0].end_s(0) < max(own_s, newest_s.get(0, -math.inf) - JOIN_WITHIN_S):
                 lane = self._past_of(wearer, now)
             else:
@@ -144,10 +144,12 @@ class RecordIntake(Intake):
         now: Now,
     ) -> Lane | None:
         """None for a record that is shed."""
-        if is_limited and not self._is_within_limit(wearer, time_s):
+        if is_limited and not wearer.rate_limit.admits(time_s, self._records_per_s):
+            self._output.shed += 1
+            self._tell(wearer, f"shed: more than {self._records_per_s:g} records a second")
             return None
         if is_stamped:
-            if time_s < (newest_s := self._newest_s(wearer, tracks)):
+            if time_s < (newest_s := wearer.newest_record_s.get(tracks) or wearer.stay_from_s):
                 lane = self._lane_behind(wearer, tracks, time_s, newest_s, now)
                 if lane is not wearer.present:
                     return lane
@@ -155,16 +157,6 @@ class RecordIntake(Intake):
         if wearer.past:
             wearer.past.overtaken_by[tracks] = None
         return wearer.present
-
-    def _newest_s(self, wearer: Wearer, tracks: int) -> float:
-        known_s = wearer.newest_record_s.get(tracks)
-        return known_s or (wearer.handover.time_s if wearer.handover else -math.inf)
-
-    def _is_within_limit(self, wearer: Wearer, time_s: float) -> bool:
-        if not (is_within := wearer.rate_limit.admits(time_s, self._records_per_s)):
-            self._output.shed += 1
-            self._tell(wearer, f"shed: more than {self._records_per_s:g} records a second")
-        return is_within
 
     def _tell(self, wearer: Wearer, reason: str) -> None:
         self._output.events.append(Rejection(self._stream, wearer.name, reason))

@@ -3,11 +3,13 @@
 import math
 
 from vitalgate_edge.config import StreamConfig
+from vitalgate_edge.core.answering import Outcome
 from vitalgate_edge.core.diagnosing import ONLY_PAST, Diagnoser
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.core.intake import Intake, whole_ms
 from vitalgate_edge.core.wearer import Arrivals, Wearer
 from vitalgate_edge.model.card import Card
+from vitalgate_edge.model.decision import Status
 from vitalgate_edge.model.episodes import NEAR_STEPS, SIGNAL_SILENCE_S
 from vitalgate_edge.model.rules import NO_SIGNAL
 
@@ -41,7 +43,8 @@ class Silence:
                 return due_s
             limit_s = min(self._limit_s(wearer, one) for one in wearer.arrivals)
             time_s = whole_ms(wearer.last_s + limit_s)
-            self._intake.diagnose_silence(wearer, time_s, self._reason(wearer, now), now)
+            x = Outcome(Status.NO_DATA, self._reason(wearer, now))
+            self._intake.diagnose(wearer, wearer.present, time_s, x, now)
             self._diagnoser.flush()
         elif wearer.was_heard and wearer.latest:
             reason = self._reason(wearer, now)

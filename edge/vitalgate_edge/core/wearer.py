@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Literal
 
 from vitalgate_edge.core.clocks import ClockTrial, DeviceClock
 from vitalgate_edge.core.events import Now
@@ -111,8 +112,10 @@ class Wearer:
     """When a measure last came straight from a message, on the steady clock."""
     latest: Diagnosis | None = None
     """Its state: the newest diagnosis, with the alarms and measures as they are now."""
+    alarm: Literal[0, 1] = 0
+    alarms: str = ""
     episode_since_s: float | None = None
-    """The start of the earliest live episode that is about the patient."""
+    """What its live episodes come to, as in its state."""
     diagnoses: int = 0
     episode_events: int = 0
     """How many of each it has had."""
@@ -135,6 +138,10 @@ class Wearer:
         if handover and time_s < handover.time_s:
             return handover.person or self.name
         return self.person
+
+    @property
+    def stay_from_s(self) -> float:
+        return self.handover.time_s if self.handover else -math.inf
 
     @property
     def was_heard(self) -> bool:

@@ -73,8 +73,9 @@ class Pace:
     def answered_s(self, cadence: Cadence, time_s: float, covers_s: float) -> float:
         """How much of the time since the last answer the next one speaks for."""
         step_s = time_s - self.last_s
-        is_unbroken = step_s <= (unbroken_s(covers_s, self.usual_s) or cadence.near_s)
-        return max(0, step_s) if is_unbroken else covers_s or self.usual_s
+        if step_s > (unbroken_s(covers_s, self.usual_s) or cadence.near_s):
+            return covers_s or self.usual_s
+        return step_s if step_s > 0 else 0
 
     def has_lapsed(self, cadence: Cadence, unanswered_s: float) -> bool:
         """Whether so long a time without an answer is too long to carry an episode across."""
@@ -129,7 +130,7 @@ class Episode:
             return False
         if self.progress is None or not is_in_row:
             self.progress, self.progress_from_s = 0.0, time_s
-            self.answered_s *= self.is_open
+            self.answered_s *= self.since_s is not None
         self.progress += share
         return self.progress >= 1 - _ROUNDING
 

@@ -30,15 +30,6 @@ class Change(NamedTuple):
     is_live: bool
 
 
-class _Evidence(NamedTuple):
-    time_s: float
-    covers_s: float
-    values: Values
-    is_live: bool
-    label: str | None
-    probability: float
-
-
 @dataclass(slots=True)
 class Watch:
     answers: Pace = field(default_factory=Pace)
@@ -78,17 +69,48 @@ class Watch:
         What is missing is no evidence: it neither counts nor resets.
         """
         changes: list[Change] = []
-        if values or self.episodes or label in book.classes:
-            evidence = _Evidence(time_s, covers_s, values, is_live, label, probability)
-            for name, rule in book.in_order:
-                self._apply(book, name, rule, evidence, changes)
-            for name, value in values.items():
-                self.values[name] = value
-                pace = self.paces.get(name) or self.paces.setdefault(name, Pace())
-                if value is None:
-                    pace.misses += 1
-                else:
-                    pace.note(time_s)
+        episodes = self.episodes
+        for name, rule in book.in_order:
+            if rule.measure is None:
+                pace, has_evidence, is_alarming = self.answers, label is not None, label == name
+            else:
+                value = values.get(rule.measure)
+                has_evidence, is_alarming = value is not None, False
+                if value is not None:
+                    is_alarming = (excess := rule.excess(value)) > 0
+                pace = self.paces.get(rule.measure) or Pace()
+            if not (is_alarming or name in episodes):
+                continue
+            step_s, is_in_row = time_s - pace.last_s, True
+            if rule.measure or not 0 <= step_s <= book.cadence.near_s:
+                is_in_row = pace.is_in_row(book.cadence, time_s)
+                changes += self._after_a_gap(book, name, time_s, has_evidence, is_live)
+            if rule.unless and any(map(self._is_on, rule.unless)):
+                changes += [self._turn(name, time_s, is_live)] if self._is_on(name) else []
+                episodes.pop(name, None)
+                continue
+            if not has_evidence:
+                continue
+            episode = episodes.get(name) or episodes.setdefault(name, Episode())
+            if is_alarming or episode.since_s is not None:
+                episode.answered_s += pace.answered_s(book.cadence, time_s, covers_s)
+            elif not rule.measure and label in book.classes:
+                continue  # an illness that shows as two alarming classes in turn must still count
+            if rule.measure:
+                is_due = _weigh(episode, rule, pace, excess, time_s, covers_s, is_in_row)
+            else:
+                sureness = probability if is_alarming else None
+                is_due = episode.count(book.episode, sureness, time_s, is_in_row)
+            if is_due:
+                changes.append(self._turn(name, time_s, is_live))
+            elif (since_s := episode.since_s) is None:
+                if episode.progress is None:
+                    del episodes[name]
+            elif is_alarming and is_live and not episode.is_live:  # old data has caught up
+                episode.is_live = True
+                changes.append(Change("start", name, time_s, since_s, episode.answered_s, True))
+        if values:
+            self._note(time_s, values)
         if label:
             self.answers.note(time_s)
         return changes
@@ -162,53 +184,25 @@ class Watch:
         rule = book.rules.get(name)
         return self.paces.get(rule.measure, self.answers) if rule and rule.measure else self.answers
 
-    def _apply(
-        self, book: Rulebook, name: str, rule: AlarmRule, evidence: _Evidence, changes: list[Change]
-    ) -> None:
-        """Give one rule the evidence, and add what it changes to `changes`."""
-        time_s, covers_s, values, is_live, label, probability = evidence
-        value = values.get(rule.measure) if rule.measure else None
-        if rule.measure:
-            is_alarming = None if value is None else rule.excess(value) > 0
-        else:
-            is_alarming = label == name if label else None
-        if not (is_alarming or name in self.episodes):
-            return
-        pace = self.paces.setdefault(rule.measure, Pace()) if rule.measure else self.answers
-        is_in_row = pace.is_in_row(book.cadence, time_s)
-        if name in self.episodes:
-            changes += self._after_a_gap(book, name, time_s, is_alarming is not None, is_live)
-        if any(other in self.episodes and self.episodes[other].is_open for other in rule.unless):
-            if name in self.episodes and self.episodes[name].is_open:
-                changes.append(self._turn(name, time_s, is_live))
-            self.episodes.pop(name, None)
-            return
-        if is_alarming is None:
-            return
-        episode = self.episodes.setdefault(name, Episode())
-        episode.answered_s += pace.answered_s(book.cadence, time_s, covers_s)
-        if value is not None:
-            is_due = _weigh(episode, rule, pace, value, time_s, covers_s, is_in_row)
-        else:
-            # An illness that shows as two alarming classes in turn must still start an episode.
-            if not (is_alarming or episode.is_open) and label in book.classes:
-                return
-            sureness = probability if is_alarming else None
-            is_due = episode.count(book.episode, sureness, time_s, is_in_row)
-        if is_due:
-            changes.append(self._turn(name, time_s, is_live))
-        elif (since_s := episode.since_s) is None:
-            if episode.progress is None:
-                del self.episodes[name]
-        elif is_alarming and is_live and not episode.is_live:  # old data has caught up
-            episode.is_live = True
-            changes.append(Change("start", name, time_s, since_s, episode.answered_s, True))
+    def _is_on(self, name: str) -> bool:
+        return name in self.episodes and self.episodes[name].is_open
+
+    def _note(self, time_s: float, values: Values) -> None:
+        self.values |= values
+        for name, value in values.items():
+            pace = self.paces.get(name) or self.paces.setdefault(name, Pace())
+            if value is None:
+                pace.misses += 1
+            else:
+                pace.note(time_s)
 
     def _after_a_gap(
         self, book: Rulebook, name: str, time_s: float, has_evidence: bool, is_live: bool
     ) -> list[Change]:
         """What the time since a rule's last evidence does to its episode."""
-        episode, pace = self.episodes[name], self.pace_of(book, name)
+        if not (episode := self.episodes.get(name)):
+            return []
+        pace = self.pace_of(book, name)
         step_s, changes = time_s - pace.last_s, []
         if episode.is_lone and step_s >= LONE_AFTER_S:
             changes.append(self._turn(name, pace.last_s, is_live))
@@ -233,13 +227,13 @@ def _weigh(
     episode: Episode,
     rule: AlarmRule,
     pace: Pace,
-    value: float,
+    excess: float,
     time_s: float,
     covers_s: float,
     is_in_row: bool,
 ) -> bool:
-    """Take a measure's value. True means that the episode is due to start or end."""
-    excess, step_s = rule.excess(value), max(0, time_s - pace.last_s)
+    """Take how far a value is past the rule's limits. True means that the episode is due to start or end."""
+    step_s = max(0, time_s - pace.last_s)
     episode.is_lone = False
     if (excess > 0) == episode.is_open:
         return episode.advance(None, time_s, is_in_row)
