@@ -26,8 +26,9 @@ def test_the_demo_shows_diagnoses_on_its_own_broker_and_ends(vitalgate):
     shown, log = vitalgate("demo --duration 5")
     assert re.search(r"^biopsy +clinic +(ok|uncertain) +(benign|malignant)", shown, re.MULTILINE)
     assert re.search(r"simulated-steady +ok +not_atrial_fibrillation .* 6\d bpm$", shown, re.M)
-    assert re.search(r"simulated-fibrillation +ok +atrial_fibrillation .* alarm$", shown, re.M)
-    assert not re.search(r"simulated-(steady|early-beats) .* alarm$", shown, re.M)
+    assert re.search(r"^simulated-ecg +bed-1 +ok .* alarm: atrial_fibrillation$", shown, re.M)
+    assert re.search(r"^simulated-spo2 +bed-1 +ok +8\d % +alarm: low_oxygen$", shown, re.M)
+    assert not re.search(r"simulated-(steady|early-beats) .* alarm", shown, re.M)
     assert "WARNING" not in log
     (address,) = re.findall(r"live page at (http://127\.0\.0\.1:\S+)", log)
     assert address in "".join(shown.splitlines()[-24:])

@@ -47,10 +47,9 @@ class Announcer:
             lost = watch.lost_reading(book, rule.for_s, change.time_s)
             reason = (cause and cause.reason) or (lost and no_reading(lost))
         wearer.episode_events += 1
+        identity = f"{name}/{change.event}/{change.time_s}/{is_late}/{cause and cause.id}"
         return EpisodeEvent(
-            id=digest(
-                f"{self._stream}/{name}/{change.event}/{change.time_s}/{is_late}/{cause and cause.id}/{wearer.name}"
-            ),
+            id=digest(f"{self._stream}/{identity}/{wearer.name}"),
             gateway=self._gateway,
             stream=self._stream,
             device=wearer.name,

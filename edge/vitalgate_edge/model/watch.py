@@ -232,7 +232,7 @@ def _weigh(
     covers_s: float,
     is_in_row: bool,
 ) -> bool:
-    """Take how far a value is past the rule's limits. True means that the episode is due to start or end."""
+    """Take how far a value is past the rule's limits. True if a start or an end is due."""
     step_s = max(0, time_s - pace.last_s)
     episode.is_lone = False
     if (excess > 0) == episode.is_open:

@@ -15,6 +15,7 @@ from typing import Any
 
 import msgspec
 
+from vitalgate_edge.cli.asking import admit
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.mqtt.client import Client
@@ -44,6 +45,8 @@ def run_demo(
         screen = stack.enter_context(closing(Screen(broker, f"http://127.0.0.1:{page_port}/")))
         (config := folder / "gateway.toml").write_text(_config(streams, broker, page_port))
         stack.enter_context(_daemon(config, screen))
+        for person in (person for stream in streams for person in stream.people):
+            admit(config, person.id, person.devices, None, [])
         print(f"Playing. Diagnoses are on {broker.url}, under {output_topic(GATEWAY)}/", flush=True)
         _play(streams, broker, screen, duration_s)
     print(f"{screen.diagnoses} diagnoses arrived.")
@@ -63,6 +66,7 @@ def _config(streams: list[Stream], broker: BrokerConfig, page_port: int) -> str:
             f"streams.{s.name}": {"topic": _input_topic(s), "model": s.model, "alarm": s.alarm}
             for s in streams
         },
+        **{f"streams.{s.name}.channels": s.channels for s in streams if s.channels},
     }
     lines = []
     for name, table in tables.items():

@@ -7,6 +7,7 @@ from typing import Any
 
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.messages import Incoming
+from vitalgate_edge.model.measures import USUAL
 from vitalgate_edge.mqtt.client import Client
 from vitalgate_edge.topics import output_topic
 
@@ -50,14 +51,14 @@ class Screen:
 
 
 def _line(body: dict[str, Any]) -> str:
-    who = f"{body['stream']:<15}{body['device']:<24}"
+    who = f"{body['stream']:<15}{body['person']:<24}"
     if "event" in body:
-        return f"{who}** episode {body['event']} **"
-    if "value" in body:
-        label, probability = "" if body["value"] is None else f"{body['value']:.4g}", ""
+        return f"{who}** {body['name']}: {body['event']} **"
+    if "label" not in body:
+        answer = "" if body["value"] is None else f"{body['value']:.4g}"
     else:
-        label = body["label"]
-        probability = "" if body["probability"] is None else f"{body['probability']:.2f}"
-    alarm = "alarm" * body["alarm"]
-    rate = "" if body["heart_rate_bpm"] is None else f"{body['heart_rate_bpm']:3.0f} bpm"
-    return f"{who}{body['status']:<12}{label:<23} {probability:<6}{rate:<9}{alarm}".rstrip()
+        answer = "" if body["probability"] is None else f"{body['label']} {body['probability']:.2f}"
+    known = [usual.measure for name, usual in USUAL.items() if body.get(name) is not None]
+    first = "".join(f"{body[m.name]:.{m.decimals}f} {m.unit}" for m in known[:1])
+    alarms = f"alarm: {body['alarms']}" if body["alarms"] else ""
+    return f"{who}{body['status']:<12}{answer:<30}{first:<9}{alarms}".rstrip()
