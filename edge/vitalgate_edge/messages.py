@@ -237,8 +237,9 @@ _encode = msgspec.json.Encoder().encode
 
 def _flat(diagnosis: Diagnosis) -> dict[str, Any]:
     keys = asdict(diagnosis)
-    keys |= keys.pop("measures")
-    keys |= (by_class := keys.pop("by_class"))
+    by_class, measures = keys.pop("by_class"), keys.pop("measures")
+    keys |= measures
+    keys |= by_class
     if "value" in by_class:
         del keys["label"], keys["label_index"], keys["probability"]
     return keys

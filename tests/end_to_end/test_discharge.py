@@ -89,3 +89,28 @@ def test_a_gateway_that_has_never_run_knows_nobody(tmp_path, capsys):
     assert discharge(gateway) == 2
     assert "no wearer is known" in capsys.readouterr().err
     assert not gateway.state.exists()
+
+
+def test_people_their_limits_and_their_alarms_outlast_a_power_cut(tmp_path, broker, client, capsys):
+    stream = '[streams.s]\ntopic = "in/s/{device}"\nchannels = { temperature_c = "t" }'
+    with GatewayProcess(tmp_path, broker.url, {}, tables=stream) as gateway:
+        admit = ["admit", str(gateway.config), "bed-4"]
+        assert main([*admit, "--limit", "feaver.above=39"]) == 2
+        assert main([*admit, "--device", "p1", "--name", "Simulated One"]) == 0
+        gateway.start()
+        assert main([*admit, "--limit", "fever.above=39"]) == 0
+        assert "bed-4 has p1" in capsys.readouterr().out
+        for degrees in (38.5, 39.5):
+            client.publish("in/s/p1", {"t": degrees})
+        (start,) = client.wait_for(EPISODES, 1)
+        assert (start["name"], start["person"], start["value"]) == ("fever", "bed-4", 39.5)
+        wait_until(lambda: b"answered_s" in (gateway.state / "roster.log").read_bytes())
+        gateway.kill()
+        shutil.rmtree(gateway.runtime)
+        gateway.start()
+        wait_until(lambda: client.heard(STATE)[-1]["status"] == "no_data")
+        assert client.heard(STATE)[-1]["alarms"] == "fever"
+        assert discharge(gateway, "bed-4") == 0
+        end = client.wait_for(EPISODES, 2)[-1]
+        assert (end["event"], end["person"], end["since"]) == ("abandoned", "bed-4", start["since"])
+        assert not any(b"Simulated" in body for body in client.payloads("vitalgate/#"))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from zlib import crc32
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from vitalgate_edge.core.alarming import Announcer, digest, no_reading
 from vitalgate_edge.core.answering import MODEL_FAILED, Answerer, Outcome
@@ -104,6 +105,11 @@ class Diagnoser:
         self._announcer.take_stock(wearer)
         self._announcer.show(wearer, self._no_data(wearer, time_s, reason), None)
 
+    def restate_reason(self, wearer: Wearer, reason: str) -> None:
+        """The cause of a silence may change while it lasts."""
+        if wearer.latest and wearer.latest.reason != reason:
+            self._announcer.show(wearer, replace(wearer.latest, reason=reason), None)
+
     def probe(self, wearer: Wearer, time_s: float) -> tuple[Diagnosis, EpisodeEvent]:
         """A diagnosis and an episode event that say nothing, to try their topics."""
         cause = self._no_data(wearer, time_s, "this is only a test")
@@ -195,12 +201,13 @@ class Diagnoser:
         )
         if case.lane is not wearer.present and time_s in spans:
             return None
-        values, book = case.values or _NONE, self.book
+        values = case.values or _NONE
         if type(case.x) is not Outcome:
             pace = watch.paces.get(next(iter(values), "")) if case.tracks else None
             spans.add(time_s, unbroken_s(case.covers_s, (pace or watch.answers).step_s))
-        if self.personal_books:
-            book = self.personal_books.get(wearer.person, book)
+        book = (
+            self.personal_books.get(wearer.person, self.book) if self.personal_books else self.book
+        )
         is_live = not case.is_late
         if outcome is None:
             changes = watch.judge(book, time_s, 0, values, is_live)

@@ -245,8 +245,9 @@ def _is_old(wearer: Wearer, time_s: float, now: Now) -> bool:
     if wearer.on_our_clock:
         wearer.clock.is_behind = False
         return False
-    handover = wearer.handover
-    return wearer.clock.is_old(time_s, now) or bool(handover and time_s < handover.time_s)
+    if wearer.clock.is_old(time_s, now):
+        return True
+    return wearer.handover is not None and time_s < wearer.handover.time_s
 
 
 def _to_wall_s(wearer: Wearer, now: Now) -> float:

@@ -46,10 +46,8 @@ class Silence:
             x = Outcome(Status.NO_DATA, self._reason(wearer, now))
             self._intake.diagnose(wearer, wearer.present, time_s, x, now)
             self._diagnoser.flush()
-        elif wearer.was_heard and wearer.latest:
-            reason = self._reason(wearer, now)
-            if reason != wearer.latest.reason:
-                self._diagnoser.show_no_data(wearer, wearer.latest.time, reason)
+        elif wearer.was_heard:
+            self._diagnoser.restate_reason(wearer, self._reason(wearer, now))
         if (due_s := self._alarm_due_s(wearer, listening_since_s)) > now.steady_s:
             return due_s
         watch = wearer.present.watch

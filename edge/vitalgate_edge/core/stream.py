@@ -34,7 +34,6 @@ from vitalgate_edge.signal.uptime import BootClock
 MAX_ANSWERS_PER_MESSAGE = 20_000
 _KEEP_SAMPLES_OFFLINE_S = 6 * 3600.0
 _EPISODE_HOLDS_PLACE_S = 3600.0
-_CLOCK_JUMP_S = 1.0
 
 
 class Stream:
@@ -166,12 +165,13 @@ class Stream:
             return
         from_boot = source.decoder.counts_from_boot
         wearer.on_our_clock = time_s is None or (from_boot and runs[0].anchor_s is None)
-        jump_s = now.wall_s - now.steady_s - wearer.clock_offset_s
-        if not (-_CLOCK_JUMP_S < jump_s < _CLOCK_JUMP_S or wearer.on_our_clock):
+        arrivals = wearer.arrivals[source.index]
+        is_first_in_batch = arrivals.heard_s != now.steady_s  # the others have the same clocks
+        if is_first_in_batch and not wearer.on_our_clock:
             wearer.follow_wall_clock(now)
         is_held = from_boot and not self._leave_boot_clock(wearer, source, runs, now)
-        if is_held or intake.take(wearer, runs, sender, message, now):
-            wearer.arrivals[source.index].note(now.steady_s)
+        if (is_held or intake.take(wearer, runs, sender, message, now)) and is_first_in_batch:
+            arrivals.note(now.steady_s)
 
     def note_fault(self, name: str, source: Source, reason: str | None, now: Now) -> None:
         """A wearer's message was refused for that reason, or with None it held no sample."""
@@ -191,11 +191,12 @@ class Stream:
         self.diagnoser.flush()
         self._quiet_until_s = now.steady_s + self.silence.soonest_s
         for wearer in list(self.wearers.values()):
-            was_silent = wearer.silent
             due_s = self.silence.notice(wearer, now, listening_since_s)
-            self._quiet_until_s = min(self._quiet_until_s, due_s)
-            if was_silent:
+            if (quiet_at_s := wearer.last_heard_s + self.silence_s) > now.steady_s:
+                due_s = min(due_s, quiet_at_s)
+            elif wearer.silent and not wearer.past:
                 self._let_go(wearer, now)
+            self._quiet_until_s = min(self._quiet_until_s, due_s)
 
     def drop_old_samples(self, now: Now) -> None:
         """For while we cannot listen, when a sequel may still wait at the broker."""
@@ -229,15 +230,13 @@ class Stream:
     def _let_go(self, wearer: Wearer, now: Now) -> None:
         """As a silence goes on, give up the wearer's samples, then its episodes, and then all."""
         quiet_s, watch = now.steady_s - wearer.last_heard_s, wearer.present.watch
-        if wearer.past or quiet_s < self.silence.soonest_s:
-            return
         if quiet_s > self.config.forget_after_s:
             self.forget(wearer, now)
             return
         over = [
             name
             for name, episode in watch.episodes.items()
-            if (episode.is_open and not episode.is_live and quiet_s > self.silence_s)
+            if (episode.is_open and not episode.is_live)
             or (
                 name != NO_SIGNAL
                 and watch.pace_of(self.book, name).has_lapsed(self.book.cadence, quiet_s)

@@ -18,6 +18,7 @@ from vitalgate_edge.signal.senders import Senders
 from vitalgate_edge.signal.uptime import BootClock
 
 _GAPS_KEPT, _SAMPLE_GAPS_EVERY_S = 8, 0.5
+_CLOCK_JUMP_S = 1.0
 
 
 @dataclass(slots=True, eq=False)
@@ -125,8 +126,9 @@ class Wearer:
         return now.steady_s + self.clock_offset_s
 
     def follow_wall_clock(self, now: Now) -> None:
-        """After our clock has jumped. Stamps are compared with it as it is now."""
-        jump_s = now.wall_s - self.time_s(now)
+        """Our clock may have jumped, and stamps are compared with it as it is now."""
+        if abs(jump_s := now.wall_s - now.steady_s - self.clock_offset_s) < _CLOCK_JUMP_S:
+            return
         self.clock_offset_s += jump_s
         if not self.clock.is_behind:
             self.clock.accept(self.clock.lag_s + jump_s)

@@ -3,14 +3,16 @@
 import random
 
 import msgspec
+import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.support.core import T0, Core, loaded
-from tests.support.models import toy_model
+from tests.support.core import T0, Core, frames, loaded, noise
+from tests.support.models import remembering_model, toy_model
 from vitalgate_edge.core.gateway import Gateway
-from vitalgate_edge.model.card import Input, Window
+from vitalgate_edge.model.card import Input, Memory, Window
+from vitalgate_edge.model.rules import AlarmRule
 from vitalgate_edge.storage.checkpoint import StoredWearers, restore_wearers, stored_wearers
 
 BEATS = [Input("a", rate_hz=2, interval_s=0.5), "b"]
@@ -21,6 +23,8 @@ MODELS = [
     toy_model(BEATS, Window(8, 4, 2, events=True, max_lost=0.25)),
     toy_model(BEATS, Window(24, 12, 6, events=True, max_lost=0.25, shortest=2, timed=True)),
     toy_model(),
+    toy_model([Input("a"), Input("b")], alarms={"high": AlarmRule("a", above=1, for_s=3)}),
+    toy_model(window=Window(32, 8, 16), alarms={"high": AlarmRule("a", above=1, for_s=3)}),
 ]
 STREAMS = ["", "optional = true", 'time = { path = "time", epoch = "boot" }', "record = true"]
 
@@ -43,8 +47,8 @@ def erratic(chance, period_s, is_boot):
             yield size * step_s * pace, body
 
 
-def restarted(core):
-    stored = msgspec.msgpack.encode(list(stored_wearers(old := core.gateway)))
+def restarted(core, spoil=lambda stored: stored):
+    stored = spoil(msgspec.msgpack.encode(list(stored_wearers(old := core.gateway))))
     core.gateway = Gateway(old.config, {"s": old.streams["s"].model}, core.output)
     core.gateway.listened_s = old.listened_s
     for some in msgspec.msgpack.decode(stored, type=list[StoredWearers]):
@@ -70,3 +74,13 @@ def test_no_stamps_break_it_and_a_checkpoint_holds_all_that_matters(model, keys,
     assert crashing.wait(1000).published == calm.published
     assert all(bool(d["reason"]) == (d["label_index"] < 0) for d in calm.said())
     assert all(0 <= e["no_data_s"] <= e["duration_s"] for e in calm.said("episode"))
+
+
+def test_a_release_whose_live_types_differ_keeps_samples_memory_and_episodes():
+    model = remembering_model(Memory(4, 1, 60))
+    sent = frames(noise(200, channels=1) + np.repeat([2, -2], 100)[:, None], 4, names="a")
+    calm, upgraded = Core(model).send_live(sent), Core(model).send_live(sent[:21])
+    restarted(upgraded, lambda stored: stored.replace(b"shared_until_s", b"shared_until_x"))
+    assert (upgraded.state["status"], upgraded.state["alarms"]) == ("no_data", "ill")
+    assert upgraded.send_live(sent[21:]).published == calm.published
+    assert calm.episodes() == [("start", "ill"), ("end", "ill")]
