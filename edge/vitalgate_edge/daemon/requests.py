@@ -18,6 +18,9 @@ from vitalgate_edge.storage.requests import Answer, Request
 
 log = logging.getLogger("vitalgate")
 
+# Room to save who has left, or a power cut on a full disk would bring them back
+_ROSTER_BYTES = 2**18
+
 
 class Requests:
     def __init__(self, engine: Engine, reporter: Reporter, addons: Addons, problems: Problems):
@@ -29,7 +32,8 @@ class Requests:
     def serve(self) -> None:
         with self._problems.storing("the answer to a command"):
             for path in (waiting := requests.waiting(state := self._engine.folders.state)):
-                self._serve(path)
+                with reserve.borrowed_room(state, _ROSTER_BYTES):
+                    self._serve(path)
             if not waiting:
                 reserve.refill(state)
 

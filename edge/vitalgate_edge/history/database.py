@@ -17,6 +17,8 @@ FORMAT = 2
 # A commit writes whole pages, so small ones spare an SD card.
 PAGE_BYTES = 1024
 WAITING = "acknowledged IS NULL AND NOT late"
+# Format 1 stored neither of these.
+NAME, PERSON = "coalesce(name, label)", "coalesce(person, device)"
 _MOST_PARAMETERS = 30_000
 
 # Times are Unix seconds, except that `stored` is read from the table `clock`. A later format may
@@ -52,7 +54,7 @@ TABLES = {
     "clock": "now_s INT, counted_from_s INT",
 }
 _INDEXES = [
-    f"waiting ON episodes (wearer) WHERE {WAITING}",
+    f"waiting ON episodes (wearer, {NAME}) WHERE {WAITING}",
     "reviewed ON episodes (wearer, from_s) WHERE verdict IS NOT NULL",
     "spans ON chunks (wearer, end_s, start_s, is_clip)",
     "ages ON chunks (is_clip, stored)",
@@ -217,6 +219,7 @@ def _upgrade(db: sqlite3.Connection) -> None:
             for name, declaration in columns_of(wanted, table).items():
                 if name not in present:
                     db.execute(f"ALTER TABLE {table} ADD COLUMN {name} {declaration}")
+        db.execute("DROP INDEX IF EXISTS waiting")  # format 1 had it without the name
         for index in _INDEXES:
             db.execute(f"CREATE INDEX IF NOT EXISTS {index}")
         derive_missing(db)

@@ -12,12 +12,10 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.history import minutes
 from vitalgate_edge.history.changes import Holder, Layout
-from vitalgate_edge.history.database import WAITING
+from vitalgate_edge.history.database import NAME, PERSON, WAITING
 from vitalgate_edge.history.packing import unpack
 from vitalgate_edge.model.card import Input
 
-# Format 1 stored neither of these.
-NAME, PERSON = "coalesce(name, label)", "coalesce(person, device)"
 # `to_s` is where the last alarming window ends, as far as that is known.
 EPISODES = f"""
     SELECT wearer, stream, device, stay, {PERSON} AS person, episodes.id, episodes.rowid AS number,

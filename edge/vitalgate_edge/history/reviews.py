@@ -14,8 +14,8 @@ from msgspec import Meta, Struct
 
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history.changes import Acknowledged
-from vitalgate_edge.history.database import WAITING, transaction
-from vitalgate_edge.history.queries import EPISODES, NAME, as_episode, stored_until_s
+from vitalgate_edge.history.database import NAME, WAITING, transaction
+from vitalgate_edge.history.queries import EPISODES, as_episode, stored_until_s
 from vitalgate_edge.history.trails import MARGIN_S
 from vitalgate_edge.messages import Review
 from vitalgate_edge.model.card import NO_LABEL
