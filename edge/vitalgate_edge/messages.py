@@ -181,6 +181,8 @@ class Health(Struct, kw_only=True):
     can_store: bool
     models: dict[str, str]
     """The digest of each stream's model."""
+    drift: dict[str, list[str]]
+    """For each stream that has drifted, the inputs that moved, or a label as `label=NAME`."""
     problems: list[str]
     """What needs an operator now; empty when all is well."""
 

@@ -17,6 +17,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import write_atomically
 from vitalgate_edge.model.audit import audit
 from vitalgate_edge.model.card import METADATA_KEY, Card
+from vitalgate_edge.model.drift import make_profile
 from vitalgate_edge.model.memory import Recall
 from vitalgate_edge.model.runtime import Model, open_session, tolerance
 from vitalgate_export.vectors import make_test_vectors
@@ -48,10 +49,12 @@ def write_model(
     novelty: Array,
     recall: Recall | None = None,
     revise: Callable[[Card, Array], Card] | None = None,
+    people: int | None = None,
 ) -> Card:
     """Write the file only if, on the real rows `x`, it gives these answers of the fitted model.
 
-    `revise` may correct the card, given the file's own answers to those rows.
+    `revise` may correct the card, given the file's own answers to those rows. If they are the
+    training rows, `people` says of how many, and the card gets their profile.
     """
     graph.graph.output[0].type.tensor_type.shape.dim[1].dim_value = probabilities.shape[1]
     session = _open(graph)
@@ -66,6 +69,7 @@ def write_model(
 
     card = msgspec.structs.replace(
         card,
+        profile=make_profile(card, x, probabilities, people) if people else card.profile,
         versions=_versions(),
         test_vectors=make_test_vectors(run, x, card.inputs, card.quantity or None),
     )

@@ -9,6 +9,7 @@ from msgspec import Struct
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import NO_LABEL
 from vitalgate_edge.model.decision import ESTIMATE, STATUSES, Answers, Status
+from vitalgate_edge.model.drift import DriftWatch
 from vitalgate_edge.model.memory import Recall
 from vitalgate_edge.model.readings import Values, model_measures
 
@@ -37,17 +38,23 @@ class Answerer:
         # Label -1, for no answer, takes the last entry.
         self._quantity, self._labels = card.quantity, np.array([*card.labels, NO_LABEL], object)
         self.class_keys = ESTIMATE if card.quantity else [f"p_{name}" for name in card.classes]
+        self.drift = DriftWatch(card, card.profile) if card.profile else None
         self._decimals = max(_DECIMALS, card.quantity.decimals + 4) if card.quantity else _DECIMALS
 
-    def answer(self, inputs: Sequence[bytes], recall: Recall | None) -> list[Outcome]:
+    def answer(
+        self, inputs: Sequence[bytes], wearers: Sequence[str], recall: Recall | None
+    ) -> list[Outcome]:
         x = np.frombuffer(b"".join(inputs), np.float32).reshape(-1, *self._model.card.shape)
         try:
-            return self._outcomes(self._model.diagnose(x, recall))
+            answers = self._model.diagnose(x, recall)
         except Exception as error:  # a user's own graph may fail on some values
             if len(x) == 1:
                 return [Outcome(Status.UNFAMILIAR, f"{MODEL_FAILED} ({type(error).__name__})")]
             each = [slice(row, row + 1) for row in range(len(x))]
-            return [self.answer(inputs[row], recall and recall.part(row))[0] for row in each]
+            return [self.answer(inputs[r], wearers[r], recall and recall.part(r))[0] for r in each]
+        if self.drift:
+            self.drift.note(x, answers.values, wearers)
+        return self._outcomes(answers)
 
     def _outcomes(self, answers: Answers) -> list[Outcome]:
         """Column by column, which is several times as fast as row by row."""

@@ -16,6 +16,7 @@ from vitalgate_edge.messages import MESSAGE_KEYS, Diagnosis, EpisodeEvent
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import Card
 from vitalgate_edge.model.decision import Status
+from vitalgate_edge.model.drift import Drift
 from vitalgate_edge.model.episodes import unbroken_s
 from vitalgate_edge.model.measures import IN_EVERY_DIAGNOSIS, is_equipment
 from vitalgate_edge.model.memory import Recall
@@ -78,6 +79,10 @@ class Diagnoser:
         fitting = _MAX_WAITING_BYTES // (4 * math.prod(card.shape))
         self._batch_size = max(1, min(fitting, _MAX_WAITING_CASES))
 
+    def drift(self) -> Drift:
+        watch = self._answerer.drift if self._answerer else None
+        return watch.look() if watch else Drift([], [])
+
     def queue(self, case: Case) -> None:
         self._cases.append(case)
         if len(self._cases) >= self._batch_size:
@@ -139,7 +144,7 @@ class Diagnoser:
         if self._card.memory:
             recall = Recall([case.lane.memories for case in cases], [case.time_s for case in cases])
         inputs = [case.x for case in cases if type(case.x) is bytes]
-        return iter(self._answerer.answer(inputs, recall))
+        return iter(self._answerer.answer(inputs, [case.wearer.name for case in cases], recall))
 
     def _outcome_of_values(self, case: Case) -> Outcome:
         """With no model, a record is as good as its measures of the patient."""

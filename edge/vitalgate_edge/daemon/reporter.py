@@ -20,6 +20,8 @@ from vitalgate_edge.topics import output_topic
 
 log = logging.getLogger("vitalgate")
 
+_DRIFTING_NAMED = 10
+
 
 class Reporter:
     def __init__(self, engine: Engine, problems: Problems, addons: Addons) -> None:
@@ -32,6 +34,7 @@ class Reporter:
         self._received = self._announced_shed = 0
         self._lag_s = self._health_at_s = 0.0
         self._told: list[str] = []
+        self._drift: dict[str, list[str]] = {}
         self.states = States(engine, problems, addons)
         self.name_clash = NameClash(engine.gateway.config.gateway, self._publisher, problems)
 
@@ -95,6 +98,8 @@ class Reporter:
         )
         reason = "shed: the oldest waiting diagnoses, since there is no room for more"
         self._send_rejections([Rejection(None, None, reason)] * shed, now)
+        if now.steady_s >= self._health_at_s:
+            self._look_for_drift()
         if now.steady_s >= self._health_at_s or self._problems.texts != self._told:
             self.send_health()
 
@@ -120,6 +125,7 @@ class Reporter:
             devices=gateway.wearer_count,
             can_store=self._problems.can_store,
             models={name: stream.digest for name, stream in gateway.streams.items()},
+            drift=self._drift,
             problems=self._problems.texts,
         )
 
@@ -127,6 +133,20 @@ class Reporter:
         self._notify("health", encode(self.health()))
         self._health_at_s = time.monotonic() + self._engine.gateway.config.gateway.health_every_s
         self._told, self._lag_s = self._problems.texts, 0
+
+    def _look_for_drift(self) -> None:
+        before, self._drift = self._drift, {}
+        for name, stream in self._engine.gateway.streams.items():
+            inputs, labels = stream.diagnoser.drift()
+            if moved := [*inputs[:_DRIFTING_NAMED], *(f"label={label}" for label in labels)]:
+                self._drift[name] = moved
+                # The list wavers, so a text that stands is not replaced and logged again.
+                if not set(before.get(name, ())[:1]) & set(moved):
+                    cure = "check the sensors and their units, or train on recent data"
+                    text = f"`{name}` has drifted from its training data in {', '.join(moved)}"
+                    self._problems.report(f"drift {name}", f"{text}: {cure}")
+        for name in before.keys() - self._drift.keys():
+            self._problems.resolve(f"drift {name}")
 
     def _send_rejections(self, rejections: list[Rejection], now: Now) -> None:
         topic, time_s = output_topic(self._name, "rejected"), round(now.wall_s, 3)

@@ -47,6 +47,10 @@ def metrics_text(snapshot: Snapshot, now: Now) -> bytes:
     lines += _family("wearers", "gauge", "Wearers, by their newest status.", by_status)
     lines += _family("open_episodes", "gauge", "Wearers whose alarm is on.", by_stream)
     lines += _family("model_info", "gauge", "The digest of each stream's model.", models)
+    moved = {
+        _labels(stream=s, input=name): 1 for s, names in health.drift.items() for name in names
+    }
+    lines += _family("drift", "gauge", "1 for each input that has moved from training.", moved)
     return "".join(lines).encode()
 
 

@@ -189,6 +189,19 @@ class Check(Struct, frozen=True, omit_defaults=True):
             raise UserError("a check needs as many decades as names")
 
 
+class Profile(Struct, frozen=True):
+    """The training data in brief, to tell drift by. `model/drift.py` says what its figures are."""
+
+    means: list[list[float]]
+    """[classes, figures]."""
+    spreads: list[float]
+    """Around those means; 0 for a figure that is not watched."""
+    shares: list[float]
+    """Of each class among the answers."""
+    people: Count
+    rows_are_people: bool
+
+
 class About(Struct, frozen=True):
     """What someone who did not train a model must know of it."""
 
@@ -237,6 +250,7 @@ class Card(Struct, frozen=True, kw_only=True):
         None
     )
     """A digest of the training rows, by which `evaluate` knows them again."""
+    profile: Profile | None = None
     performance: dict[str, Any] = {}
     about: About | None = None
     versions: dict[str, str] = {}
@@ -253,6 +267,11 @@ class Card(Struct, frozen=True, kw_only=True):
             raise UserError("the decision rule needs one number for each class")
         if rule.detect not in (None, *self.classes):
             raise UserError(f"the class to detect, {rule.detect!r}, is not one of the classes")
+        if profile := self.profile:
+            figures = {len(profile.spreads), *map(len, profile.means)}
+            fits = figures == {len(self.inputs) * (2 if self.window else 1)}
+            if not (fits and len(profile.means) == len(profile.shares) == (len(self.classes) or 1)):
+                raise UserError("the profile needs a figure for each input and class")
         if len(self.inputs) * (self.window.samples if self.window else 1) > MAX_INPUT_VALUES:
             raise UserError(f"one input may hold at most {MAX_INPUT_VALUES:,} values")
 

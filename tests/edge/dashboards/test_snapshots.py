@@ -27,7 +27,7 @@ class Ward(Core):
         self.snapshots = Snapshots()
 
     def snapshot(self, quiet_s=0, **health):
-        health = Health(**HEALTH | {"models": {}} | health)
+        health = Health(**HEALTH | {"models": {}, "drift": {}} | health)
         return self.snapshots.take(self.gateway.streams, health, quiet_s, self.now)
 
     def receive(self, messages):

@@ -121,7 +121,9 @@ def export(
     )
     novelty = familiarity.novelty(dataset.x)
     revise = partial(verified, dataset)
-    return write_model(Path(output), proto, card, dataset.x, answers, novelty, revise=revise)
+    return write_model(
+        Path(output), proto, card, dataset.x, answers, novelty, revise=revise, people=dataset.people
+    )
 
 
 def _missing_markers(adapter: Adapter, dataset: Dataset, options: DataOptions) -> list[Array]:

@@ -85,6 +85,7 @@ def train(
         fitted.familiarity.novelty(x),
         recall_of(dataset),
         partial(verified, dataset),
+        dataset.people,
     )
 
 

@@ -58,6 +58,11 @@ class Dataset:
     """Set where the labels are numbers to be estimated."""
 
     @property
+    def people(self) -> int:
+        """As far as is known: time blocks are all of one person."""
+        return 1 if self.grouped_by == "time block" else len(np.unique(self.groups))
+
+    @property
     def values(self) -> Array:
         """The labels as numbers, where every row has one."""
         return np.asarray(self.labels).astype(float)

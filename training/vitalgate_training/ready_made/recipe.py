@@ -88,6 +88,7 @@ class Recipe:
             card,
             inputs=self.inputs,
             episode=self.episode,
+            profile=None,  # its examples are altered, and so are no measure of drift
             performance=card.performance | {"validation": validation},
         )
         write_model(path, graph, card, x, *expected)
