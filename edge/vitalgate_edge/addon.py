@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
+from vitalgate_edge.alarm_list import Acknowledged, AlarmList
 from vitalgate_edge.config import Config
 from vitalgate_edge.core.events import Event, Excuses
 from vitalgate_edge.core.people import People
@@ -65,6 +66,8 @@ class Host(Protocol):
     @property
     def people(self) -> People: ...
     @property
+    def alarms(self) -> AlarmList: ...
+    @property
     def broker_quiet_s(self) -> float:
         """How long the broker, which is pinged, has said nothing."""
 
@@ -114,6 +117,9 @@ class Addon:
 
     def on_events(self, events: Sequence[Event]) -> None:
         """What the core made of a batch or a tick."""
+
+    def on_acknowledged(self, news: Acknowledged) -> None:
+        """Someone has acknowledged alarms, or taken that back. After a kill it may come again."""
 
     def on_state(self, stream: str, wearer: str) -> None:
         """A state is being sent, or cleared if the stream no longer has that wearer."""

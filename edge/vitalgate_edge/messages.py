@@ -138,6 +138,10 @@ class Review(Struct):
     note: str
 
 
+REVIEWED_KEYS = "id", "stream", "device", "person", "name", "since", "duration_s"
+"""What a review repeats of its episode."""
+
+
 class Rejected(Struct):
     """Why input was refused or shed, and how often since this was last said."""
 

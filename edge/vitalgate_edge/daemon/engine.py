@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from itertools import chain
 
+from vitalgate_edge.alarm_list import AlarmList
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config
-from vitalgate_edge.core.events import Admitted, Event, Forgotten, Now
+from vitalgate_edge.core.events import Admitted, Discharged, Event, Forgotten, Now
 from vitalgate_edge.core.feeds import KEEP_SAMPLES_S
 from vitalgate_edge.core.gateway import Gateway, Models
 from vitalgate_edge.core.people import Person
@@ -19,7 +20,9 @@ from vitalgate_edge.storage.roster import Roster
 
 _REPAIR_EVERY_S = 10.0
 _RESULTS = Diagnosis, EpisodeEvent
-_CHANGE_ROSTER = {Admitted, Forgotten, EpisodeEvent}
+_CHANGE_ROSTER = {Admitted, Forgotten, EpisodeEvent, Discharged}
+# In the journal, beside the add-ons' parts.
+_ALARM_LIST = "alarm list"
 
 
 class Engine:
@@ -29,10 +32,12 @@ class Engine:
         self.publisher = Publisher(self.folders.state, gateway.config.limits, problems)
         self.roster = Roster(self.folders.state, problems)
         gateway.know(self.roster.people)
+        self.alarms = AlarmList(self.folders.state, problems)
         self._journal = Journal(self.folders.runtime, problems)
         self._repair_at_s = self._refresh_at_s = 0.0
         self._addons_unsaved: Callable[[], dict[str, bytes]] = dict
-        self._recovered = self._recover()
+        self._recovered = unsaved, events = self._recover()
+        self.alarms.resume(unsaved.get(_ALARM_LIST, b""), events, gateway, read_clocks())
 
     def share_journal(
         self, unsaved: Callable[[], dict[str, bytes]]
@@ -55,6 +60,7 @@ class Engine:
         self._checkpoint_if_due()
         events = self._record(self.gateway.tick(now, listening), now, [], listening)
         self.publisher.tend()
+        self.alarms.tend(now)
         if self.roster.is_changed and self.roster.may_save(now.steady_s):
             self.roster.save(self.gateway, now)
         return events
@@ -70,18 +76,19 @@ class Engine:
     def discharge(self, name: str, now: Now) -> list[Event]:
         """No step records this, so it counts only from the `save` that must follow."""
         events = self.gateway.discharge(name, now)
-        self._post(events)
+        self._post(events, now)
         return events
 
     def admit(self, person: Person, now: Now) -> list[Event]:
         """As for `discharge`, a `save` must follow."""
         events = self.gateway.admit(person, now)
-        self._post(events)
+        self._post(events, now)
         return events
 
     def save(self) -> None:
         """Make all that has happened outlast a kill or a power cut."""
         self.publisher.store()
+        self.alarms.save()
         self.roster.save(self.gateway, read_clocks())
         self._checkpoint()
 
@@ -94,13 +101,15 @@ class Engine:
     def _record(
         self, events: list[Event], now: Now, messages: list[Incoming], ticked: bool = False
     ) -> list[Event]:
-        self._post(events)
+        self._post(events, now)
         self._journal.append(Step(now, messages, ticked, self.publisher.news()))
         return events
 
-    def _post(self, events: list[Event]) -> None:
+    def _post(self, events: list[Event], now: Now) -> None:
         self.publisher.post([addressed(event) for event in events if isinstance(event, _RESULTS)])
-        self.roster.is_changed |= not _CHANGE_ROSTER.isdisjoint(map(type, events))
+        if not _CHANGE_ROSTER.isdisjoint(map(type, events)):
+            self.roster.is_changed = True
+            self.alarms.take(events, now.wall_s)
 
     def _checkpoint_if_due(self) -> None:
         """Before a step, since by then the add-ons have had the events of all the others."""
@@ -117,8 +126,9 @@ class Engine:
         self._checkpoint()
 
     def _checkpoint(self) -> None:
-        gateway = self.gateway
-        rest = Checkpoint(self.publisher.snapshot(), gateway.listened_s, self._addons_unsaved())
+        gateway, unsaved = self.gateway, {_ALARM_LIST: self.alarms.unsaved()}
+        unsaved |= self._addons_unsaved()
+        rest = Checkpoint(self.publisher.snapshot(), gateway.listened_s, unsaved)
         self._journal.checkpoint(stored_wearers(gateway), rest)
 
     def _recover(self) -> tuple[dict[str, bytes], list[Event]]:

@@ -13,7 +13,7 @@ from vitalgate_edge.daemon.engine import Engine
 from vitalgate_edge.daemon.name_clash import NameClash
 from vitalgate_edge.daemon.rejections import Rejections
 from vitalgate_edge.daemon.states import States
-from vitalgate_edge.messages import Health, Incoming, Notice, Rejected
+from vitalgate_edge.messages import REVIEWED_KEYS, Health, Incoming, Notice, Rejected, Review
 from vitalgate_edge.mqtt.link import Link
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.topics import output_topic
@@ -77,6 +77,22 @@ class Reporter:
                 self.states.note(event)
         if rejections:
             self._send_rejections(rejections, now)
+
+    def report_acknowledgements(self) -> None:
+        for news in self._engine.alarms.take_news():
+            self._addons.tell(methodcaller("on_acknowledged", news))
+            for alarm in news.alarms:
+                review = Review(
+                    **{key: getattr(alarm, key) for key in REVIEWED_KEYS},
+                    gateway=self._name,
+                    time=news.time_s,
+                    verdict="unacknowledged" if news.undo else "acknowledged",
+                    by=news.by,
+                    label=None,
+                    note="",
+                )
+                topic = output_topic(self._name, "review", alarm.stream, alarm.device)
+                self._publisher.post([(topic.encode(), encode(review))])
 
     def hear(self, message: Incoming) -> None:
         """A message on one of a gateway's own topics."""

@@ -38,6 +38,7 @@ class Requests:
                 reserve.refill(state)
 
     def _serve(self, path: Path) -> None:
+        self._reporter.report_acknowledgements()  # while their stays last
         try:
             request, earlier = requests.read(path)
         except ValueError:
@@ -89,7 +90,8 @@ class Requests:
     def _discharge(self, request: Request) -> list[str]:
         now, name, people = read_clocks(), request.wearer, self._engine.gateway.people
         was_admitted = name in people.admitted or people.is_given(name)
-        if not ((events := self._engine.discharge(name, now)) or was_admitted):
+        events = self._engine.discharge(name, now)
+        if not (self._engine.alarms.discharge(name) or events or was_admitted):
             return []
         self._reporter.report(events, now)
         self._engine.save()

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from vitalgate_edge.addon import Addon, StreamView
+from vitalgate_edge.alarm_list import AlarmList
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config import Config, load_config
 from vitalgate_edge.core.events import Excuses
@@ -115,6 +116,10 @@ class Daemon:
         return self.engine.gateway.people
 
     @property
+    def alarms(self) -> AlarmList:
+        return self.engine.alarms
+
+    @property
     def broker_quiet_s(self) -> float:
         return self._loop.link.quiet_s if self._loop else 0.0
 
@@ -197,6 +202,7 @@ class Daemon:
             self._start_afresh()
 
     def stop(self) -> None:
+        self.reporter.report_acknowledgements()
         if self._loop:
             self._loop.say_farewell()
         self._addons.tell(lambda addon: addon.close())
@@ -240,6 +246,7 @@ class Daemon:
         self._requests.serve()
         now, loop = read_clocks(), self._loop
         self.reporter.report(self.engine.tick(now, bool(loop and loop.hears_devices)), now)
+        self.reporter.report_acknowledgements()
         self.reporter.tick(now, loop.subscriptions.answers if loop else {})
         self._addons.tell(lambda addon: addon.on_tick())
         if now.steady_s >= self._watchdog_at_s:

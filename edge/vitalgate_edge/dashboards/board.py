@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
+from vitalgate_edge.alarm_list import AlarmList
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.dashboards.freshness import CLOCK_SLACK_S, OUTDATED, age_s
 from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, Snapshot, WearerFacts
@@ -32,7 +33,7 @@ class BoardQuery(Struct):
 
 
 def board(
-    snapshot: Snapshot, history: Recorder | None, now: Now, asked: BoardQuery
+    snapshot: Snapshot, history: Recorder | None, alarms: AlarmList, now: Now, asked: BoardQuery
 ) -> dict[str, Any]:
     """Every alarm and the most urgent other wearers that match, and the counts of them all."""
     search = asked.search.casefold()
@@ -47,9 +48,8 @@ def board(
         if asked.only in ("", group) and is_match(wearer.stream, wearer.device)
     ]
     episodes = [e for e in _episodes(snapshot) if is_match(e["stream"], e["device"])]
-    waiting: list[dict[str, Any]] = []
     if history:
-        waiting, episodes = history.alarms(search, EVENTS_KEPT)
+        episodes = history.latest_episodes(search, EVENTS_KEPT)
     return {
         "trouble": snapshot.trouble(now),
         "health": snapshot.health,
@@ -60,7 +60,7 @@ def board(
         "max_shown": MAX_WEARERS_SHOWN,
         "trace_points": TRACE_POINTS,
         "wearers": [card(snapshot, wearer, now) for wearer in _first(matches, search, asked.limit)],
-        "waiting": heapq.nlargest(MAX_WEARERS_SHOWN, waiting, key=lambda alarm: alarm["newest"]),
+        "waiting": alarms.waiting()[:MAX_WEARERS_SHOWN],
         "alarms_begun": snapshot.alarms_begun,
         "episodes": episodes[:EVENTS_KEPT],
         "rejections": [r for r in snapshot.rejections if is_match(r.stream, r.device)],

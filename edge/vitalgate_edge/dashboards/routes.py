@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
+from vitalgate_edge.alarm_list import Acknowledgement, AlarmList
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.dashboards import board, metrics, wearer
 from vitalgate_edge.dashboards.snapshots import Snapshot
@@ -39,6 +40,7 @@ class Site(NamedTuple):
 
     snapshot: Snapshot
     history: Recorder | None
+    alarms: AlarmList
 
     def need_history(self) -> Recorder:
         if self.history is None:
@@ -60,7 +62,9 @@ def get(site: Site, path: str, query: str) -> Response:
     if path == "/metrics":
         return HTTPStatus.OK, f"{_TEXT}; version=0.0.4", metrics.metrics_text(snapshot, now)
     views: dict[str, Callable[[], Any]] = {
-        "/board.json": lambda: board.board(snapshot, site.history, now, asked(board.BoardQuery)),
+        "/board.json": lambda: board.board(
+            snapshot, site.history, site.alarms, now, asked(board.BoardQuery)
+        ),
         "/present.json": lambda: wearer.present(
             snapshot, history(), now, asked(wearer.WearerQuery)
         ),
@@ -77,7 +81,14 @@ def get(site: Site, path: str, query: str) -> Response:
 def post(site: Site, path: str, body: bytes) -> Response:
     if path != "/reviews":
         return plain(HTTPStatus.NOT_FOUND, "only /reviews can be written to")
-    return _as_json(lambda: site.need_history().review(msgspec.json.decode(body, type=list[Asked])))
+    return _as_json(lambda: _review(site, body))
+
+
+def _review(site: Site, body: bytes) -> None:
+    asked = msgspec.json.decode(body, type=list[Acknowledgement | Asked])
+    if labels := [one for one in asked if not isinstance(one, Acknowledgement)]:
+        site.need_history().review(labels)
+    site.alarms.acknowledge(one for one in asked if isinstance(one, Acknowledgement))
 
 
 def plain(status: HTTPStatus, text: str) -> Response:

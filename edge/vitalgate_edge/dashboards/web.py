@@ -95,7 +95,7 @@ class LivePage(Addon):
         snapshot = self._snapshots.take(
             host.streams, host.health(), host.broker_quiet_s, read_clocks()
         )
-        return Site(snapshot, cast(Recorder | None, host.addon("history")))
+        return Site(snapshot, cast(Recorder | None, host.addon("history")), host.alarms)
 
 
 def _stop(server: Server) -> None:

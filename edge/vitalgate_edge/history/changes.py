@@ -133,7 +133,10 @@ class Named(_Change):
 class Acknowledged(_Change):
     """Someone has seen an alarm, and the wearer's earlier ones of its name. Or takes that back."""
 
-    id: str
+    stream: str
+    device: str
+    name: str
+    since: float
     by: str | None
     undo: bool
     time_s: float

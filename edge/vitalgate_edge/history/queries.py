@@ -12,7 +12,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.history import minutes
 from vitalgate_edge.history.changes import Holder, Layout
-from vitalgate_edge.history.database import NAME, PERSON, WAITING
+from vitalgate_edge.history.database import NAME, PERSON
 from vitalgate_edge.history.packing import unpack
 from vitalgate_edge.model.card import Input
 
@@ -74,22 +74,6 @@ def episodes(
     which = "wearer = ? AND since <= ? AND (event = 'start' OR since + duration_s >= ?)"
     query = f"{EPISODES} WHERE {which} ORDER BY since, number"
     return [as_episode(row) for row in db.execute(query, [wearer, to_s, from_s])]
-
-
-def waiting_alarms(db: sqlite3.Connection) -> list[dict[str, Any]]:
-    """For each present wearer and name: the newest alarm not acknowledged, and their `count`."""
-    keys = "stream device wearer label priority equipment measure value since event count newest"
-    query = f"""
-        SELECT json_group_array(json_object(
-            'id', episodes.id, 'name', {NAME}, 'person', {PERSON},
-            {", ".join(f"'{key}', {key}" for key in keys.split())}
-        )) FROM (
-            SELECT max(rowid) AS newest, count(*) AS count FROM episodes INDEXED BY waiting
-            WHERE {WAITING} GROUP BY wearer, {NAME}
-        ) JOIN episodes ON episodes.rowid = newest JOIN wearers ON wearers.id = wearer
-        WHERE discharged IS NULL
-    """
-    return msgspec.json.decode(db.execute(query).fetchone()[0], type=list[dict[str, Any]])
 
 
 def latest_episodes(db: sqlite3.Connection, search: str, limit: int) -> list[dict[str, Any]]:

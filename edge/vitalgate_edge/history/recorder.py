@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from vitalgate_edge import alarm_list
 from vitalgate_edge.addon import STILL_WORKING, Addon, Host
 from vitalgate_edge.config.addons import HistoryConfig
 from vitalgate_edge.core.events import Discharged, Event, Forgotten, Recorded, Samples
@@ -46,7 +47,6 @@ from vitalgate_edge.topics import output_topic
 # With time for the commit itself, a power cut costs less than a minute.
 COMMIT_EVERY_S = 55.0
 _REVIEW_WITHIN_S = 20.0
-_ACKNOWLEDGE_WITHIN_S = 2.0
 # By then the broker has a message, or the daemon has put it on the disk.
 _OUTBOX_WITHIN_S = 3.0
 _NO_ROOM = (
@@ -54,17 +54,15 @@ _NO_ROOM = (
     "its minutes and signal follow once some MB are free"
 )
 
-_Listed = list[dict[str, Any]]
-
 
 class Recorder(Addon):
-    """`reading`, `alarms`, `review`, `catch_up` and `gatherers` are for the page's threads."""
+    """`reading`, `latest_episodes`, `review`, `catch_up` and `gatherers` are for any thread."""
 
     wants_samples = True
 
     def __init__(self, host: Host, settings: HistoryConfig) -> None:
         self._host, self._gateway = host, host.config.gateway.name
-        self._writer = Writer(path_of(host.config), settings, self._gateway)
+        self._writer = Writer(path_of(host.config), settings)
         self._changes: list[Change] = []
         self._published_s: dict[str, float] = {}
         """When each stored review was handed to the daemon."""
@@ -103,6 +101,13 @@ class Recorder(Addon):
     def on_events(self, events: Sequence[Event]) -> None:
         if self._take(events):
             self._commit()
+
+    def on_acknowledged(self, news: alarm_list.Acknowledged) -> None:
+        newest = news.alarms[-1]
+        self._changes.append(
+            Acknowledged(*newest.key, newest.since, news.by, news.undo, news.time_s)
+        )
+        self._commits_at_tick = True
 
     def on_request(self, request: Request) -> str | None:
         if request.action == "erase":
@@ -171,38 +176,27 @@ class Recorder(Addon):
         self._readers.append(stored := threading.Event())
         stored.wait(wait_s)
 
-    def alarms(self, search: str, limit: int) -> tuple[_Listed, _Listed]:
-        """`queries.waiting_alarms` and `latest_episodes`, whether or not the disk works."""
-
-        def lists(db: sqlite3.Connection) -> tuple[_Listed, _Listed]:
-            return queries.waiting_alarms(db), queries.latest_episodes(db, search, limit)
-
+    def latest_episodes(self, search: str, limit: int) -> list[dict[str, Any]]:
+        """As in `queries`, whether or not the disk works."""
         if not self._writer.is_behind:
             with suppress(OSError), self.reading() as db:
-                return lists(db)
+                return queries.latest_episodes(db, search, limit)
         with with_unstored(self._writer.path, self._writer.unsaved) as db:
-            return lists(db)
+            return queries.latest_episodes(db, search, limit)
 
     def review(self, asked: Sequence[reviews.Asked]) -> None:
-        """Returns once it is on the disk. Raises `UserError` if refused, or `OSError`.
-
-        An acknowledgement is never refused. If the disk fails, it waits with the alarms.
-        """
-        now_s, seen, labelled = round(time.time(), 3), list[Change](), []
-        for each in asked:
-            if isinstance(each, reviews.Acknowledgement):
-                seen.append(Acknowledged(each.id, each.by, each.undo, now_s))
-            else:
-                labelled.append(each)
-        if labelled:
-            classes = {name: gatherer.card.classes for name, gatherer in self.gatherers.items()}
-            self._writer.do(
-                lambda db: reviews.review(db, labelled, classes, self._gateway, now_s)
-            ).result(_REVIEW_WITHIN_S)
-        if seen:
-            self._writer.add(seen)
-            with suppress(OSError):
-                self._writer.do(lambda _: None).result(_ACKNOWLEDGE_WITHIN_S)
+        """Returns once it is on the disk. Raises `UserError` if refused, or `OSError`."""
+        now_s = round(time.time(), 3)
+        classes = {name: gatherer.card.classes for name, gatherer in self.gatherers.items()}
+        job = self._writer.do(lambda db: reviews.review(db, asked, classes, self._gateway, now_s))
+        job.result(_REVIEW_WITHIN_S)
+        self._host.alarms.note_judged(
+            {
+                one.id: one.by
+                for one in asked
+                if isinstance(one, reviews.AlarmVerdict) and one.verdict != "withdrawn"
+            }
+        )
 
     def _take(self, events: Sequence[Event]) -> bool:
         """True if there is something to commit at once."""

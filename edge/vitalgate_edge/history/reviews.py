@@ -12,27 +12,19 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from vitalgate_edge.alarm_list import Label
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history.changes import Acknowledged
 from vitalgate_edge.history.database import NAME, WAITING, transaction
 from vitalgate_edge.history.queries import EPISODES, as_episode, stored_until_s
 from vitalgate_edge.history.trails import MARGIN_S
-from vitalgate_edge.messages import Review
+from vitalgate_edge.messages import REVIEWED_KEYS, Review
 from vitalgate_edge.model.card import NO_LABEL
 
-Label = Annotated[str, Meta(pattern=r"^[^\s\x00-\x1f][^\x00-\x1f]*\Z", max_length=256)]
 Note = Annotated[str, Meta(max_length=2000)]
 Number = Annotated[int, Meta(ge=0, lt=2**32)]
 Time = Annotated[float, Meta(ge=0, le=1e11)]
 _MOST_REVIEWS = 100
-
-
-class Acknowledgement(Struct, tag="acknowledgement", forbid_unknown_fields=True):
-    """Of an alarm, and of its wearer's earlier ones of the same name."""
-
-    id: str
-    by: Label | None = None
-    undo: bool = False
 
 
 class AlarmVerdict(Struct, tag="verdict", forbid_unknown_fields=True):
@@ -58,7 +50,7 @@ class Mark(Struct, tag="mark", forbid_unknown_fields=True):
     by: Label | None = None
 
 
-Asked = Acknowledgement | AlarmVerdict | Mark
+Asked = AlarmVerdict | Mark
 Episode = dict[str, Any]
 
 
@@ -79,10 +71,12 @@ def review(
                 _judge(db, each, label, gateway, now_s)
 
 
-def acknowledge(db: sqlite3.Connection, asked: Acknowledged, gateway: str) -> None:
+def acknowledge(db: sqlite3.Connection, asked: Acknowledged) -> None:
     """An undo takes back what was acknowledged along with that alarm, but for those judged."""
     state = "acknowledged IS NOT NULL" if asked.undo else WAITING
-    for shown in _find(db, f"{state} AND episodes.id = ?", asked.id):
+    same = f"discharged IS NULL AND stream = ? AND device = ? AND {NAME} = ? AND since = ?"
+    key = asked.stream, asked.device, asked.name, asked.since
+    for shown in _find(db, f"{state} AND {same}", *key):
         which = f"wearer = ? AND {NAME} = ? AND episodes.rowid <= ? AND acknowledged IS ?"
         known = (shown[key] for key in ("wearer", "name", "number", "acknowledged"))
         for episode in _find(db, f"{which} AND verdict IS NULL AND NOT late", *known):
@@ -90,7 +84,7 @@ def acknowledge(db: sqlite3.Connection, asked: Acknowledged, gateway: str) -> No
                 given = (None, None) if asked.undo else (asked.time_s, asked.by)
                 _update(db, episode, acknowledged=given[0], acknowledged_by=given[1])
                 verdict = "unacknowledged" if asked.undo else "acknowledged"
-                _record(db, episode, verdict, asked.by, "", gateway, asked.time_s)
+                _record(db, episode, verdict, asked.by, "", None, asked.time_s)
 
 
 def _judge(
@@ -155,10 +149,13 @@ def _record(
     verdict: Any,
     by: str | None,
     note: str,
-    gateway: str,
+    gateway: str | None,
     time_s: float,
 ) -> None:
-    """Add a review to its episode's list, and its note to the notes so far."""
+    """Add a review to its episode's list, and its note to the notes so far.
+
+    With a `gateway` it is also published. The daemon itself publishes acknowledgements.
+    """
     notes, note = episode["note"] or "", note.strip()
     note = note.removeprefix(f"{notes}\n") if notes else note  # a form may have shown them
     if note and f"\n{note}\n" not in f"\n{notes}\n":
@@ -166,10 +163,10 @@ def _record(
     said = {"time": time_s, "by": by, "verdict": verdict, "label": episode["truth"], "note": note}
     listed = [*episode["reviews"], said][-_MOST_REVIEWS:]
     _update(db, episode, reviews=msgspec.json.encode(listed).decode())
-    keys = ("id", "stream", "device", "person", "name", "since", "duration_s")
-    message = Review(gateway=gateway, **{key: episode[key] for key in keys}, **said)
-    body = msgspec.json.encode(message).decode()
-    db.execute("INSERT INTO unpublished VALUES (?, ?)", [episode["wearer"], body])
+    if gateway:
+        message = Review(gateway=gateway, **{key: episode[key] for key in REVIEWED_KEYS}, **said)
+        body = msgspec.json.encode(message).decode()
+        db.execute("INSERT INTO unpublished VALUES (?, ?)", [episode["wearer"], body])
 
 
 def _spelt(

@@ -47,7 +47,7 @@ _ADD_CHUNKS = (
 )
 
 
-def store(db: sqlite3.Connection, changes: Sequence[Change], gateway: str, now_s: int) -> None:
+def store(db: sqlite3.Connection, changes: Sequence[Change], now_s: int) -> None:
     """Those of a kind go in together. `now_s` is on the history's own clock."""
     stays = Stays(db, changes, now_s)
     filed: dict[type, list[tuple[int, Any]]] = defaultdict(list)
@@ -65,7 +65,7 @@ def store(db: sqlite3.Connection, changes: Sequence[Change], gateway: str, now_s
     abandon_open_episodes(db, stays.ended)
     for change in changes:
         if isinstance(change, Acknowledged):
-            reviews.acknowledge(db, change, gateway)
+            reviews.acknowledge(db, change)
 
 
 def file_minutes(db: sqlite3.Connection, now_s: int) -> None:

@@ -35,8 +35,8 @@ _CHECKED_TABLES = ("wearers", "episodes", "layouts", "discharges", "clock")
 
 
 class Writer:
-    def __init__(self, path: Path, settings: HistoryConfig, gateway: str) -> None:
-        self.path, self._settings, self._gateway = path, settings, gateway
+    def __init__(self, path: Path, settings: HistoryConfig) -> None:
+        self.path, self._settings = path, settings
         self.failure: str | None = None
         """Why nothing is being written."""
         self.losses: deque[str] = deque(maxlen=8)
@@ -153,7 +153,7 @@ class Writer:
             self._writing, self._waiting, self._waiting_bytes = self._waiting, [], 0
         with transaction(db):
             if self._writing:
-                store(db, self._writing, self._gateway, self.now_s)
+                store(db, self._writing, self.now_s)
             self._clock.save(db, 0 if is_last else _SAVE_CLOCK_EVERY_S)
         self._writing = []
 
@@ -161,7 +161,7 @@ class Writer:
         """They may go ahead of the rest, which is filed by its place among them."""
         if left := [change for change in self._writing if type(change) is Left]:
             with borrowed_room(self.path.parents[1], _DISCHARGE_BYTES), transaction(db):
-                store(db, left, self._gateway, self.now_s)
+                store(db, left, self.now_s)
 
     def _run_jobs(self, db: sqlite3.Connection, count: int) -> None:
         for _ in range(count):

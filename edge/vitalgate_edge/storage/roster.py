@@ -12,14 +12,10 @@ from vitalgate_edge.core.stream import Stream
 from vitalgate_edge.core.wearer import Arrivals, Wearer
 from vitalgate_edge.files import write_atomically
 from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage.budget import WriteBudget
 from vitalgate_edge.storage.format_2 import Episode2
 from vitalgate_edge.storage.records import framed, salvage
 from vitalgate_edge.storage.stored import RESTARTED, StoredEpisode, revive_episodes, stored_episodes
-
-# An SD card's budget. A change is saved at once, unless changes have been using it up.
-_BYTES_PER_S = 20 * 2**20 / 86_400
-_BURST_BYTES = 2**20
-_OVERHEAD_BYTES = 16_384  # what a file system writes to replace a file, however small
 
 
 class _Wearer(msgspec.Struct, tag="wearer", omit_defaults=True):
@@ -45,8 +41,7 @@ _decoder = msgspec.msgpack.Decoder(_Wearer | Person | Handover | _Subscriptions)
 class Roster:
     def __init__(self, folder: Path, problems: Problems) -> None:
         self._path, self._problems = folder / "roster.log", problems
-        self._allowance_bytes: float = _BURST_BYTES
-        self._saved_s = -math.inf
+        self._budget = WriteBudget()
         self.is_changed = False
         try:
             records, damaged_bytes = salvage(self._path.read_bytes(), _decoder)
@@ -80,10 +75,9 @@ class Roster:
                 _revive(stored, stream.admit(stored.device, gateway.people, now), stream, now)
 
     def may_save(self, steady_s: float) -> bool:
-        return self._allowance(steady_s) > 0
+        return self._budget.left_bytes(steady_s) > 0
 
     def save(self, gateway: Gateway, now: Now) -> None:
-        steady_s = now.steady_s
         records = [
             *(_stored(wearer, stream, now) for stream, wearer in gateway.wearers()),
             *gateway.people.admitted.values(),
@@ -91,14 +85,10 @@ class Roster:
             _Subscriptions(sorted(self.subscriptions)),
         ]
         content = bytes(framed(records))
-        self._allowance_bytes = self._allowance(steady_s) - len(content) - _OVERHEAD_BYTES
-        self._saved_s = steady_s
+        self._budget.spend(len(content), now.steady_s)
         with self._problems.storing("open episodes"):
             write_atomically(self._path, content)
             self.is_changed = False
-
-    def _allowance(self, steady_s: float) -> float:
-        return min(_BURST_BYTES, self._allowance_bytes + (steady_s - self._saved_s) * _BYTES_PER_S)
 
 
 def _stored(wearer: Wearer, stream: Stream, now: Now) -> _Wearer:

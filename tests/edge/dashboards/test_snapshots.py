@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode
+from pathlib import Path
 
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
@@ -9,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.edge.dashboards.support import ILL, UNREADABLE, WELL
 from tests.support.core import T0, Core, frames, noise
 from tests.support.models import RATE_HZ, toy_model
+from vitalgate_edge.alarm_list import AlarmList
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.dashboards import board, metrics
 from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, Snapshots
@@ -36,7 +38,13 @@ class Ward(Core):
         return self
 
     def shown(self, **asked):
-        found = board.board(self.snapshot(), None, self.now, board.BoardQuery(**asked))
+        found = board.board(
+            self.snapshot(),
+            None,
+            AlarmList(Path(), Problems()),
+            self.now,
+            board.BoardQuery(**asked),
+        )
         return json.loads(msgspec.json.encode(found))
 
     def column(self, key, **asked):

@@ -13,6 +13,7 @@ from tests.support.core import T0, Core, frames
 from tests.support.daemon import VITALGATE
 from tests.support.models import RATE_HZ, WINDOW, toy_model
 from vitalgate_edge.addon import STILL_WORKING
+from vitalgate_edge.alarm_list import Acknowledgement, AlarmList
 from vitalgate_edge.history import queries, report
 from vitalgate_edge.history.database import open_to_read, path_of
 from vitalgate_edge.history.recorder import Recorder
@@ -34,6 +35,7 @@ class Ward(Core):
         self.config = msgspec.structs.replace(config, gateway=gateway)
         self.path, self.problems, self.reviews = path_of(self.config), Problems(), []
         self.output.with_samples, self._told = True, 0
+        self.alarms = AlarmList(Path(folder), self.problems)
         self.history = Recorder(self, config.history)
 
     @property
@@ -60,7 +62,14 @@ class Ward(Core):
         super().admit(*arguments, **fields).tell().history.on_tick()
         return self
 
+    def acknowledge(self, id, **how):
+        self.alarms.acknowledge([Acknowledgement(id, **how)])
+        for news in self.alarms.take_news():
+            self.history.on_acknowledged(news)
+        return self.saved()
+
     def tell(self):
+        self.alarms.take(self.events[self._told :], self.now.wall_s)
         self.history.on_events(self.events[self._told :])
         self._told = len(self.events)
         return self

@@ -185,4 +185,4 @@ def test_writes_need_the_login_and_our_own_page(broker, gateway_with, tmp_path):
         assert fetch(gateway, f"/{path}", **login).status == 400
     assert stored_episodes(gateway)[0]["acknowledged"] is None
     assert review(gateway, seen, mark, **login).status == 200
-    assert stored_episodes(gateway)[0]["acknowledged"]
+    wait_until(lambda: stored_episodes(gateway)[0]["acknowledged"])

@@ -6,7 +6,7 @@ import pytest
 from tests.edge.history.support import day, signal
 from tests.support.core import T0, frames
 from tests.support.models import RATE_HZ, WINDOW, toy_model
-from vitalgate_edge.history.reviews import Acknowledgement, AlarmVerdict
+from vitalgate_edge.history.reviews import AlarmVerdict
 from vitalgate_edge.model.card import EpisodeRule
 
 CHANNELS = 'channels = { spo2_percent = "o", glucose = "g" }'
@@ -49,9 +49,9 @@ def test_episodes_overlap_and_those_of_the_equipment_count_in_no_burden(ward):
 
 
 def test_each_alarm_waits_for_its_own_acknowledgement(ward):
-    waiting = {alarm["name"]: alarm for alarm in ward.history.alarms("", 9)[0]}
-    ward.history.review([Acknowledgement(waiting["high_sugar"]["id"])])
-    left = [(alarm["name"], alarm["equipment"]) for alarm in ward.history.alarms("", 9)[0]]
+    ward.acknowledge({alarm.name: alarm.id for alarm in ward.alarms.waiting()}["high_sugar"])
+    left = [(alarm.name, alarm.equipment) for alarm in ward.alarms.waiting()]
+    assert [e["name"] for e in ward.report()["episodes"] if e["acknowledged"]] == ["high_sugar"]
     assert sorted(left) == [("low_oxygen", 0), ("no_signal", 1)]
 
 

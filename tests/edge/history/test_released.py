@@ -74,14 +74,14 @@ def test_its_reviews_label_what_they_did_and_its_discharge_still_counts(clinic):
         backlog = Began(
             Origin("s", "p1", Holder("p1"), 1), T0 + 2, "backlog", T0 + 2, "ill", T0 + 3
         )
-        store(db, [backlog], "g", 0)
+        store(db, [backlog], 0)
         assert db.execute(f"{queries.EPISODES} WHERE late").fetchone()["stay"] == 1
 
 
 def test_it_is_salvaged_if_it_is_damaged(clinic):
     path = path_of(load_config(clinic / "gateway.toml"))
     path.write_bytes(bytes(1024) + path.read_bytes()[1024:])
-    writer = Writer(path, HistoryConfig(), "g")
+    writer = Writer(path, HistoryConfig())
     wait_until(damaged_path(path).exists)
     writer.close()
     assert_holds(load_config(clinic / "gateway.toml"), json_lines(clinic / "stored.jsonl"))

@@ -8,7 +8,7 @@ from tests.support.core import T0
 from tests.support.models import WINDOW, toy_model
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history import report
-from vitalgate_edge.history.reviews import Acknowledgement, AlarmVerdict, Mark
+from vitalgate_edge.history.reviews import AlarmVerdict, Mark
 
 
 def published(ward, key="verdict"):
@@ -21,33 +21,34 @@ def newest(ward):
 
 
 def waiting(ward):
-    return [alarm["count"] for alarm in ward.history.alarms("", 50)[0]]
+    return [alarm.count for alarm in ward.alarms.waiting()]
 
 
 def test_reviews_are_stored_and_published_once(ward_with, monkeypatch):
     monkeypatch.setattr("vitalgate_edge.history.recorder._OUTBOX_WITHIN_S", 0)
     ward = ward_with().play(signal(*ONE_EPISODE, *ONE_EPISODE)).saved()
-    second, first = ward.report()["episodes"]
+    _, first = ward.report()["episodes"]
     ward.history.review([AlarmVerdict(1, first["id"], "false", "well", "=loose strap")])
-    ward.history.review([Mark(1, T0 + 55, T0 + 58, "ill")] * 2 + [Acknowledgement(second["id"])])
+    ward.history.review([Mark(1, T0 + 55, T0 + 58, "ill")] * 2)
+    assert waiting(ward) == [1]  # a verdict acknowledges its own alarm
     for wrong in (Mark(1, T0, T0 + 5, "ill"), AlarmVerdict(1, "none", "true")):
         with pytest.raises(UserError, match="stored"):
             ward.history.review([AlarmVerdict(1, first["id"], "true"), wrong])
     found = [(e["verdict"], e["truth"], e["note"]) for e in ward.saved().report()["episodes"]]
     assert found == [(None, None, None), ("false", "well", "=loose strap"), ("marked", "ill", "")]
-    assert published(ward) == published(ward.saved()) == ["false", "marked", "acknowledged"]
+    assert published(ward) == published(ward.saved()) == ["false", "marked"]
     assert {review["topic"] for review in ward.reviews} == {"vitalgate/g/review/s/p1"}
 
 
 def test_an_acknowledgement_says_who_gave_it_spares_a_newer_alarm_and_can_be_undone(ward_with):
     ward = ward_with(toy_model()).send_all([ILL, ILL, WELL, WELL, WELL] * 2, 1).saved()
     shown = newest(ward)["id"]
-    ward.send_all([ILL, ILL], 1).history.review([Acknowledgement(shown, by="night nurse")])
+    ward.send_all([ILL, ILL], 1).acknowledge(shown, by="night nurse")
     by = [episode["acknowledged_by"] for episode in ward.report()["episodes"]]
     assert (by, waiting(ward)) == ([None, "night nurse", "night nurse"], [1])
-    ward.history.review([Acknowledgement(shown, undo=True)])
-    assert waiting(ward) == [3]
-    assert published(ward) == ["acknowledged"] * 2 + ["unacknowledged"] * 2
+    assert waiting(ward.acknowledge(shown, undo=True)) == [3]
+    said = [[review["verdict"] for review in e["reviews"]] for e in ward.report()["episodes"]]
+    assert said == [[], *[["acknowledged", "unacknowledged"]] * 2]
 
 
 def test_a_second_reviewer_keeps_the_first_ones_note(ward_with):

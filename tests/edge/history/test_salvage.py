@@ -38,7 +38,7 @@ def fill(path, episodes=EPISODES, chunks=CHUNKS):
             layout = '{"inputs":[{"name":"ecg"}]}'
             changes.append(Chunk(origin, bool(n % 2), layout, *pack_samples(*samples, False)))
     with closing(open_to_write(path)) as db, transaction(db):
-        store(db, [*changes, Left("d0", T0 + 1e6)], "g", 0)
+        store(db, [*changes, Left("d0", T0 + 1e6)], 0)
         file_minutes(db, 0)
 
 

@@ -28,7 +28,7 @@ def test_a_discharge_keeps_one_patient_from_the_next_also_after_a_kill(ward_with
     assert (episode["event"], episode["acknowledged"]) == ("abandoned", None)
     assert (ward.report()["episodes"], ward.signals()) == ([], [])
     assert day(ward)["worn_s"] == pytest.approx(20, abs=2)
-    assert ward.history.alarms("", 50) == ([], [])
+    assert ward.history.latest_episodes("", 50) == ward.alarms.waiting() == []
 
 
 def backlog(ward, start_s, *stretches):
