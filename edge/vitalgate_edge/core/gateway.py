@@ -155,7 +155,7 @@ class Gateway:
             self._expendable.update((d, s) for s, d in self.wearers() if s.can_spare(d, now))
         return self._finish()
 
-    def admit(self, person: Person, now: Now) -> list[Event]:
+    def admit(self, person: Person, now: Now, asked_s: float = math.inf) -> list[Event]:
         """Start a person's stay, or give one who is here more devices, a name or other limits."""
         for name in (person.id, *person.devices):
             if not 0 < len(name) <= MAX_DEVICE_ID_LENGTH:
@@ -165,29 +165,32 @@ class Gateway:
         known = {n for s in self.streams.values() for n, rule in s.book.in_order if rule.measure}
         if unknown := person.limits.keys() - known:
             raise UserError(f"no stream has a rule `{min(unknown)}` that watches a measure")
-        here = self.people.admitted.setdefault(person.id, Person(person.id, now.wall_s))
+        here = self.people.admitted.setdefault(
+            person.id, Person(person.id, min(now.wall_s, asked_s))
+        )
         here.name = here.name if person.name is None else person.name or None
         here.limits = {name: own for name, own in (here.limits | person.limits).items() if own}
         for device in person.devices:
             if device not in here.devices:
                 # A device with the person's own id was theirs all along.
                 if device != person.id or self.people.is_given(device):
-                    self._end_stay(device, now)
+                    self._end_stay(device, now, asked_s)
                 self.people.give(device, here)
         self.know(self.people)
         return self._finish()
 
-    def discharge(self, name: str, now: Now) -> list[Event]:
-        """End the stay of a person on all their devices, or that of one device."""
+    def discharge(self, name: str, now: Now, asked_s: float = math.inf) -> list[Event]:
+        """End the stay of a person on all their devices, or that of one device, as of the time at
+        which that was asked for."""
         person = self.people.admitted.get(name)
         for device in dict.fromkeys([*(person.devices if person else ()), name]):
             if not person or self.people.owner_of(device) == name:
-                self._end_stay(device, now)
+                self._end_stay(device, now, asked_s)
         self.people.admitted.pop(name, None)
         self.know(self.people)
         return self._finish()
 
-    def _end_stay(self, device: str, now: Now) -> None:
+    def _end_stay(self, device: str, now: Now, asked_s: float) -> None:
         self.output.wall_s, lags_s = now.wall_s, []
         for stream in self.streams.values():
             if wearer := stream.wearers.get(device):
@@ -195,7 +198,7 @@ class Gateway:
                 stream.forget(wearer, now)
                 self.output.events.append(Discharged(stream.name, device))
         if lags_s or self.people.is_given(device):
-            time_s = now.wall_s - min(lags_s, default=0) - _HANDOVER_SLACK_S
+            time_s = min(now.wall_s, asked_s) - min(lags_s, default=0) - _HANDOVER_SLACK_S
             self.people.take_back(device, time_s, now.wall_s)
 
     def _check_alarms(self) -> None:

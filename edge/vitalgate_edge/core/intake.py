@@ -160,8 +160,7 @@ class Intake:
             self._diagnoser.queue(case)
 
     def _trust_lone_readings(self, wearer: Wearer, lane: Lane) -> None:
-        is_live = lane is wearer.present and not wearer.clock.is_behind
-        changes = lane.watch.trust_lone_readings(self._diagnoser.book, is_live)
+        changes = lane.watch.trust_lone_readings(self._diagnoser.book)
         self._diagnoser.announce(wearer, lane, changes)
 
     def _past_of(self, wearer: Wearer, now: Now) -> Past:

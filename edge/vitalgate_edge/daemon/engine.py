@@ -1,5 +1,6 @@
 """Drives the core, and records each step so that neither a crash nor a power cut undoes it."""
 
+import math
 from collections.abc import Callable
 from itertools import chain
 
@@ -73,15 +74,15 @@ class Engine:
         self._checkpoint()
         return events
 
-    def discharge(self, name: str, now: Now) -> list[Event]:
+    def discharge(self, name: str, now: Now, asked_s: float = math.inf) -> list[Event]:
         """No step records this, so it counts only from the `save` that must follow."""
-        events = self.gateway.discharge(name, now)
+        events = self.gateway.discharge(name, now, asked_s)
         self._post(events, now)
         return events
 
-    def admit(self, person: Person, now: Now) -> list[Event]:
+    def admit(self, person: Person, now: Now, asked_s: float = math.inf) -> list[Event]:
         """As for `discharge`, a `save` must follow."""
-        events = self.gateway.admit(person, now)
+        events = self.gateway.admit(person, now, asked_s)
         self._post(events, now)
         return events
 

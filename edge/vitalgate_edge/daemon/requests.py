@@ -50,7 +50,7 @@ class Requests:
             return
         is_new = not (earlier or path in self._answered)
         self._answered.add(path)
-        said = self._discharge(request) if is_new and request.stay is None else []
+        said = self._discharge(request, path) if is_new and request.stay is None else []
         if request.action == "erase":
             self._engine.gateway.people.erase(request.wearer)
         theirs, owing = self._addons.ask(request)
@@ -73,7 +73,7 @@ class Requests:
     def _admit(self, path: Path, person: Person) -> None:
         """Doing it again after a kill changes nothing."""
         try:
-            events = self._engine.admit(person, now := read_clocks())
+            events = self._engine.admit(person, now := read_clocks(), requests.left_at_s(path))
         except UserError as error:
             answer = Answer(False, str(error))
         else:
@@ -87,10 +87,10 @@ class Requests:
             requests.answer(path, answer)
         requests.remove(path)
 
-    def _discharge(self, request: Request) -> list[str]:
+    def _discharge(self, request: Request, path: Path) -> list[str]:
         now, name, people = read_clocks(), request.wearer, self._engine.gateway.people
         was_admitted = name in people.admitted or people.is_given(name)
-        events = self._engine.discharge(name, now)
+        events = self._engine.discharge(name, now, requests.left_at_s(path))
         if not (self._engine.alarms.discharge(name) or events or was_admitted):
             return []
         self._reporter.report(events, now)

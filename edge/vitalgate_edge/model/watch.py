@@ -37,6 +37,8 @@ class Watch:
     paces: dict[str, Pace] = field(default_factory=dict)
     values: Values = field(default_factory=dict)
     """Each measure's pace, and its newest value."""
+    are_live: bool = True
+    """Whether the newest values were of the present."""
     episodes: dict[str, Episode] = field(default_factory=dict)
     """By rule, those that are open or on their way."""
     unreadable: int = 0
@@ -84,7 +86,7 @@ class Watch:
             step_s, is_in_row = time_s - pace.last_s, True
             if rule.measure or not 0 <= step_s <= book.cadence.near_s:
                 is_in_row = pace.is_in_row(book.cadence, time_s)
-                changes += self._after_a_gap(book, name, time_s, has_evidence, is_live)
+                changes += self._after_a_gap(book, name, time_s, has_evidence)
             if rule.unless and any(map(self._is_on, rule.unless)):
                 changes += [self._turn(name, time_s, is_live)] if self._is_on(name) else []
                 episodes.pop(name, None)
@@ -111,6 +113,7 @@ class Watch:
                 changes.append(Change("start", name, time_s, since_s, episode.answered_s, True))
         if values:
             self._note(time_s, values)
+            self.are_live = is_live
         if label:
             self.answers.note(time_s)
         return changes
@@ -139,10 +142,10 @@ class Watch:
         self.episodes[NO_SIGNAL] = Episode(since_s, is_live=True)
         return [Change("start", NO_SIGNAL, time_s, since_s, 0, True)]
 
-    def trust_lone_readings(self, book: Rulebook, is_live: bool) -> list[Change]:
+    def trust_lone_readings(self, book: Rulebook) -> list[Change]:
         """For when `LONE_AFTER_S` has passed, or the data has ended."""
         lone = [name for name, episode in self.episodes.items() if episode.is_lone]
-        return [self._turn(name, self.pace_of(book, name).last_s, is_live) for name in lone]
+        return [self._turn(name, self.pace_of(book, name).last_s, self.are_live) for name in lone]
 
     def abandon(self, book: Rulebook, names: Iterable[str]) -> list[Change]:
         """Close these at their last answer, if they are open."""
@@ -197,7 +200,7 @@ class Watch:
                 pace.note(time_s)
 
     def _after_a_gap(
-        self, book: Rulebook, name: str, time_s: float, has_evidence: bool, is_live: bool
+        self, book: Rulebook, name: str, time_s: float, has_evidence: bool
     ) -> list[Change]:
         """What the time since a rule's last evidence does to its episode."""
         if not (episode := self.episodes.get(name)):
@@ -205,7 +208,7 @@ class Watch:
         pace = self.pace_of(book, name)
         step_s, changes = time_s - pace.last_s, []
         if episode.is_lone and step_s >= LONE_AFTER_S:
-            changes.append(self._turn(name, pace.last_s, is_live))
+            changes.append(self._turn(name, pace.last_s, self.are_live))
         # An episode of the past is about one stretch of it.
         is_elsewhere = step_s < 0 or not pace.is_in_row(book.cadence, time_s)
         is_left = has_evidence and is_elsewhere and episode.is_open and not episode.is_live

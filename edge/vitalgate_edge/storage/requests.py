@@ -64,6 +64,11 @@ def leave(state: Path, request: Request) -> BinaryIO:
     return file
 
 
+def left_at_s(path: Path) -> float:
+    digits = path.name.removeprefix(_PREFIX).partition("-")[0]
+    return int(digits) / 1e9 if digits.isdecimal() else time.time()
+
+
 def waiting(state: Path) -> list[Path]:
     """Oldest first."""
     return sorted(state.glob(f"{_PREFIX}*.json"))

@@ -185,3 +185,16 @@ def test_a_strap_that_gives_no_beats_is_told_why(intervals, cause):
     for _ in range(40):
         core.wait(1)
     assert core.state["reason"] == "nothing is coming; check the sensor and its link"
+
+
+def test_an_old_spot_reading_stays_in_the_past_when_a_new_one_follows_at_once():
+    core = Core(None, VITALS).send({"time": T0 - 2 * HOUR, "spo2": 80})
+    core.send({"time": T0, "spo2": 97}).wait(6)
+    assert core.episodes("event", "late") == [("start", 1), ("abandoned", 1)]
+
+
+def test_a_stay_ends_when_that_was_asked_for_though_the_gateway_acts_later():
+    core = Core(None, VITALS).admit("bed-4", "p1").send({"time": T0, "t": 37}).wait(600)
+    core.gateway.discharge("bed-4", core.now, asked_s=T0 + 100)
+    core.send({"time": T0 + 50, "t": 39}).send({"time": T0 + 200, "t": 40})
+    assert core.episodes("late", "person") == [(1, "bed-4"), (0, "p1")]
