@@ -99,7 +99,7 @@ class XgboostAdapter(ScikitAdapter):
         x = self._model_codes(x, inputs)
         numbers = [i for i in range(len(inputs)) if i not in self._categorical]
         suspects = sorted({marker for i in numbers for marker in _suspects(x[:, i])})
-        # People also fit with missing=0, but a zero is no reason for suspicion.
+        # People also fit with missing=0, which no value in the data gives away.
         readings = {m: np.where(x == m, np.nan, x) for m in (*suspects, 0.0)}
         plain = self._predicted(x)
         changing = [m for m, each in readings.items() if (self._predicted(each) != plain).any()]
@@ -108,15 +108,13 @@ class XgboostAdapter(ScikitAdapter):
         fitting, is_plain = [m for m in changing if self._fits(readings[m])], self._fits(x)
         if len(fitting) + is_plain == 1:
             return fitting
-        for marker in changing:
-            if marker in suspects or (marker in fitting and not is_plain):
-                name = inputs[(x == marker).any(0).argmax()].name
-                raise UserError(
-                    f"DATA has {marker:g} in {name!r}, and a saved XGBoost model does not say "
-                    f"whether that was its `missing`. If it was, add --missing={marker:g}; if it "
-                    "is an ordinary number, add --missing nan"
-                )
-        return []
+        marker = (fitting or changing)[0]
+        name = inputs[(x == marker).any(0).argmax()].name
+        raise UserError(
+            f"DATA has {marker:g} in {name!r}, and a saved XGBoost model does not say whether "
+            f"that was its `missing`. If it was, add --missing={marker:g}; if it is an ordinary "
+            "number, as it is by default, add --missing nan"
+        )
 
     def _model_codes(self, x: Array, inputs: Sequence[Input]) -> Array:
         """With each category as the code that the trees split on."""

@@ -192,6 +192,16 @@ def test_a_marker_that_other_rows_cannot_prove_is_asked_for(rows, tmp_path):
     assert_answers(out, new, model.set_params(missing=np.nan).predict_proba(new[NUMBERS]))
 
 
+def test_zero_is_asked_about_where_subsampling_hides_whether_it_was_missing(rows, tmp_path):
+    frame, y = with_marker(rows, 0)
+    model = xgb(missing=0, subsample=0.7).fit(frame[NUMBERS], y)
+    model.save_model(saved := tmp_path / "xgb.json")
+    with pytest.raises(UserError, match=r"0 in 'pulse rate'.*--missing=0.*--missing nan"):
+        export(saved, frame, out := tmp_path / "m.onnx")
+    export(saved, frame, out, missing=["0"])
+    assert_answers(out, frame, model.predict_proba(frame[NUMBERS]))
+
+
 def test_categories_that_an_old_xgboost_did_not_list_are_recovered_or_asked_for(tmp_path):
     folder, out = SAVED / "xgboost-old-categories", tmp_path / "m.onnx"
     frame, true = pd.read_csv(folder / "t.csv"), np.loadtxt(folder / "true_p1.txt")
@@ -203,7 +213,7 @@ def test_categories_that_an_old_xgboost_did_not_list_are_recovered_or_asked_for(
     for unproven in (frame[:100], texts[:100]):
         with pytest.raises(UserError, match="--categorical 'grade'"):
             export(folder / "model.json", unproven, out)
-        export(folder / "model.json", unproven, out, categorical=["grade"])
+        export(folder / "model.json", unproven, out, categorical=["grade"], missing=["nan"])
         assert_answers(out, unproven, np.c_[1 - true, true][:100])
 
 
