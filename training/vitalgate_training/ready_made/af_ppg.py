@@ -25,10 +25,16 @@ _BEATS = 64
 _MOST_UNREADABLE = 0.25
 
 
+def _lively(intervals_s: Array, random: Generator) -> Array:
+    """A healthy heart swings with the breath, and also varies a little at random."""
+    jitter = random.lognormal(0, random.uniform(0, 0.04), len(intervals_s))
+    return np.asarray(rhythms.with_breathing(intervals_s, random) * jitter)
+
+
 def _pulse(intervals_s: Array, is_af: bool, random: Generator) -> Array:
     intervals_s, weak = intervals_s * random.lognormal(0, 0.12), np.zeros(_BEATS, bool)
-    if random.random() < (0.3 if is_af else 0.2):
-        intervals_s = (rhythms.steadier if is_af else rhythms.with_breathing)(intervals_s, random)
+    if random.random() < 0.3:
+        intervals_s = (rhythms.steadier if is_af else _lively)(intervals_s, random)
     if (draw := random.random()) < (0.1 if is_af else 0.4):
         is_ventricular = is_af or random.random() < 0.55
         intervals_s, premature = rhythms.with_premature_beats(intervals_s, is_ventricular, random)

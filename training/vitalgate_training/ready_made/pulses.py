@@ -46,6 +46,8 @@ def simulated_pulse(
         pulse = pulse * uniform(0, 0.6) + stored * uniform(0.4, 0.8) / (rise_s * rate_hz)
     high_pass = butter(random.integers(1, 3), log_uniform(random, 0.15, 0.9), "high", fs=rate_hz)
     pulse = lfilter(*high_pass, pulse - pulse.mean())[-samples:]
+    if random.random() < 0.15:  # raw light falls as the blood comes in
+        pulse = -pulse
     return np.asarray(pulse / pulse.std() + _noise(samples, rate_hz, random), np.float32)
 
 
