@@ -66,14 +66,21 @@ def test_random_intervals_are_a_poor_signal(predicted, model, longest_s):
     assert not rows["alarm"].any()
 
 
+def dicrotic(beats_s, lag_s, height):
+    waves = [(0, 1), (lag_s / 2, -0.3), (lag_s, height), (1.5 * lag_s, -0.15)]
+    return sum(size * bells(beats_s + delay_s, 0.06).sum(1) for delay_s, size in waves)
+
+
 @pytest.mark.parametrize(("bpm", "lag_s", "height"), [(55, 0.38, 0.6), (85, 0.35, 0.45)])
 def test_a_diastolic_wave_is_no_beat(predicted, bpm, lag_s, height):
-    beats_s = beat_times(SECONDS, bpm)
-    waves = [(0, 1), (lag_s / 2, -0.3), (lag_s, height), (1.5 * lag_s, -0.15)]
-    ppg = sum(size * bells(beats_s + delay_s, 0.06).sum(1) for delay_s, size in waves)
-    rows = predicted("af-ppg", time=TIMES_S, ppg=ppg)
-    assert rows["heart_rate_bpm"].notna().mean() > 0.8 and not rows["alarm"].any()
+    rows = predicted("af-ppg", time=TIMES_S, ppg=dicrotic(beat_times(SECONDS, bpm), lag_s, height))
+    assert rows["heart_rate_bpm"].notna().mean() > 0.8 and AF not in set(rows["label"])
     assert rows["heart_rate_bpm"].dropna().to_numpy() == pytest.approx(bpm, abs=3)
+
+
+def test_fibrillation_with_a_diastolic_wave_is_still_found(predicted):
+    ppg = dicrotic(beat_times(SECONDS, 80, scatter=0.2), 0.33, 0.45)
+    assert (predicted("af-ppg", time=TIMES_S, ppg=ppg)["label"] == AF).mean() > 0.9
 
 
 def test_a_real_pulse_with_a_diastolic_wave_is_counted_once(vitalgate, data):
