@@ -126,8 +126,8 @@ def test_activity_ignores_the_unit_and_the_way_that_the_phone_faces(data):
         assert other.probabilities == pytest.approx(answers.probabilities, abs=1e-3)
 
 
-def test_the_five_are_small_and_each_card_says_what_a_user_must_know():
-    names = ["activity", "af-ecg", "af-ppg", "af-rr", "apnea-rr"]
+def test_the_six_are_small_and_each_card_says_what_a_user_must_know():
+    names = ["activity", "af-ecg", "af-ppg", "af-rr", "apnea-rr", "ecg"]
     assert builtin_names() == [f"builtin:{name}" for name in names]
     assert sum(model_path(name).stat().st_size for name in builtin_names()) <= 5_000_000
     listed = subprocess.run([*VITALGATE, "models"], capture_output=True, text=True, check=True)

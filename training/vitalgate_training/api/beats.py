@@ -14,8 +14,9 @@ from vitalgate_edge.spreadsheets import as_text_cell
 from vitalgate_training.console import tell
 from vitalgate_training.datasets.timing import mean_rate_hz
 from vitalgate_training.features.beats.channels import kinds_of, why_unfit
+from vitalgate_training.features.beats.detection import BEAT_KINDS
 from vitalgate_training.features.beats.finding import OVERLAP_S, find_beats
-from vitalgate_training.features.beats.kinds import Kind
+from vitalgate_training.features.beats.kinds import ECG, Kind
 from vitalgate_training.readers.clock import usual_steps
 from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.names import Names, listed
@@ -39,17 +40,23 @@ def write_beats(path: Path, options: DataOptions, output: TextIO) -> None:
         if obstacle := why_unfit(kind, rate_hz := _rate_hz(group, recording)):
             raise UserError(f"{recording.name}: {obstacle}; if that is wrong, give --clock-unit")
         if not number:
-            output.write("recording,time,confidence,rr_ms\n")
+            output.write("recording,time,confidence,rr_ms,kind\n")
         beats = _beats(group, column, rate_hz, kind)
         for start in range(0, len(beats), _ROWS_WRITTEN):
-            output.write(_rows(recording.name, beats[start : start + _ROWS_WRITTEN]))
+            output.write(_rows(recording.name, beats[start : start + _ROWS_WRITTEN], kind))
 
 
-def _rows(name: str, beats: Array) -> str:
+def _rows(name: str, beats: Array, kind: Kind) -> str:
     text, cell = io.StringIO(), as_text_cell(name)
     csv.writer(text, lineterminator="\n").writerows(
-        (cell, f"{time_s:.4f}", f"{confidence:.3f}", "" if math.isnan(rr_ms) else f"{rr_ms:.1f}")
-        for time_s, confidence, rr_ms in beats.tolist()
+        (
+            cell,
+            f"{time_s:.4f}",
+            f"{confidence:.3f}",
+            "" if math.isnan(rr_ms) else f"{rr_ms:.1f}",
+            BEAT_KINDS[int(index)] if kind is ECG else "",
+        )
+        for time_s, confidence, rr_ms, index in beats.tolist()
     )
     return text.getvalue()
 
@@ -79,12 +86,12 @@ def _rate_hz(group: ChannelGroup, recording: Recording) -> float:
 
 
 def _beats(group: ChannelGroup, column: int, rate_hz: float, kind: Kind) -> Array:
-    """[beats, 3]: each one's time, confidence and interval."""
+    """[beats, 4]: each one's time, confidence, interval and kind."""
     samples, stamped, places = _evenly_spaced(group, column, rate_hz)
     found = find_beats(samples, rate_hz, kind)
     times_s = np.interp(found.places, places, [group.times_s[row] for row in stamped])
     rr_ms = np.where(found.unbroken, 1000 * np.diff(times_s, prepend=np.nan), np.nan)
-    return np.column_stack([times_s, found.confidences, rr_ms])
+    return np.column_stack([times_s, found.confidences, rr_ms, found.kinds])
 
 
 def _evenly_spaced(

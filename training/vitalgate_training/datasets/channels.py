@@ -22,6 +22,8 @@ _VALUES_JUDGED = 200_000
 def scale_for(unit: str | None, wanted: Input, source: str) -> float:
     """What brings a column or channel to the model's unit."""
     if (scale := scale_between(unit, wanted.unit)) is None:
+        if wanted.signal:  # a heart's features ignore gain
+            return 1.0
         raise UserError(
             f"{source} has {wanted.name!r} in {unit}, and the model in {wanted.unit}; convert it"
         )

@@ -142,5 +142,5 @@ def _beat_families(quality: Quality) -> dict[str, Features]:
         **rhythm.families(),
         **Shapes(rhythm).families(),
         "quality": quality.features(),
-        DETECTOR_FAMILY: hidden_features(beats.frames, beats.seen, beats.grid.kind),
+        DETECTOR_FAMILY: hidden_features(beats.frames, beats.seen),
     }

@@ -21,7 +21,7 @@ _KEPT = 0.985
 _LIMITS = (0.25, 0.9)
 _WINDOWS_JUDGED = 2000
 _STILL = "{name} stands still for part of the window, and should vary; check the sensor's contact"
-_UNREADABLE = "{name} shows too few clear heartbeats; check for movement and the sensor's contact"
+UNREADABLE = "{name} shows too few clear heartbeats; check for movement and the sensor's contact"
 _RANDOM = "{name} is too random to come from a heart; check the sensor's contact"
 
 
@@ -43,7 +43,7 @@ class Readability:
     @property
     def checks(self) -> tuple[Check, ...]:
         names = tuple(channel.name for channel in self.inputs if channel.signal)
-        return tuple(Check(names, reason, poor_signal=True) for reason in (_STILL, _UNREADABLE))
+        return tuple(Check(names, reason, poor_signal=True) for reason in (_STILL, UNREADABLE))
 
     def departures(self, x: Tensor) -> Tensor:
         """[windows, the checks' names]: above 1 is a poor signal."""

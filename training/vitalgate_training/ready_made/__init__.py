@@ -1,6 +1,6 @@
 """How the ready-made models are made: `python -m vitalgate_training.ready_made RECORDINGS`."""
 
-from vitalgate_training.ready_made import activity, af_ecg, af_ppg, af_rr, apnea_rr
+from vitalgate_training.ready_made import activity, af_ecg, af_ppg, af_rr, apnea_rr, ecg
 
 RECIPES = {
     "activity": activity.RECIPE,
@@ -9,3 +9,4 @@ RECIPES = {
     "af-ppg": af_ppg.RECIPE,  # after af-rr, which labels some of its examples
     "apnea-rr": apnea_rr.RECIPE,
 }
+BUILDERS = {name: recipe.build for name, recipe in RECIPES.items()} | {"ecg": ecg.build}

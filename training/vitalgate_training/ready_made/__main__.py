@@ -5,13 +5,13 @@ from pathlib import Path
 
 from vitalgate_edge.builtin import FOLDER
 from vitalgate_edge.cli.inspection import describe_file
-from vitalgate_training.ready_made import RECIPES
+from vitalgate_training.ready_made import BUILDERS
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("recordings", type=Path, help="holds the data sets that docs/models.md names")
-parser.add_argument("--only", choices=RECIPES, action="append", help="rebuild only this model")
+parser.add_argument("--only", choices=BUILDERS, action="append", help="rebuild only this model")
 parser.add_argument("-o", "--output", type=Path, default=FOLDER, help="default: in the package")
 options = parser.parse_args()
-for name in options.only or RECIPES:
-    RECIPES[name].build(options.recordings, path := options.output / f"{name}.onnx")
+for name in options.only or BUILDERS:
+    BUILDERS[name](options.recordings, path := options.output / f"{name}.onnx")
     print(f"{path}\n{describe_file(path, as_json=False)}\n", flush=True)

@@ -62,8 +62,7 @@ RECIPE = Recipe(
         data=(
             sources.CINC2017,
             "Copies of those recordings with simulated premature beats",
-            f"For finding beats only: {sources.MITDB}",
-            f"For finding beats only: {sources.NSTDB}",
+            *(f"For its beat detector: {source}" for source in sources.ECG_DETECTOR),
         ),
     ),
     _INPUTS,
@@ -71,8 +70,8 @@ RECIPE = Recipe(
     _examples,
     tests=(
         Test(
-            "MIT-BIH Arrhythmia, lead MLII, whose rhythms it never learnt from (they guided the "
-            "alarm rule, and its beat detector learnt from three quarters of these people)",
+            "MIT-BIH Arrhythmia, lead MLII (it guided the alarm rule, and the beat detector learnt "
+            "the beats and rhythms of three quarters of these people)",
             "mitdb",
             DataOptions(columns="MLII", where="channels=*MLII*", relabel=sources.MITDB_AF),
         ),

@@ -30,6 +30,17 @@ FINGER_PPG = (
     "BIDMC PPG and Respiration: Pimentel et al., IEEE TBME 64(8):1914, 2017, and CinC Challenge "
     "2015: Clifford et al., Computing in Cardiology 42:273, 2015; both " + _PHYSIONET
 )
+ECG_DETECTOR = (
+    MITDB,
+    "MIT-BIH Supraventricular Arrhythmia Database: Greenwald, PhD thesis, Harvard-MIT, 1990; "
+    + _PHYSIONET,
+    "MIT-BIH Malignant Ventricular Ectopy Database: Greenwald, MS thesis, MIT, 1986; " + _PHYSIONET,
+    "CU Ventricular Tachyarrhythmia Database: Nolle et al., Computers in Cardiology 13:515, 1986; "
+    + _PHYSIONET,
+    "CinC Challenge 2015: Clifford et al., Computing in Cardiology 42:273, 2015; " + _PHYSIONET,
+    CINC2017,
+    NSTDB,
+)
 MOTIONSENSE = "MotionSense: Malekzadeh et al., IoTDI 2019; MIT licence"
 
 RR_MS = Input("rr_ms", "ms", interval_s=0.001)

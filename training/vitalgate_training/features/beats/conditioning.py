@@ -77,7 +77,7 @@ def levelled(wave: Tensor, grid: Grid) -> Tensor:
     # A mean of square roots lets a jolt dim the beats around it far less than a plain mean.
     sizes = blocks.reduce("L2").op("Sqrt")
     # The floor keeps the rounding noise of a flat stretch from being magnified into a signal.
-    root = _smoothed(sizes, _GAIN_BLOCKS) + (sizes.reduce("Mean", 1) * 0.1 + 1e-12)
+    root = _smoothed(sizes, _GAIN_BLOCKS) + (sizes.reduce("Mean", 1) * grid.kind.gain_floor + 1e-12)
     gain = math.sqrt(_BLOCK_FRAMES * grid.kind.stride) / 4 / (root * root)
     return (blocks * gain).op("Softsign").reshape(0, 1, -1) * 4
 

@@ -12,6 +12,7 @@ from vitalgate_training.features.beats.network import Frames, read_frames
 from vitalgate_training.features.holes import bridged
 from vitalgate_training.features.moments import Presence, WindowMoments, ahead
 
+BEAT_KINDS = ("normal", "supraventricular", "ventricular")
 # Of two peaks this close, only the higher is a beat.
 _REFRACTORY_FRAMES = 5
 _MOST_BEATS_A_SECOND = 4.2
@@ -114,6 +115,15 @@ class Beats:
     def confidence(self) -> Tensor:
         """For each slot, the probability that it holds a true beat."""
         return self.peaks.op("GatherElements", self.frame, axis=2).op("Sigmoid") * self.filled
+
+    @cached_property
+    def kind(self) -> Tensor:
+        """For each slot, an index into `BEAT_KINDS`. A PPG's beats all count as normal."""
+        if not (findings := self.frames.findings):
+            return self.filled * 0
+        ventricular = (self.near(findings.ventricular) > 0).cast(np.float32)
+        early = (self.near(findings.supraventricular) > 0).cast(np.float32)
+        return (ventricular * 2).op("Max", early) * self.filled
 
     @property
     def time_s(self) -> Tensor:

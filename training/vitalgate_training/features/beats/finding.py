@@ -30,13 +30,17 @@ class Found(NamedTuple):
     confidences: Array
     unbroken: Array
     """Whether all of the signal since the beat before was seen."""
+    kinds: Array
+    """Into `BEAT_KINDS`."""
 
 
 def find_beats(samples: Array | LazyRows, rate_hz: float, kind: Kind) -> Found:
     """`samples` are evenly spaced, with NaN for a lost one."""
-    places, confidences, unbroken = np.hstack(list(_pieces(samples, rate_hz, kind)))
+    places, confidences, unbroken, kinds = np.hstack(list(_pieces(samples, rate_hz, kind)))
     distinct = np.diff(places, prepend=-np.inf) > _SAME_BEAT_S * rate_hz
-    return Found(places[distinct], confidences[distinct], unbroken[distinct] > 0)
+    return Found(
+        places[distinct], confidences[distinct], unbroken[distinct] > 0, kinds[distinct].astype(int)
+    )
 
 
 def _pieces(samples: Array | LazyRows, rate_hz: float, kind: Kind) -> Iterator[Array]:
@@ -51,17 +55,18 @@ def _pieces(samples: Array | LazyRows, rate_hz: float, kind: Kind) -> Iterator[A
         piece = np.full(size, np.nan, np.float32)
         piece[: len(unsearched)], unsearched = unsearched[:size], unsearched[step:]
         piece[np.isinf(piece)] = np.nan
-        times_s, confidences, unbroken = _session(grid).run(None, {"x": piece[None, None]})[0][0]
+        beats = _session(grid).run(None, {"x": piece[None, None]})[0][0]
+        times_s, confidences = beats[:2]
         places = times_s.astype(float) * rate_hz
         first = overlap - slack if start else 0
         last = size - overlap + slack if start + size < len(samples) else len(samples) - start - 1
         own = (confidences > 0) & (places >= first) & (places <= last)
-        yield np.array([start + places[own], confidences[own], unbroken[own]])
+        yield np.vstack([start + places[own], beats[1:, own]])
 
 
 @lru_cache(maxsize=8)
 def _session(grid: Grid) -> Any:
     graph = Graph((1, grid.input_samples))
     beats = Beats(grid, moments(graph.x, grid.input_samples), grid.kind.least_confidence)
-    found = concat([beats.time_s, beats.confidence, beats.unbroken])
+    found = concat([beats.time_s, beats.confidence, beats.unbroken, beats.kind])
     return open_session(graph.to_model({"beats": found}, [3]).SerializeToString())

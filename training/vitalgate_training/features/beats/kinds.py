@@ -24,14 +24,14 @@ class Kind:
     """Faster waves, such as mains hum, are filtered out."""
     baseline_s: float
     """The mean over this long is taken off."""
+    gain_floor: float
+    """The weight of the whole window's size in the gain. With more, a pause stays quiet."""
     hiding_s: float
     """A hole that is longer than this could hide a beat."""
     least_confidence: float
     """`vitalgate beats` lists a peak from this confidence up."""
     stride: int
     """The samples in a frame. The network answers once for each frame."""
-    dilations: tuple[int, ...]
-    """One for each of the network's residual layers."""
     parts: tuple[Part, ...]
     """Of a beat. The first is its core."""
 
@@ -50,10 +50,10 @@ ECG = Kind(
     rate_hz=128,
     highest_hz=36,
     baseline_s=0.7,
+    gain_floor=1.0,
     hiding_s=0.04,
     least_confidence=0.45,
     stride=4,
-    dilations=(2, 4, 8, 16, 32, 6, 1),
     parts=(
         Part("QRS", (-0.08, 0.1)),
         Part("P wave", (-0.24, -0.06)),
@@ -67,10 +67,10 @@ PPG = Kind(
     rate_hz=50,
     highest_hz=8,
     baseline_s=1.5,
+    gain_floor=0.1,
     hiding_s=0.08,
     least_confidence=0.3,
     stride=2,
-    dilations=(2, 4, 8, 16, 32, 21, 11, 5, 1),
     parts=(Part("rise", (-0.14, 0.22)), Part("foot", (-0.36, -0.06)), Part("fall", (0.14, 0.56))),
 )
 KINDS: dict[str, Kind] = {kind.name: kind for kind in (ECG, PPG)}

@@ -1,4 +1,4 @@
-"""The detector's network, as a piece of graph. `learning/training.py` fits its twin."""
+"""The detectors' networks, as pieces of graph. `learning` fits their twins."""
 
 from functools import cache
 from typing import NamedTuple
@@ -7,10 +7,31 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor, concat
-from vitalgate_training.features.beats.kinds import Kind
+from vitalgate_training.features.beats.kinds import ECG, Kind
 from vitalgate_training.features.moments import Features, Presence, log
 
-_STATES_KEPT = (0, 3, -1)
+PPG_DILATIONS = (2, 4, 8, 16, 32, 21, 11, 5, 1)
+ECG_DILATIONS = ((1, 2, 4), (1, 2, 4, 8, 16, 1, 3, 6, 12, 1), (2, 1))
+"""Of the layers that read a beat's shape, those that read the rhythm, and those that join both."""
+POOLED_FRAMES = 4
+"""The layers that read the rhythm take so many frames at a step."""
+
+
+class Findings(NamedTuple):
+    """What only an ECG shows, each as log odds for each frame."""
+
+    ventricular: Tensor
+    """The nearest beat came from the ventricles."""
+    supraventricular: Tensor
+    """It came early, from above them."""
+    atrial: Tensor
+    """The atria fibrillate."""
+    run: Tensor
+    """The frame lies in a ventricular tachycardia."""
+    fibrillation: Tensor
+    """The ventricles flutter or fibrillate."""
+    arrest: Tensor
+    """The frame lies in a pause of over two seconds, which noise does not explain."""
 
 
 class Frames(NamedTuple):
@@ -20,50 +41,97 @@ class Frames(NamedTuple):
     """The log odds of a beat within a frame of this one."""
     offset: Tensor
     """From this frame to that beat, in frames."""
-    ventricular: Tensor
-    """The log odds that it came from the ventricles. It means nothing in a PPG."""
     noise: Tensor
     """The log of the noise's power over the heart's."""
-    hidden: list[Tensor]
-    """Each [windows, units, frames]: the state after the first layers, midway, and at the end."""
+    hidden: dict[range, Tensor]
+    """By the units' numbers, [windows, units, frames]: states from the first layers to the last."""
+    findings: Findings | None = None
 
 
 @cache
-def _layers(kind: Kind) -> list[tuple[Array, Array]]:
+def _weights(kind: Kind) -> list[tuple[Array, Array]]:
     with np.load(kind.weights_path) as saved:
         return [(saved[f"weights{i}"], saved[f"bias{i}"]) for i in range(len(saved) // 2)]
 
 
-def read_frames(levelled: Tensor, kind: Kind) -> Frames:
-    # As images one row high, onnxruntime convolves them with its fastest kernels.
-    def convolved(x: Tensor, layer: tuple[Array, Array], dilation: int, stride: int = 1) -> Tensor:
-        weights, bias = layer
-        pads = [0, weights.shape[2] // 2 * dilation] * 2
+class _Layers:
+    """Applies a detector's convolutions, one after another, to [windows, units, 1, frames].
+
+    As images one row high, onnxruntime convolves them with its fastest kernels.
+    """
+
+    def __init__(self, kind: Kind) -> None:
+        self._unused = iter(_weights(kind))
+        self.units = 0
+        """Of the latest layer."""
+
+    def next(self, x: Tensor, dilation: int = 1, stride: int = 1) -> Tensor:
+        weights, bias = next(self._unused)
+        self.units, _, taps = weights.shape
+        pads = [0, taps // 2 * dilation * (taps % 2)] * 2
         steps = {"dilations": [1, dilation], "strides": [1, stride]}
         return x.op("Conv", weights[:, :, None], bias, pads=pads, **steps)
 
-    first, second, *residual, last = _layers(kind)
-    sizes = convolved(levelled.reshape(0, 1, 1, -1), first, 1, kind.stride).op("Abs")
-    states = [convolved(sizes, second, 1)]
-    for layer, dilation in zip(residual, kind.dilations, strict=True):
-        states.append(states[-1] + convolved(states[-1], layer, dilation).op("Relu"))
-    outputs = convolved(states[-1], last, 1).reshape(0, 0, -1)
-    beat, offset, ventricular, noise = (outputs.slice(i, i + 1, axis=1) for i in range(4))
-    hidden = [states[i].reshape(0, 0, -1) for i in _STATES_KEPT]
-    return Frames(beat, offset, ventricular, noise, hidden)
+    def residual(self, x: Tensor, dilations: tuple[int, ...]) -> Tensor:
+        for dilation in dilations:
+            x += self.next(x, dilation).op("Relu")
+        return x
+
+    def outputs(self, x: Tensor) -> list[Tensor]:
+        outputs = self.next(x).reshape(0, 0, -1)
+        return [outputs.slice(i, i + 1, axis=1) for i in range(self.units)]
+
+    def numbered(self, *states: Tensor) -> dict[range, Tensor]:
+        """States that are as wide as the latest layer."""
+        return {
+            range(at * self.units, (at + 1) * self.units): state.reshape(0, 0, -1)
+            for at, state in enumerate(states)
+        }
 
 
-def hidden_features(frames: Frames, seen: Tensor, kind: Kind) -> Features:
+def read_frames(levelled: Tensor, kind: Kind) -> Frames:
+    read = _read_ecg if kind is ECG else _read_ppg
+    return read(levelled.reshape(0, 1, 1, -1), _Layers(kind), kind.stride)
+
+
+def _read_ppg(wave: Tensor, layers: _Layers, stride: int) -> Frames:
+    early = layers.next(layers.next(wave, stride=stride).op("Abs"))
+    midway = layers.residual(early, PPG_DILATIONS[:3])
+    late = layers.residual(midway, PPG_DILATIONS[3:])
+    hidden = layers.numbered(early, midway, late)
+    beat, offset, noise = layers.outputs(late)
+    return Frames(beat, offset, noise, hidden)
+
+
+def _read_ecg(wave: Tensor, layers: _Layers, stride: int) -> Frames:
+    of_shape, of_rhythm, of_both = ECG_DILATIONS
+    # Turned so that its tallest waves point up, a lead reads the same either way round.
+    upright = (-wave).where((wave * wave * wave).reduce("Sum") < 0, wave)
+    shapes = layers.residual(layers.next(layers.next(upright, stride=stride).op("Relu")), of_shape)
+    # A beat's kind shows in how it differs from this person's usual beat.
+    is_usual = layers.next(shapes).op("Sigmoid")
+    usual = (shapes * is_usual).reduce("Sum") / (is_usual.reduce("Sum") + 1)
+    shapes += layers.next((shapes - usual).op("Abs"))
+    rhythm = layers.residual(layers.next(shapes, stride=POOLED_FRAMES), of_rhythm)
+    steps = layers.next(rhythm).reshape(0, POOLED_FRAMES, layers.units // POOLED_FRAMES, -1)
+    spread = steps.op("Transpose", perm=[0, 2, 3, 1]).reshape(0, 0, 1, -1)
+    both = layers.residual(shapes + spread, of_both)
+    hidden = layers.numbered(shapes, both)
+    beat, offset, noise, *findings = layers.outputs(both)
+    return Frames(beat, offset, noise, hidden, Findings(*findings))
+
+
+def hidden_features(frames: Frames, seen: Tensor) -> Features:
     """What the network made of the window on its way to the beats: waves that they leave out."""
     frames_seen, summaries = Presence(seen), []
-    for state in frames.hidden:
+    for state in frames.hidden.values():
         mean = frames_seen.mean(state * seen)
         centred = (state - mean) * seen
         variance = frames_seen.mean(centred * centred)
         summaries.append(
             [mean, centred.reduce("Max") + mean, centred.reduce("Min") + mean, log(variance, 1e-4)]
         )
-    units = range(len(_STATES_KEPT) * len(_layers(kind)[1][1]))
+    units = [unit for numbers in frames.hidden for unit in numbers]
     return [
         ([f"{name} of the detector's unit {u + 1}" for u in units], concat(parts).reshape(0, 1, -1))
         for name, *parts in zip(

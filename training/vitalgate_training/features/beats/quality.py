@@ -5,7 +5,7 @@ from functools import cached_property
 
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.beats.detection import Beats
-from vitalgate_training.features.beats.summaries import Measure, summarised
+from vitalgate_training.features.beats.summaries import Weighted, summarised
 from vitalgate_training.features.moments import Features, log
 
 # A living signal is never this far below its own power for this long.
@@ -51,14 +51,14 @@ class Quality:
         return (self.doubt * 4 - 1).op("Relu")
 
     @cached_property
-    def _drowned(self) -> Tensor:
+    def drowned(self) -> Tensor:
         """For each frame, 1 where noise is so loud that it could hide any beat.
 
         The detector's gain rises in a pause until it sees only noise, so the true size counts too.
         """
         size = log(self._highest(self._power, _SPOILT_S / 2), 1e-30) * 0.5
         floor = size.reduce("Min")
-        at_beats = Measure(self.beats.near(size - floor), self.beat_weights).mean() + floor
+        at_beats = Weighted(self.beats.near(size - floor), self.beat_weights).mean() + floor
         loud = ((size - at_beats).op("Exp") * (2 / _FAINT) - 2).op("Clip", 0, 1)
         return (self.noise * 5 - 3.5).op("Clip", 0, 1) * loud
 
@@ -68,7 +68,7 @@ class Quality:
         beat_or_hole = (self.beats.peaks.op("Sigmoid") * 4 - 2).op("Max", 1 - self.beats.seen)
         absent = 1 - self._highest(beat_or_hole, _BEATLESS_S)
         doubtful = self._highest(self._toss_up, _SPOILT_S)
-        return self.over_seen(absent.op("Max", doubtful, self._drowned))
+        return self.over_seen(absent.op("Max", doubtful, self.drowned))
 
     def _highest(self, values: Tensor, within_s: float) -> Tensor:
         reach = round(within_s / 2 / self.beats.grid.frame_s)
@@ -80,7 +80,7 @@ class Quality:
 
         So the features change little as such a beat comes or goes.
         """
-        spoilt = self._toss_up + self.stillness + self._drowned * 0.1
+        spoilt = self._toss_up + self.stillness + self.drowned * 0.1
         return self.beats.unbroken * (1 - self.beats.since_last(spoilt)).op("Relu")
 
     @cached_property
@@ -94,7 +94,7 @@ class Quality:
 
     def over_seen(self, values: Tensor) -> Tensor:
         """The mean of a value over the frames that are not lost."""
-        return Measure(values, self.beats.seen).mean()
+        return Weighted(values, self.beats.seen).mean()
 
     @cached_property
     def errors(self) -> Tensor:
@@ -120,7 +120,7 @@ class Quality:
             "log odds of a beat": beats.peaks.op("GatherElements", beats.frame, axis=2),
             "log noise at a beat": beats.near(beats.frames.noise),
         }
-        measures = {name: Measure(values, self.beat_weights) for name, values in each_beat.items()}
+        measures = {name: Weighted(values, self.beat_weights) for name, values in each_beat.items()}
         means = log(self.over_seen(concat(list(shares.values()))), 1e-3).reshape(0, 1, -1)
         return [
             ([f"log share of {name}" for name in shares], means),

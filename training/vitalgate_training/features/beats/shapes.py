@@ -8,10 +8,9 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.beats.detection import earlier, later
-from vitalgate_training.features.beats.kinds import ECG
 from vitalgate_training.features.beats.outline import beat_lags_s, cut_beats, outline
 from vitalgate_training.features.beats.rhythm import Rhythm
-from vitalgate_training.features.beats.summaries import Measure, correlation, soft_log, summarised
+from vitalgate_training.features.beats.summaries import Weighted, correlation, soft_log, summarised
 from vitalgate_training.features.moments import Features, log
 
 # A part is described by this many of its slowest cosines; the core by twice as many.
@@ -65,7 +64,7 @@ class Shapes:
         self._typical = self._usual @ self._waves / (self._usual.reduce("Sum") + 1e-6)
         self._power = (self._typical @ basis).reduce("SumSquare") + 1e-9
         self._unlike = _unlikeness(self._core.likeness(self._usual))
-        self._size = Measure(log(self._core.power / self._power, 1e-3) * 0.5, self._weights)
+        self._size = Weighted(log(self._core.power / self._power, 1e-3) * 0.5, self._weights)
 
     def families(self) -> dict[str, Features]:
         typical = outline(self._typical / self._power.op("Sqrt"), self._beats.grid)
@@ -76,12 +75,12 @@ class Shapes:
             part, common = _Part(self._waves @ basis, self._power * 1e-5), self._typical @ basis
             scatter = _Part(part.waves - common, 0).power / self._power
             unlike = _unlikeness(part.likeness(self._usual))
-            measures[f"unlikeness of the {name}"] = Measure(unlike, self._quiet)
-            measures[f"log scatter of the {name}"] = Measure(log(scatter, 1e-5), self._weights)
-            of_normal[f"unlikeness of a normal beat's {name}"] = Measure(unlike, self._normal)
+            measures[f"unlikeness of the {name}"] = Weighted(unlike, self._quiet)
+            measures[f"log scatter of the {name}"] = Weighted(log(scatter, 1e-5), self._weights)
+            of_normal[f"unlikeness of a normal beat's {name}"] = Weighted(unlike, self._normal)
             power = common.reduce("SumSquare") / self._power
             typical.append(([f"log power of the {name}"], log(power, 1e-5)))
-            to_last = Measure(part.likeness_to_last(), self._rhythm.lateness.weights)
+            to_last = Weighted(part.likeness_to_last(), self._rhythm.lateness.weights)
             variation.append(([f"likeness to the last {name}"], to_last.mean()))
         return {
             "typical beat": typical,
@@ -94,43 +93,48 @@ class Shapes:
     def _normal(self) -> Tensor:
         """For each slot, near 1 for a beat that is of the usual shape and not ventricular."""
         normal = (self._usual * 2).op("Min", self._weights)
-        if self._kind is ECG:
-            normal *= (-self._beats.near(self._beats.frames.ventricular)).op("Sigmoid")
+        if findings := self._beats.frames.findings:
+            normal *= (-self._beats.near(findings.ventricular)).op("Sigmoid")
         return normal
 
-    def _normal_intervals(self) -> dict[str, Measure]:
+    def _normal_intervals(self) -> dict[str, Weighted]:
         """Between two normal beats the atria set the pace, however many other beats there are."""
         values, weights = self._rhythm.log_interval
         weights = weights * self._normal * earlier(self._normal)
-        spread, step = values - Measure(values, weights).median(), values - earlier(values)
+        spread, step = values - Weighted(values, weights).median(), values - earlier(values)
         return {
-            "spread of normal intervals": Measure(soft_log(spread.op("Abs"), 0.02), weights),
-            "step in normal intervals": Measure(
+            "spread of normal intervals": Weighted(soft_log(spread.op("Abs"), 0.02), weights),
+            "step in normal intervals": Weighted(
                 soft_log(step.op("Abs"), 0.02), weights * earlier(weights)
             ),
         }
 
-    def _core_measures(self) -> dict[str, Measure]:
+    def _core_measures(self) -> dict[str, Weighted]:
         core, name, size = self._core, self._kind.parts[0].name, self._size.values
         pairs, early = self._rhythm.lateness.weights, self._rhythm.prematurity
         slopes = _Part(core.waves * np.arange(2 * _COSINES), 0).power
         sharpness = log(slopes / (core.power + 1e-9), 0.1) * 0.5
-        sharpness -= Measure(sharpness, self._usual).mean()
+        sharpness -= Weighted(sharpness, self._usual).mean()
         measures = {
-            f"unlikeness of the {name}": Measure(self._unlike, self._weights),
-            f"unlikeness of the {name} in quiet": Measure(self._unlike, self._quiet),
-            f"unlikeness to the last {name}": Measure(_unlikeness(core.likeness_to_last()), pairs),
-            "log size": Measure(soft_log(size, 0.1), self._weights),
-            "step in size": Measure(log((size - earlier(size)).op("Abs"), 0.02), pairs),
-            "sharpness": Measure(soft_log(sharpness, 0.1), self._quiet),
-            "prematurity of a usual beat": Measure(
+            f"unlikeness of the {name}": Weighted(self._unlike, self._weights),
+            f"unlikeness of the {name} in quiet": Weighted(self._unlike, self._quiet),
+            f"unlikeness to the last {name}": Weighted(_unlikeness(core.likeness_to_last()), pairs),
+            "log size": Weighted(soft_log(size, 0.1), self._weights),
+            "step in size": Weighted(log((size - earlier(size)).op("Abs"), 0.02), pairs),
+            "sharpness": Weighted(soft_log(sharpness, 0.1), self._quiet),
+            "prematurity of a usual beat": Weighted(
                 soft_log(early.values, 0.03), early.weights * self._usual
             ),
         }
-        if self._kind is ECG:
-            odds = self._beats.near(self._beats.frames.ventricular)
-            measures["log odds of a ventricular beat"] = Measure(odds, self._weights)
-            measures["log odds of a ventricular beat in quiet"] = Measure(odds, self._quiet)
+        if findings := self._beats.frames.findings:
+            for what, of_frames in {
+                "a ventricular beat": findings.ventricular,
+                "a supraventricular beat": findings.supraventricular,
+                "atrial fibrillation": findings.atrial,
+            }.items():
+                odds = self._beats.near(of_frames)
+                measures[f"log odds of {what}"] = Weighted(odds, self._weights)
+                measures[f"log odds of {what} in quiet"] = Weighted(odds, self._quiet)
         return measures
 
     def _sizes(self) -> Features:
@@ -138,19 +142,19 @@ class Shapes:
         size, is_early = self._size, self._rhythm.is_early
         return [
             *correlation("size and interval", size, self._rhythm.lateness, 1e-4),
-            *correlation("successive sizes", size, Measure(*map(earlier, size)), 1e-4),
-            (["log size of an early beat"], Measure(size.values, is_early).mean()),
-            (["log size after an early beat"], Measure(later(size.values), is_early).mean()),
-            (["unlikeness of an early beat"], Measure(self._unlike, is_early).mean()),
+            *correlation("successive sizes", size, Weighted(*map(earlier, size)), 1e-4),
+            (["log size of an early beat"], Weighted(size.values, is_early).mean()),
+            (["log size after an early beat"], Weighted(later(size.values), is_early).mean()),
+            (["unlikeness of an early beat"], Weighted(self._unlike, is_early).mean()),
         ]
 
     def _oddest(self) -> Features:
         """What goes on around the beat that stands out most, since one such beat names a rhythm."""
         lateness, pairs = self._rhythm.lateness
         oddness = {
-            "earliest": Measure(lateness * -25, pairs),
-            "latest": Measure(lateness * 25, pairs),
-            "least usual": Measure(self._unlike * 4, self._weights),
+            "earliest": Weighted(lateness * -25, pairs),
+            "latest": Weighted(lateness * 25, pairs),
+            "least usual": Weighted(self._unlike * 4, self._weights),
         }
         traits = {
             "lateness": soft_log(lateness, 0.03) * pairs,

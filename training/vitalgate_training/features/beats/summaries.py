@@ -21,7 +21,7 @@ _SPANS = {
 _LITTLE = 1e-3
 
 
-class Measure(NamedTuple):
+class Weighted(NamedTuple):
     """A value for each slot of beats, and its weight, from 0 to 1."""
 
     values: Tensor
@@ -39,22 +39,22 @@ def soft_log(change: Tensor, floor: float) -> Tensor:
     return (change * (1 / floor)).op("Asinh")
 
 
-def summarised(measures: dict[str, Measure]) -> Features:
+def summarised(measures: dict[str, Weighted]) -> Features:
     """The extremes, the quartiles and the mean of each. None jumps as a beat's weight fades."""
-    together = Measure(*(concat(parts) for parts in zip(*measures.values(), strict=True)))
+    together = Weighted(*(concat(parts) for parts in zip(*measures.values(), strict=True)))
     names = [f"{span} {name}" for name in measures for span in _SPANS]
     return [(names, _span_means(together, list(_SPANS)).reshape(0, 1, -1))]
 
 
-def correlation(name: str, first: Measure, second: Measure, floor: float) -> Features:
+def correlation(name: str, first: Weighted, second: Weighted, floor: float) -> Features:
     """`floor` is the variance below which either measure is mostly noise."""
     weights = first.weights * second.weights
-    a, b = (each.values - Measure(each.values, weights).mean() for each in (first, second))
-    both, of_a, of_b = (Measure(product, weights).mean() for product in (a * b, a * a, b * b))
+    a, b = (each.values - Weighted(each.values, weights).mean() for each in (first, second))
+    both, of_a, of_b = (Weighted(product, weights).mean() for product in (a * b, a * a, b * b))
     return [([f"correlation of {name}"], both / ((of_a + floor) * (of_b + floor)).op("Sqrt"))]
 
 
-def _span_means(measures: Measure, spans: list[str]) -> Tensor:
+def _span_means(measures: Weighted, spans: list[str]) -> Tensor:
     """[windows, measures, slots] to [windows, measures, spans]."""
     graph = measures.values.graph
     slots = measures.values.op("Shape", start=2, dtype=np.int64)

@@ -11,7 +11,7 @@ from vitalgate_training.features.beats.detection import Beats, earlier
 from vitalgate_training.features.beats.kinds import ECG, PPG
 from vitalgate_training.features.beats.quality import Quality
 from vitalgate_training.features.beats.split import split_channels
-from vitalgate_training.features.beats.summaries import Measure
+from vitalgate_training.features.beats.summaries import Weighted
 from vitalgate_training.features.intervals import randomness
 from vitalgate_training.features.moments import fill
 
@@ -62,10 +62,10 @@ def vital_outputs(x: Tensor, window: Window, inputs: tuple[Input, ...]) -> dict[
     return outputs
 
 
-def _vitals(intervals_s: Measure) -> _Vitals:
+def _vitals(intervals_s: Weighted) -> _Vitals:
     values, weights = intervals_s
     change = values - earlier(values)
-    changes = Measure(change * change, weights * earlier(weights))
+    changes = Weighted(change * change, weights * earlier(weights))
     return _Vitals(
         _only_if(60 / intervals_s.mean(), weights.reduce("Sum") > _FEWEST_INTERVALS),
         _only_if(changes.mean().op("Sqrt") * 1000, changes.weights.reduce("Sum") > _FEWEST_CHANGES),
@@ -87,11 +87,11 @@ def _of_intervals(intervals_s: Tensor) -> _Vitals:
         values.reduce("Max") < _LONGEST_PAUSE_S,
         randomness(intervals_s) < 1,
     )
-    return _Vitals(*(_only_if(value, *trusted) for value in _vitals(Measure(values, weights))))
+    return _Vitals(*(_only_if(value, *trusted) for value in _vitals(Weighted(values, weights))))
 
 
 def _of_beats(quality: Quality) -> _Vitals:
-    intervals_s = Measure(quality.beats.interval_s, quality.interval_weights)
+    intervals_s = Weighted(quality.beats.interval_s, quality.interval_weights)
     rate_bpm, rmssd_ms = _vitals(intervals_s)
     kind, noise = quality.beats.grid.kind, quality.over_seen(quality.noise)
     most_bpm = (rate_bpm * _MOST_ERROR_SHARE).op("Max", _MOST_ERROR_BPM)
@@ -114,7 +114,7 @@ def _shortfall_bpm(beats: Beats, rate_bpm: Tensor) -> Tensor:
     return rate_bpm - (beats.filled.reduce("Sum") + stretches) / minutes
 
 
-def _rate_error(quality: Quality, intervals_s: Measure) -> Tensor:
+def _rate_error(quality: Quality, intervals_s: Weighted) -> Tensor:
     """The share by which the rate may be out, through wrong beats and intervals left out."""
     values, weights = intervals_s
     excess = values / (intervals_s.mean() + 1e-6) - 1
@@ -123,5 +123,5 @@ def _rate_error(quality: Quality, intervals_s: Measure) -> Tensor:
     if quality.beats.grid.kind is PPG:  # a long interval may hold a beat that gave no pulse
         wrong += (excess * 20 - 9).op("Sigmoid") * 0.5
     left_out = (quality.beats.unbroken - weights).reduce("Sum") + 1
-    by_chance = (Measure(excess * excess, weights).mean() * left_out).op("Sqrt")
-    return Measure(wrong, weights).mean() + by_chance / weights.reduce("Sum")
+    by_chance = (Weighted(excess * excess, weights).mean() * left_out).op("Sqrt")
+    return Weighted(wrong, weights).mean() + by_chance / weights.reduce("Sum")

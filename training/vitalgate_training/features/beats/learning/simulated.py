@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from vitalgate_edge.arrays import Array
 from vitalgate_training.features.beats.learning.sources import RATE_HZ, Source
 
-_LENGTH_S = 24
+LENGTH_S = 24
 _USUAL_BPM = (32, 200)
 
 
@@ -15,10 +15,12 @@ def log_uniform(random: Generator, low: float, high: float) -> float:
     return float(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
-def _rhythm(random: Generator, bpm: tuple[float, float] = _USUAL_BPM) -> tuple[Array, Array, bool]:
+def simulated_rhythm(
+    random: Generator, bpm: tuple[float, float] = _USUAL_BPM
+) -> tuple[Array, Array, bool]:
     """The beats' times, which of them are early, and whether the atria fibrillate."""
     usual_s = 60 / log_uniform(random, *bpm)
-    count = int(2 * _LENGTH_S / usual_s)
+    count = int(2 * LENGTH_S / usual_s)
     fibrillates = random.random() < 0.25
     breathing = np.sin(np.arange(count) * usual_s * random.uniform(0.6, 2.5))
     scatter = random.uniform(0.1, 0.3) if fibrillates else 0.01
@@ -32,49 +34,21 @@ def _rhythm(random: Generator, bpm: tuple[float, float] = _USUAL_BPM) -> tuple[A
     dropped = random.random(count) < random.choice([0, 0, 0, 0.1])
     intervals_s *= 1 + dropped * random.choice([1, random.uniform(0.5, 3)])
     beats_s = np.cumsum(np.maximum(intervals_s, 0.27)) - usual_s
-    kept = beats_s < _LENGTH_S + 1
+    kept = beats_s < LENGTH_S + 1
     return beats_s[kept], early[kept], fibrillates
 
 
-def _waves(rate_hz: float, centres_s: Array, sizes: Array, rise_s: float, fall_s: float) -> Array:
+def bells(rate_hz: float, centres_s: Array, sizes: Array, rise_s: float, fall_s: float) -> Array:
     """The sum of a lopsided bell at each centre."""
     samples, reach = (
-        int(_LENGTH_S * rate_hz),
+        int(LENGTH_S * rate_hz),
         np.arange(-4 * rise_s * rate_hz, 4 * fall_s * rate_hz),
     )
     at = (centres_s[:, None] * rate_hz + reach).astype(int)
     lags_s = at / rate_hz - centres_s[:, None]
-    bells = sizes[:, None] * np.exp(-0.5 * (lags_s / np.where(lags_s < 0, rise_s, fall_s)) ** 2)
+    heights = sizes[:, None] * np.exp(-0.5 * (lags_s / np.where(lags_s < 0, rise_s, fall_s)) ** 2)
     inside = (at >= 0) & (at < samples)
-    return np.bincount(at[inside], bells[inside], samples)
-
-
-def simulated_ecg(random: Generator) -> Source:
-    rate_hz, uniform = RATE_HZ["ecg"], random.uniform
-    beats_s, early, fibrillates = _rhythm(random)
-    ventricular = early & (random.random() < 0.6)
-    pace = np.sqrt(min(np.median(np.diff(beats_s)), 1.2))
-    ecg = np.zeros(int(_LENGTH_S * rate_hz))
-    for own, width_s in ((~ventricular, uniform(0.007, 0.018)), (ventricular, uniform(0.02, 0.04))):
-        at_s, sizes = beats_s[own], random.normal(1, 0.07, own.sum())
-        if own is ventricular:
-            sizes *= random.choice([-1, 1]) * log_uniform(random, 0.6, 3)
-        ecg += _waves(rate_hz, at_s, sizes, width_s, width_s * uniform(0.7, 1.3))
-        for side in (-1, 1):
-            depth = -0.8 * random.random() ** 3
-            lag_s = side * width_s * uniform(2, 3.2)
-            ecg += _waves(rate_hz, at_s + lag_s, sizes * depth, width_s, width_s)
-        t_size = uniform(-0.7, -0.2) if own is ventricular else random.normal(0.2, 0.45)
-        t_width_s = uniform(0.035, 0.07) * pace
-        t_s = at_s + uniform(0.22, 0.34) * pace + width_s
-        ecg += _waves(rate_hz, t_s, sizes * t_size, t_width_s * uniform(1, 1.6), t_width_s)
-    # In fibrillation, flutter and complete block, the atria keep a time of their own.
-    p_s = beats_s[~ventricular] - uniform(0.12, 0.26) * pace
-    if fibrillates or random.random() < 0.1:
-        p_s = np.cumsum(random.normal(1, 0.1, 200) * uniform(0.14, 0.25 if fibrillates else 0.9))
-    p_width_s = uniform(0.018, 0.035)
-    ecg += _waves(rate_hz, p_s, np.full(len(p_s), random.normal(0.08, 0.13)), p_width_s, p_width_s)
-    return Source(ecg[None], beats_s, ventricular)
+    return np.bincount(at[inside], heights[inside], samples)
 
 
 def simulated_ppg(
@@ -82,7 +56,7 @@ def simulated_ppg(
 ) -> Source:
     """The length of a pulse's waves follows that of a beat, to the power `shortening`."""
     rate_hz, uniform = RATE_HZ["ppg"], random.uniform
-    beats_s, _, _ = _rhythm(random, bpm)
+    beats_s, _, _ = simulated_rhythm(random, bpm)
     usual_s = float(np.median(np.diff(beats_s)))
     pace = min(usual_s, 1.1) ** shortening
     if random.random() < 0.15:  # a run of tachycardia
@@ -92,32 +66,32 @@ def simulated_ppg(
     sizes = _pulse_sizes(random, beats_s, usual_s)
     rise_s = uniform(0.05, 0.11) * pace
     peaks_s = beats_s + rise_s
-    ppg = _waves(rate_hz, peaks_s, sizes, rise_s, rise_s * uniform(1.1, 2.5))
-    strokes = _waves(rate_hz, beats_s, sizes, 0.6 * rise_s, 0.8 * rise_s)
+    ppg = bells(rate_hz, peaks_s, sizes, rise_s, rise_s * uniform(1.1, 2.5))
+    strokes = bells(rate_hz, beats_s, sizes, 0.6 * rise_s, 0.8 * rise_s)
     echo_s = peaks_s + uniform(0.2, 0.38) * pace
-    ppg += _waves(rate_hz, echo_s, sizes * uniform(0, 0.65), 0.08 * pace, uniform(0.1, 0.4) * pace)
+    ppg += bells(rate_hz, echo_s, sizes * uniform(0, 0.65), 0.08 * pace, uniform(0.1, 0.4) * pace)
     if random.random() < 0.5:  # the arteries store each stroke, and drain slowly
         stored = lfilter([1], [1, -np.exp(-1 / rate_hz / log_uniform(random, 0.3, 1.5))], strokes)
         ppg = ppg * uniform(0, 0.5) + stored * uniform(0.4, 0.8) / (rise_s * rate_hz)
-    return Source(ppg[None], beats_s, np.zeros(len(beats_s), bool))
+    return Source(ppg[None], beats_s)
 
 
 def dicrotic_ppg(random: Generator, bpm: tuple[float, float]) -> Source:
     """A pulse whose diastolic wave stands apart, as in supple arteries or a fever."""
     rate_hz, uniform = RATE_HZ["ppg"], random.uniform
-    beats_s, _, _ = _rhythm(random, bpm)
+    beats_s, _, _ = simulated_rhythm(random, bpm)
     usual_s = float(np.median(np.diff(beats_s)))
     sizes = _pulse_sizes(random, beats_s, usual_s)
     rise_s, lag_s = uniform(0.04, 0.08), uniform(0.25, 0.44) * min(usual_s, 1.1) ** 0.25
     # Each wave's delay in lags, and its height. A sensor's own filter adds the troughs.
     trough = max(0, uniform(-0.3, 0.5))
     waves = {0: 1, 0.5: -trough, 1: uniform(0.2, 0.72), 1.5: -trough * uniform(0.2, 1)}
-    ppg = np.zeros(int(_LENGTH_S * rate_hz))
+    ppg = np.zeros(int(LENGTH_S * rate_hz))
     for lags, height in waves.items():
         width_s = rise_s * (uniform(0.9, 1.5) if lags else 1)
         centres_s = beats_s + rise_s + lags * lag_s
-        ppg += _waves(rate_hz, centres_s, sizes * height, width_s, width_s * uniform(1, 1.5))
-    return Source(ppg[None], beats_s, np.zeros(len(beats_s), bool))
+        ppg += bells(rate_hz, centres_s, sizes * height, width_s, width_s * uniform(1, 1.5))
+    return Source(ppg[None], beats_s)
 
 
 def _pulse_sizes(random: Generator, beats_s: Array, usual_s: float) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,8 @@ from scipy.signal import butter, resample_poly, sosfiltfilt
 
 from vitalgate_edge.arrays import Array
 
-RATE_HZ = {"ecg": 360.0, "ppg": 125.0}
+RATE_HZ = {"ecg": 250.0, "ppg": 125.0}
 """Of every source of each kind."""
-# With the waves of ventricular flutter (!), which must not pass for noise.
-_BEATS, _VENTRICULAR = list("NLRBejAaJSVEF/fQ!"), list("VE!")
 _PULSE_SEARCH_S = 0.04
 
 
@@ -23,8 +22,6 @@ class Source:
     leads: Array
     """[leads, samples]."""
     beats_s: Array
-    ventricular: Array
-    """For each beat."""
 
 
 def is_held_out(index: pd.DataFrame) -> Array:
@@ -32,41 +29,40 @@ def is_held_out(index: pd.DataFrame) -> Array:
     return np.asarray(np.unique(index["subject"], return_inverse=True)[1] % 4 == 3)
 
 
-def _learnt_from(folder: Path) -> list[dict[str, str]]:
+def learnt_from(folder: Path) -> list[dict[str, str]]:
     index = pd.read_csv(folder / "index.csv", dtype=str)
     return list(index[~is_held_out(index)].to_dict("records"))
 
 
-def holter_records(folder: Path) -> Iterator[Source]:
-    """MIT-BIH Arrhythmia, with the beats that its cardiologists marked."""
-    for entry in _learnt_from(folder):
-        marks = wfdb.read_annotations(folder / entry["record"], annotator="atr")
-        is_beat = np.isin(marks.symbol, _BEATS)
-        ventricular = np.isin(marks.symbol, _VENTRICULAR)[is_beat]
-        leads = _leads(folder / entry["record"])
-        yield Source(leads, marks.sample[is_beat] / RATE_HZ["ecg"], ventricular)
-
-
 def noise_records(folder: Path) -> Array:
     """[leads, samples] of baseline wander, electrode motion and muscle, each of unit size."""
-    noise = np.vstack([_leads(folder / name) for name in ("bw", "em", "ma")])
+    noise = np.vstack([read_leads(folder / name) for name in ("bw", "em", "ma")])
     return np.asarray(noise / noise.std(1, keepdims=True))
 
 
-def _leads(record: Path) -> Array:
+def nearest_beat(beats: Array, times: Array) -> Array:
+    return np.searchsorted((beats[1:] + beats[:-1]) / 2, times)
+
+
+def read_leads(record: Path) -> Array:
     """Low-passed, so that they can be sampled at any speed without aliasing."""
-    leads = np.nan_to_num(wfdb.read_record(record, layout="uniform").signals.values.T)
-    return np.asarray(sosfiltfilt(butter(4, 55, fs=RATE_HZ["ecg"], output="sos"), leads), "f4")
+    rate_hz = round(RATE_HZ["ecg"])
+    read = wfdb.read_record(record, layout="uniform")
+    leads = np.ma.masked_invalid(read.signals.values.T)
+    leads = (leads - leads.mean(1)[:, None]).filled(0)
+    ratio = Fraction(rate_hz, round(read.metadata.fs))
+    leads = resample_poly(leads, ratio.numerator, ratio.denominator, 1, padtype="line")
+    return np.asarray(sosfiltfilt(butter(4, 55, fs=rate_hz, output="sos"), leads), np.float32)
 
 
 def pulse_records(folder: Path) -> Iterator[Source]:
     """Finger PPG at 62.5 Hz, with the beats of an ECG beside it."""
-    for entry in _learnt_from(folder):
+    for entry in learnt_from(folder):
         if entry.get("trusted") != "0":
             ppg, marks_s = read_pulse(folder / entry["file"])
             ppg = resample_poly(ppg - ppg.mean(), 2, 1, padtype="line")
             beats_s = _upstrokes(ppg, marks_s, float(entry["pulse_delay_s"]))
-            yield Source(ppg[None], beats_s, np.zeros(len(beats_s), bool))
+            yield Source(ppg[None], beats_s)
 
 
 def read_pulse(path: Path) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from numpy.random import Generator
 from scipy.signal import lfilter, sawtooth, square
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.features.beats.learning.examples import ExampleMaker, Examples
+from vitalgate_training.features.beats.learning.ppg.examples import ExampleMaker, Examples
 from vitalgate_training.features.beats.learning.simulated import (
     dicrotic_ppg,
     log_uniform,
@@ -20,19 +20,17 @@ _SLOW_BPM, _FAST_BPM = (15, 32), (160, 225)
 class HardExampleMaker(ExampleMaker):
     def make(self, count: int) -> Examples:
         random = self._random
-        heart, offset, ventricular = map(
-            np.array, zip(*(self._rare_heart() for _ in range(count)), strict=True)
-        )
+        heart, offset = map(np.array, zip(*(self._rare_heart() for _ in range(count)), strict=True))
         noise = np.array([self._ppg_noise(0) * log_uniform(random, 0.1, 1) for _ in range(count)])
         absent = random.random(count) < _NO_PULSE_SHARE
         for row in np.flatnonzero(absent):
             noise[row] = noise[row] / 2 + self._filtered(_false_pulse(self._times_s, random))
-        return self._mixed(heart, offset, ventricular, noise, absent)
+        return self._mixed(heart, offset, noise, absent)
 
-    def _rare_heart(self) -> tuple[Array, Array, Array]:
+    def _rare_heart(self) -> tuple[Array, Array]:
         source = _rare_pulse(self._random)
         (pulse,), start_s = self._stretch(source.leads, RATE_HZ["ppg"], 1)
-        return self._filtered(pulse), *self._targets(source, start_s, 1)
+        return self._filtered(pulse), self._offsets(source, start_s, 1)
 
     def _filtered(self, signal: Array) -> Array:
         """Of unit size, and at times high-passed or upside down, as a device might show it."""

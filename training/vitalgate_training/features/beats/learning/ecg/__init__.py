@@ -1,0 +1,1 @@
+"""What the ECG detector learns from, and how."""

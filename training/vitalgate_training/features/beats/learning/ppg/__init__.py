@@ -1,0 +1,1 @@
+"""What the PPG detector learns from, and how."""

@@ -1,0 +1,163 @@
+"""What a heart monitor reads from one window of ECG: the rhythm, and measures for its alarms."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from vitalgate_export.graph import Tensor, concat
+from vitalgate_training.features.beats.detection import BEAT_KINDS, earlier, later
+from vitalgate_training.features.beats.quality import Quality
+from vitalgate_training.features.beats.summaries import Weighted
+
+# Four seconds, less what two monitors may differ by in timing a beat.
+ASYSTOLE_S = 3.8
+PAUSE_S = 3.0
+_SHORTEST_PAUSE_S = 2.2
+# Alarms go by what ended this lately, so each event is judged a few times and soon forgotten.
+_RECENT_S = 8.0
+# A beat's kind is surest once the next beat or two have been seen.
+_COUNTED_BEFORE_END_S = 2.0
+# About four fast beats.
+_SHORTEST_RUN_S = 1.5
+_FEWEST_IN_RUN = 3
+_FAST_INTERVALS = 12
+# The log odds at which a window is as likely to be atrial fibrillation as not.
+_ATRIAL_ODDS = -1.0
+# In fibrillation, an interval usually differs from the last by more than this share.
+_STEADY_STEP = 0.04
+
+
+class Monitor:
+    """Each result is [windows, 1, 1]."""
+
+    def __init__(self, quality: Quality, hop_s: float) -> None:
+        self._quality, self._beats, self._hop_s = quality, quality.beats, hop_s
+        assert self._beats.frames.findings
+        self._findings, self._grid = self._beats.frames.findings, self._beats.grid
+        self._length_s = self._grid.input_samples / self._grid.input_rate_hz
+        self._age_s = self._length_s - np.arange(self._grid.frames) * self._grid.frame_s
+        self._is_recent = self._age_s <= _RECENT_S
+        self._fibrillation = self._chance(self._findings.fibrillation)
+        # The network never learnt a line that is exactly flat.
+        still = quality.stillness * self._beats.seen
+        self._arrest = (self._chance(self._findings.arrest) * (1 - quality.drowned)).op(
+            "Max", still
+        )
+
+    def probabilities(self) -> Tensor:
+        """[windows, 4, 1]: atrial fibrillation, none, a ventricular rhythm, and no beats."""
+        beating = 1 - self._no_beats
+        usual = beating * (1 - self._ventricular)
+        atrial = self._atrial_odds().op("Sigmoid")
+        rhythms = [usual * atrial, usual * (1 - atrial), beating * self._ventricular]
+        return concat([*rhythms, self._no_beats])
+
+    def unreadable(self) -> Tensor:
+        """The share of the window. A dangerous rhythm has no clear beats either, and is read."""
+        is_safe = (self._ventricular < 0.5).op("And", self._asystole_s < PAUSE_S)
+        return self._quality.unreadable.where(is_safe, 0)
+
+    def for_alarms(self, heart_rate_bpm: Tensor) -> dict[str, Tensor]:
+        fibrillates = (self._fibrillation > 0.5).cast(np.float32)
+        # A run that may be the start of fibrillation waits for the next window, to alarm once.
+        goes_on = (fibrillates * (self._age_s <= 1)).reduce("Sum") * self._grid.frame_s > 0.5
+        return {
+            "asystole_s": self._asystole_s,
+            "ventricular_fibrillation_s": (
+                (fibrillates * self._is_recent).reduce("Sum") * self._grid.frame_s
+            ),
+            "ventricular_run_percent": (self._ventricular * 100).where(goes_on.op("Not"), np.nan),
+            "slowest_bpm": self._slowest_bpm().fill_nan(heart_rate_bpm),
+            "fastest_bpm": self._fastest_bpm().fill_nan(heart_rate_bpm),
+        }
+
+    def for_counting(self) -> dict[str, Tensor]:
+        """These are about one hop, so successive windows count each beat and pause once."""
+        beats, end_s = self._beats, self._length_s - _COUNTED_BEFORE_END_S
+        is_in_hop = (beats.time_s > end_s - self._hop_s).op("Xor", beats.time_s > end_s)
+        counted = is_in_hop.cast(np.float32) * beats.filled
+        before_s = earlier(self._silence_s).op("GatherElements", beats.frame, axis=2)
+        measures = {"pause_s": (before_s * counted).reduce("Max")}
+        for index, name in enumerate(BEAT_KINDS):
+            own = beats.kind.op("Equal", index, dtype=bool).cast(np.float32) * beats.filled
+            measures[f"{name}_beats"] = (own * counted).reduce("Sum")
+            if index:
+                lengths = _total_since(own, 1 - own, beats.most_slots) * (1 - later(own))
+                longest = (lengths * counted).reduce("Max")
+                measures[f"{name}_run_beats"] = longest.where(longest > _FEWEST_IN_RUN - 0.5, 0)
+        return measures
+
+    def _atrial_odds(self) -> Tensor:
+        """At a fast rate the P waves hide, so a steady beat must speak against fibrillation."""
+        values, weights = self._beats.interval_s.op("Log"), self._quality.interval_weights
+        step = Weighted((values - earlier(values)).op("Abs"), weights * earlier(weights)).median()
+        steadiness = (1 - step / _STEADY_STEP).op("Relu")
+        return self._quality.over_seen(self._findings.atrial) - _ATRIAL_ODDS - steadiness * 8
+
+    def _chance(self, odds: Tensor) -> Tensor:
+        return odds.op("Sigmoid") * self._beats.seen
+
+    @cached_property
+    def _ventricular(self) -> Tensor:
+        """The highest mean chance of a run or of fibrillation, over a span that ended lately."""
+        either = self._fibrillation + self._chance(self._findings.run)
+        frames = round(_SHORTEST_RUN_S / self._grid.frame_s)
+        means = _sum_of_last(either.op("Min", 1), frames) / frames
+        return (means * self._is_recent).reduce("Max").op("Min", 1)
+
+    @cached_property
+    def _no_beats(self) -> Tensor:
+        return (self._asystole_s > ASYSTOLE_S).cast(np.float32)
+
+    @cached_property
+    def _silence_s(self) -> Tensor:
+        """For each frame, the time since the last beat or hole if that is a pause, and else 0."""
+        beats, length = self._beats, self._grid.frames
+        ends = (beats.peaks > 0).cast(np.float32).op("Max", 1 - beats.seen)
+        totals = _total_since(concat([1 - ends, self._arrest]), ends, length)
+        frames, arrest = totals.slice(0, 1, axis=1), totals.slice(1, 2, axis=1)
+        length_s = (frames + 1) * self._grid.frame_s
+        return length_s.where((arrest > frames * 0.5).op("And", length_s > _SHORTEST_PAUSE_S), 0)
+
+    @cached_property
+    def _asystole_s(self) -> Tensor:
+        return (self._silence_s * self._is_recent).reduce("Max")
+
+    def _slowest_bpm(self) -> Tensor:
+        """Of three intervals. Both their mean and their median count, so one pause is not slow."""
+        third = self._beats.interval_s
+        second, first = earlier(third), earlier(earlier(third))
+        median_s = first.op("Min", second).op("Max", first.op("Max", second).op("Min", third))
+        return 60 / self._highest_lately(median_s.op("Min", (first + second + third) / 3), 3)
+
+    def _fastest_bpm(self) -> Tensor:
+        span_s = _sum_of_last(self._beats.interval_s, _FAST_INTERVALS)
+        return self._highest_lately(60 * _FAST_INTERVALS / span_s, _FAST_INTERVALS)
+
+    def _highest_lately(self, values: Tensor, intervals: int) -> Tensor:
+        """Among the recent slots that end so many sure intervals; NaN if none does."""
+        sure = (self._quality.interval_weights > 0.5).cast(np.float32)
+        is_recent = self._beats.time_s > self._length_s - _RECENT_S
+        counts = is_recent.op("And", _sum_of_last(sure, intervals) > intervals - 0.5)
+        highest = values.where(counts, 0).reduce("Max")
+        return highest.where(highest > 0, np.nan)
+
+
+def _padded(values: Tensor, before: int) -> Tensor:
+    return values.op("Pad", values.graph.ints([0, 0, before, 0, 0, 0]))
+
+
+def _sum_of_last(values: Tensor, count: int) -> Tensor:
+    return _padded(values, count - 1).op("AveragePool", kernel_shape=[count]) * count
+
+
+def _total_since(values: Tensor, resets: Tensor, most_values: int) -> Tensor:
+    """A running total of values that are never negative. It is 0 wherever `resets` is 1."""
+    total = values.op("CumSum", values.graph.ints(2))
+    # The total at the last reset is the highest so far, which two short pools find.
+    reach, at_reset = math.isqrt(most_values) + 1, total * resets
+    for step in (1, reach):
+        padded = _padded(at_reset, (reach - 1) * step)
+        at_reset = padded.op("MaxPool", kernel_shape=[reach], dilations=[step])
+    return total - at_reset
