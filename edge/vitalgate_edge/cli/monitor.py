@@ -39,7 +39,7 @@ preset = "bluetooth"
 
 [streams.heart]
 preset = "bluetooth"
-model = "builtin:af-ecg"
+model = "builtin:ecg"
 
 [streams.pulse]
 preset = "bluetooth"

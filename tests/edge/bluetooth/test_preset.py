@@ -23,7 +23,7 @@ def frames(rate_hz, size, **channels):
 
 @pytest.mark.parametrize(
     ("model", "acc_hz"),
-    [("af-ecg", 50), ("af-ppg", 50), ("af-rr", 50), ("activity", 50.6), ("activity", 52)],
+    [("ecg", 50), ("af-ppg", 50), ("af-rr", 50), ("activity", 50.6), ("activity", 52)],
 )
 def test_each_model_takes_its_own_messages_from_among_all(model, acc_hz):
     beats_s = beat_times(110, bpm=72)
