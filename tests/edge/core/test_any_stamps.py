@@ -5,7 +5,7 @@ import random
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.core import T0, Core, frames, loaded, noise
@@ -57,7 +57,8 @@ def restarted(core, spoil=lambda stored: stored):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("model", MODELS, ids=range(len(MODELS)))
-@settings(max_examples=10, phases=[Phase.generate])
+@settings(max_examples=10, phases=[Phase.explicit, Phase.generate])
+@example(keys=STREAMS[2], seed=277)  # a restart changed the id of a `no_signal` event
 @given(keys=st.sampled_from(STREAMS), seed=st.integers(0, 2**32))
 def test_no_stamps_break_it_and_a_checkpoint_holds_all_that_matters(model, keys, seed):
     chance = random.Random(seed)
