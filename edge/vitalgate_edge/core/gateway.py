@@ -180,8 +180,8 @@ class Gateway:
         return self._finish()
 
     def discharge(self, name: str, now: Now, asked_s: float = math.inf) -> list[Event]:
-        """End the stay of a person on all their devices, or that of one device, as of the time at
-        which that was asked for."""
+        """End the stay of a person on all their devices, or that of one device. It ends as of
+        `asked_s`, if that is earlier than now."""
         person = self.people.admitted.get(name)
         for device in dict.fromkeys([*(person.devices if person else ()), name]):
             if not person or self.people.owner_of(device) == name:
