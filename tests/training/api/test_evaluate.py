@@ -8,8 +8,9 @@ import pytest
 from distributed import LocalCluster
 
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.card import Input, Window
 from vitalgate_training import evaluate, train
-from vitalgate_training.evaluation.tables import as_text
+from vitalgate_training.evaluation.terminal import as_text
 
 QUICK = {"method": "abcfs-svm", "settings": {"cycles": 5, "runs": 2, "folds": 2}, "folds": 2}
 
@@ -62,7 +63,9 @@ def test_a_finished_file_is_scored_on_a_stream(tremors, tmp_path):
     (scores,) = evaluate(tremors, model=model, report=tmp_path / "r.html")
     assert (scores["alarms"]["found"], scores["positive_class"]) == (6, "tremor")
     page = Page((tmp_path / "r.html").read_text()).text
-    assert "false alarms a day" in page and "patient-313 normal, 7 tremor100%1 of 10" in page
+    assert "false alarms a day" in page and re.search(
+        r"patient-30.011 of 14\.00\.0\d\.0%100%13 normal", page
+    )
     assert "its own training data" in page and "its own training data" in as_text([scores])
     (scores,) = evaluate(replace(tremors, x=tremors.x * 1.01), model=model)
     assert scores["on_training_data"] is False
@@ -103,3 +106,44 @@ def test_a_stream_without_episodes_still_shows_its_false_alarms(tremors, tmp_pat
 def test_a_finished_file_takes_no_option_of_fitting():
     with pytest.raises(UserError, match=r"leave out --set, --alarm-below$"):
         evaluate("rows.csv", model="model.onnx", settings={"trees": 5}, alarm_below=0)
+
+
+def test_by_scores_each_value_and_changes_no_other_score(clinic, tmp_path):
+    frame = clinic()
+    (whole,) = evaluate(frame, **QUICK)
+    (scores,) = evaluate(frame, by=["smoker", "pulse"], report=tmp_path / "r.html", **QUICK)
+    assert scores | {"by": {}} == whole
+    smokers, pulses = scores["by"].values()
+    counts = frame.smoker.fillna("(missing)").value_counts().to_dict()
+    assert {value: own["rows"] for value, own in smokers.items()} == counts
+    ill = frame[frame.label == "flu"].smoker.fillna("(missing)").value_counts()
+    found = sum(smokers[value]["sensitivity"] * n for value, n in ill.items())
+    assert found == pytest.approx(40 * whole["sensitivity"], abs=1e-3)
+    assert len(pulses) == 4 and next(iter(pulses)).startswith(f"{frame.pulse.min():g} to ")
+    for text in (as_text([scores]), Page((tmp_path / "r.html").read_text()).text):
+        assert "by smoker" in text and "chosen features" in text and "90% of rows" in text
+    assert scores["chosen_features"][0] == {"name": "pulse", "rank": 1, "chosen_in": 2}
+    with pytest.raises(UserError, match=r"no column 'sex'.*--by"):
+        evaluate(frame, by="sex", **QUICK)
+
+
+def test_by_takes_a_column_of_a_folders_index(write, recording_csv, card_for, model_file):
+    for name in "pqr":
+        write(recording_csv(np.arange(40) / 10, ["ill"] * 20 + ["well"] * 20), f"d/{name}.csv")
+    folder = write("file,site\np.csv,north\nq.csv,south\nr.csv,north\n", "d/index.csv").parent
+    model = model_file(card_for([Input("a")], Window(10, 10, 10.0), detect="ill"))
+    (scores,) = evaluate(folder, model=model, by="site")
+    sites = scores["by"]["site"]
+    assert {site: (own["rows"], own["alarms"]["episodes"]) for site, own in sites.items()} == {
+        "north": (8, 2),
+        "south": (4, 1),
+    }
+    with pytest.raises(UserError, match=r"index.csv gives any 'sex'"):
+        evaluate(folder, model=model, by="sex")
+
+
+def test_a_ready_made_model_names_what_it_learnt_from(write):
+    beats = "".join(f"{800 + n % 7 * 9},not_atrial_fibrillation\n" for n in range(300))
+    (scores,) = evaluate(write(f"rr_ms,label\n{beats}"), model="builtin:af-rr")
+    assert scores["on_training_data"] is None
+    assert re.search(r"flatter it.*Atrial Fibrillation Database", as_text([scores]))

@@ -13,10 +13,12 @@ from scipy.special import softmax
 from tests.edge.dashboards.support import chromium
 from vitalgate_edge.model.card import Card, Decision, Input, Window
 from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.evaluation.charts import Axis, shortened
 from vitalgate_training.evaluation.class_report import render_class_report
 from vitalgate_training.evaluation.provenance import command_for
 from vitalgate_training.evaluation.scoring import ClassEvaluation
 from vitalgate_training.evaluation.trials import Fit, MethodTrial
+from vitalgate_training.evaluation.verdicts import cautions, verdict
 from vitalgate_training.methods import METHODS
 
 CLASSES = [f"<{letter}>_&_a_rhythm_of_its_own" for letter in "abcdefgh"]
@@ -65,7 +67,8 @@ def test_a_saved_chart_stands_alone(page):
         page.locator("figure a").first.click()
     chart = ElementTree.parse(saving.value.path()).getroot()
     assert saving.value.suggested_filename.endswith(".svg")
-    assert {f"ROC: {CLASSES[0]}", *METHODS} <= set(chart.itertext())
+    texts = {re.sub(r"0\.\d{3}$", "#", text) for text in chart.itertext()}
+    assert {f"ROC: {CLASSES[0]}", *(f"{method}, AUROC #" for method in METHODS)} <= texts
     lines = chart.findall(".//{http://www.w3.org/2000/svg}polyline")
     assert {line.get("fill") for line in lines} == {"none"}
     assert len({line.get("stroke") for line in lines}) > len(METHODS)
@@ -108,3 +111,39 @@ def test_the_command_can_be_pasted():
     options = {"ignore": ["a b"], "missing": "-9", "settings": {"runs": 2}, "hop": None}
     words = ["my data", "--ignore", "a b", "--missing=-9", "--set", "runs=2"]
     assert shlex.split(command_for(["my data"], options)) == ["vitalgate", "evaluate", *words]
+
+
+def test_the_first_sentences_tell_skill_the_winner_and_missed_aims():
+    chance, *others = simulated(methods="abcdef").scores
+    assert "no skill" in verdict([chance])
+    assert re.search(r"highest AUROC, f, has skill\..* It beats a ", verdict([chance, *others]))
+    few = simulated(["ill", "well"], "abcd").scores
+    assert "could be chance" in verdict(few) and "only 4 groups" in cautions(few)[0]
+    alarms = {"false_alarms_per_day": 3.0, "max_false_alarms": 2}
+    assert "--max-false-alarms 2 was missed" in cautions([chance | {"alarms": alarms}])[0]
+    assert not cautions([chance | {"alarms": alarms | {"max_false_alarms": 3}}])
+
+
+def test_each_chart_saves_to_a_file_of_its_own():
+    html = render_class_report(simulated(["HER2+", "HER2-", "a/b", "A B"], "a"), "", "")
+    names = re.findall(r'download="(.*?)"', html)
+    assert len(set(names)) == len(names) and "roc-her2+.svg" in names
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ticks_are_short_and_differ_at_any_scale(seed):
+    random = np.random.default_rng(seed)
+    for span in 10 ** random.uniform(-15, 15, 300):
+        low = span * random.choice([-1, 1]) * 10 ** random.uniform(-3, 7)
+        _, labels = Axis("truth", low, low + span).labelled()
+        assert len(set(labels)) == len(labels) and max(map(len, labels)) <= 6
+    assert Axis("x", 0, 2e-9).labelled() == ("x, in units of 1e-10", ["0", "5", "10", "15", "20"])
+
+
+def test_cut_names_stay_apart():
+    names = [
+        f"mean power of the wrist, {side}, in the band of tremor" for side in ("left", "right")
+    ]
+    names += [f"{'x' * 30}{a}{'y' * 40}{b}{'z' * 30}" for a in "ab" for b in "ab"]
+    short = shortened(names)
+    assert "left" in short[0] and "right" in short[1] and len(set(short)) == len(names)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from vitalgate_edge.cli.inspection import describe_alarm, describe_window
 from vitalgate_edge.model.card import NO_SKILL, Card, Quantity
-from vitalgate_training.evaluation.number_tables import form_for
-from vitalgate_training.evaluation.tables import TITLES, number
+from vitalgate_training.evaluation.tables import TITLES, form_for, number
+
+_MOST_NAMED = 20
 
 
 def announce(card: Card, path: Path) -> None:
@@ -24,6 +25,10 @@ def announce(card: Card, path: Path) -> None:
         shown = ("auroc", "balanced_accuracy", "log_loss")
         figures = (f"{TITLES[name]} {number(scores[name])}" for name in shown)
         print(f"{scores['validation'].capitalize()}: {', '.join(figures)}")
+    if chosen := card.performance.get("chosen_features"):
+        ranked = (f"{rank}. {name}" for rank, name in enumerate(chosen[:_MOST_NAMED], 1))
+        more = f", and {len(chosen) - _MOST_NAMED:,} more in the card" * (len(chosen) > _MOST_NAMED)
+        print(f"Chosen features, by rank: {', '.join(ranked)}{more}")
     if alarms := card.performance.get("alarms"):
         print(
             f"Alarms: {alarms['found']:,} of {alarms['episodes']:,} episodes found, with "

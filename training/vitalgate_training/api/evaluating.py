@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import write_atomically
 from vitalgate_edge.model import Model
+from vitalgate_edge.model.card import Card
 from vitalgate_export.writing import check_writable
 from vitalgate_training.console import tell
 from vitalgate_training.datasets.classes import positive_class
@@ -22,6 +24,7 @@ from vitalgate_training.evaluation.number_report import render_number_report
 from vitalgate_training.evaluation.numbers import NumberEvaluation
 from vitalgate_training.evaluation.provenance import command_for, flag_for
 from vitalgate_training.evaluation.scoring import ClassEvaluation
+from vitalgate_training.evaluation.subgroups import subgroups_of
 from vitalgate_training.evaluation.trials import cross_validate, try_model
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
@@ -83,6 +86,7 @@ def evaluate(
         with on_cluster(scheduler):
             named = [method] if isinstance(method, str) else method or [DEFAULT_METHOD]
             dataset = training_data(data, options)
+            subgroups = subgroups_of(dataset, options.by)
             evaluation = _of_methods(
                 dataset, named, settings or {}, aims, folds, seed, jobs, explain
             )
@@ -90,6 +94,8 @@ def evaluate(
         raise UserError(f"--model scores a file as it is: leave out {', '.join(misplaced)}")
     else:
         evaluation = _of_model(Model.load(Path(model)), data, options, seed, explain)
+        subgroups = subgroups_of(evaluation.dataset, options.by)
+    evaluation = replace(evaluation, subgroups=subgroups)
     if report is not None:
         title = " and ".join(path.resolve().name for path in paths_of(data)) or "data"
         command = command_for(paths_of(data), given)
@@ -143,7 +149,9 @@ def _of_methods(
         quantity = described(dataset.quantity, dataset.values, aims)
         return NumberEvaluation(trials, validation, seed, quantity=quantity)
     positive = positive_class(trials[0].classes, specs[0].aims.detect)
-    return ClassEvaluation(trials, validation, seed, positive=positive)
+    return ClassEvaluation(
+        trials, validation, seed, positive=positive, max_false_alarms=aims.max_false_alarms
+    )
 
 
 def _of_model(
@@ -151,9 +159,23 @@ def _of_model(
 ) -> ClassEvaluation | NumberEvaluation:
     card, validation = model.card, f"model file {model.digest}"
     trial = try_model(model, load(data, options, card), explain=explain, seed=seed)
-    seen = was_trained_on(card.fingerprint, trial.dataset.x)
+    seen, sources = was_trained_on(card.fingerprint, trial.dataset.x), _sources(card)
+    if card.about and not seen:
+        seen = None  # such a model learnt from altered copies, which its fingerprint cannot match
     if card.quantity:
-        return NumberEvaluation([trial], validation, seed, seen, quantity=card.quantity)
+        return NumberEvaluation([trial], validation, seed, seen, sources, quantity=card.quantity)
     detect = class_named(options.detect or card.decision.detect, card.classes)
     positive = positive_class(card.classes, detect)
-    return ClassEvaluation([trial], validation, seed, seen, positive=positive)
+    return ClassEvaluation([trial], validation, seed, seen, sources, positive=positive)
+
+
+def _sources(card: Card) -> list[str]:
+    """The data that a file learnt from. An exported file's scores are of other rows."""
+    if card.about:
+        return list(card.about.data)
+    scores = card.performance
+    if "cross-validated" not in str(scores.get("validation")) or "rows" not in scores:
+        return []
+    return [
+        f"{scores['rows']} rows in {scores.get('groups')} groups, of data that it does not name"
+    ]

@@ -20,7 +20,9 @@ from vitalgate_training.datasets.loading import DataOptions
 from vitalgate_training.evaluation.numbers import number_performance
 from vitalgate_training.evaluation.outcomes import Outcomes
 from vitalgate_training.evaluation.provenance import flag_for
+from vitalgate_training.evaluation.stability import chosen_features
 from vitalgate_training.evaluation.summary import card_performance, plain
+from vitalgate_training.evaluation.verdicts import limit_missed
 from vitalgate_training.evaluation.verifying import verified
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
@@ -114,6 +116,9 @@ def _performance(fitted: FittedPipeline, spec: FitSpec, dataset: Dataset) -> Any
     if alarms := fitted.alarm_scores:
         _check_limit(alarms, spec.aims.max_false_alarms)
         scores["alarms"] = plain(alarms, decimals=4)
+    if hasattr(selector := fitted.classifier, "feature_ranking_"):
+        chosen = chosen_features(dataset, [selector.support_], [selector.feature_ranking_])
+        scores["chosen_features"] = [feature["name"] for feature in chosen]
     return scores
 
 
@@ -122,6 +127,8 @@ def _check_limit(alarms: dict[str, Any], limit: float | None) -> None:
         return
     if not alarms["found"]:
         raise UserError(f"no rule finds any episode with {limit:g} false alarms a day; allow more")
+    if miss := limit_missed(alarms, limit):
+        tell(miss)
     # Even with no false alarm in these hours, the true count may be three (95% bound).
     if limit < (least := 3 * 24 / alarms["hours"]):
         tell(

@@ -62,5 +62,5 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
 
 def data_options(namespace: argparse.Namespace) -> dict[str, Any]:
     """The options that were given, as fields of `DataOptions`."""
-    given = ((field.name, getattr(namespace, field.name)) for field in fields(DataOptions))
+    given = ((field.name, getattr(namespace, field.name, None)) for field in fields(DataOptions))
     return {name: value for name, value in given if value is not None}

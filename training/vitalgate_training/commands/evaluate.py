@@ -24,6 +24,12 @@ def add_parser(subparsers: Subparsers) -> None:
     )
     parser.add_argument("--model", type=Path, metavar="MODEL.onnx", help="score this file instead")
     parser.add_argument("--folds", type=int, metavar="N", help="default: 5")
+    parser.add_argument(
+        "--by",
+        action="append",
+        metavar="COLUMN",
+        help="also score each sex, age or site; may repeat",
+    )
     parser.add_argument("--json", action="store_true", help="print an object for each method")
     parser.add_argument("--report", type=Path, metavar="R.html", help="also write a page of charts")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run the folds on this Dask cluster")
@@ -33,8 +39,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from vitalgate_training.api.evaluating import evaluate
-    from vitalgate_training.evaluation.number_tables import number_as_text
-    from vitalgate_training.evaluation.tables import as_text
+    from vitalgate_training.evaluation.terminal import as_text
 
     scores = evaluate(
         options.data,
@@ -47,4 +52,4 @@ def run(options: argparse.Namespace) -> None:
     if options.json:
         print(json.dumps(scores, indent=2, allow_nan=False))
     else:
-        print(number_as_text(scores[0]) if "mae" in scores[0] else as_text(scores))
+        print(as_text(scores))

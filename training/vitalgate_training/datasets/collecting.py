@@ -104,4 +104,6 @@ def as_dataset(x: Array, parts: list[Batch], window: Window, inputs: tuple[Input
     dataset = Dataset(
         x, inputs, window, labels, group, grouped_by, subjects, recordings, start_s, end_s
     )
-    return replace(dataset, spans={part.recording: part.spans for part in parts if part.spans})
+    spans = {part.recording: part.spans for part in parts if part.spans}
+    traits = np.repeat([part.traits for part in parts], counts, 0) if parts[0].traits else None
+    return replace(dataset, spans=spans, traits=traits)

@@ -40,6 +40,7 @@ class Batch(NamedTuple):
     """Why each gap is one; None for a window."""
     spans: LabelSpans | None
     """Those of the whole recording."""
+    traits: Sequence[str]
 
 
 def cut_batches(
@@ -57,7 +58,16 @@ def cut_batches(
         labels = np.where(is_gap, "", label(start_s, end_s)) if label else None
         reasons = np.array([cut.reason for cut in batch], object)
         yield Batch(
-            recording.name, recording.subject, x, is_gap, start_s, end_s, labels, reasons, spans
+            recording.name,
+            recording.subject,
+            x,
+            is_gap,
+            start_s,
+            end_s,
+            labels,
+            reasons,
+            spans,
+            recording.traits,
         )
 
 

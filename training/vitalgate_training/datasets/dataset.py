@@ -50,6 +50,8 @@ class Dataset:
     """For windows: the time of the last sample."""
     reasons: Array | None = None
     """For windows with their gaps: why each gap is one, and None for the others."""
+    traits: Array | None = None
+    """[rows, columns]: the columns that `--by` names, as text, with "" where one is missing."""
     spans: Mapping[str, LabelSpans] = field(default_factory=dict)
     """By recording, the labels themselves, where they have times of their own."""
     strides: tuple[int, ...] = (1,)

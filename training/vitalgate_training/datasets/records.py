@@ -130,7 +130,17 @@ def as_dataset(x: Array, inputs: tuple[Input, ...], classes: Texts | None, roles
     quantity, table, target = None, roles.table, roles.target
     if roles.options.regress and target is not None:
         quantity = quantity_named(table.names[target], table.units.get(target))
-    return Dataset(x, inputs, None, labels, group, grouped_by, subjects, quantity=quantity)
+    return Dataset(
+        x,
+        inputs,
+        None,
+        labels,
+        group,
+        grouped_by,
+        subjects,
+        traits=roles.traits(),
+        quantity=quantity,
+    )
 
 
 def _category_indices(texts: Texts, categories: tuple[str, ...]) -> Array:

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
-import numpy as np
 
+from vitalgate_training.evaluation.alarm_scores import AlarmScores
 from vitalgate_training.evaluation.trials import MethodTrial
 from vitalgate_training.fitting.alarms import THRESHOLDS
 from vitalgate_training.fitting.episodes import Alarms, TrueEpisodes
@@ -34,27 +34,23 @@ class AlarmTrial:
         rules = (msgspec.structs.replace(plan.rule, **change) for _, plan in self.trial.plans)
         return self.truth.joined(list(map(Playback.alarms, self._playbacks, rules)))
 
+    @cached_property
+    def scored(self) -> AlarmScores:
+        return AlarmScores(self.truth, self.alarms())
+
     def scores(self) -> dict[str, Any]:
         rules = [
             {"hop": self.truth.window_at(plan.stride).hop, **msgspec.structs.asdict(plan.rule)}
             for _, plan in self.trial.plans
         ]
-        return {**self.truth.score(self.alarms()), "rules": rules, "curve": self._curve()}
+        return {**self.scored.of(), "rules": rules, "curve": self._curve()}
 
     def _curve(self) -> list[dict[str, float]]:
         """A point for each threshold that changes anything."""
         points: dict[tuple[int, int], dict[str, float]] = {}
         for threshold in THRESHOLDS.tolist():
             scores = self.truth.score(self.alarms(threshold))
-            point = {name: scores[name] for name in ("found", "false_alarms_per_day")}
+            point = {n: scores[n] for n in ("found", "median_delay_s", "false_alarms_per_day")}
             key = scores["found"], scores["false_alarms"]
             points.setdefault(key, {"min_probability": threshold, **point})
         return list(points.values())
-
-    def by_group(self) -> Any:
-        """[3, groups], in the groups' order: true episodes, those found, and false alarms."""
-        names, members = np.unique(self.truth.groups, return_inverse=True)
-        delays_s, is_false = self.truth.match(alarms := self.alarms())
-        nearest = self.truth.nearest
-        counted = nearest, nearest[delays_s >= 0], alarms.first[is_false]
-        return np.array([np.bincount(members[rows], minlength=len(names)) for rows in counted])

@@ -2,9 +2,11 @@
 
 import math
 import textwrap
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +20,7 @@ _INK, _FAINT, _GRID = "#1c2530", "#5d6b7a", "#dde3ea"
 _SIDE, _LINE = 240, 15
 # Wide enough for a letter of the broadest usual font, at size 11.
 _LETTER = 7
-_LONGEST_NAME = 36
+_LONGEST_NAME, _LONGEST_TICK = 36, 5
 # With more dots than this, they are drawn as a cloud, so that none hides another.
 _CROWD = 30
 
@@ -39,12 +41,23 @@ class Axis(NamedTuple):
 
     def ticks(self) -> Array:
         """Round numbers, from `low` or just below to `high` or just above."""
-        rough = (self.high - self.low or 1) / 5
+        rough = (self.high - self.low or abs(self.high) or 1) / 5
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(n * power for n in (1, 2, 5, 10) if n * power >= 0.99 * rough)
         first = math.floor(self.low / step + 1e-9)
         last = max(math.ceil(self.high / step - 1e-9), first + 1)
         return np.asarray(np.arange(first, last + 1) * step)
+
+    def labelled(self) -> tuple[str, list[str]]:
+        """The title and the ticks' labels. What makes those too long moves into the title."""
+        ticks, title = self.ticks(), self.title
+        step = ticks[1] - ticks[0]
+        if np.abs(ticks).max() > 1000 * step:
+            title, ticks = f"{title} less {ticks[0]:,.12g}", ticks - ticks[0]
+        if max(len(f"{tick:,.4g}".lstrip("-")) for tick in ticks) > _LONGEST_TICK:
+            power = math.floor(math.log10(1.01 * step))
+            title, ticks = f"{title}, in units of 1e{power}", ticks / 10.0**power
+        return title, [f"{tick:,.4g}" for tick in ticks]
 
 
 def colour(index: int) -> str:
@@ -52,10 +65,16 @@ def colour(index: int) -> str:
 
 
 def chart(
-    title: str, x: Axis, y: Axis, curves: Mapping[str, Curve], guide: Sequence[Point] = ()
+    title: str,
+    x: Axis,
+    y: Axis,
+    curves: Mapping[str, Curve],
+    guides: Sequence[Sequence[Point]] = (),
+    notes: Mapping[str, Point] | None = None,
 ) -> str:
-    """Named curves, over a dashed line through the points `guide`."""
+    """Named curves, with a dashed line through each of `guides`, and `notes` at their points."""
     x_ticks, y_ticks = x.ticks(), y.ticks()
+    (x_title, x_labels), (y_title, y_labels) = x.labelled(), y.labelled()
 
     def pixels(points: Array | Sequence[Point]) -> Array:
         across, up = np.reshape(points, (-1, 2)).T
@@ -63,16 +82,16 @@ def chart(
         return np.column_stack([across, np.interp(up, y_ticks[[0, -1]], [_SIDE, 0])])
 
     parts = []
-    for tick, along in zip(x_ticks, np.linspace(0, _SIDE, len(x_ticks)), strict=True):
+    for label, along in zip(x_labels, np.linspace(0, _SIDE, len(x_ticks)), strict=True):
         parts += [f'<path stroke="{_GRID}" d="M{along:g} 0V{_SIDE}"/>']
-        parts += [_text(along, _SIDE + 16, f"{tick:,.6g}")]
-    for tick, down in zip(y_ticks, np.linspace(_SIDE, 0, len(y_ticks)), strict=True):
+        parts += [_text(along, _SIDE + 16, label)]
+    for label, down in zip(y_labels, np.linspace(_SIDE, 0, len(y_ticks)), strict=True):
         parts += [f'<path stroke="{_GRID}" d="M0 {down:g}H{_SIDE}"/>']
-        parts += [_text(-6, down + 4, f"{tick:,.6g}", "end")]
+        parts += [_text(-6, down + 4, label, "end")]
     parts += [
-        _text(_SIDE / 2, _SIDE + 34, x.title),
-        f'<g transform="rotate(-90)">{_text(-_SIDE / 2, -42, y.title)}</g>',
-        _line(pixels(guide), _FAINT, "4 4", 1),
+        _text(_SIDE / 2, _SIDE + 34, x_title),
+        f'<g transform="rotate(-90)">{_text(-_SIDE / 2, -44, y_title)}</g>',
+        *(_line(pixels(guide), _FAINT, "4 4", 1) for guide in guides),
     ]
     for index, (name, curve) in reversed(list(enumerate(curves.items()))):
         style, row = (colour(index), _DASHES[index % len(_DASHES)]), _SIDE + 50 + _LINE * index
@@ -85,18 +104,38 @@ def chart(
         if len(curve.x):
             parts += [_line(np.array([[0, row], [28, row]]), *style)]
             parts += [_text(34, row + 4, name, "start")]
+    parts += _notes({text: pixels([point])[0] for text, point in (notes or {}).items()})
     return _svg(title, parts, 58, _SIDE + 20, _SIDE + 48 + _LINE * len(curves))
 
 
-def bars(title: str, values: Mapping[str, float], index: int) -> str:
-    names, most = list(map(_short, values)), max(*values.values(), 1e-3)
+def _notes(places: Mapping[str, Array]) -> list[str]:
+    """Each is written under its mark, toward the middle, unless it would cover an earlier one."""
+    parts, taken = [], list[tuple[float, float, float]]()
+    for text, (across, down) in places.items():
+        width, is_left = _LETTER * len(text), across < _SIDE / 2
+        start = across + 5 if is_left else across - 5 - width
+        if all(abs(down - y) > 11 or start > end or start + width < x for x, end, y in taken):
+            taken.append((start, start + width, down))
+            label = _text(
+                across + (5 if is_left else -5), down + 12, text, "start" if is_left else "end"
+            )
+            parts += [
+                f'<circle cx="{across:.1f}" cy="{down:.1f}" r="2"/>',
+                f'<g stroke="#fff" stroke-width="3" paint-order="stroke">{label}</g>',
+            ]
+    return parts
+
+
+def bars(title: str, values: Mapping[str, float], index: int, slight: float) -> str:
+    """The longest bar stands for the largest value, or for `slight` if that is more."""
+    names, most = shortened(list(values)), max(*values.values(), slight) or 1
     parts = []
     for row, (name, value) in enumerate(zip(names, values.values(), strict=True)):
         top, length = row * (_LINE + 3), 140 * max(value, 0) / most
         parts += [
             _text(-6, top + 10, name, "end"),
             f'<rect y="{top}" width="{length:.1f}" height="12" fill="{colour(index)}"/>',
-            _text(length + 5, top + 10, f"{value:.4f}", "start"),
+            _text(length + 5, top + 10, f"{value:.3g}", "start"),
         ]
     left = max(120, 12 + _LETTER * max(map(len, names)))
     return _svg(title, parts, left, 200, len(names) * (_LINE + 3) + 6)
@@ -104,7 +143,7 @@ def bars(title: str, values: Mapping[str, float], index: int) -> str:
 
 def matrix(title: str, classes: Sequence[str], counts: Array, index: int) -> str:
     """Rows are true classes, and each is shaded by its own shares."""
-    names, width = list(map(_short, classes)), max(40, 8 + _LETTER * len(f"{counts.max():,}"))
+    names, width = shortened(classes), max(40, 8 + _LETTER * len(f"{counts.max():,}"))
     margin, height = 30 + _LETTER * max(map(len, names)), 26
     right, bottom = width * len(names), height * len(names)
     parts = [
@@ -153,10 +192,17 @@ def _escaped(text: str) -> str:
     return escape("".join(letter if letter.isprintable() else " " for letter in text))
 
 
-def _short(name: str) -> str:
-    """Both ends, since either may be what tells two names apart."""
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
+def shortened(names: Sequence[str]) -> list[str]:
+    """Each keeps both its ends. Where that makes names equal, they keep the part that differs."""
+    half, short = _LONGEST_NAME // 2, []
+    cut = [n if len(n) <= _LONGEST_NAME else f"{n[:half]}…{n[1 - half :]}" for n in names]
+    for name, own in zip(names, cut, strict=True):
+        alike = [other for other, its in zip(names, cut, strict=True) if its == own]
+        same = takewhile(lambda letters: len(set(letters)) == 1, zip(*alike, strict=False))
+        start = len(list(same)) - half // 2
+        short.append(own if len(alike) == 1 else f"{name[: half // 2]}…{name[start:][: half + 4]}…")
+    counts = Counter(short)
+    return [n if counts[n] == 1 else f"{n} {place}" for place, n in enumerate(short, 1)]
 
 
 def _line(pixels: Array, stroke: str, dashes: str, width: float = 1.8) -> str:

@@ -6,7 +6,7 @@ from html import escape
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.evaluation import charts, curves, tables
+from vitalgate_training.evaluation import alarm_tables, charts, curves, tables
 from vitalgate_training.evaluation.charts import Axis, Curve
 from vitalgate_training.evaluation.page import (
     figure,
@@ -16,7 +16,13 @@ from vitalgate_training.evaluation.page import (
     table,
     text_table,
 )
-from vitalgate_training.evaluation.report import features_section, groups_section, report
+from vitalgate_training.evaluation.report import (
+    features_section,
+    groups_section,
+    groups_table,
+    report,
+    subgroups_section,
+)
 from vitalgate_training.evaluation.scoring import ClassEvaluation
 from vitalgate_training.evaluation.tables import Scores
 
@@ -34,11 +40,13 @@ def render_class_report(evaluation: ClassEvaluation, title: str, command: str) -
         ),
         section(
             "Paired tests",
-            "Each method less the first, on the same resamples. The p-values are two-sided, with "
-            "Holm's correction for the number of methods. A significant difference (p < 0.05) is "
-            "bold and has a star. A lower log loss is better.",
+            "Each method less the first. The p-values come from swapping the two methods' answers "
+            "within groups. They are two-sided, with Holm's correction for the number of methods. "
+            "A significant difference (p < 0.05) is bold and has a star. A lower log loss is "
+            "better.",
             text_table(tables.differences_table(methods)),
         ),
+        subgroups_section(evaluation),
         section(
             f"One answer for each {unit}",
             f"Each {unit} has one label. Its answer is the commonest label of its rows, and its "
@@ -47,9 +55,15 @@ def render_class_report(evaluation: ClassEvaluation, title: str, command: str) -
         ),
         section(
             "Episodes",
-            "The answers, played through the alarm rule of the model that gave them. On the "
-            "chart, the dot is that rule, and the line shows it with other thresholds.",
-            _episodes(evaluation),
+            "The answers, played through the alarm rule of the model that gave them.",
+            _episodes(methods),
+        ),
+        section(
+            "Choosing a threshold",
+            "An answer starts an alarm only if its probability reaches the threshold. On the "
+            "chart, the dot is the model's own rule, and the line shows it with other thresholds. "
+            + alarm_tables.how_to_set_threshold(first),
+            _trade_off(methods),
         ),
         section(
             "Each class",
@@ -67,32 +81,43 @@ def render_class_report(evaluation: ClassEvaluation, title: str, command: str) -
             "dashed line is chance. A calibrated model follows the diagonal.",
             _curves(evaluation),
         ),
-        features_section(evaluation, "log loss"),
+        section(
+            "The features that were chosen",
+            "Those that most folds chose come first, and then by the method's own ranking.",
+            panels(text_table(tables.chosen_table(each)) for each in methods),
+        ),
+        features_section(evaluation, "log loss", 1e-3),
         _groups(evaluation),
     ]
-    warning = tables.training_data_warning(first)
-    return report(evaluation, title, command, tables.describe(first), warning, sections)
+    return report(evaluation, title, command, sections)
 
 
-def _episodes(evaluation: ClassEvaluation) -> str:
-    methods = evaluation.scores
-    if not evaluation.alarms:
+def _episodes(methods: list[Scores]) -> str:
+    if not methods[0]["alarms"]:
         return ""
-    scores = text_table(tables.alarms_table(methods))
-    rules = panels(text_table(tables.rules_table(each)) for each in methods)
-    if not (n_episodes := methods[0]["alarms"]["episodes"]):
-        return scores + rules
+    shown = [alarm_tables.alarms_table(methods), *map(alarm_tables.rules_table, methods)]
+    return panels(map(text_table, shown))
+
+
+def _trade_off(methods: list[Scores]) -> str:
+    choices = [text_table(alarm_tables.thresholds_table(each)) for each in methods]
+    if not (alarms := methods[0]["alarms"]) or not alarms["episodes"]:
+        return panels(choices)
+
+    def place(point: Scores) -> charts.Point:
+        return point["false_alarms_per_day"], point["found"] / alarms["episodes"]
+
     lines = {}
     for each in methods:
-        dot, *points = (
-            (point["false_alarms_per_day"], point["found"] / n_episodes)
-            for point in (each["alarms"], *each["alarms"]["curve"])
-        )
-        false_a_day, found = np.array(points).T
-        lines[each["method"]] = Curve(false_a_day, found, [dot])
-    x = Axis("false alarms a day", 0, max(line.x.max() for line in lines.values()))
-    svg = charts.chart("Episodes found against false alarms", x, Axis("share found"), lines)
-    return panels([scores + rules, figure(svg, "episodes")])
+        own = each["alarms"]
+        false_a_day, found = np.array([*map(place, own["curve"])]).T
+        lines[each["method"]] = Curve(false_a_day, found, [place(own)])
+    named = alarm_tables.choices(alarms) if len(methods) == 1 else []
+    notes = {f"{point['min_probability']:g}": place(point) for point in named}
+    most = max(max(line.x.max(), line.dots[0][0]) for line in lines.values())
+    x, y = Axis("false alarms a day", 0, most), Axis("share found")
+    svg = charts.chart("Episodes found against false alarms", x, y, lines, notes=notes)
+    return panels([figure(svg, "episodes"), *choices])
 
 
 def _curves(evaluation: ClassEvaluation) -> str:
@@ -108,15 +133,20 @@ def _class_charts(evaluation: ClassEvaluation, label: int) -> str:
         ("Precision-recall", "recall", "precision", curves.precision_recall, (truth.mean(),) * 2),
         ("Calibration", "probability given", "share observed", curves.calibration, (0, 1)),
     ]
-    figures = []
+    name, figures = evaluation.classes[label], []
+    aurocs = [
+        f"{s['method']}, AUROC {s['per_class'][name]['auroc']:.3f}" for s in evaluation.scores
+    ]
     for kind, x_title, y_title, trace, chance in kinds:
         lines = {
-            trial.method: trace(truth, own.probabilities[:, label], own.labels == label)
-            for trial in evaluation.trials
+            (with_auroc if trace is curves.roc else trial.method): trace(
+                truth, own.probabilities[:, label], own.labels == label
+            )
+            for trial, with_auroc in zip(evaluation.trials, aurocs, strict=True)
             for own in [trial.outcomes]
         }
-        title = f"{kind}: {evaluation.classes[label]}"
-        svg = charts.chart(title, Axis(x_title), Axis(y_title), lines, list(enumerate(chance)))
+        title = f"{kind}: {name}"
+        svg = charts.chart(title, Axis(x_title), Axis(y_title), lines, [list(enumerate(chance))])
         figures.append(figure(svg, title))
     return panels(figures)
 
@@ -140,23 +170,25 @@ def _confusion(scores: Scores, index: int) -> str:
 
 
 def _groups(evaluation: ClassEvaluation) -> str:
+    """A table for each method, since each has its own worst groups."""
     trials, truth = evaluation.trials, evaluation.trials[0].outcomes.truth
-    episodes = {method: alarms.by_group() for method, alarms in evaluation.alarms.items()}
 
-    def cells(group: int, rows: Array) -> list[str]:
-        labels, counts = np.unique(truth[rows], return_counts=True)
-        held = (f"{n:,} {evaluation.classes[c]}" for c, n in zip(labels, counts, strict=True))
-        line = [escape(", ".join(held))]
-        for index, trial in enumerate(trials):
-            share = f"{np.mean(trial.outcomes.labels[rows] == truth[rows]):.0%}"
+    def of_method(index: int) -> str:
+        method, is_right = trials[index].method, trials[index].outcomes.labels == truth
+
+        def cells(rows: Array) -> dict[str, str]:
+            labels, counts = np.unique(truth[rows], return_counts=True)
+            held = (f"{n:,} {evaluation.classes[c]}" for c, n in zip(labels, counts, strict=True))
+            share = f"{is_right[rows].mean():.0%}"
             fill = f'<i style="width:{share};background:{charts.colour(index)}"></i>'
-            line.append(f'<span class="bar">{fill}</span>{share}')
-            if episodes:
-                n_episodes, found, false = episodes[trial.method][:, group]
-                line += [f"{found:,} of {n_episodes:,}", f"{false:,}"]
-        return line
+            return {
+                "labelled correctly": f'<span class="bar">{fill}</span>{share}',
+                "true labels": escape(", ".join(held)),
+            }
 
-    kinds = ["labelled correctly", *(["episodes found", "false alarms"] if episodes else [])]
-    of_method = [f"{trial.method}: " * (len(trials) > 1) for trial in trials]
-    header = ["true labels", *(method + kind for method in of_method for kind in kinds)]
-    return groups_section(evaluation.dataset, header, cells, trials[0].outcomes.labels != truth)
+        alarms = evaluation.alarms[method].scored if evaluation.alarms else None
+        name = f"{method}, " * (len(trials) > 1)
+        return groups_table(evaluation.dataset, name, cells, ~is_right, alarms)
+
+    shown = panels(map(of_method, range(len(trials))))
+    return groups_section(evaluation.dataset, shown, "wrong labels", bool(evaluation.alarms))

@@ -1,11 +1,12 @@
 """Measures of a classifier, for the rows as they are and for resamples of the subjects."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtr, stdtrit
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.decision import Status
@@ -14,7 +15,7 @@ from vitalgate_training.evaluation.outcomes import Outcomes
 # A class that is never answered scores 0. Leaving it out would raise the mean over classes.
 _IF_NEVER_ANSWERED = {"precision": 0.0, "npv": 0.0, "fdr": 1.0}
 _LEAST_PROBABILITY = 1e-15
-_TAIL = 0.025
+TAIL = 0.025
 _WEIGHTS_AT_ONCE = 500_000
 
 
@@ -133,22 +134,33 @@ class Estimate:
     interval: tuple[float, float]
     """95%; NaN, like the value, where the measure is undefined."""
 
+    n_groups: int
+
     @classmethod
-    def of(cls, value: float, resampled: Array) -> Self:
-        defined = resampled[~np.isnan(resampled)]
-        low, high = np.quantile(defined, [_TAIL, 1 - _TAIL]) if len(defined) else [np.nan] * 2
+    def of(cls, value: float, resampled: Array, n_groups: int) -> Self:
+        """Resamples of few groups vary too little, so the percentiles widen as Student's t does.
+
+        This is the expanded percentile interval (Hesterberg, The American Statistician, 2015).
+        """
+        defined, freedom = resampled[~np.isnan(resampled)], max(n_groups - 1, 1)
+        tail = ndtr(stdtrit(freedom, TAIL) * np.sqrt(n_groups / freedom))
+        low, high = np.quantile(defined, [tail, 1 - tail]) if len(defined) else [np.nan] * 2
         # The resamples of a few unequal subjects can nearly all fall on one side of the value.
-        return cls(value, resampled, (min(float(low), value), max(float(high), value)))
+        return cls(value, resampled, (min(float(low), value), max(float(high), value)), n_groups)
 
     def minus(self, other: Self) -> Self:
         """The paired difference: both must come from the same rows and seed."""
-        return self.of(self.value - other.value, self.resampled - other.resampled)
+        return self.of(self.value - other.value, self.resampled - other.resampled, self.n_groups)
 
-    def p_value(self) -> float:
-        """Two-sided, against a true value of zero."""
-        defined = self.resampled[~np.isnan(self.resampled)]
-        beyond = min(np.count_nonzero(defined <= 0), np.count_nonzero(defined >= 0))
-        return min(1.0, 2 * (int(beyond) + 1) / (len(defined) + 1))
+
+def in_batches(n_samples: int, n_rows: int) -> list[Array]:
+    """The samples' numbers, in batches whose weights take little memory."""
+    batches = np.array_split(range(n_samples), 1 + n_samples * n_rows // _WEIGHTS_AT_ONCE)
+    return [batch for batch in batches if len(batch)]
+
+
+def samples_for(n_rows: int) -> int:
+    return 1000 if n_rows <= 10_000 else 200
 
 
 def resampled(
@@ -157,14 +169,13 @@ def resampled(
     """`measure` takes weights [samples, rows]. Whole groups are drawn: their rows err together."""
     members, random = np.unique(groups, return_inverse=True)[1], np.random.default_rng(seed)
     n_rows, n_groups = len(members), members.max() + 1
-    n_resamples = 1000 if n_rows <= 10_000 else 200
     batches = []
-    for batch in np.array_split(range(n_resamples), 1 + n_resamples * n_rows // _WEIGHTS_AT_ONCE):
+    for batch in in_batches(samples_for(n_rows), n_rows):
         draws = random.integers(n_groups, size=(len(batch), n_groups))
         counts = np.array([np.bincount(row, minlength=n_groups) for row in draws], float)
-        batches += [measure(counts[:, members])] if len(batch) else []
+        batches.append(measure(counts[:, members]))
     return {
-        name: Estimate.of(float(value[0]), np.concatenate([batch[name] for batch in batches]))
+        name: Estimate.of(float(value[0]), np.concatenate([b[name] for b in batches]), n_groups)
         for name, value in measure(np.ones((1, n_rows))).items()
     }
 
@@ -181,7 +192,7 @@ def _flawless_bounds(outcomes: Outcomes, positive: int | None) -> dict[str, floa
 
     def bound(rows: Array | slice) -> float:
         n_groups = len(np.unique(outcomes.groups[rows]))
-        return float(_TAIL ** (1 / n_groups)) if n_groups else 0.0
+        return float(TAIL ** (1 / n_groups)) if n_groups else 0.0
 
     def of_class(label: int) -> dict[str, float]:
         actual, called = outcomes.truth == label, outcomes.labels == label
@@ -208,4 +219,4 @@ def _flawless_bounds(outcomes: Outcomes, positive: int | None) -> dict[str, floa
 def _opened(share: Estimate, bound: float) -> Estimate:
     """No resample of flawless answers has a flaw, yet a few subjects prove little."""
     opened = {(1.0, 1.0): (bound, 1.0), (0.0, 0.0): (0.0, 1 - bound)}
-    return Estimate(share.value, share.resampled, opened.get(share.interval, share.interval))
+    return replace(share, interval=opened.get(share.interval, share.interval))

@@ -54,6 +54,9 @@ class Outcomes:
         columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
         return cls(*(np.concatenate(column)[order] for column in columns))
 
+    def of_rows(self, rows: Array) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
     def widened(self, places: Array) -> Self:
         """Among more classes; `places` is a mask of [own classes, all classes].
 

@@ -1,6 +1,7 @@
 """A report's frame and its parts, for the screen and for paper. No script, nothing to fetch."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from html import escape, unescape
 from importlib import resources
@@ -12,6 +13,7 @@ from vitalgate_training.evaluation.tables import Marked, Table
 _PAGE_WIDTH, _GAP, _NAME_WIDTH, _WORD_WIDTH = 135, 3, 12, 32
 # The width of a letter in small and in bold type.
 _SMALL, _BOLD = 0.8, 1.25
+_LONGEST_FILE_NAME = 80
 
 
 def page(
@@ -19,21 +21,34 @@ def page(
     facts: Mapping[str, str],
     sections: Iterable[str],
     terms: Mapping[str, str],
-    warning: str = "",
+    verdict: str,
+    cautions: Iterable[str],
 ) -> str:
     """Only `sections` are already HTML."""
     style = resources.files(__package__).joinpath("report.css").read_text()
-    warned = warning and f'<p class="warning" role="alert">{escape(warning)}</p>'
+    warned = "".join(f'<p class="warning" role="alert">{escape(each)}</p>' for each in cautions)
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
         f"<title>Evaluation of {escape(title)}</title><style>{style}</style></head><body>"
-        f"<h1>Evaluation of {escape(title)}</h1>{warned}{_definitions(facts)}"
-        f"<main>{''.join(sections)}{section('Terms', '', _definitions(terms))}</main>"
+        f'<h1>Evaluation of {escape(title)}</h1><p class="verdict">{escape(verdict)}</p>'
+        f"{warned}{_definitions(facts)}<main>{_saved_apart(''.join(sections))}"
+        f"{section('Terms', '', _definitions(terms))}</main>"
         "</body></html>\n"
     )
+
+
+def _saved_apart(html: str) -> str:
+    """Number the charts that would be saved under one name."""
+    seen: Counter[str] = Counter()
+
+    def numbered(link: re.Match[str]) -> str:
+        seen[link[0]] += 1
+        return link[0] if seen[link[0]] == 1 else f"{link[0]}.{seen[link[0]]}"
+
+    return re.sub(r'<a download="[^".]*', numbered, html)
 
 
 def section(heading: str, note: str, body: str) -> str:
@@ -59,7 +74,7 @@ def figure(svg: str, name: str) -> str:
 
 def saving(svg: str, name: str) -> str:
     """A link that holds the whole chart."""
-    file_name = re.sub(r"\W+", "-", name).strip("-").lower()
+    file_name = re.sub(r"[^\w+-]+", "-", name).lower()[:_LONGEST_FILE_NAME]
     address = "data:image/svg+xml;charset=utf-8," + quote(svg, safe="/=,:")
     return f'<a download="{file_name}.svg" href="{address}">Save as SVG</a>'
 

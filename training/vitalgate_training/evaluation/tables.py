@@ -1,5 +1,6 @@
 """Scores as rows of text, which the terminal and the report both show."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,7 +35,8 @@ TITLES = {
 _LOWER_IS_BETTER = {"log_loss", "fpr", "fnr", "fdr"}
 # More of these is neither better nor worse.
 _UNRANKED = {"coverage", "uncertain", "unfamiliar", "poor_signal"}
-_SIGNIFICANT = 0.05
+SIGNIFICANT = 0.05
+_MOST_CHOSEN = 30
 
 
 class Marked(str):
@@ -43,6 +45,12 @@ class Marked(str):
 
 def number(value: float | None, form: str = ".3f") -> str:
     return "-" if value is None else format(value, form)
+
+
+def form_for(error: float) -> str:
+    """Three digits of an error of this size."""
+    power = math.floor(math.log10(error or 1))
+    return f".{max(0, 2 - power)}f" if -5 < power < 7 else ".3g"
 
 
 def with_interval(scores: Scores, name: str, form: str = ".3f") -> str:
@@ -64,36 +72,7 @@ def _compared(methods: Sequence[Scores], name: str) -> list[str]:
 def _difference(difference: Scores, name: str) -> str:
     p_value = difference["p_values"][name]
     cell = f"{with_interval(difference, name, '+.3f')}, p {p_value:.3f}"
-    return Marked(f"{cell} *") if p_value < _SIGNIFICANT else cell
-
-
-def training_data_warning(scores: Scores) -> str:
-    if not scores["on_training_data"]:
-        return ""
-    return (
-        "This model is scored on its own training data: some or all of these rows are ones that "
-        "it learnt from. The scores flatter it, and say little of new people."
-    )
-
-
-def describe_validation(scores: Scores) -> str:
-    rows, groups = scores["rows"], scores["groups"]
-    grouping = f" in {groups:,} groups" if groups < rows else ""
-    return (
-        f"{scores['validation'].capitalize()}: {rows:,} rows{grouping}, with 95% intervals from "
-        f"resampling {'the groups' if grouping else 'them'}."
-    )
-
-
-def describe(scores: Scores) -> str:
-    """How the scores were obtained, and how to read them."""
-    positive = scores["positive_class"]
-    means = "are means over the classes, unless --detect names one"
-    refers = means if positive is None else f"refer to the class {positive}"
-    text = f"{describe_validation(scores)} Measures such as sensitivity {refers}."
-    if scores["on_training_data"] is None:
-        text += " The file does not say whether it learnt from these rows."
-    return text
+    return Marked(f"{cell} *") if p_value < SIGNIFICANT else cell
 
 
 def measures_table(methods: Sequence[Scores]) -> Table:
@@ -119,35 +98,6 @@ def differences_table(methods: Sequence[Scores]) -> Table:
             [title, *(_difference(difference, name) for _, difference in later)]
             for name, title in TITLES.items()
             if name in later[0][1]
-        ),
-    ]
-
-
-def alarms_table(methods: Sequence[Scores]) -> Table:
-    """Empty unless the data is a stream."""
-    alarms = [scores["alarms"] for scores in methods]
-    if not alarms[0]:
-        return []
-    return [
-        [f"alarms in {alarms[0]['hours']:,.1f} hours", *(scores["method"] for scores in methods)],
-        ["episodes found", *(f"{each['found']:,} of {each['episodes']:,}" for each in alarms)],
-        ["median delay, seconds", *(number(each["median_delay_s"], ".1f") for each in alarms)],
-        ["false alarms", *(f"{each['false_alarms']:,}" for each in alarms)],
-        ["false alarms an hour", *(f"{each['false_alarms_per_hour']:.2f}" for each in alarms)],
-        ["false alarms a day", *(f"{each['false_alarms_per_day']:,.1f}" for each in alarms)],
-    ]
-
-
-def rules_table(scores: Scores) -> Table:
-    """The alarm rule of each fold's model, or of the one file."""
-    rules = scores["alarms"]["rules"]
-    keys = {"hop": "hop", "start_after": "start after", "end_after": "end after"}
-    keys["min_probability"] = "threshold"
-    return [
-        [f"{scores['method']}, alarm rule", *keys.values()],
-        *(
-            [f"fold {fold}" if len(rules) > 1 else "the file's", *(f"{rule[k]:g}" for k in keys)]
-            for fold, rule in enumerate(rules, 1)
         ),
     ]
 
@@ -182,13 +132,12 @@ def confusion_table(scores: Scores) -> Table:
     ]
 
 
-def as_text(methods: Sequence[Scores]) -> str:
-    tables = [measures_table(methods), differences_table(methods), recordings_table(methods)]
-    tables += [alarms_table(methods), *map(classes_table, methods), *map(confusion_table, methods)]
-    notes = [training_data_warning(methods[0]), describe(methods[0])]
-    return "\n\n".join(filter(None, [*notes, *map(aligned, tables)]))
-
-
-def aligned(table: Table) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+def chosen_table(scores: Scores) -> Table:
+    """Empty unless the method selects features."""
+    if not (chosen := scores["chosen_features"]):
+        return []
+    some = f", the first {_MOST_CHOSEN} of {len(chosen):,}" * (len(chosen) > _MOST_CHOSEN)
+    return [
+        [f"{scores['method']}, chosen features{some}", "rank", "folds that chose it"],
+        *([one["name"], str(one["rank"]), str(one["chosen_in"])] for one in chosen[:_MOST_CHOSEN]),
+    ]

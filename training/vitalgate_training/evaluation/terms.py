@@ -32,17 +32,20 @@ _TERMS = {
     "truth within the interval": "The coverage of the conformal interval, which each estimate has.",
     "Bland-Altman": "A plot of each error against the size of the number, which shows whether "
     "errors grow or change sign with it.",
+    "limits of agreement": "The bias, plus and minus 1.96 standard deviations of the errors.",
     "Jaccard": "Of the features that either of two folds selected, the share that both did.",
     "Spearman": "The correlation between two folds' rankings of the features.",
     "cross-validation": "The data is split into folds, and each is answered by a model that was "
     "trained on the others alone. No group is in two folds.",
-    "95% interval": "In brackets: the middle 95% of a score over bootstrap resamples of the "
-    "groups. With fewer than about ten groups it is too narrow.",
+    "95% interval": "In brackets: where the score may lie for other people like these, judged by "
+    "how much it varies between the groups.",
     "p-value": "How often so large a difference would arise by chance, if there were none.",
     "Holm": "A correction that raises p-values to allow for making several comparisons.",
     "episode": "An unbroken stretch of the labels that calls for an alarm, however brief.",
     "false alarm": "An alarm that is on during no episode, nor within one window after one.",
-    "median delay": "From the start of an episode to its alarm, over the episodes found.",
+    "median delay": "From the start of an episode to its alarm. An episode that began while an "
+    "alarm was already on counts as found, but has no delay.",
+    "time in false alarm": "The share of all time that an alarm was on outside any episode.",
     "hop": "The step from one window to the next, in samples or events.",
     "Calibration": "Whether rows that are given a probability are of the class that often.",
 }

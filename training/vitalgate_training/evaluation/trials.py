@@ -1,7 +1,7 @@
 """Get answers to unseen rows: by cross-validating a method, or from a finished model file."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from vitalgate_training.evaluation.importance import (
     shuffling_losses,
 )
 from vitalgate_training.evaluation.outcomes import Outcomes, label_indices
+from vitalgate_training.evaluation.subgroups import Subgroups
 from vitalgate_training.features.encoding import TableEncoding, encoding_for
 from vitalgate_training.fitting.memory import recall_of
 from vitalgate_training.fitting.pipeline import FitSpec, FittedPipeline, fit_pipeline
@@ -104,6 +105,9 @@ class Evaluation:
     seed: int
     on_training_data: bool | None = False
     """Whether a file is known to have learnt from these rows; None if it does not say."""
+    learnt_from: list[str] | None = None
+    """For a file: its training data, as far as its card tells."""
+    subgroups: Subgroups = field(default_factory=dict)
 
     @property
     def dataset(self) -> Dataset:
@@ -115,14 +119,26 @@ class Evaluation:
         about = {
             "validation": self.validation,
             "on_training_data": self.on_training_data,
-            "rows": len(self.dataset.groups),
-            "groups": len(np.unique(self.dataset.groups)),
+            "learnt_from": self.learnt_from,
+            **self._sizes(slice(None)),
+            "coverage_aim": self.trials[0].fits[0].card.decision.coverage,
         }
         scored = zip(self.trials, self._scores(), strict=True)
         return [{"method": trial.method, **about, **scores} for trial, scores in scored]
 
     def _scores(self) -> list[dict[str, Any]]:
         raise NotImplementedError
+
+    def _by(self, score: Callable[[Array], dict[str, Any]]) -> dict[str, Any]:
+        """For each subgroup, what `score` gives for the mask of its rows."""
+        return {
+            column: {value: self._sizes(rows) | score(rows) for value, rows in masks.items()}
+            for column, masks in self.subgroups.items()
+        }
+
+    def _sizes(self, rows: Array | slice) -> dict[str, Any]:
+        groups = self.dataset.groups[rows]
+        return {"rows": len(groups), "groups": len(np.unique(groups))}
 
 
 def cross_validate(
@@ -136,7 +152,7 @@ def cross_validate(
 ) -> MethodTrial:
     """Everything that `train` fits is fitted afresh in each fold."""
     tasks = [partial(_try_fold, dataset, features, spec, fold, explain) for fold in folds]
-    return MethodTrial(dataset, run_all(tasks, spec.method, jobs))
+    return MethodTrial(dataset, run_all(tasks, f"{spec.method}, folds", jobs))
 
 
 def _try_fold(dataset: Dataset, features: Array, spec: FitSpec, fold: Fold, explain: bool) -> Fit:

@@ -47,19 +47,20 @@ def verified(dataset: Dataset, card: Card, answers: Array) -> Card:
 
 
 def _worse_scores(dataset: Dataset, card: Card, answers: Array) -> dict[str, float]:
-    once, decimals = np.ones((1, len(answers))), 4
+    decimals = 4
     if card.quantity:
         found = estimates(card.quantity, answers)
-        scores = NumberOutcomes(dataset, card.quantity, found).measures(once)
+        scores = NumberOutcomes(dataset, card.quantity, found).values()
         decimals = max(6, card.quantity.decimals + 4)
     else:
         y = label_indices(dataset, card.classes)
         positive = positive_class(card.classes, card.decision.detect)
         outcomes = Outcomes.decided(y, dataset.groups, answers.astype(float), card.decision)
-        scores = Metrics(outcomes, positive).overall(once)
+        measured = Metrics(outcomes, positive).overall(np.ones((1, len(answers))))
+        scores = {name: value[0] for name, value in measured.items()}
     worse = {}
     for name, (low, high) in card.performance["intervals"].items():
-        own = plain(scores[name][0], decimals)
+        own = plain(scores[name], decimals)
         if name in _UNRANKED or None in (own, low):
             continue
         if own > high if name in _LOWER_IS_BETTER else own < low:

@@ -85,12 +85,11 @@ class TrueEpisodes:
 
     def score(self, alarms: Alarms) -> dict[str, Any]:
         delays_s, is_false = self.match(alarms)
-        delays_s, n_false = delays_s[delays_s >= 0], int(is_false.sum())
+        n_false = int(is_false.sum())
         hours = float(self.seconds.sum()) / 3600
         return {
             "episodes": len(self.onset_s),
-            "found": len(delays_s),
-            "median_delay_s": float(np.median(delays_s)) if len(delays_s) else np.nan,
+            **timeliness(delays_s),
             "false_alarms": n_false,
             "hours": hours,
             "false_alarms_per_hour": n_false / hours,
@@ -108,3 +107,14 @@ class TrueEpisodes:
         return np.asarray(
             np.append(self.onset_s, np.inf)[self.until_s.searchsorted(from_s)] <= to_s
         )
+
+
+def timeliness(delays_s: Array) -> dict[str, Any]:
+    """An alarm that was already on finds an episode, but says nothing of how soon one starts."""
+    raised_s = delays_s[delays_s > 0]
+    return {
+        "found": int(np.count_nonzero(delays_s >= 0)),
+        "already_on": int(np.count_nonzero(delays_s == 0)),
+        "median_delay_s": float(np.median(raised_s)) if len(raised_s) else np.nan,
+        "longest_delay_s": float(raised_s.max()) if len(raised_s) else np.nan,
+    }

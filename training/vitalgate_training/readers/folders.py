@@ -1,7 +1,7 @@
 """List a folder's recordings, with what its index or their paths say about each."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -42,6 +42,8 @@ class Entry:
     rate_hz: float | None = None
     fields: Mapping[str, str] = field(default_factory=dict)
     """The values that `--files` takes from its path, by the keys of their names."""
+    traits: Sequence[str] = ()
+    """The index's value in each column of `--by`, or ""."""
 
 
 def wfdb_header(path: Path) -> Path | None:
@@ -189,6 +191,7 @@ def _entries(
     timed = _marks_in(index, labels if classes else None, options)
     rates_hz, rows_of = _rates_hz(index), _rows_by_path(index, folder, subjects, bool(timed))
     fields = {name_key(n): index.names.one(n, "--files") for n in pattern.fields} if pattern else {}
+    traits = roles.traits(optional=True)
     return [
         Entry(
             folder / relative,
@@ -199,6 +202,7 @@ def _entries(
             timed.taking([row, *more]) if timed else None,
             None if np.isnan(rates_hz[row]) else float(rates_hz[row]),
             {key: index.cell(row, column) for key, column in fields.items()},
+            () if traits is None else traits[row].tolist(),
         )
         for relative, (row, *more) in rows_of.items()
     ]

@@ -32,6 +32,8 @@ class DataOptions:
     """`COLUMN=VALUE`: the rows to use, of a table or of a folder's index."""
     relabel: Sequence[str] = ()
     """`OLD=NEW`, `OLD,OLD=NEW` or `LOW..HIGH=NEW`, for classes."""
+    by: Sequence[str] = ()
+    """Columns, such as sex or site, for each of whose values `evaluate` gives the scores."""
     detect: str | None = None
     regress: bool = False
     """The labels are a number to estimate, and no classes."""

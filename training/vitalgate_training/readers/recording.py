@@ -102,6 +102,8 @@ class Recording:
     """In place of episodes: a label for each window, or for each sample."""
     zero_s: float | None = None
     """The Unix time at which a clock that has no dates reads zero, where the file says."""
+    traits: Sequence[str] = ()
+    """Its value in each column of `--by`, or ""."""
 
     @property
     def channels(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -111,7 +112,9 @@ def _read_file(entry: Entry, request: ReadRequest, table: Table | None) -> Itera
 
 def _described(recording: Recording, entry: Entry, request: ReadRequest) -> Recording:
     """What the index says comes before what the file says."""
-    recording = replace(recording, subject=entry.subject or recording.subject)
+    each = zip_longest(request.options.by, entry.traits, recording.traits, fillvalue="")
+    traits = [indexed or own for _, indexed, own in each]
+    recording = replace(recording, subject=entry.subject or recording.subject, traits=traits)
     if entry.episodes and entry.episodes.labels.codes[0] >= 0:
         return replace(recording, episodes=entry.episodes)
     if entry.marks is None:

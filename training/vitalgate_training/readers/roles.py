@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.categories import text_key
 from vitalgate_training.readers.categories import Texts
@@ -46,6 +47,19 @@ class Roles:
         if not pattern:
             return subjects
         return subjects.mapped(lambda cell: person_in(cell, pattern, self.table.source))
+
+    def traits(self, optional: bool = False) -> Array | None:
+        """[rows, columns]: the columns of `--by` as text. An `optional` one may be elsewhere."""
+        names, columns = self.table.names, []
+        for name in self.options.by:
+            if optional and (name.isdecimal() or names.find(name) is None):
+                columns.append(np.full(len(self.table), ""))
+                continue
+            values, words = self.table.parse(column := names.one(name, "--by"))
+            is_text = words is not None
+            texts = self.table.categories(column) if is_text else _number_texts(values)
+            columns.append(texts.spelled())
+        return np.column_stack(columns) if columns else None
 
     def others(self, *also_not: int | None) -> list[int]:
         """Every column that could be a feature or a channel."""
@@ -90,9 +104,13 @@ def read_targets(table: Table, column: int, options: DataOptions) -> Texts:
     if not options.regress or options.relabel:
         return relabel(table.categories(column), options)
     try:
-        values, codes = np.unique(table.numbers(column), return_inverse=True)
+        return _number_texts(table.numbers(column))
     except UserError as error:
         raise UserError(f"--regress needs a number for a label: {error}") from None
+
+
+def _number_texts(numbers: Array) -> Texts:
+    values, codes = np.unique(numbers, return_inverse=True)
     known = values[~np.isnan(values)]  # NaN sorts last
     return Texts(tuple(map(number_text, known.tolist())), np.where(codes < len(known), codes, -1))
 

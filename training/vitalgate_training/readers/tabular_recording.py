@@ -51,6 +51,7 @@ def split_recordings(table: Table, name: str, request: ReadRequest) -> Iterator[
     channels, values = _channels(table, request, roles.others(clock_column, day, part_column))
     units = tuple(table.units.get(column, table.preamble.unit) for column in channels)
     labels, subjects = roles.labels(), roles.subjects()
+    traits = roles.traits(optional=True)
     parts = None if part_column is None else table.texts(part_column)
     pieces = _rows_by(len(table), subjects, parts)
     intervals_s = _intervals_s(table, channels, request, clock_column)
@@ -81,6 +82,7 @@ def split_recordings(table: Table, name: str, request: ReadRequest) -> Iterator[
             subject,
             None if labels is None else _episodes(times_s, labels.names, labels.codes[rows]),
             zero_s=zero_s,
+            traits=() if traits is None else traits[rows[0]].tolist(),
         )
 
 
