@@ -12,8 +12,9 @@ bookworm) PYTHON=3.11 CPU=cortex-a72 ;; # a Pi 4
 trixie) PYTHON=3.13 CPU=cortex-a76 ;;   # a Pi 5
 *) echo "The system is bookworm or trixie, not $SUITE." >&2 && exit 2 ;;
 esac
-# The test that is left out runs `predict`, which a gateway's install does not have.
+# The tests that are left out need `train` or `predict`, which a gateway's install lacks.
 (($# > 1)) || set -- "$SUITE" tests/edge/{core,model,payloads,signal,storage} \
+    --ignore tests/edge/model/test_drift.py \
     -k "not test_a_model_of_each_kind_answers_as_it_did_in_its_release"
 cd "$(dirname "$0")/../.."
 scratch=$(mktemp -d)

@@ -194,12 +194,12 @@ def test_a_slow_subscriber_sees_its_hole_and_gets_the_state_again(tmp_path):
 
         with subprocess.Popen([*command, "-h", "127.0.0.1"], stdout=file) as slow:
             try:
-                client = broker.client("vitalgate/g/state/#")
+                client = broker.client(HEALTH)
                 send(client, "p1", [WELL])
                 wait_until(lambda: heard("episode_since"))
                 slow.send_signal(signal.SIGSTOP)
                 send(client, "p1", ([ILL] * 2 + [WELL] * 3) * 50 + [ILL] * 2, first=1)
-                wait_until(lambda: client.heard()[-1]["alarm"])
+                health_shows(client, lambda h: (h["diagnoses"], h["waiting"]) == (253, 0))
                 slow.send_signal(signal.SIGCONT)
                 state = wait_until(lambda: [s for s in heard("episode_since") if s["alarm"]])[0]
             finally:
