@@ -22,7 +22,7 @@ Usage: install.sh [--model MODEL] [--name NAME] [--config FILE] [--mosquitto]
 
 Run it again to upgrade; the config, models, logins and state are kept.
 
-  --model MODEL  run this file, or a ready-made model such as builtin:af-ecg
+  --model MODEL  run this file, or builtin:NAME, in place of the heart monitor
   --name NAME    the gateway's name in topics, for a new config (default: the host name)
   --config FILE  start from this config, such as one from \`vitalgate monitor --write-config\`
   --mosquitto    also set up a broker here, with logins, rights and TLS
@@ -159,7 +159,8 @@ allow_bluetooth() {
 }
 
 copy_model() {
-    grep -q "^[^#]*${MODEL#/etc/vitalgate/}" $CONFIG ||
+    local own=${MODEL#/etc/vitalgate/}
+    grep -q "^[^#]*$own" $CONFIG || grep -qx '\[streams.ecg\]' $CONFIG ||
         fail "$CONFIG does not use $MODEL: copy the model over the file that it names"
     # A ready-made model is copied too, so that no upgrade changes the answers unasked.
     model=$("$release/bin/python" -c 'import sys; from vitalgate_edge.builtin import model_path
@@ -172,6 +173,9 @@ print(model_path(sys.argv[1]))' "$model") || exit 2
     install -m 640 -g vitalgate -- "$model" $MODEL.new
     sync $MODEL.new
     mv $MODEL.new $MODEL
+    # The shipped stream also changes its name, since a stream keeps its classes.
+    grep -q "^[^#]*$own" $CONFIG || sed -i -e '/^# The heart monitor/,+1d' \
+        -e "/^\[streams.ecg\]/,/^model/{s/streams.ecg/streams.main/;s|\"builtin:ecg\"|\"$own\"|}" $CONFIG
 }
 
 refuse_configured_broker() {
@@ -256,11 +260,7 @@ install_gateway() {
 
     if ! problem=$(check_with "$release" 2>&1); then
         say "Installed, but not started: ${problem#vitalgate: }"
-        if [[ ! -e $MODEL && $problem == *$MODEL* ]]; then
-            say "Next, train a model, then: sudo install -m 644 MODEL.onnx $MODEL"
-            say "Or run this again with --model builtin:NAME; \`vitalgate models\` lists them."
-        fi
-        say "Then start it: sudo systemctl restart vitalgate"
+        say "Once that is mended: sudo systemctl restart vitalgate"
     elif has_systemd; then
         start "$previous"
     else

@@ -84,20 +84,27 @@ spoil_bundle() {
 image() {
     step "Install from a clone, online, into a system that is not running, with no model"
     /test/clone/deploy/install.sh --mosquitto --name ward-3 2>&1 | tee /test/said
-    grep -q "Next, train a model" /test/said
+    grep -q "starts at the next boot" /test/said
     apt-get -qq install --no-install-recommends mosquitto-clients bluez &>/dev/null
     /opt/vitalgate/current/bin/pip install --quiet --target /test/workstation tqdm
 }
 
 booted() {
-    step "With no model, it stops once and says why ($(systemctl --version | head -n 1))"
+    step "With no model of its own, it runs the heart monitor ($(systemctl --version | head -n 1))"
+    eventually has SubState running
+    runuser -u vitalgate -- vitalgate check --offline $CONFIG | grep "ecg: its alarms.*asystole"
+
+    step "With a mistake in its config, it stops once and says why"
+    sed -i 's/"builtin:ecg"/"absent.onnx"/;s/^\[streams.ecg\]/[streams.absent]/' $CONFIG
+    systemctl restart vitalgate || true
     eventually has ActiveState failed
     sleep 3
     has NRestarts 0
     journalctl -u vitalgate | grep "cannot read the model"
+    sed -i 's/"absent.onnx"/"builtin:ecg"/;s/^\[streams.absent\]/[streams.ecg]/' $CONFIG
 
     step "Given a model, it runs confined, with its optional parts, and diagnoses over TLS"
-    install -m 644 /test/toy.onnx /etc/vitalgate/models/main.onnx
+    $BUNDLE/deploy/install.sh --model /test/toy.onnx
     sed -i -E 's/^#(\[(web|home_assistant)\])/\1/' $CONFIG
     printf '[updates]\nkeys = ["%s"]\n' "$(workstation keygen /test/key)" >>$CONFIG
     systemctl restart vitalgate

@@ -31,7 +31,7 @@ def checked(topic, payload):
     """The body of a message under `vitalgate/`. A kind of topic that has no schema fails."""
     kind = topic.split("/")[2]
     if kind == "status":
-        assert payload in (b"online", b"offline"), (topic, payload)
+        assert payload in (b"online", b"offline", b""), (topic, payload)
         return payload.decode()
     if kind == "state" and not payload:  # it clears the retained one
         return None

@@ -50,6 +50,7 @@ STANDARD_GRAVITY = 9.80665
 USUAL_CHANNELS: dict[str, dict[tuple[str, str | None], Channel]] = {
     "polar-ecg": {
         ("ecg", "mV"): Channel("voltage", scale=0.001),
+        ("ecg", None): Channel("voltage", scale=0.001),  # for a model that ignores gain
         ("ecg", "uV"): Channel("voltage"),
     },
     "polar-hr": {("rr_ms", unit): Channel("rrsMs") for unit in ("ms", None)},

@@ -18,7 +18,7 @@ from vitalgate_training.replay.messages import ROWS_PER_S
 
 _HELD_OUT_ROWS = 169
 _BIOPSIES_PER_S = 0.5
-_READY_MADE = "builtin:af-ecg"
+_READY_MADE = "builtin:ecg"
 _ECG_S, _OXYGEN_FALLS_IN_S = 3600, 40
 # So that there is an alarm to look at from the start
 _HEAD_START_S = 180
