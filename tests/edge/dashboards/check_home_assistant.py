@@ -32,7 +32,9 @@ def test_a_wearers_life_in_home_assistant(broker, gateway_with, tmp_path):
     def expect(device, *states):
         def is_shown():
             shown = entities(device)
-            reason = shown.pop("Reason", None)
+            reason, names = shown.pop("Reason", None), shown.pop("Alarms", None)
+            if states and states[2] == "on" and names in (None, "none"):
+                return False
             if states and (reason == "unknown") != (states[-1] == "ok"):
                 return False
             return shown == dict(zip(ENTITIES, states, strict=False))
@@ -50,7 +52,7 @@ def test_a_wearers_life_in_home_assistant(broker, gateway_with, tmp_path):
         send(client, "backlog", WELL | {"time": time.time() - 7200})
         for name in AWKWARD_NAMES:
             expect(name, "ill", "95.3", "on", "ok")
-        expect("backlog", "outdated", "unknown", "unknown", "outdated")
+        expect("backlog", "no_data", "unknown", "unknown", "no_data")
 
         send(client, "early", UNREADABLE)
         send(client, "aa:bb", UNREADABLE)
@@ -65,8 +67,8 @@ def test_a_wearers_life_in_home_assistant(broker, gateway_with, tmp_path):
         expect("aa_bb", "ill", "95.3", "on", "ok")
 
         (tmp_path / "s.onnx").write_bytes(toy_model(classes=("None", "{{ 7 * 7 }}")))
-        expect("aa_bb", "outdated", "unknown", "on", "outdated")
-        send(client, "aa_bb", ILL)
+        expect("aa_bb", "outdated", "unknown", "unknown", "outdated")  # `ill` is no rule any more
+        send(client, "aa_bb", ILL, ILL)
         send(client, "early", WELL)
         expect("aa_bb", "None (0)", "95.3", "on", "ok")
         expect("early", "{{ 7 * 7 }} (1)", "95.3", "off", "ok")
@@ -80,10 +82,10 @@ def test_a_wearers_life_in_home_assistant(broker, gateway_with, tmp_path):
         (tmp_path / "s.onnx").write_bytes(number_model())
         gateway.start()
         send(client, "early", WELL)
-        of_a_number = {"Value", "Low", "High", "Alarm", "Status", "Reason"}
+        of_a_number = {"Value", "Low", "High", "Alarm", "Alarms", "Status", "Reason"}
         wait_until(lambda: set(entities("early")) == of_a_number)
         (tmp_path / "s.onnx").write_bytes(toy_model())
-        wait_until(lambda: set(entities("early")) == {*ENTITIES, "Reason"})
+        wait_until(lambda: set(entities("early")) == {*ENTITIES, "Alarms", "Reason"})
 
         edit_config(gateway, "silence_s = 3600", "silence_s = 1")
         expect("early", "no_data", "unknown", "unknown", "no_data")
