@@ -64,8 +64,9 @@ class HomeAssistant(Addon):
 
     def on_state(self, stream: str, wearer: str) -> None:
         if find_wearer(self._host, stream, wearer):
-            self._turns.setdefault((stream, wearer), _Turn())
-            self._send_current(stream, wearer)
+            # The discovery message goes first, or an earlier model's entities would read this.
+            if self._turns.setdefault((stream, wearer), _Turn()).is_announced:
+                self._send_current(stream, wearer)
         else:
             self._turns.pop((stream, wearer), None)
             self._send_discovery(stream, wearer, b"")
