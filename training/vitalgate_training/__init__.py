@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 import vitalgate_edge  # noqa: F401  (switches telemetry off before anything imports onnxruntime)
 
 if TYPE_CHECKING:
-    from vitalgate_training.api.evaluating import evaluate
     from vitalgate_training.api.exporting import export
-    from vitalgate_training.api.training import train
+    from vitalgate_training.api.listening import live
+    from vitalgate_training.api.notebook import evaluate, predict, train
 
-__all__ = ["evaluate", "export", "train"]
+__all__ = ["evaluate", "export", "live", "predict", "train"]
 
-_HOMES = {"train": "api.training", "evaluate": "api.evaluating", "export": "api.exporting"}
+_HOMES = {"export": "api.exporting", "live": "api.listening"}
+_HOMES |= dict.fromkeys(("evaluate", "predict", "train"), "api.notebook")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,10 @@
 """What a command says beside its result: notices, and progress bars for long work."""
 
 import multiprocessing
+import operator
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,10 +14,11 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 
-_QUIET_FOR_S = 1.0
+_QUIET_FOR_S, _LINE_EVERY_S = 1.0, 15.0
 _SOURCES_NAMED = 5
 
 _listeners: list[list[str]] = []
+_counted: list[str] = []
 _tallies: list[dict[str, Counter[str]]] = []
 
 
@@ -60,10 +63,16 @@ def listening() -> Iterator[list[str]]:
 def progress(
     iterable: Iterable[Item], description: str, total: int | None = None
 ) -> Iterator[Item]:
-    """The same items, with a bar on stderr if that is a terminal and the work is not brief."""
+    """The same items, with their count on stderr unless the work is brief.
+
+    A terminal gets a bar. A notebook or a log gets a line now and then.
+    """
     # Workers share the terminal, and would draw over each other.
-    if not sys.stderr.isatty() or multiprocessing.parent_process():
+    if multiprocessing.parent_process():
         yield from iterable
+        return
+    if not sys.stderr.isatty():
+        yield from _with_lines(iterable, description, total or operator.length_hint(iterable))
         return
     bar = tqdm(iterable, description, total, leave=False, miniters=0, delay=_QUIET_FOR_S)
     done = threading.Event()
@@ -81,3 +90,19 @@ def progress(
                 bar.update()
         finally:
             done.set()
+
+
+def _with_lines(iterable: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    """Only for the outermost work, such as the folds and not the steps within each."""
+    is_outermost, began_s = not _counted, time.monotonic()
+    said_s = began_s
+    _counted.append(description)
+    try:
+        for done, item in enumerate(iterable, 1):
+            yield item
+            if is_outermost and (now_s := time.monotonic()) - said_s >= _LINE_EVERY_S:
+                said_s, count = now_s, f"{done:,} of {total:,}" if total else f"{done:,}"
+                line = f"vitalgate: {description}: {count} done in {now_s - began_s:,.0f} s"
+                print(line, file=sys.stderr)
+    finally:
+        _counted.pop()

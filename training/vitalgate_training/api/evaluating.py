@@ -51,7 +51,7 @@ def evaluate(
     data: Data,
     *,
     method: str | Sequence[str] | None = None,
-    model: str | os.PathLike[str] | None = None,
+    model: str | os.PathLike[str] | Model | None = None,
     report: str | os.PathLike[str] | None = None,
     folds: int = DEFAULT_FOLDS,
     settings: Mapping[str, Any] | None = None,
@@ -72,7 +72,8 @@ def evaluate(
     given = _given(locals())
     options, explain = DataOptions(**data_options), report is not None
     if report is not None:
-        check_writable(Path(report), sources=[*paths_of(data), options.labels, model])
+        file = None if isinstance(model, Model) else model
+        check_writable(Path(report), sources=[*paths_of(data), options.labels, file])
     if model is None:
         aims = Aims(
             options.detect,
@@ -93,7 +94,11 @@ def evaluate(
     elif misplaced := [flag_for(name) for name in _OF_FITTING if given.get(name, {}) != {}]:
         raise UserError(f"--model scores a file as it is: leave out {', '.join(misplaced)}")
     else:
-        evaluation = _of_model(Model.load(Path(model)), data, options, seed, explain)
+        if isinstance(model, Model):
+            given["model"] = "MODEL.onnx"
+        else:
+            model = Model.load(Path(model))
+        evaluation = _of_model(model, data, options, seed, explain)
         subgroups = subgroups_of(evaluation.dataset, options.by)
     evaluation = replace(evaluation, subgroups=subgroups)
     if report is not None:

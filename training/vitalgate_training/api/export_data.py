@@ -39,7 +39,7 @@ def example_rows(data: Any, wanted: Sequence[str] | None, options: DataOptions) 
     if not isinstance(data, pd.DataFrame):
         array = np.asarray(data)
         if array.ndim == 3:
-            return _from_windows(array, options)
+            return from_windows(array, options)
         if array.ndim != 2:
             raise UserError("an array of data is [rows, columns] or [windows, channels, samples]")
         named = wanted and len(wanted) == array.shape[1]
@@ -74,7 +74,7 @@ def _from_table(
     return as_dataset(x, inputs, labels, roles)
 
 
-def _from_windows(x: Array, options: DataOptions) -> Dataset:
+def from_windows(x: Array, options: DataOptions) -> Dataset:
     n_windows, n_channels, n_samples = x.shape
     if options.rate is None:
         raise UserError("an array of windows needs `rate`, its samples a second")

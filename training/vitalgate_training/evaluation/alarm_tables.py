@@ -51,7 +51,7 @@ def rules_table(scores: Scores) -> Table:
 
 def choices(alarms: Scores) -> list[Scores]:
     """A few points along the curve, leaving out any that another beats on both counts."""
-    points, kept = alarms["curve"], []
+    points, kept = alarms["curve"], list[Scores]()
     for point in sorted(points, key=lambda p: (p["false_alarms_per_day"], -p["found"])):
         if point["found"] > (kept[-1]["found"] if kept else 0):
             kept.append(point)

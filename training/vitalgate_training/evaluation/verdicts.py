@@ -35,7 +35,7 @@ def _contest(best: Scores, methods: Sequence[Scores]) -> str:
     """Only pairs that include the first method are tested."""
     first, *later = methods
     pairs = [(each, each) for each in later] if best is first else [(first, best)]
-    beaten, close = [], []
+    beaten, close = list[str](), list[str]()
     for rival, tested in pairs:
         is_clear = tested["difference"]["p_values"]["auroc"] < SIGNIFICANT
         (beaten if is_clear else close).append(rival["method"])

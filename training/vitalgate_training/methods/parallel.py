@@ -6,6 +6,7 @@ import operator
 import queue
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
@@ -23,6 +24,8 @@ Result = TypeVar("Result")
 # finished by then.
 _WORKER_START_S = 3.0
 _POLL_S = 0.1
+# A worker lacks this process's filters, and would print past a notebook's.
+_QUIET = {"PYTHONWARNINGS": "ignore"}
 _CONNECT_TIMEOUT_S = 10
 
 
@@ -100,7 +103,9 @@ class _SharedWork(Generic[Result]):
             if self._closed.is_set():
                 future.set_exception(InterruptedError())
             else:
-                self._pool = get_reusable_executor(self._n_workers)
+                # The pool replaces a worker that has grown or idled, and no work is lost by that.
+                warnings.filterwarnings("ignore", "A worker stopped while", UserWarning)
+                self._pool = get_reusable_executor(self._n_workers, env=_QUIET)
                 self._submitted.append(future := self._pool.submit(function, task))
         future.exception()
         return future
