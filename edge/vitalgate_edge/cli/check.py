@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vitalgate_edge.cli.check_broker import Finding, check_broker, tried
+from vitalgate_edge.cli.check_notify import check_notify
 from vitalgate_edge.cli.inspection import describe_window
 from vitalgate_edge.config import Config, load_config
 from vitalgate_edge.config.addons import WebConfig
@@ -19,9 +20,9 @@ from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage.folders import is_in_use
 
 
-def check_gateway(config_path: Path, offline: bool) -> None:
+def check_gateway(config_path: Path, offline: bool, sends_test: bool = False) -> None:
     failed = []
-    for finding in _findings(config_path, offline):
+    for finding in _findings(config_path, offline, sends_test):
         print(f"{finding.verdict:6}{finding.text}")
         if finding.verdict == "FAIL":
             failed.append(finding.text)
@@ -29,7 +30,7 @@ def check_gateway(config_path: Path, offline: bool) -> None:
         raise UserError(f"{len(failed)} of the checks failed, the first being {failed[0]}")
 
 
-def _findings(config_path: Path, offline: bool) -> Iterator[Finding]:
+def _findings(config_path: Path, offline: bool, sends_test: bool) -> Iterator[Finding]:
     logging.getLogger("vitalgate").addHandler(logging.NullHandler())  # we print them ourselves
     config, problems = load_config(config_path), Problems()
     if not config.streams:
@@ -51,6 +52,7 @@ def _findings(config_path: Path, offline: bool) -> Iterator[Finding]:
         yield _check_folder("keep the journal in", config.gateway.runtime_dir)
     if config.web:
         yield _check_page(config.web, is_running)
+    yield from check_notify(config, sends_test)
     if not offline:
         yield from check_broker(gateway, endpoint, is_running)
     if config.bluetooth:

@@ -58,6 +58,7 @@ def add_parsers(subparsers: Subparsers) -> None:
     check.add_argument("--stream", help="the stream to give the payload to (default: each)")
     check.add_argument("--topic", help="the topic that the payload came on")
     check.add_argument("--offline", action="store_true", help="leave the broker out")
+    check.add_argument("--notify", action="store_true", help="send each [[notify]] a test")
 
     admit = on_config("admit", "start a person's stay, or change it", _admit)
     admit.add_argument("person", metavar="PERSON", help="an id, such as bed-4")
@@ -161,7 +162,7 @@ def _check(options: argparse.Namespace) -> None:
     if options.payload:
         explain_payload(options.config, options.payload, options.stream, options.topic)
     else:
-        check_gateway(options.config, options.offline)
+        check_gateway(options.config, options.offline, options.notify)
 
 
 def _admit(options: argparse.Namespace) -> None:

@@ -13,6 +13,7 @@ from vitalgate_edge.config.addons import (
     BluetoothConfig,
     HistoryConfig,
     HomeAssistantConfig,
+    NotifyConfig,
     UpdatesConfig,
     WebConfig,
 )
@@ -77,6 +78,7 @@ class Config(Section, frozen=True):
     limits: Limits = field(default_factory=Limits)
     history: HistoryConfig | None = None
     web: WebConfig | None = None
+    notify: tuple[NotifyConfig, ...] | None = None
     home_assistant: HomeAssistantConfig | None = None
     updates: UpdatesConfig | None = None
     bluetooth: BluetoothConfig | None = None

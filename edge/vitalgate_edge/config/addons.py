@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from vitalgate_edge.config.mapping import Section
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.model.rules import Priority, Seconds
 from vitalgate_edge.topics import check_level
 
 KEY_PREFIX = "ed25519:"
@@ -28,6 +29,20 @@ class HistoryConfig(Section, frozen=True):
     days: Annotated[float, Meta(gt=0, le=36_500)] = 30
     clip_days: Annotated[float, Meta(gt=0, le=36_500)] = 10
     max_mb: Annotated[float, Meta(ge=1, le=1e9)] = 2000
+
+
+class NotifyConfig(Section, frozen=True):
+    url: Annotated[str, Meta(min_length=1, max_length=8192)] | None = None
+    url_file: Path | None = None
+    priority: Priority = "medium"
+    """The least that is sent."""
+    after_s: Seconds = 0
+    names: bool = False
+    allow_plaintext: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.url is None) == (self.url_file is None):
+            raise UserError("each [[notify]] needs either `url` or `url_file`")
 
 
 class HomeAssistantConfig(Section, frozen=True):

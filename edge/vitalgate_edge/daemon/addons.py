@@ -19,6 +19,7 @@ RETRY_S = 2.0
 _CLASSES = {
     "history": ("vitalgate_edge.history.recorder", "Recorder"),
     "web": ("vitalgate_edge.dashboards.web", "LivePage"),
+    "notify": ("vitalgate_edge.notify.notifier", "Notifier"),
     "home_assistant": ("vitalgate_edge.dashboards.home_assistant", "HomeAssistant"),
     "updates": ("vitalgate_edge.fleet.receiver", "Receiver"),
     "bluetooth": ("vitalgate_edge.bluetooth.supervisor", "Supervisor"),

@@ -1,0 +1,1 @@
+"""`[[notify]]`: tell people of the alarms that wait, through Apprise."""

@@ -1,0 +1,138 @@
+"""Real notices, to a webhook on loopback. Other hosts' URLs are only read, and get nothing."""
+
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.edge.dashboards.support import ILL, send
+from tests.support.broker import wait_until
+from vitalgate_edge.cli.main import main
+from vitalgate_edge.errors import UserError
+from vitalgate_edge.notify.errand import Errand
+from vitalgate_edge.notify.sending import service_of
+
+SECRET = "s3cr3t-t0ken"
+HEALTH = "vitalgate/g/health"
+
+
+class Webhook(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.status, self.taken, self.tries = 200, [], 0
+        self.may_answer = threading.Event()
+        self.may_answer.set()
+
+    def table(self, name, more=""):
+        url = f"json://user:{SECRET}@127.0.0.1:{self.server_port}/{SECRET}/{name}"
+        return f'[[notify]]\nurl = "{url}"\n{more}\n'
+
+    def told(self, name):
+        return [notice for path, notice in self.taken if path.endswith(name)]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        notice = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.tries += 1
+        self.server.may_answer.wait()
+        if (status := self.server.status) == 200:
+            self.server.taken.append((self.path, notice))
+        self.send_response(status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield server
+        server.may_answer.set()
+        server.shutdown()
+
+
+def test_a_notice_outlasts_an_outage_and_a_kill_and_escalates(broker, gateway_with, webhook):
+    gateway = gateway_with(webhook.table("first") + webhook.table("next", "after_s=1\nnames=true"))
+    main(["admit", str(gateway.config), "bed-4", "--device", "p1", "--name", "A Name"])
+    client, webhook.status = broker.client("vitalgate/g/#"), 503
+    webhook.may_answer.clear()
+    gateway.start()
+    send(client, "p1", ILL, ILL)
+    wait_until(lambda: webhook.tries)
+    send(client, "p1", ILL)
+    client.wait_for("vitalgate/g/diagnosis/#", 3)  # while the service hangs
+    webhook.may_answer.set()
+    failure = "cannot send to [[notify]] 1: the service answered with status 503"
+    wait_until(lambda: failure in client.heard(HEALTH)[-1]["problems"])
+    gateway.kill()
+    webhook.status = 200
+    gateway.start()
+    wait_until(lambda: webhook.told("first") and webhook.told("next"))
+    gateway.stop()
+    first, second = webhook.told("first")[0], webhook.told("next")[0]
+    assert (first["title"], second["title"]) == ("bed-4: ill", "A Name (bed-4): ill")
+    assert "A Name" not in str(first) and "Nobody has acknowledged" in second["message"]
+    stored = (gateway.state / "alarms.json").read_text()
+    assert len(json.loads(stored)["alarms"][0]["told"]) == 2
+    assert SECRET not in gateway.log + stored + str(client.payloads())
+
+
+def test_check_sends_a_test_only_when_asked_and_follows_no_redirect(gateway_with, webhook, capsys):
+    gateway = gateway_with('[[notify]]\nurl_file = "url"')
+    url = webhook.table("first").split('"')[1]
+    (gateway.folder / "url").write_text(f"{url}\r\n", "utf-8-sig")
+    check = ["check", str(gateway.config), "--offline"]
+    assert (main(check), webhook.tries) == (0, 0)
+    assert main([*check, "--notify"]) == 0 and webhook.told("first")[0]["title"] == "Test"
+    webhook.status = 307
+    assert (main([*check, "--notify"]), webhook.tries) == (2, 2)
+    said = "".join(capsys.readouterr())
+    assert "status 307" in said and SECRET not in said
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("json://pager.invalid/{}", "unencrypted"),
+        ("json://localhost.invalid/{}", "unencrypted"),
+        ("ntfy://pager.invalid/{}", "unencrypted"),
+        ("cups://pager.invalid/{}", "unencrypted"),
+        ("rsyslog://pager.invalid/?tag={}", "unencrypted"),
+        ("kavenegar://abc123/15550100000", "unencrypted"),
+        ("mailto://a:{}@mail.invalid", "unencrypted"),
+        ("mailtos://a:{}@mail.invalid?mode=insecure", "unencrypted"),
+        ("mailto://a:{}@localhost?smtp=mail.invalid&from=a@mail.invalid", "unencrypted"),
+        ("nonsense://{}", "cannot use"),
+        ("jsons://a.invalid/{}\njson://b.invalid", "one URL"),
+    ],
+)
+def test_a_url_that_is_unsafe_or_wrong_is_refused_and_not_quoted(url, cause):
+    with pytest.raises(UserError, match=cause) as refusal:
+        service_of(Errand(url.format(SECRET), None, False, None))
+    assert SECRET not in str(refusal.value)
+
+
+def test_urls_that_are_encrypted_local_or_allowed_pass():
+    for url in [
+        "jsons://pager.invalid/",
+        "ntfys://pager.invalid/topic",
+        "ntfy://only-a-topic",
+        "mailtos://a:b@mail.invalid",
+        "tgram://123456789:abcdefg_hijklmnop/1",
+        "json://[::1]:8000/",
+        "mailto://localhost?from=a@mail.invalid",
+    ]:
+        assert service_of(Errand(url, None, False, None)) is not None
+    assert service_of(Errand("json://pager.invalid/", None, True, None)) is not None
+
+
+def test_the_daemon_never_imports_apprise():
+    modules = "import sys, vitalgate_edge.daemon.service, vitalgate_edge.notify.notifier"
+    subprocess.run([sys.executable, "-c", f"{modules}; exit('apprise' in sys.modules)"], check=True)
