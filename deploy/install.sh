@@ -13,6 +13,7 @@ PASSWORD=/etc/vitalgate/broker-password
 UNIT=/etc/systemd/system/vitalgate.service
 BROKER_CONFIG=/etc/mosquitto/conf.d/vitalgate.conf
 PHONE_PORTS=/etc/mosquitto/conf.d/vitalgate_phones.conf
+BRIDGE=/etc/mosquitto/conf.d/vitalgate_bridge.conf
 BROKER_FOLDER=/etc/mosquitto/vitalgate
 
 usage() {
@@ -297,7 +298,7 @@ purge() {
         # Without our config it would let any local user in, and its database holds patients' data.
         if has_systemd; then systemctl stop mosquitto; fi
         systemctl --quiet disable mosquitto
-        rm -rf $BROKER_CONFIG $PHONE_PORTS $BROKER_FOLDER /var/lib/mosquitto/mosquitto.db
+        rm -rf $BROKER_CONFIG $PHONE_PORTS $BRIDGE $BROKER_FOLDER /var/lib/mosquitto/mosquitto.db
     fi
     rm -rf /etc/vitalgate /var/lib/vitalgate $UNIT.d
     if id vitalgate &>/dev/null; then userdel vitalgate; fi

@@ -104,6 +104,7 @@ class AlarmList:
         self._by_key: dict[_Key, list[Alarm]] = {}
         self._news: list[Acknowledged] = []
         self._budget, self._prune_at_s = WriteBudget(), 0.0
+        self._counted = -1, (0, 0)
         self.revision = self._saved_revision = 0
         """It grows with each change."""
 
@@ -117,6 +118,15 @@ class AlarmList:
         with self._lock:
             groups = ([a for a in g if a.acknowledged is None] for g in self._by_key.values())
             return [group for group in groups if group]
+
+    def counts(self) -> tuple[int, int]:
+        """How many about a patient are on, and how many `waiting` would give."""
+        with self._lock:
+            if self._counted[0] != self.revision:
+                newest = (group[-1] for group in self._by_key.values())
+                on = sum(alarm.event == "start" and not alarm.equipment for alarm in newest)
+                self._counted = self.revision, (on, len(self.waiting_groups()))
+            return self._counted[1]
 
     def acknowledged(self) -> list[Alarm]:
         """For each wearer and rule, the newest acknowledged alarm that can still be undone."""

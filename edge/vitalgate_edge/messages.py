@@ -153,11 +153,18 @@ class Rejected(Struct):
     count: int
 
 
+LAST_HEALTH = "health/last"
+"""The retained copy of `health`. It outlives its gateway, so it has a topic of its own."""
+
+
 class Health(Struct, kw_only=True):
     """Counts are since the process started."""
 
     gateway: str
+    version: str
     time: float
+    every_s: float
+    """How often this is sent."""
     uptime_s: float
     connected: bool
     received: int
@@ -182,6 +189,12 @@ class Health(Struct, kw_only=True):
     lag_s: float
     """The longest that a message waited in the gateway since the last report."""
     devices: int
+    people: int
+    """Those who were admitted, and the devices that are given to no one."""
+    alarms: int
+    """Live episodes about a patient that are open now."""
+    unacknowledged: int
+    """Alarms that wait for an acknowledgement: at most one for each wearer and rule."""
     can_store: bool
     models: dict[str, str]
     """The digest of each stream's model."""

@@ -49,11 +49,11 @@ class ShippedBroker(Mosquitto):
     def _logged(self, text):
         return self.log.read_text().count(text) if self.log.exists() else 0
 
-    def manage(self, *arguments, cwd=None):
+    def manage(self, *arguments, **options):
         return subprocess.run(
             [DEPLOY / "mosquitto/vitalgate-broker", *arguments],
             env=os.environ | {"VITALGATE_BROKER_DIR": str(self.folder)},
-            cwd=cwd,
+            **options,
             capture_output=True,
             text=True,
         )

@@ -22,6 +22,7 @@ RIGHTS = {
     "vitalgate/g/diagnosis/main/p17": ("g", "g screen"),
     "vitalgate/other/state/main/p17": ("other", "other screen"),
     "vitalgate/g/status": ("g", "g screen lab"),
+    "vitalgate/g/health/last": ("g", "g screen lab"),
     "vitalgate/g/update/main": ("g", "g screen lab"),
     "vitalgate-updates/all/main/manifest": ("lab", "g other lab"),
     "homeassistant/device/p17/config": ("g other", "screen"),

@@ -55,8 +55,11 @@ def test_two_gateways_split_a_site_and_are_updated_apart_or_together(site):
 
     assert site.push(ONE, "--gateway", "east") == (0, {"east": "applied"})
     assert site.health("west")["models"]["s"] == site.digest(site.configured)
-    assert site.push(TWO) == (0, {"east": "applied", "west": "applied"})
+    assert not site.retained()
+    assert site.push(ONE, "--gateway", "east", "--keep") == (0, {"east": "unchanged"})
+    assert site.push(TWO, "--keep") == (0, {"east": "applied", "west": "applied"})
     assert {topic.split("/")[1] for topic in site.retained()} == {"all"}
+    assert site.push(TWO)[0] == 0 and not site.retained()
     assert site.push(ONE, stream="t") == (0, {"east": "skipped", "west": "applied"})
     assert site.push(ONE, stream="misspelt") == (1, {"east": "skipped", "west": "skipped"})
     both = ("--gateway", "east", "--gateway", "west")
@@ -65,6 +68,7 @@ def test_two_gateways_split_a_site_and_are_updated_apart_or_together(site):
     # West misses a push, so its rollback must not cost west the model that it has.
     west.stop()
     assert site.push(toy_model(gain=4)) == (1, {"east": "applied", "west": "offline"})
+    assert len(site.retained()) == 2
     assert site.push(None, "--rollback") == (1, {"east": "rolled_back", "west": "offline"})
     site.start(west)
     assert site.outcome("west", result="unchanged")["model"] == site.digest(TWO)
@@ -93,7 +97,7 @@ def test_chunks_fit_the_gateway_and_never_feed_a_stream_under_mqtt_3(site):
     gateway.config.write_text(gateway.config.read_text().replace("in/s/{device}", "{device...}"))
     site.start(gateway)
     model = padded(40_000)
-    assert site.push(model) == (0, {"g": "applied"})
+    assert site.push(model, "--keep") == (0, {"g": "applied"})
     assert max(map(len, site.retained().values())) == 4000
     wait_until(lambda: site.health()["models"] == {"s": site.digest(model)})
     assert site.health()["rejected"] == site.health()["devices"] == 0

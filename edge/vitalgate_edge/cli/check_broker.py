@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec.json import encode
 from msgspec.structs import fields
 
+from vitalgate_edge import VERSION
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.daemon import name_clash
@@ -156,6 +157,7 @@ def _of_being_offline(gateway: Gateway) -> list[Notice]:
     # Each field gets its type's empty value, or null: no counts, no problems, not connected.
     empty: dict[str, Any] = {f.name: f.type() if callable(f.type) else None for f in fields(Health)}
     empty |= {"gateway": settings.name, "time": round(time.time(), 3), "models": models}
+    empty |= {"version": VERSION, "every_s": settings.health_every_s}
     bodies = {"status": b"offline", "health": encode(Health(**empty))}
     bodies["instance"] = encode(name_clash.our_instance(settings))
     return [Notice(output_topic(settings.name, kind), body) for kind, body in bodies.items()]

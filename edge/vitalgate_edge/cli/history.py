@@ -5,7 +5,6 @@ import math
 import os
 import sqlite3
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,7 +16,7 @@ from vitalgate_edge.config import Config, load_config
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history import queries, salvage
 from vitalgate_edge.history.database import (
-    catch_up_path,
+    catch_up,
     check_path,
     is_damage,
     is_outdated,
@@ -35,7 +34,6 @@ _OWN_KEYS = ("stay", "acknowledged", "verdict", "truth", "note", "acknowledged_b
 _KEYS = (*EpisodeEvent.__struct_fields__, *_OWN_KEYS)
 # SQLite makes a small file beside one that it reads.
 _ROOM_TO_READ_BYTES = 2**16
-_CATCH_UP_WITHIN_S = 10
 
 
 class Whose(NamedTuple):
@@ -114,8 +112,7 @@ def reading(config: Config) -> Iterator[sqlite3.Connection]:
     with explained(path):
         if config.history is None and not path.exists():
             raise UserError("this gateway keeps no history: add [history] to its config")
-        if config.history and path.parent.exists() and is_in_use(config.gateway.state_dir):
-            _catch_up(catch_up_path(path))
+        catch_up(config)
         make_room(config.gateway.state_dir, _ROOM_TO_READ_BYTES)
         if is_outdated(path):
             if is_in_use(config.gateway.state_dir) and config.history:
@@ -133,16 +130,6 @@ def _tell_of_damage(db: sqlite3.Connection, path: Path) -> None:
             print(f"vitalgate: {known[file.name].summary}", file=sys.stderr)
         elif file != salvage.damaged_path(path):
             raise UserError("the history was damaged, and the gateway has yet to salvage it")
-
-
-def _catch_up(request: Path) -> None:
-    """A running daemon holds up to a minute in memory."""
-    deadline_s = time.monotonic() + _CATCH_UP_WITHIN_S
-    with suppress(OSError):  # a full disk can still be read
-        request.touch(0o600)
-        while request.exists() and time.monotonic() < deadline_s:
-            time.sleep(0.02)
-        request.unlink()
 
 
 @contextmanager

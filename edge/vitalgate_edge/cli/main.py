@@ -5,7 +5,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from vitalgate_edge.cli import commands
+from vitalgate_edge import VERSION
+from vitalgate_edge.cli import commands, fleet
 from vitalgate_edge.errors import UserError
 
 USER_MISTAKE = 2
@@ -19,11 +20,12 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands.add_parsers(subparsers)
+    fleet.add_parsers(subparsers)
     if not arguments or arguments[0] not in subparsers.choices.keys() - {"inspect"}:
         # The workstation's commands and `inspect DATA` plug in, as the edge may not import them.
-        from importlib.metadata import entry_points, version
+        from importlib.metadata import entry_points
 
-        parser.add_argument("--version", action="version", version=version("vitalgate"))
+        parser.add_argument("--version", action="version", version=VERSION)
         for plugin in entry_points(group="vitalgate.commands"):
             plugin.load()(subparsers)
     return parser

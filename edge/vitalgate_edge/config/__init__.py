@@ -88,15 +88,15 @@ class Config(Section, frozen=True):
             raise UserError("it needs `streams`, or else `devices` in [bluetooth] to be a bridge")
 
 
-def load_config(path: Path) -> Config:
-    """Read and check a config. Paths in it are relative to the file."""
+def load_config(path: Path, content: bytes | None = None) -> Config:
+    """Read and check a config, or the `content` meant for it. Paths are relative to the file."""
     folder = path.absolute().parent
 
     def to_path(_: type, value: Any) -> Path:
         return folder / os.path.expanduser(model_path(value))  # noqa: PTH111 (`Path`'s may raise)
 
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
+        table = tomllib.loads((content or path.read_bytes()).decode("utf-8-sig"))
         # One at a time first, so that an error names its table.
         for key, kind in {"streams": StreamConfig, "alarms": AlarmConfig}.items():
             for name, part in msgspec.convert(table.get(key, {}), dict[str, Any]).items():

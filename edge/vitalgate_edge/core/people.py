@@ -45,6 +45,10 @@ class People:
     def is_given(self, device: str) -> bool:
         return device in self._owners
 
+    def count(self, devices: set[str]) -> int:
+        """With those of these devices that are given to no one."""
+        return len(devices.difference(self._owners).union(self.admitted))
+
     def handover_of(self, device: str) -> Handover | None:
         return self.handovers.get(_digest(device)) if self.handovers else None
 

@@ -6,6 +6,7 @@ from operator import methodcaller
 
 from msgspec.json import encode
 
+from vitalgate_edge import VERSION
 from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.core.events import Admitted, Event, Forgotten, Now, Rejection, StateChanged
 from vitalgate_edge.daemon.addons import Addons
@@ -13,7 +14,15 @@ from vitalgate_edge.daemon.engine import Engine
 from vitalgate_edge.daemon.name_clash import NameClash
 from vitalgate_edge.daemon.rejections import Rejections
 from vitalgate_edge.daemon.states import States
-from vitalgate_edge.messages import REVIEWED_KEYS, Health, Incoming, Notice, Rejected, Review
+from vitalgate_edge.messages import (
+    LAST_HEALTH,
+    REVIEWED_KEYS,
+    Health,
+    Incoming,
+    Notice,
+    Rejected,
+    Review,
+)
 from vitalgate_edge.mqtt.link import Link
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.topics import output_topic
@@ -122,8 +131,12 @@ class Reporter:
     def health(self) -> Health:
         now, gateway = read_clocks(), self._engine.gateway
         output = gateway.output
+        alarms, unacknowledged = self._engine.alarms.counts()
+        devices = set[str]().union(*(stream.wearers for stream in gateway.streams.values()))
         return Health(
             gateway=self._name,
+            version=VERSION,
+            every_s=gateway.config.gateway.health_every_s,
             time=round(now.wall_s, 3),
             uptime_s=round(now.steady_s - self._started_s, 3),
             connected=self.connected,
@@ -139,6 +152,9 @@ class Reporter:
             waiting=self._publisher.waiting,
             lag_s=round(self._lag_s, 3),
             devices=gateway.wearer_count,
+            people=gateway.people.count(devices),
+            alarms=alarms,
+            unacknowledged=unacknowledged,
             can_store=self._problems.can_store,
             models={name: stream.digest for name, stream in gateway.streams.items()},
             drift=self._drift,
@@ -146,7 +162,8 @@ class Reporter:
         )
 
     def send_health(self) -> None:
-        self._notify("health", encode(self.health()))
+        self._notify("health", body := encode(self.health()))
+        self._notify(LAST_HEALTH, body, retain=True)
         self._health_at_s = time.monotonic() + self._engine.gateway.config.gateway.health_every_s
         self._told, self._lag_s = self._problems.texts, 0
 
@@ -172,4 +189,4 @@ class Reporter:
             self._publisher.notify(Notice(topic, encode(rejected), subject=kind))
 
     def _notify(self, kind: str, body: bytes, retain: bool = False) -> None:
-        self._publisher.notify(Notice(output_topic(self._name, kind), body, retain))
+        self._publisher.notify(Notice(f"{output_topic(self._name)}/{kind}", body, retain))

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from vitalgate_edge.config.addons import WebConfig
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.mqtt.session import is_loopback
+from vitalgate_edge.hosts import is_loopback
 
 _MIN_TOKEN_LENGTH = 16
 

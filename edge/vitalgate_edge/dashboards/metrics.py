@@ -31,6 +31,7 @@ def metrics_text(snapshot: Snapshot, now: Now) -> bytes:
         ("can_store", "0 while the disk cannot be written.", health.can_store),
         ("problems", "Problems that need an operator.", len(health.problems)),
         ("waiting", "Diagnoses and episodes not yet delivered.", health.waiting),
+        ("unacknowledged", "Alarms that wait for an acknowledgement.", health.unacknowledged),
         ("lag_seconds", "The longest wait since the last health message.", health.lag_s),
         ("uptime_seconds", "Time since the process started.", health.uptime_s),
     ]:
@@ -46,6 +47,7 @@ def metrics_text(snapshot: Snapshot, now: Now) -> bytes:
     models = {_labels(stream=stream, model=model): 1 for stream, model in health.models.items()}
     lines += _family("wearers", "gauge", "Wearers, by their newest status.", by_status)
     lines += _family("open_episodes", "gauge", "Wearers whose alarm is on.", by_stream)
+    lines += _family("info", "gauge", "The version.", {_labels(version=health.version): 1})
     lines += _family("model_info", "gauge", "The digest of each stream's model.", models)
     moved = {
         _labels(stream=s, input=name): 1 for s, names in health.drift.items() for name in names

@@ -4,14 +4,16 @@ import fcntl
 import hashlib
 import os
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from vitalgate_edge.config import Config
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.storage.folders import is_in_use
 
 FORMAT = 2
 # A commit writes whole pages, so small ones spare an SD card.
@@ -20,6 +22,7 @@ WAITING = "acknowledged IS NULL AND NOT late"
 # Format 1 stored neither of these.
 NAME, PERSON = "coalesce(name, label)", "coalesce(person, device)"
 _MOST_PARAMETERS = 30_000
+_CATCH_UP_WITHIN_S = 10
 
 # Times are Unix seconds, except that `stored` is read from the table `clock`. A later format may
 # add tables, and columns at a table's end: an upgrade then rewrites no row.
@@ -92,6 +95,17 @@ def path_of(config: Config) -> Path:
 def catch_up_path(path: Path) -> Path:
     """A command makes this file, and the daemon removes it once all that it holds is stored."""
     return path.with_name("catch-up")
+
+
+def catch_up(config: Config) -> None:
+    """Have a running daemon store what it holds in memory, which is up to a minute."""
+    if config.history and is_in_use(config.gateway.state_dir):
+        request, deadline_s = catch_up_path(path_of(config)), time.monotonic() + _CATCH_UP_WITHIN_S
+        with suppress(OSError):  # a full disk can still be read
+            request.touch(0o600)
+            while request.exists() and time.monotonic() < deadline_s:
+                time.sleep(0.02)
+            request.unlink()
 
 
 def check_path(path: Path) -> Path:

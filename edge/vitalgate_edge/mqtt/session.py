@@ -1,6 +1,5 @@
 """Turn a broker's settings into a paho client: address, TLS and credentials."""
 
-import ipaddress
 import os
 import socket
 import ssl
@@ -11,6 +10,7 @@ import paho.mqtt.client as mqtt
 
 from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.hosts import is_loopback
 
 CONNECT_TIMEOUT_S = 5
 _VERSIONS = {"5": [mqtt.MQTTv5], "3.1.1": [mqtt.MQTTv311], "auto": [mqtt.MQTTv5, mqtt.MQTTv311]}
@@ -55,13 +55,6 @@ class Endpoint:
 
 def _send_at_once(link: Any) -> None:
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _password(broker: BrokerConfig) -> str | None:

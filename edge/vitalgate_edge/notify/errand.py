@@ -7,13 +7,13 @@ quotes the secrets in URLs.
 import subprocess
 import sys
 from contextlib import suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 from msgspec import Struct
 
-from vitalgate_edge.config.addons import NotifyConfig
-from vitalgate_edge.model.rules import Priority
+if TYPE_CHECKING:  # the config would bring onnxruntime into that process
+    from vitalgate_edge.config.addons import NotifyConfig
 
 TIMEOUT_S = 30
 
@@ -21,7 +21,7 @@ TIMEOUT_S = 30
 class Text(Struct):
     title: str
     body: str
-    priority: Priority = "low"
+    priority: str = "low"
 
 
 class Errand(Struct):
@@ -32,7 +32,7 @@ class Errand(Struct):
     """Without one, the URL is only checked."""
 
     @classmethod
-    def to(cls, table: NotifyConfig, text: Text | None) -> Self:
+    def to(cls, table: "NotifyConfig", text: Text | None) -> Self:
         url_file = str(table.url_file) if table.url_file else None
         return cls(table.url, url_file, table.allow_plaintext, text)
 

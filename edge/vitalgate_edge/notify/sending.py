@@ -9,7 +9,7 @@ from typing import Any
 from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
 
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.mqtt.session import is_loopback
+from vitalgate_edge.hosts import is_loopback
 from vitalgate_edge.notify.errand import Errand
 
 _TYPES = {"high": NotifyType.FAILURE, "medium": NotifyType.WARNING, "low": NotifyType.INFO}
@@ -30,6 +30,7 @@ def run(errand: Errand) -> None:
         return
     if _is_local(service):
         os.environ["no_proxy"] = "*"  # a proxy would carry it off this machine
+    logging.getLogger("apprise").setLevel(logging.DEBUG)  # only there does it give a cause
     result = Apprise(service).notify(
         text.body, text.title, _TYPES[text.priority], NotifyFormat.TEXT, log_level=logging.DEBUG
     )

@@ -39,8 +39,10 @@ _decoder = msgspec.msgpack.Decoder(_Wearer | Person | Handover | _Subscriptions)
 
 
 class Roster:
+    FILE = "roster.log"
+
     def __init__(self, folder: Path, problems: Problems) -> None:
-        self._path, self._problems = folder / "roster.log", problems
+        self._path, self._problems = folder / self.FILE, problems
         self._budget = WriteBudget()
         self.is_changed = False
         try:
@@ -63,6 +65,11 @@ class Roster:
         """The wearers, people and their devices that the file held."""
         given = (name for p in self.people.admitted.values() for name in (p.id, *p.devices))
         return {*given, *(stored.device for stored in self._wearers)}
+
+    def of_people_only(self) -> bytes:
+        """The file without its wearers, and so with no open episode."""
+        people = *self.people.admitted.values(), *self.people.handovers.values()
+        return bytes(framed([*people, _Subscriptions([])]))
 
     def restore(self, gateway: Gateway, now: Now) -> None:
         """Nothing current is known of a wearer that the journal lacks: it starts at `no_data`."""

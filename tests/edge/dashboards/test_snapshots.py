@@ -29,7 +29,7 @@ class Ward(Core):
         self.snapshots = Snapshots()
 
     def snapshot(self, quiet_s=0, **health):
-        health = Health(**HEALTH | {"models": {}, "drift": {}} | health)
+        health = Health(**HEALTH | {"models": {}, "drift": {}, "version": "1"} | health)
         return self.snapshots.take(self.gateway.streams, health, quiet_s, self.now)
 
     def receive(self, messages):

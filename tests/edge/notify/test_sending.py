@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.edge.dashboards.support import ILL, send
-from tests.support.broker import wait_until
+from tests.support.broker import free_port, wait_until
 from vitalgate_edge.cli.main import main
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.notify.errand import Errand
@@ -93,8 +93,10 @@ def test_check_sends_a_test_only_when_asked_and_follows_no_redirect(gateway_with
     assert main([*check, "--notify"]) == 0 and webhook.told("first")[0]["title"] == "Test"
     webhook.status = 307
     assert (main([*check, "--notify"]), webhook.tries) == (2, 2)
+    (gateway.folder / "url").write_text(f"json://127.0.0.1:{free_port()}/{SECRET}")
+    assert main([*check, "--notify"]) == 2
     said = "".join(capsys.readouterr())
-    assert "status 307" in said and SECRET not in said
+    assert "status 307" in said and "was refused" in said and SECRET not in said
 
 
 @pytest.mark.parametrize(

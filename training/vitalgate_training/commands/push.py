@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from vitalgate_edge.cli.broker_options import add_broker_options, broker_config
 from vitalgate_edge.cli.commands import Subparsers, add_command
 from vitalgate_edge.errors import UserError
-from vitalgate_training.commands._broker_options import add_broker_options, broker_config
 
 NOT_ALL_TOOK_IT = 1
 
@@ -40,6 +40,9 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.add_argument(
         "--chunk-bytes", type=int, metavar="N", help="for a broker that does not state its limit"
     )
+    parser.add_argument(
+        "--keep", action="store_true", help="leave the model on the broker, for new gateways"
+    )
     parser.add_argument("--json", action="store_true", help="print the outcomes as JSON")
     add_broker_options(parser)
 
@@ -63,5 +66,7 @@ def run(options: argparse.Namespace) -> int:
         else:
             pusher.send(content, options.force, options.chunk_bytes)
         verdicts = pusher.wait(options.wait)
+        if not (options.rollback or options.keep):
+            pusher.clear()
     print(msgspec.json.encode(verdicts).decode() if options.json else as_table(verdicts))
     return 0 if all_took_it(verdicts) else NOT_ALL_TOOK_IT

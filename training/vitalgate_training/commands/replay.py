@@ -4,8 +4,8 @@ import argparse
 import math
 from pathlib import Path
 
+from vitalgate_edge.cli.broker_options import add_broker_options, broker_config
 from vitalgate_edge.cli.commands import Subparsers, add_command
-from vitalgate_training.commands._broker_options import add_broker_options, broker_config
 from vitalgate_training.commands._data_options import add_data_options, data_options
 
 

@@ -27,7 +27,7 @@ from vitalgate_edge.model import Model
 from vitalgate_edge.topics import UPDATES_ROOT, check_level
 from vitalgate_training.console import progress, tell
 from vitalgate_training.fleet.retained import RetainedMessages
-from vitalgate_training.fleet.roll_call import PushOutcome, RollCall
+from vitalgate_training.fleet.roll_call import PushOutcome, RollCall, all_took_it
 
 # Besides the topic's root: a sequence, an index and MQTT's header.
 _PACKET_OVERHEAD_BYTES = 48
@@ -128,6 +128,15 @@ class Pusher:
         if not self._roll_call.has_list and self._roll_call.gateways:
             tell("this broker does not list its gateways, so any that are offline are not shown")
         return self._roll_call.verdicts()
+
+    def clear(self) -> None:
+        """Take the model off the broker if all have it: each autosave would write it again."""
+        if not (self._roll_call.has_list and all_took_it(self._roll_call.verdicts())):
+            tell("the model stays on the broker until a push finds that every gateway has it")
+            return
+        chunks, self._chunks = self._chunks, {}
+        manifests = [manifest_topic(whom, self._stream) for whom in self._audiences]
+        self._retained.set((topic, b"") for topic in (*manifests, *chunks))
 
     def _hear(self, topic: str, payload: bytes, is_retained: bool) -> None:
         if not topic.startswith(f"{UPDATES_ROOT}/"):

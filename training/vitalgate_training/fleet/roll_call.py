@@ -7,6 +7,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
+from vitalgate_edge.fleet.status import printable
 from vitalgate_edge.messages import UpdateOutcome
 from vitalgate_edge.topics import output_topic
 
@@ -117,5 +118,4 @@ def as_table(verdicts: Sequence[PushOutcome]) -> str:
     lines = (
         f"{v.gateway:{width}}  {v.result:11}  {v.model or '-':8}  {v.detail}" for v in verdicts
     )
-    # These words come from the network, and must not steer a terminal.
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    return printable(lines)
