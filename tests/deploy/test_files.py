@@ -85,6 +85,7 @@ def test_the_config_is_valid_with_every_comment_taken_up(tmp_path):
     text = re.sub(r"(?m)^#(?=\S)", "", (DEPLOY / "gateway.toml").read_text())
     (tmp_path / "gateway.toml").write_text(text.replace("/var/lib/vitalgate", "state"))
     (tmp_path / "broker-password").write_text("secret")
+    (tmp_path / "notify-url").write_text("json://127.0.0.1/")
     assert main(["check", "--offline", str(tmp_path / "gateway.toml")]) == 0
 
 

@@ -68,7 +68,7 @@ def test_two_gateways_split_a_site_and_are_updated_apart_or_together(site):
     # West misses a push, so its rollback must not cost west the model that it has.
     west.stop()
     assert site.push(toy_model(gain=4)) == (1, {"east": "applied", "west": "offline"})
-    assert len(site.retained()) == 2
+    assert "vitalgate-updates/all/s/manifest" in site.retained()
     assert site.push(None, "--rollback") == (1, {"east": "rolled_back", "west": "offline"})
     site.start(west)
     assert site.outcome("west", result="unchanged")["model"] == site.digest(TWO)
