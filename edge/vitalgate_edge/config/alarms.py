@@ -18,6 +18,7 @@ class AlarmConfig(Section, frozen=True):
     for_s: Seconds | None = None
     halves_every: Positive | None = None
     clear_s: Seconds | None = None
+    margin: Positive | None = None
     priority: Priority | None = None
     unless: tuple[str, ...] | None = None
     note: str | None = None

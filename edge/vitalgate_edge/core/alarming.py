@@ -10,9 +10,10 @@ from vitalgate_edge.core.events import Output, StateChanged
 from vitalgate_edge.core.wearer import Lane, Wearer
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent
 from vitalgate_edge.model.card import NO_LABEL
+from vitalgate_edge.model.measures import is_equipment
 from vitalgate_edge.model.readings import Values
 from vitalgate_edge.model.rulebook import Rulebook
-from vitalgate_edge.model.rules import NO_SIGNAL, AlarmRule
+from vitalgate_edge.model.rules import DEFAULT_RULES, NO_SIGNAL, AlarmRule
 from vitalgate_edge.model.watch import Change, Watch
 
 
@@ -38,7 +39,8 @@ class Announcer:
         self, wearer: Wearer, watch: Watch, change: Change, cause: Diagnosis | None
     ) -> EpisodeEvent:
         book, name, is_late = self._book, change.name, not change.is_live
-        rule = book.rules.get(name) or AlarmRule()
+        rule = book.rules.get(name) or DEFAULT_RULES.get(name) or AlarmRule()  # if just removed
+        is_of_equipment = is_equipment(rule.measure) if rule.measure else name == NO_SIGNAL
         # Where a clock was set back, the answers have lasted longer than their times say.
         duration_s = max(change.time_s - change.since_s, change.answered_s)
         has_cause = change.event != "abandoned"
@@ -58,7 +60,7 @@ class Announcer:
             event=change.event,
             name=name,
             priority=rule.priority,
-            equipment=1 if name in book.equipment else 0,
+            equipment=1 if is_of_equipment else 0,
             since=change.since_s,
             duration_s=round(duration_s, 3),
             no_data_s=round(duration_s - change.answered_s, 3),

@@ -15,6 +15,7 @@ from vitalgate_edge.model.rules import DEFAULT_RULES, NO_SIGNAL, PRIORITIES, Ala
 
 Changes = Mapping[str, Mapping[str, Any] | None]
 """By a rule's name, the fields that are set, or None to turn it off."""
+_VARIED_BY = {"for_s": "halves_every", "clear_s": "margin"}
 
 
 class Rulebook:
@@ -88,8 +89,9 @@ def _merged(card: Card, classes: Sequence[str], changes: Changes) -> dict[str, A
 
 
 def _changed(rule: AlarmRule, name: str, fields: Mapping[str, Any]) -> AlarmRule:
-    # A delay that the user states is exact, unless they also say how it shortens.
-    rule = replace(rule, **{"halves_every": None, **fields} if "for_s" in fields else fields)
+    # A time that the user states is exact, unless they also say how it varies.
+    exact = {varies: None for stated, varies in _VARIED_BY.items() if stated in fields}
+    rule = replace(rule, **{**exact, **fields})
     allowed = {"priority", "unless", "note", *["for_s"] * (name == NO_SIGNAL)}
     if (name == NO_SIGNAL or not rule.measure) and (odd := fields.keys() - allowed):
         raise UserError(f"this rule watches no measure, so it takes no `{min(odd)}`")

@@ -16,6 +16,7 @@ Positive = Annotated[float, Meta(ge=1e-9, le=1e9)]
 NO_SIGNAL = "no_signal"
 # Movement upsets a sensor for some seconds, so no value shortens a delay to less than this.
 _SHORTEST_DELAY_S = 10.0
+_MARGIN_CLEAR_S = 600.0
 
 
 class AlarmRule(Struct, frozen=True, omit_defaults=True):
@@ -30,6 +31,8 @@ class AlarmRule(Struct, frozen=True, omit_defaults=True):
     """That delay is half as long for each so many units further."""
     clear_s: Seconds = 10
     """How long the measure must be back within its limits."""
+    margin: Positive | None = None
+    """A value that is back by less than this may only be wavering, and must last ten minutes."""
     priority: Priority = "medium"
     unless: tuple[str, ...] = ()
     """Graver rules that describe the same event. While one of them is on, this one is off."""
@@ -50,6 +53,12 @@ class AlarmRule(Struct, frozen=True, omit_defaults=True):
     def delay_s(self, excess: float) -> float:
         halved_s = self.for_s * 0.5 ** (excess / self.halves_every if self.halves_every else 0)
         return float(max(halved_s, min(self.for_s, _SHORTEST_DELAY_S)))
+
+    def recovery_s(self, value: float) -> float:
+        """How long a value within the limits must last to end an episode."""
+        if self.margin and (self.excess(value - self.margin) or self.excess(value + self.margin)):
+            return max(self.clear_s, _MARGIN_CLEAR_S)
+        return self.clear_s
 
     @property
     def condition(self) -> str:
@@ -74,9 +83,9 @@ DEFAULT_RULES = {
     "bradycardia": AlarmRule(HEART_RATE, below=40, for_s=60, halves_every=4, priority="high"),
     "tachycardia": AlarmRule(HEART_RATE, above=130, for_s=120, halves_every=10),
     "low_oxygen": AlarmRule("spo2_percent", below=90, for_s=60, halves_every=4, priority="high"),
-    "fever": AlarmRule("temperature_c", above=38),
-    "low_pressure": AlarmRule("systolic_mmhg", below=90, priority="high"),
-    "high_pressure": AlarmRule("systolic_mmhg", above=160),
+    "fever": AlarmRule("temperature_c", above=38, margin=0.25),
+    "low_pressure": AlarmRule("systolic_mmhg", below=90, margin=3, priority="high"),
+    "high_pressure": AlarmRule("systolic_mmhg", above=160, margin=3),
     # A battery's reading wavers under load, so it must recover for minutes.
     "low_battery": AlarmRule("battery_percent", below=15, clear_s=300, priority="low"),
     NO_SIGNAL: AlarmRule(for_s=30),

@@ -5,12 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from vitalgate_edge.model.episodes import (
-    ABANDON_AFTER_S,
-    NEAR_STEPS,
-    Episode,
-    Pace,
-)
+from vitalgate_edge.model.episodes import ABANDON_AFTER_S, NEAR_STEPS, Episode, Pace
 from vitalgate_edge.model.readings import Values
 from vitalgate_edge.model.rulebook import Rulebook
 from vitalgate_edge.model.rules import NO_SIGNAL, AlarmRule
@@ -77,9 +72,8 @@ class Watch:
                 pace, has_evidence, is_alarming = self.answers, label is not None, label == name
             else:
                 value = values.get(rule.measure)
-                has_evidence, is_alarming = value is not None, False
-                if value is not None:
-                    is_alarming = (excess := rule.excess(value)) > 0
+                has_evidence = value is not None
+                is_alarming = value is not None and rule.excess(value) > 0
                 pace = self.paces.get(rule.measure) or Pace()
             if not (is_alarming or name in episodes):
                 continue
@@ -94,12 +88,12 @@ class Watch:
             if not has_evidence:
                 continue
             episode = episodes.get(name) or episodes.setdefault(name, Episode())
-            if is_alarming or episode.since_s is not None:
+            if is_alarming or rule.measure or episode.since_s is not None:
                 episode.answered_s += pace.answered_s(book.cadence, time_s, covers_s)
-            elif not rule.measure and label in book.classes:
+            elif label in book.classes:
                 continue  # an illness that shows as two alarming classes in turn must still count
             if rule.measure:
-                is_due = _weigh(episode, rule, pace, excess, time_s, covers_s, is_in_row)
+                is_due = _weigh(episode, rule, pace, value or 0, time_s, covers_s, is_in_row)
             else:
                 sureness = probability if is_alarming else None
                 is_due = episode.count(book.episode, sureness, time_s, is_in_row)
@@ -176,9 +170,9 @@ class Watch:
         """A vital measure that used to come, and has been missing or absent for too long."""
         for name in book.vital_readings:
             if (pace := self.paces.get(name)) and for_s <= (gone_s := time_s - pace.last_s):
-                due_s = NEAR_STEPS * pace.longest_s
-                is_lost = pace.misses >= NEAR_STEPS or (pace.steps > 1 and gone_s > due_s)
-                if is_lost and gone_s < due_s + ABANDON_AFTER_S:  # or it is no longer worn
+                # A monitor may send null between the readings of its cuff.
+                due_s = NEAR_STEPS * (pace.usual_s if pace.misses >= NEAR_STEPS else pace.longest_s)
+                if pace.steps > 1 and due_s < gone_s < due_s + ABANDON_AFTER_S:  # or it is not worn
                     return name
         return None
 
@@ -230,17 +224,22 @@ def _weigh(
     episode: Episode,
     rule: AlarmRule,
     pace: Pace,
-    excess: float,
+    value: float,
     time_s: float,
     covers_s: float,
     is_in_row: bool,
 ) -> bool:
-    """Take how far a value is past the rule's limits. True if a start or an end is due."""
-    step_s = max(0, time_s - pace.last_s)
+    """Take a value of the rule's measure. True if a start or an end is due."""
+    step_s, excess = max(0, time_s - pace.last_s), rule.excess(value)
     episode.is_lone = False
     if (excess > 0) == episode.is_open:
+        # A stray good reading must not hide a danger, so it only sets a graded delay back.
+        if rule.halves_every and not (excess or covers_s) and step_s < rule.clear_s:
+            left = (episode.progress or 0) - step_s / rule.clear_s
+            episode.progress = left if left > 0 else None
+            return False
         return episode.advance(None, time_s, is_in_row)
-    needed_s = rule.clear_s if episode.is_open else rule.delay_s(excess)
+    needed_s = rule.recovery_s(value) if episode.is_open else rule.delay_s(excess)
     if episode.progress is not None and is_in_row:  # it speaks for the time since the last
         is_gap = pace.steps and step_s > NEAR_STEPS * pace.longest_s
         lasted_s = covers_s or pace.usual_s if is_gap else step_s

@@ -247,3 +247,47 @@ def test_every_rules_events_alternate_and_agree_with_the_state(seed):
         assert 0 <= event["no_data_s"] <= event["duration_s"]
         on ^= {event["name"]}
     assert on == set(core.state["alarms"].split("|")) - {""}
+
+
+@pytest.mark.parametrize(("spo2", "low_s"), [(70, 7), (86, 24)])
+def test_stray_good_readings_hide_no_danger(spo2, low_s):
+    core = each_second(Core(None, VITALS), 10, spo2=97)
+    for _ in range(3):
+        each_second(each_second(core, low_s, spo2=spo2), 1, spo2=95)
+    assert core.episodes("event", "name", "since", "no_data_s") == [
+        ("start", "low_oxygen", T0 + 11, 0)
+    ]
+
+
+@pytest.mark.parametrize(("table", "well_s"), [("", 10), ("[alarms.low_oxygen]\nfor_s = 10", 1)])
+def test_brief_dips_do_not_add_up(table, well_s):
+    core = Core(None, VITALS, table)
+    for _ in range(10):
+        each_second(each_second(core, well_s + 2, spo2=97), 9, spo2=70)
+    assert core.episodes() == []
+
+
+def test_a_temperature_that_wavers_about_its_limit_gives_one_episode():
+    core = Core(None, VITALS)
+    for _ in range(10):
+        each_second(each_second(core, 60, 30, t=38.1), 120, 30, t=37.9)
+    assert core.episodes() == [("start", "fever")]
+    assert each_second(core, 600, 30, t=37.9).episodes()[1:] == [("end", "fever")]
+
+
+def test_nulls_between_the_readings_of_a_cuff_are_no_lost_signal():
+    core = Core(None, VITALS)
+    for _ in range(4):
+        each_second(each_second(core, 5, 5, spo2=97, sys=120), 295, 5, spo2=97, sys=None)
+    assert core.said("episode") == []
+    each_second(core, 700, 5, spo2=97, sys=None)
+    assert core.episodes(equipment=1) == [("start", "no_signal")]
+
+
+def test_a_removed_rule_about_the_equipment_ends_as_one():
+    core = Core(toy_model(["battery_percent"], gain=-1)).send({"battery_percent": 5})
+    core.swap(toy_model(["a"])).wait(1)
+    assert core.episodes("event", "priority", equipment=1) == [
+        ("start", "low"),
+        ("abandoned", "low"),
+    ]
