@@ -194,7 +194,7 @@ class Gateway:
         self.output.wall_s, lags_s = now.wall_s, []
         for stream in self.streams.values():
             if wearer := stream.wearers.get(device):
-                lags_s.append(wearer.clock.lag_s)
+                lags_s.append(now.wall_s - wearer.clock.time_s(now))
                 stream.forget(wearer, now)
                 self.output.events.append(Discharged(stream.name, device))
         if lags_s or self.people.is_given(device):

@@ -144,6 +144,8 @@ class Intake:
     ) -> Values:
         values, lane.watch.beat_s = self._readings.of(inputs, sample, lane.watch.beat_s)
         wearer.read_s, self.waiting[wearer] = now.steady_s, None
+        if wearer.sender:
+            lane.watch.heard |= dict.fromkeys(values, (wearer.sender, now.steady_s))
         return values
 
     def _read(

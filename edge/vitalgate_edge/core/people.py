@@ -7,6 +7,7 @@ from msgspec import Struct
 
 # No device keeps a backlog for longer.
 _HANDOVER_KEPT_S = 90 * 86_400.0
+_EARLIER_STAYS_KEPT = 16
 
 
 class Person(Struct, tag="person"):
@@ -30,6 +31,11 @@ class Handover(Struct, tag="handover"):
     """None if it was given to no one."""
     time_s: float
     """By the device's clock. What it stamped earlier belongs to that stay."""
+    earlier: list[tuple[float, str | None]] = []
+    """The time and person of some of the handovers before it, oldest first."""
+
+    def person_at(self, time_s: float) -> str | None:
+        return next((person for end_s, person in self.earlier if time_s < end_s), self.person)
 
 
 class People:
@@ -55,8 +61,13 @@ class People:
     def erase(self, name: str) -> None:
         """Forget who had that device before, or that this person had any."""
         for handover in self.handovers.values():
-            if handover.person == name or handover is self.handover_of(name):
+            is_device = handover is self.handover_of(name)
+            if is_device or handover.person == name:
                 handover.person = None
+            handover.earlier = [
+                (end_s, None if is_device or person == name else person)
+                for end_s, person in handover.earlier
+            ]
 
     def give(self, device: str, person: Person) -> None:
         """The device is no one else's."""
@@ -70,7 +81,12 @@ class People:
             if abs(wall_s - one.time_s) < _HANDOVER_KEPT_S
         }
         key = _digest(device)
-        self.handovers[key] = Handover(key, self._owners.get(device), time_s)
+        earlier = (
+            [*last.earlier, (last.time_s, last.person)] if (last := self.handovers.get(key)) else []
+        )
+        self.handovers[key] = Handover(
+            key, self._owners.get(device), time_s, earlier[-_EARLIER_STAYS_KEPT:]
+        )
         if device in self._owners:
             self.admitted[self._owners.pop(device)].devices.remove(device)
 

@@ -44,6 +44,8 @@ class RecordIntake(Intake):
         is_limited = bool(message and not (message.mid and wearer.on_our_clock))
         is_stamped, arrival_s = runs[0].time_s is not None, wearer.time_s(now)
         if not self._has_model:
+            if sender != wearer.sender:
+                wearer.turn_to(sender)
             return self._take_values(wearer, runs, now, is_limited)
         if not self.joins:
             records, is_present = split_records(runs[0], arrival_s), True
@@ -149,7 +151,11 @@ class RecordIntake(Intake):
             self._tell(wearer, f"shed: more than {self._records_per_s:g} records a second")
             return None
         if is_stamped:
-            if time_s < (newest_s := wearer.newest_record_s.get(tracks) or wearer.stay_from_s):
+            newest_s = wearer.newest_record_s.get(tracks) or wearer.stay_from_s
+            if tracks:  # a newer record may have had all these values, and more
+                fuller = (s for key, s in wearer.newest_record_s.items() if key & tracks == tracks)
+                newest_s = max(fuller, default=newest_s)
+            if time_s < newest_s:
                 lane = self._lane_behind(wearer, tracks, time_s, newest_s, now)
                 if lane is not wearer.present:
                     return lane

@@ -51,7 +51,7 @@ class Silence:
         if (due_s := self._alarm_due_s(wearer, listening_since_s)) > now.steady_s:
             return due_s
         watch = wearer.present.watch
-        time_s = max(watch.seen_s, round(now.wall_s - wearer.clock.lag_s, 3))
+        time_s = max(watch.seen_s, round(wearer.clock.time_s(now), 3))
         self._diagnoser.announce(wearer, wearer.present, watch.lose_signal(time_s, watch.seen_s))
         return math.inf
 
@@ -61,10 +61,18 @@ class Silence:
             return pace_s
         watch = wearer.present.watch
         by_stamps = [p.usual_s for p in (watch.answers, *watch.paces.values()) if p.steps > 1]
-        return max([0, *arrivals.gaps_s, *by_stamps]) if by_stamps or self._window else None
+        waits_s = [arrivals.first_span_s or 0, *arrivals.gaps_s, *by_stamps]
+        return max(waits_s) if by_stamps or self._window else None
 
     def _limit_s(self, wearer: Wearer, arrivals: Arrivals) -> float:
-        if self._stated_s or self._window:
+        if self._stated_s:
+            return self._cadence.silence_s
+        if window := self._window:
+            # Windows with no gaps between them need a steady signal, however long their hop.
+            rule, pace_s = self._book.no_signal, arrivals.pace_s
+            if rule and pace_s is not None and window.hop_s <= window.length_s:
+                own_s = max(rule.for_s, NEAR_STEPS * pace_s, SIGNAL_SILENCE_S)
+                return min(self._cadence.silence_s, own_s)
             return self._cadence.silence_s
         pace_s = self.pace_s(wearer, arrivals)
         return self._cadence.overdue_s(None if pace_s is None else max(pace_s, 1e-3))

@@ -169,6 +169,8 @@ class Stream:
         is_first_in_batch = arrivals.heard_s != now.steady_s  # the others have the same clocks
         if is_first_in_batch and not wearer.on_our_clock:
             wearer.follow_wall_clock(now)
+        if arrivals.first_span_s is None:
+            arrivals.first_span_s = self._span_s(runs)
         is_held = from_boot and not self._leave_boot_clock(wearer, source, runs, now)
         if (is_held or intake.take(wearer, runs, sender, message, now)) and is_first_in_batch:
             arrivals.note(now.steady_s)
@@ -216,6 +218,13 @@ class Stream:
         wearer.boot_clocks = {}
         self._output.shed += 1
         self._output.events.append(Rejection(self.name, wearer.name, reason))
+
+    def _span_s(self, runs: list[Run]) -> float:
+        """How much time a message's samples cover."""
+        period_s = 1 / self.card.window.rate_hz if self.card.window else 0
+        stamps_s = [s for run in runs if run.time_s for s in (run.time_s, run.end_s(0))]
+        by_stamps_s = max(stamps_s, default=0) - min(stamps_s, default=0)
+        return by_stamps_s or runs[0].count * period_s
 
     def _take_repeat(
         self, wearer: Wearer, source: Source, runs: list[Run], message: Incoming, now: Now

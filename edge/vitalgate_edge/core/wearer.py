@@ -18,6 +18,8 @@ from vitalgate_edge.signal.senders import Senders
 from vitalgate_edge.signal.uptime import BootClock
 
 _GAPS_KEPT, _SAMPLE_GAPS_EVERY_S = 8, 0.5
+_SAMPLE_GAPS_AT_LEAST_EVERY_S = 10.0
+_MOST_CLOCKS = 16
 _CLOCK_JUMP_S = 1.0
 
 
@@ -55,11 +57,16 @@ class Arrivals:
     sampled_s: float
     gaps_s: list[float] = field(default_factory=list)
     """Some of the latest waits for a message. A burst gives only the one before it."""
+    every_s: float = _SAMPLE_GAPS_EVERY_S
+    """After a long wait they are taken more seldom, so that a slow upload does not push it out."""
+    first_span_s: float | None = None
+    """The time that the first message covered, which the next will take to gather."""
 
     def note(self, now_s: float) -> None:
-        if now_s - self.sampled_s >= _SAMPLE_GAPS_EVERY_S:
+        if now_s - self.sampled_s >= self.every_s:
             self.gaps_s = [*self.gaps_s[1 - _GAPS_KEPT :], now_s - self.heard_s]
-            self.sampled_s = now_s
+            spread_s = min(max(self.gaps_s) / _GAPS_KEPT, _SAMPLE_GAPS_AT_LEAST_EVERY_S)
+            self.sampled_s, self.every_s = now_s, max(_SAMPLE_GAPS_EVERY_S, spread_s)
         self.heard_s = now_s
 
     @property
@@ -94,6 +101,10 @@ class Wearer:
     diagnosed: dict[int, Spans] = field(default_factory=dict)
     """Likewise; under 0 for the model's answers."""
     clock: DeviceClock = field(default_factory=DeviceClock)
+    sender: int = 0
+    other_clocks: dict[int, DeviceClock] = field(default_factory=dict)
+    """Where records need not be joined, each topic may be a device with a clock of its own. These
+    are the topic that `clock` is of, and the clocks of the others."""
     senders: Senders | None = None
     """Kept only while a track comes on several topics."""
     shared_until_s: float = -math.inf
@@ -125,6 +136,15 @@ class Wearer:
         """The time of arrival of what comes now."""
         return now.steady_s + self.clock_offset_s
 
+    def turn_to(self, sender: int) -> None:
+        """Make that topic's clock the wearer's."""
+        if self.sender:
+            self.other_clocks[self.sender] = self.clock
+            self.clock = self.other_clocks.pop(sender, DeviceClock())
+            if len(self.other_clocks) > _MOST_CLOCKS:
+                del self.other_clocks[next(iter(self.other_clocks))]
+        self.sender = sender
+
     def follow_wall_clock(self, now: Now) -> None:
         """Our clock may have jumped, and stamps are compared with it as it is now."""
         if abs(jump_s := now.wall_s - now.steady_s - self.clock_offset_s) < _CLOCK_JUMP_S:
@@ -136,9 +156,8 @@ class Wearer:
             feed.shift_arrivals(jump_s)
 
     def person_at(self, time_s: float) -> str:
-        handover = self.handover
-        if handover and time_s < handover.time_s:
-            return handover.person or self.name
+        if self.handover and time_s < self.handover.time_s:
+            return self.handover.person_at(time_s) or self.name
         return self.person
 
     @property

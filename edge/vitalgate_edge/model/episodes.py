@@ -56,7 +56,8 @@ class Pace:
     longest_s: float = 0.0
     """The longest of late. Gaps that keep coming, as noise makes them, are part of the pace."""
     misses: int = 0
-    """How many have been missing since the last."""
+    missed_s: float = 0.0
+    """How many have been missing since the last, and the time of the newest of those."""
 
     def note(self, time_s: float) -> None:
         step_s, self.last_s, self.misses = time_s - self.last_s, time_s, 0

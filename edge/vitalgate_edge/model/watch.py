@@ -32,6 +32,10 @@ class Watch:
     paces: dict[str, Pace] = field(default_factory=dict)
     values: Values = field(default_factory=dict)
     """Each measure's pace, and its newest value."""
+    heard: dict[str, tuple[int, float]] = field(default_factory=dict)
+    """Where several devices may send, each measure's sender and its time of arrival."""
+    judged: str = ""
+    """A measure of the newest evidence, whose device's clock gives the time."""
     are_live: bool = True
     """Whether the newest values were of the present."""
     episodes: dict[str, Episode] = field(default_factory=dict)
@@ -67,6 +71,8 @@ class Watch:
         """
         changes: list[Change] = []
         episodes = self.episodes
+        if values:
+            self.judged = next(iter(values))
         for name, rule in book.in_order:
             if rule.measure is None:
                 pace, has_evidence, is_alarming = self.answers, label is not None, label == name
@@ -164,12 +170,14 @@ class Watch:
         if not (pace := self.paces.get(name)):
             return None
         overdue_s = book.cadence.overdue_s(pace.longest_s if pace.steps > 1 else None)
-        return self.values.get(name) if time_s - pace.last_s <= overdue_s else None
+        return self.values.get(name) if self._age_s(name, pace, time_s) <= overdue_s else None
 
     def lost_reading(self, book: Rulebook, for_s: float, time_s: float) -> str | None:
         """A vital measure that used to come, and has been missing or absent for too long."""
         for name in book.vital_readings:
-            if (pace := self.paces.get(name)) and for_s <= (gone_s := time_s - pace.last_s):
+            if (pace := self.paces.get(name)) and for_s <= (
+                gone_s := self._age_s(name, pace, time_s)
+            ):
                 # A monitor may send null between the readings of its cuff.
                 due_s = NEAR_STEPS * (pace.usual_s if pace.misses >= NEAR_STEPS else pace.longest_s)
                 if pace.steps > 1 and due_s < gone_s < due_s + ABANDON_AFTER_S:  # or it is not worn
@@ -181,6 +189,13 @@ class Watch:
         rule = book.rules.get(name)
         return self.paces.get(rule.measure, self.answers) if rule and rule.measure else self.answers
 
+    def _age_s(self, measure: str | None, pace: Pace, time_s: float) -> float:
+        """The time since its last value. Two devices' clocks may differ, so arrival tells then."""
+        theirs, ours = self.heard.get(measure or ""), self.heard.get(self.judged)
+        if theirs and ours and theirs[0] != ours[0]:
+            return ours[1] - theirs[1] + (pace.missed_s - pace.last_s if pace.misses else 0)
+        return time_s - pace.last_s
+
     def _is_on(self, name: str) -> bool:
         return name in self.episodes and self.episodes[name].is_open
 
@@ -189,7 +204,7 @@ class Watch:
         for name, value in values.items():
             pace = self.paces.get(name) or self.paces.setdefault(name, Pace())
             if value is None:
-                pace.misses += 1
+                pace.misses, pace.missed_s = pace.misses + 1, time_s
             else:
                 pace.note(time_s)
 
@@ -200,7 +215,7 @@ class Watch:
         if not (episode := self.episodes.get(name)):
             return []
         pace = self.pace_of(book, name)
-        step_s, changes = time_s - pace.last_s, []
+        step_s, changes = self._age_s(book.rules[name].measure, pace, time_s), []
         if episode.is_lone and step_s >= LONE_AFTER_S:
             changes.append(self._turn(name, pace.last_s, self.are_live))
         # An episode of the past is about one stretch of it.

@@ -268,7 +268,7 @@ def test_brief_dips_do_not_add_up(table, well_s):
 
 
 def test_a_temperature_that_wavers_about_its_limit_gives_one_episode():
-    core = Core(None, VITALS)
+    core = each_second(Core(None, VITALS), 90, 30, t=37)
     for _ in range(10):
         each_second(each_second(core, 60, 30, t=38.1), 120, 30, t=37.9)
     assert core.episodes() == [("start", "fever")]
@@ -291,3 +291,31 @@ def test_a_removed_rule_about_the_equipment_ends_as_one():
         ("start", "low"),
         ("abandoned", "low"),
     ]
+
+
+def test_a_first_message_that_covers_a_minute_is_not_missed_before_the_next():
+    core = Core(None, VITALS)
+    for _ in range(3):
+        core.send({"time": [core.now.wall_s - s for s in range(59, -1, -1)], "spo2": [97] * 60})
+        for _ in range(60):
+            core.wait(1)
+    assert core.said("episode") == []
+
+
+def test_uploads_that_take_some_seconds_have_the_pace_of_their_rounds():
+    core = Core(None, VITALS)
+    for upload in range(5):
+        for second in range(-114, 6):
+            core.wait(0.05).send({"time": T0 + 120 * upload + second, "spo2": 97})
+        if upload == 2:
+            core.events.clear()
+        for _ in range(114):
+            core.wait(1)
+    assert core.said("episode") == []
+
+
+def test_a_steady_signal_is_missed_before_a_long_hop_ends():
+    core = Core(toy_model(window=Window(1600, 1600, 16))).send_live(frames(noise(1760) - 3, 16))
+    for _ in range(32):
+        core.wait(1)
+    assert (core.state["status"], core.state["alarms"]) == ("no_data", "no_signal")

@@ -198,3 +198,51 @@ def test_a_stay_ends_when_that_was_asked_for_though_the_gateway_acts_later():
     core.gateway.discharge("bed-4", core.now, asked_s=T0 + 100)
     core.send({"time": T0 + 50, "t": 39}).send({"time": T0 + 200, "t": 40})
     assert core.episodes("late", "person") == [(1, "bed-4"), (0, "p1")]
+
+
+@pytest.mark.parametrize("lag_s", [20, 600, -600])
+def test_a_stay_ends_by_the_devices_own_clock(lag_s):
+    core = Core(None, VITALS).admit("bed-4", "p1")
+    core.send_live([{"time": T0 + s - lag_s, "spo2": 97} for s in range(40)], after_s=lag_s)
+    core.discharge("bed-4").admit("bed-5", "p1").events.clear()
+    core.send({"time": T0 + 30.5 - lag_s, "spo2": 97})
+    core.send_live([{"time": T0 + s - lag_s, "spo2": 70} for s in range(41, 55)], after_s=lag_s)
+    assert [said["person"] for said in core.said()] == ["bed-4"] + 14 * ["bed-5"]
+    assert core.episodes("person", "late") == [("bed-5", 0)]
+
+
+def test_a_backlog_may_reach_back_through_several_stays():
+    core = Core(None, VITALS)
+    for person in ("bed-4", "bed-5", "bed-6", "bed-7"):
+        core.admit(person, "p1").wait(100)
+    core.gateway.people.erase("bed-5")
+    core.discharge("bed-7").send_all({"time": T0 + s, "t": 37} for s in (50, 150, 250, 350))
+    assert [said["person"] for said in core.said()] == ["bed-4", "p1", "bed-6", "bed-7"]
+
+
+@pytest.mark.parametrize("lag_s", [45, -600, 2 * HOUR, 365 * DAY])
+def test_two_devices_of_one_wearer_need_not_agree_on_the_time(lag_s):
+    core = Core(None, VITALS + 'wearers = { oximeter = "p1", strap = "p1" }')
+    for second in range(100):
+        core.wait(1).send({"time": core.now.wall_s, "spo2": 97}, "in/oximeter")
+        core.send({"time": core.now.wall_s - lag_s, "hr": 30 if second > 60 else 70}, "in/strap")
+    assert [(e["name"], e["late"]) for e in core.said("episode")] == [("bradycardia", 0)]
+    assert (core.state["spo2_percent"], core.state["heart_rate_bpm"]) == (97, 30)
+    for _ in range(35):
+        core.wait(1).send({"time": core.now.wall_s - lag_s, "hr": 30}, "in/strap")
+    assert (core.state["spo2_percent"], core.state["alarms"]) == (None, "bradycardia|no_signal")
+
+
+def test_a_backlog_with_fewer_channels_is_still_late():
+    core = each_second(Core(None, VITALS).wait(600), 5, spo2=97, battery=80)
+    core.send_all({"time": T0 + s, "spo2": 70} for s in range(20))
+    assert (core.episodes("late"), core.state["spo2_percent"]) == ([(1,)], 97)
+
+
+def test_a_wrong_clock_that_uploads_every_few_minutes_still_alarms():
+    core = Core(None, VITALS)
+    for _ in range(4):
+        core.send_all({"time": core.now.wall_s - DAY - s, "spo2": 70} for s in range(299, -1, -1))
+        for _ in range(30):
+            core.wait(10)
+    assert core.episodes("event", "late")[-1] == ("start", 0)
