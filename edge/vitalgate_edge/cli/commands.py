@@ -16,7 +16,7 @@ def add_command(
     subparsers: Subparsers, name: str, summary: str, run: Callable[[argparse.Namespace], object]
 ) -> argparse.ArgumentParser:
     """`run` takes the options, and may return an exit status."""
-    parser = subparsers.add_parser(name, help=summary, description=summary)
+    parser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
     parser.set_defaults(run=run)
     return parser
 

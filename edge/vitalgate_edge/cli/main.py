@@ -50,6 +50,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     except (UserError, OSError) as error:
         problem = str(error)
+    except MemoryError:
+        problem = (
+            f"`{arguments[0]}` ran out of memory; give it less data at a time, such as a folder of "
+            "shorter recordings, fewer --columns or a longer --hop"
+        )
     except KeyboardInterrupt:
         return _INTERRUPTED
     print(f"vitalgate: {problem}", file=sys.stderr)

@@ -3,14 +3,13 @@
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, overload
+from typing import Any
 
 import pandas as pd
 
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import write_atomically
 from vitalgate_edge.model import Model
-from vitalgate_edge.model.card import Card
 from vitalgate_training.api import evaluating, training
 from vitalgate_training.api.arrays import is_paths, readable
 from vitalgate_training.api.predicting import predictions
@@ -31,17 +30,9 @@ class TrainedModel(Model):
         write_atomically(Path(path), self._content)
 
 
-@overload
-def train(data: Any, y: File, /, **options: Any) -> Card: ...
-@overload
-def train(data: Any, y: Any, output: File, **options: Any) -> Card: ...
-@overload
-def train(data: Any, *, output: File, **options: Any) -> Card: ...
-@overload
-def train(data: Any, y: Any = None, **options: Any) -> Any: ...
 def train(
     data: Any, y: Any = None, output: File | None = None, *, groups: Any = None, **options: Any
-) -> Card | TrainedModel:
+) -> Any:
     """Fit a model. With an `output`, write it there and return its card; else return the model.
 
     `data` is a path, a frame, or an array: [rows, columns], or [windows, channels, samples] with

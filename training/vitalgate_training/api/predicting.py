@@ -19,6 +19,7 @@ from vitalgate_training.api.watching import Watcher
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.loading import DataOptions, stream_for_model
 from vitalgate_training.datasets.subsets import with_rows
+from vitalgate_training.readers.archives import unpacked
 
 _ROWS_PER_WRITE = 10_000
 
@@ -42,7 +43,7 @@ def write_predictions(model: Model, path: Path, options: DataOptions, output: Te
     waiting = []
     for block in blocks:
         waiting.append(block)
-        if "truth" in block or not path.is_dir():
+        if "truth" in block or not unpacked(path).is_dir():
             break
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(header := list(waiting[-1]))

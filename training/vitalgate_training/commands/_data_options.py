@@ -19,6 +19,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
         group.add_argument(*flags.split(), metavar=value, help=f"+ {text}", action="append")
 
     once("--target", "COLUMN", "the labels (default: label)")
+    group.add_argument("--label", type=_unclear_label, help=argparse.SUPPRESS)
     once("--subject", "COLUMN", "whose row it is (default: subject, where there is one)")
     once("--subject-pattern", "REGEX", "the part of that column that names the person")
     repeated("--ignore", "COLUMN", "not a feature; takes wildcards")
@@ -58,6 +59,10 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     repeated("--missing", "VALUE", "another way to write a missing value, such as -999")
     once("--decimal", "MARK", "the decimal mark, where 1,234 is ambiguous", choices=".,")
     once("--encoding", "NAME", "a text encoding other than UTF-8, UTF-16 or Windows-1252")
+
+
+def _unclear_label(_: str) -> str:
+    raise argparse.ArgumentTypeError("give --target for a column of labels, or --labels for a file")
 
 
 def data_options(namespace: argparse.Namespace) -> dict[str, Any]:

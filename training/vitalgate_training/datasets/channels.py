@@ -11,6 +11,7 @@ from vitalgate_edge.model.card import Input
 from vitalgate_edge.payloads.presets import STANDARD_GRAVITY
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.readers.names import name_key
+from vitalgate_training.readers.options import SECONDS_IN
 from vitalgate_training.readers.units import scale_between
 
 _AXIS = re.compile(r"(.*acc.*?) ?([xyz])")
@@ -21,11 +22,14 @@ _VALUES_JUDGED = 200_000
 
 def scale_for(unit: str | None, wanted: Input, source: str) -> float:
     """What brings a column or channel to the model's unit."""
-    if (scale := scale_between(unit, wanted.unit)) is None:
+    of_intervals = next(
+        (u for u, size_s in SECONDS_IN.items() if size_s == wanted.interval_s), None
+    )
+    if (scale := scale_between(unit, wanted_unit := wanted.unit or of_intervals)) is None:
         if wanted.signal:  # a heart's features ignore gain
             return 1.0
         raise UserError(
-            f"{source} has {wanted.name!r} in {unit}, and the model in {wanted.unit}; convert it"
+            f"{source} has {wanted.name!r} in {unit}, and the model in {wanted_unit}; convert it"
         )
     return scale
 

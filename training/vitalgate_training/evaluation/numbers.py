@@ -95,7 +95,8 @@ class NumberOutcomes:
     def estimates(self, seed: int) -> dict[str, Any]:
         """Each measure with its interval. A share may rest on few rows, so it is not resampled."""
         groups = self.dataset.groups
-        scores = with_intervals(resampled(self._errors, groups, seed)) | self.values()
+        scores = with_intervals(resampled(self._errors, groups, seed))
+        scores.update(self.values())
         members = np.unique(groups, return_inverse=True)[1]
         for name, (is_hit, counts) in self._shares().items():
             hits, totals = np.bincount(members, is_hit & counts), np.bincount(members, counts)

@@ -43,9 +43,9 @@ def running_clock(table: Table, options: DataOptions) -> int | None:
     if column is None or len(table) < 10:
         return None
     try:
-        times_s = read_stamps(table, column, options) * (
-            stated_unit_s(table, column, options) or 1.0
-        )
+        stamps = read_stamps(table, column, options)
+        unit_s = stated_unit_s(table, column, options) or SECONDS_IN[_only_unit(stamps) or "s"]
+        times_s = stamps * unit_s
     except UserError:
         return column if holds_text_times(table, column) and _has_seconds(table, column) else None
 
@@ -101,6 +101,9 @@ def read_clock(
     times_s = stamps * (stated_s or 1.0)
     if rate_hz and len(rows) > 1:
         times_s = times_s * _unit_that_fits(table, column, times_s[rows], rate_hz, stated_s)
+    if stated_s is None and (unit := _only_unit(times_s[rows])):
+        tally(table.source, f"took {table.names[column]!r} to be in {unit}, as no other unit fits")
+        times_s = times_s * SECONDS_IN[unit]
     if (late := np.abs(times_s) > LATEST_S).any():
         problem = "is after the year 2100; give the clock's unit with --clock-unit"
         raise table.fault(int(late.argmax()), column, problem)
@@ -161,6 +164,20 @@ def _unit_that_fits(
         f"{table.source}: {name!r} steps by {step_s:.3g} s, which is far from "
         f"{rate_hz:g} Hz; give the clock's unit with --clock-unit, or drop it with --ignore"
     )
+
+
+def _only_unit(stamps: Array) -> str | None:
+    """For stamps too large to be seconds: the one unit that gives a possible time and rate."""
+    if not (largest := np.fmax.reduce(np.abs(stamps))) > LATEST_S:
+        return None
+    step = max(_mean_steps_s(stamps), default=0)
+    fitting = [
+        unit
+        for unit in ("ms", "us", "ns")
+        if largest * SECONDS_IN[unit] <= LATEST_S
+        and step * SECONDS_IN[unit] * FASTEST_SENSOR_HZ >= 1
+    ]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _ticks(times_s: Array, span: int) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import islice
+from itertools import islice, takewhile
 
 from vitalgate_training.console import tally
 from vitalgate_training.readers.layout import SAMPLE_ROWS, lines_of
@@ -15,6 +15,10 @@ _SEPARATORS = "\t;|,"
 _MONITOR_STAMP = re.compile(r"^(\d\d?:\d\d:\d\d\.\d+) -> ?", re.MULTILINE)
 # A value as its serial plotter takes it: `x:0.12`.
 _PLOTTER_NAME = re.compile(r"\b([^\W\d]\w*+) ?[:=] ?(?=-?\d|nan)")
+# BioSPPy says that a comment holds the names. NumPy's `savetxt` only puts a `#` before them.
+_NAMES_COMMENT = re.compile(
+    r"# *(?:((?:labels|columns|names) *[:=]+) *|(?<= )(?!of ))", re.IGNORECASE
+)
 _QUOTED = re.compile(r'"[^"]*"')
 _COMMA_NUMBER = re.compile(r"[+-]?\d+(?:,\d+)?")
 # A whole number is never written in this form.
@@ -43,9 +47,28 @@ def plain_rows(text: str, source: str, decimal: str | None) -> tuple[str, str]:
         separator = _find_separator(lines)
     if _most(lower, rf"(?:{_MONITOR_STAMP.pattern})?(?>{_PLOTTER_NAME.pattern}[-.\dna]++[,\s]*)++"):
         text = _with_header(text, lower[-1], separator)
+    text = _uncommented(text, lines, separator)
     if separator == " ":
         text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
     return text, separator
+
+
+def _uncommented(text: str, lines: list[str], separator: str) -> str:
+    """With a header in place of the last comment, if that names each column of the row below."""
+    comments = list(takewhile(lambda line: line.startswith("#"), lines[:-1]))
+    if not comments or not (mark := _NAMES_COMMENT.match(comment := comments[-1])):
+        return text
+    rows = comment[mark.end() :], lines[len(comments)]
+    names, cells = (row.split(separator.strip(" ") or None) for row in rows)
+    # Between blanks, and above a lone column, any remark could pass for names.
+    is_clear = (
+        mark[1]
+        or (separator != " " and len(cells) > 1)
+        or re.fullmatch(r"[a-z_][a-z\d_\s]*", rows[0])
+    )
+    if is_clear and len(names) == len(cells) and any(map(is_number, cells)):
+        return text.replace(comment, rows[0], 1)
+    return text
 
 
 def _most(lines: list[str], pattern: str) -> bool:

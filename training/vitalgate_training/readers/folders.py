@@ -10,6 +10,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tell
+from vitalgate_training.readers.archives import unpacked
 from vitalgate_training.readers.empatica import sensor_files
 from vitalgate_training.readers.mark_tables import MarkTable, WrittenMarks
 from vitalgate_training.readers.names import Names, listed, name_key, names_a_person
@@ -18,11 +19,19 @@ from vitalgate_training.readers.paths import PathPattern, files_under, stem_of
 from vitalgate_training.readers.recording import Episodes
 from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.table import Table, strings, table_of
-from vitalgate_training.readers.tables import JSON, PARQUET, WORKBOOKS, read_table
+from vitalgate_training.readers.tables import ARRAYS, JSON, PARQUET, WORKBOOKS, read_table
 from vitalgate_training.readers.text import format_of
 
 EDF = (".edf", ".bdf")
-_TABLES = ((".csv", ".tsv", *PARQUET, *WORKBOOKS), (".mat",), (".txt",), (".arff",), JSON)
+_TABLES = (
+    (".csv", ".tsv", *PARQUET, *WORKBOOKS),
+    ARRAYS,
+    (".txt",),
+    (".arff",),
+    JSON,
+    (".hrm",),
+    (".zip",),
+)
 _PATH_NAMES = ("file", "record")
 FORMATS = frozenset({".hea", ".dat", *EDF, *(ending for kind in _TABLES for ending in kind)})
 
@@ -76,7 +85,7 @@ def has_index(folder: Path) -> bool:
 def check_people_are_subjects(folder: Path, options: DataOptions) -> None:
     """A person's id under another name than `subject` would not keep their recordings together."""
     fields = PathPattern(options.files or "", "--files").fields
-    index = _read_index(folder, options)
+    index = _read_index(unpacked(folder), options)
     if "subject" in map(name_key, [*fields, *(index.names.all if index else ())]):
         return
     suspects = [("--files", name) for name in fields if names_a_person(name)]

@@ -124,7 +124,7 @@ def _first_of_table(rows: list[Row], known_names: Collection[str]) -> int:
     def is_full(row: Row) -> bool:
         # R leaves the column of row names out of the header; that is reported, not passed over.
         wide = 2 * sum(map(bool, row)) > usual - margin and extent(row) >= usual - (usual > 3)
-        return wide and not (row[0].startswith("# ") and extent(row) != usual)
+        return wide and not (f"{row[0]} ".startswith("# ") and extent(row) != usual)
 
     if all(map(_is_numeric, lower[-10:])):
         data = next(i for i, row in enumerate(rows) if _is_numeric(row))

@@ -13,7 +13,7 @@ _ANY_RATE = re.compile(rf"{_NUMBER}\s?(k?)(?:hz|hertz)\b", re.I)
 _OTHER_FREQUENCY = re.compile(r"filter|pass|notch|band|cut|mains|line|stim|[hl]pf|\d ?-$", re.I)
 _EPOCH = re.compile(r"epoch (?:period|length)\D*(\d+):(\d\d):(\d\d)", re.I)
 _DATE_FORMAT = re.compile(r"\b([dmy])+[./-]([dmy])+[./-]([dmy])+(?![a-z])", re.I)
-_FACT = re.compile(r'[#% "]*([^\W\d]+)"?\s*[,;:=\t]\s*"?([^,;\t"]+)[",;\t ]*')
+_FACT = re.compile(r'[#% "]*([^\W\d]+)"?\s*[,;:=\t]=?\s*"?([^,;\t"]+)[",;\t ]*')
 _START = re.compile(
     r"^start (date|time)\W+([\d./:-]+(?: [ap]m)?(?: (?:UTC|GMT)?[+-][\d:]+| (?-i:[A-Z]{1,4}T)\b)?)",
     re.I | re.M,

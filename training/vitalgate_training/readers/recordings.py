@@ -9,6 +9,7 @@ import numpy as np
 
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import progress, tally, tell
+from vitalgate_training.readers.archives import unpacked
 from vitalgate_training.readers.clock import running_clock
 from vitalgate_training.readers.empatica import read_empatica, sensor_files
 from vitalgate_training.readers.folders import EDF, Entry, has_index, list_folder, wfdb_header
@@ -28,6 +29,7 @@ from vitalgate_training.readers.text import format_of
 
 def holds_signals(path: Path) -> bool:
     """Whether the path can only be recordings. A table may be one too."""
+    path = unpacked(path)
     return bool(path.is_dir() or format_of(path) in EDF or wfdb_header(path) or sensor_files(path))
 
 
@@ -45,7 +47,7 @@ def read_recordings(
 
     `table` is the file's, where the caller has read it already.
     """
-    options = request.options
+    path, options = unpacked(path), request.options
     label_files = LabelFiles(path, options.labels) if options.labels else None
     entries = [Entry(path, stem_of(path), path.resolve().name)]
     is_folder = path.is_dir() and not sensor_files(path)
@@ -88,7 +90,9 @@ def read_recordings(
 
 
 def _read_file(entry: Entry, request: ReadRequest, table: Table | None) -> Iterator[Recording]:
-    path, options = entry.path, request.options
+    path, options = unpacked(entry.path), request.options
+    if path.is_dir() and not sensor_files(path):
+        raise UserError(f"{entry.path} holds several files, and is no one recording")
     if header := wfdb_header(path):
         from vitalgate_training.readers.physionet import read_wfdb
 

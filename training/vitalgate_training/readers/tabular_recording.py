@@ -13,8 +13,10 @@ from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally
 from vitalgate_training.readers import clock
 from vitalgate_training.readers.categories import Texts
+from vitalgate_training.readers.conventions import drop_oximeter_marks, interval_unit
 from vitalgate_training.readers.dates import read_time
 from vitalgate_training.readers.names import Names, listed, name_words
+from vitalgate_training.readers.options import SECONDS_IN
 from vitalgate_training.readers.recording import (
     UNNAMED_CHANNEL,
     ChannelGroup,
@@ -28,6 +30,7 @@ from vitalgate_training.readers.time_columns import (
     date_beside,
     find_clock,
     holds_text_times,
+    split_unit,
     stated_unit_s,
     time_columns,
 )
@@ -49,6 +52,8 @@ def split_recordings(table: Table, name: str, request: ReadRequest) -> Iterator[
     part_column = table.names.find("recording")
     day = None if clock_column is None else date_beside(table, clock_column, options)
     channels, values = _channels(table, request, roles.others(clock_column, day, part_column))
+    drop_oximeter_marks(list(channels.values()), values, table.source)
+    table = _with_interval_unit(table, channels, values, request)
     units = tuple(table.units.get(column, table.preamble.unit) for column in channels)
     labels, subjects = roles.labels(), roles.subjects()
     traits = roles.traits(optional=True)
@@ -201,6 +206,20 @@ def _with_stated_rate(
         )
     tally(table.source, f"followed the clock, and not the stated {rate_hz:g} Hz")
     return groups
+
+
+def _with_interval_unit(
+    table: Table, channels: dict[int, str], values: Array, request: ReadRequest
+) -> Table:
+    """Where a model takes intervals, a bare column's name or size shows if it has another unit."""
+    name, wanted_s = request.intervals or ("", 0)
+    for place, (column, own) in enumerate(channels.items()):
+        if own == name and column not in table.units and not table.preamble.unit:
+            unit = split_unit(table.names[column])[1] or interval_unit(values[:, place])
+            if unit and SECONDS_IN[unit] != wanted_s:
+                tally(table.source, f"took the intervals to be in {unit}")
+                return replace(table, units=table.units | {column: unit})
+    return table
 
 
 def _intervals_s(

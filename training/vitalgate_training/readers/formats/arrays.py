@@ -1,6 +1,7 @@
-"""A MAT file as a table: its vectors and matrices of one length, side by side."""
+"""A MAT or NumPy file as a table: its vectors and matrices of one length, side by side."""
 
 import re
+import zipfile
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,21 +17,22 @@ from vitalgate_training.readers.names import Names, listed, name_key, name_words
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.preamble import Preamble
 from vitalgate_training.readers.table import Table, check_size, numbered, strings, table_of
+from vitalgate_training.readers.text import format_of
 
 # A bare `rate` must begin the name, since `heart_rate` is no sample rate.
 _RATE_WORDS = re.compile(r"(?:\b(?:fs|sfreq|srate|sampl\w* ?(?:rate|freq\w*))\b|^rate\b)(?: hz)?")
 
 
-def read_mat(path: Path, options: DataOptions, known_names: Collection[str]) -> Table:
+def read_arrays(path: Path, options: DataOptions, known_names: Collection[str]) -> Table:
     """Rows run along the labels if there are any, else along the largest array's longer side."""
-    variables = dict(_arrays(_load(path)))
+    variables = dict(_arrays(_load_mat(path) if format_of(path) == ".mat" else _load_numpy(path)))
     arrays = {name: values for name, values in variables.items() if values.size > 1}
     rates_hz = _rates_hz(variables, arrays)
     if options.sheet is not None:
         names = Names(list(arrays), str(path), "variable")
         arrays = {names[at]: arrays[names[at]] for at in names.select([options.sheet], "--sheet")}
     if not (flat := [name for name, values in arrays.items() if values.ndim <= 2]):
-        raise UserError(f"{path} has no vector or matrix")
+        raise UserError(f"{path} has no vector or matrix of numbers")
     known = [name for name, v in arrays.items() if v.ndim == 1 and name_key(name) in known_names]
     rows = max(max((arrays[name] for name in known or flat), key=np.size).shape)
     fitting = [name for name in flat if rows in arrays[name].shape]
@@ -80,7 +82,36 @@ def _rates_hz(variables: dict[str, Array], signals: Collection[str]) -> dict[str
     return found
 
 
-def _load(path: Path) -> Any:
+def _load_numpy(path: Path) -> dict[str, Any]:
+    """By name: an archive's arrays, a structured array's fields, or the one plain array."""
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_size(sum(each.file_size for each in archive.infolist()) // 8, 1, str(path))
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            if not isinstance(loaded, np.ndarray):
+                return {name: _fields(array) for name, array in loaded.items()}
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # a damaged file raises all kinds
+        cause = (
+            "it is a pickle, or holds objects, which could run code"
+            if "pickle" in str(error)
+            else error
+        )
+        raise UserError(f"cannot read {path} as NumPy's arrays: {cause}") from None
+    if isinstance(fields := _fields(loaded), dict):
+        return fields
+    return {"column" if fields.ndim > 1 else "column_1": fields}
+
+
+def _fields(array: Array) -> Array | dict[str, Array]:
+    names = array.dtype.names
+    return {name: array[name].squeeze() for name in names} if names else array.squeeze()
+
+
+def _load_mat(path: Path) -> Any:
     import scipy.io
 
     try:
