@@ -94,7 +94,7 @@ def progress(
 
 def _with_lines(iterable: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     """Only for the outermost work, such as the folds and not the steps within each."""
-    is_outermost, began_s = not _counted, time.monotonic()
+    is_outermost, began_s = not _counted and total != 1, time.monotonic()
     said_s = began_s
     _counted.append(description)
     try:

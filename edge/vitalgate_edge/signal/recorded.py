@@ -53,17 +53,17 @@ def _retimed(track: Track, signal: RecordedTrack, columns: Array) -> Array:
     stamps_s, spec, clock = np.asarray(signal.times_s, float), track.spec, track.clock
     if len(stamps_s) < 3 or spec.is_irregular:
         return stamps_s
-    values = np.asarray(signal.values[:, columns], np.float32).tobytes() if spec.interval else b""
+    values = np.asarray(signal.values, np.float32)[:, columns].tobytes() if spec.interval else b""
     sample_s = stamps_s[:_SAMPLES_FOR_RATE]
     steps_s = np.broadcast_to(track.steps_s(values), len(stamps_s))
     # Most files are stamped at just the expected rate, which leaves nothing to measure.
-    if np.ptp(stamps_s - steps_s.cumsum()) < ROUNDING_S / 100:
+    if all(np.ptp(late_s.cumsum()) < ROUNDING_S / 100 for late_s in _lateness_s(stamps_s, steps_s)):
         return stamps_s
     ratio = fit_rate(sample_s, np.cumsum(steps_s[: len(sample_s)])).significant(spec.window.events)
     clock.rescale(ratio)
     steps_s = np.broadcast_to(track.steps_s(values), len(stamps_s))
     is_slow = not spec.interval and clock.period_s > _SLOWEST_BURSTS_S
-    if is_slow or (np.diff(stamps_s) - steps_s[1:]).min() > -track.tolerance.exact_s:
+    if is_slow or min(map(np.min, _lateness_s(stamps_s, steps_s))) > -track.tolerance.exact_s:
         return stamps_s
     period_s, block = clock.period_s, max(32, round(2 * BACKLOG_S / clock.period_s))
     times_s, done, head_s = stamps_s.copy(), 0, None
@@ -77,5 +77,12 @@ def _retimed(track: Track, signal: RecordedTrack, columns: Array) -> Array:
         done += len(placed_s) or block // 4
         head_s = placed_s[-1] if len(placed_s) and not anomaly else None
     clock.rescale(period_s / clock.period_s)
-    ordered_s: Array = np.maximum.accumulate(times_s)
+    ordered_s: Array = np.maximum.accumulate(times_s, out=times_s)
     return ordered_s
+
+
+def _lateness_s(stamps_s: Array, steps_s: Array) -> Iterator[Array]:
+    """How much longer each step is than it should be. It comes in blocks, to spare memory."""
+    for start in range(0, len(stamps_s) - 1, _SAMPLES_FOR_RATE):
+        part = slice(start, start + _SAMPLES_FOR_RATE + 1)
+        yield np.diff(stamps_s[part], prepend=stamps_s[start]) - np.append(0, steps_s[part][1:])

@@ -82,7 +82,7 @@ def test_clocks(write, load, recording_csv, name, values, options):
 @pytest.mark.parametrize(
     ("times_s", "options", "message"),
     [
-        (TIMES_S * 1000 + 1.8e12, {}, "line 2.*--clock-unit"),
+        (TIMES_S * 1e5 + 1.8e12, {}, "line 2.*--clock-unit"),
         (TIMES_S * 1000, {}, "--clock-unit"),
         (TIMES_S % 20, {}, "line 1002.*before an earlier row"),
         (TIMES_S * 0, {}, "stands still"),

@@ -110,4 +110,12 @@ def _evenly_spaced(
     stamped = np.unique(np.concatenate([stamped, before_gap, before_gap + 1]))
     places = stamped + np.append(0, np.cumsum(lost))[np.searchsorted(before_gap, stamped)]
     samples = group.values[:, column]
-    return np.insert(samples, np.repeat(before_gap + 1, lost), np.nan), stamped, places
+    holes = np.repeat(before_gap + 1, lost)
+    filled = holes + np.arange(len(holes))
+
+    def with_holes(start: int, stop: int) -> Array:
+        first, last = filled.searchsorted([start, stop])
+        own = samples[start - first : stop - last]
+        return np.insert(own, holes[first:last] - (start - first), np.nan)
+
+    return LazyRows(len(samples) + len(holes), with_holes), stamped, places

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from vitalgate_training.datasets.channels import scale_for
 from vitalgate_training.datasets.classes import Classes
 from vitalgate_training.datasets.dataset import LabelSpans
 from vitalgate_training.datasets.window_labels import Majority, labeller
+from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.recording import Recording
 
@@ -115,6 +116,11 @@ def _signals(recording: Recording, inputs: Sequence[Input]) -> list[RecordedTrac
         scales = np.array(
             [scale_for(unit, inputs[at], recording.name) for unit, at in units], np.float32
         )
-        values = group.values if (scales == 1).all() else group.values * scales
+        values = group.values if (scales == 1).all() else _scaled(group.values, scales)
         signals.append(RecordedTrack(channels, group.times_s, values))
     return signals
+
+
+def _scaled(values: Array, scales: Array) -> Array:
+    """Scaled as it is read, so that a long recording is not held twice."""
+    return cast(Array, LazyRows(len(values), lambda start, stop: values[start:stop] * scales))

@@ -21,7 +21,7 @@ from vitalgate_training.readers.recording import ChannelGroup, ReadRequest, Reco
 from vitalgate_training.readers.recordings import holds_signals, is_recording, read_recordings
 from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.table import Table
-from vitalgate_training.readers.tables import read_table
+from vitalgate_training.readers.tables import first_block, read_table
 
 _FIRST_VALUES = 3
 
@@ -29,7 +29,9 @@ _FIRST_VALUES = 3
 def inspect_data(path: Path, options: DataOptions) -> dict[str, Any]:
     """Data that cannot be read raises `UserError`. Data that cannot be trained on says why."""
     with listening() as notices, tallying():
-        table = None if holds_signals(path) else read_table(path, options, ["time"])
+        start = None if options.window == "row" else first_block(path, options, ["time"])
+        is_long = start is not None and is_recording(start, options)
+        table = None if is_long or holds_signals(path) else read_table(path, options, ["time"])
         if table is not None and options.window == "row":
             found = _of_table(table, options, lambda: loading.load_for_training(path, options))
         elif table is not None and not is_recording(table, options):

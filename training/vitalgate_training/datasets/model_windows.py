@@ -28,7 +28,7 @@ from vitalgate_training.readers.recording import ReadRequest
 from vitalgate_training.readers.recordings import holds_signals, read_recordings
 from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.table import Table
-from vitalgate_training.readers.tables import read_table
+from vitalgate_training.readers.tables import first_block, read_table
 
 
 def for_model(paths: Sequence[Path], card: Card, options: DataOptions) -> Dataset:
@@ -72,11 +72,13 @@ def _open(paths: Sequence[Path], card: Card, options: DataOptions) -> Dataset | 
     if others or holds_signals(path):
         recordings = read_all(paths, request)
     else:
-        table = read_table(path, options, ["time", *names])
+        start = first_block(path, options, expected := ["time", *names])
+        table = start or read_table(path, options, expected)
         lacks_channel = len(names) == 1 and table.names.find(names[0]) is None
         if options.window == "row" or (lacks_channel and len(table.names) >= window.samples > 2):
-            return _rows_as_windows(table, card, options)
-        recordings = read_recordings(path, request, table)
+            whole = read_table(path, options, expected) if start else table
+            return _rows_as_windows(whole, card, options)
+        recordings = read_recordings(path, request, None if start else table)
     classes = Classes.of_card(card)
     return (
         batch

@@ -10,6 +10,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import MAX_INPUT_VALUES, Input, Window
 from vitalgate_edge.signal.floor import JITTER_S
 from vitalgate_edge.signal.rates import measure_rate_hz
+from vitalgate_training.readers.clock import ROWS_JUDGED
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions
 from vitalgate_training.readers.recording import ChannelGroup, Recording
 from vitalgate_training.readers.time_columns import split_unit
@@ -83,7 +84,7 @@ def mean_rate_hz(group: ChannelGroup) -> float:
     """The stated rate; else the measured one, with only the digits that the stamps support."""
     if group.rate_hz:
         return group.rate_hz
-    rate_hz, error = measure_rate_hz(group.times_s)
+    rate_hz, error = measure_rate_hz(group.times_s[:ROWS_JUDGED])
     if not math.isfinite(rate_hz):
         # Too few bursts to measure, which leaves the plain mean.
         rate_hz = (len(group.times_s) - 1) / float(np.ptp(group.times_s))
@@ -114,7 +115,7 @@ def interval_units_s(group: ChannelGroup) -> list[float | None]:
 def _is_even(group: ChannelGroup) -> bool:
     if group.rate_hz:
         return True
-    times_s = group.times_s
+    times_s = group.times_s[:ROWS_JUDGED]
     span = min(_SPAN, max(1, len(times_s) // 4))
     steps_s = np.diff(times_s)
     if _spread(steps_s) < 0.02 or measure_rate_hz(times_s)[0] > _FASTEST_EVENTS_HZ:

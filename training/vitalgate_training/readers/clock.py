@@ -32,6 +32,8 @@ _SPANS = (32, 512)
 _MAX_RATE_ERROR = 0.3
 _ABSURD_RATE_ERROR = 100
 FASTEST_SENSOR_HZ = 20_000
+# More stamps would tell a rate no better, and working on a day's at once takes gigabytes.
+ROWS_JUDGED = 250_000
 # Excel counts days from 1900. These are the years 1995 to 2064, and the start of 1970.
 _EXCEL_DAYS, _EXCEL_1970_DAYS = (35_000, 60_000), 25_569
 _MINUTE_DAYS = 7e-4
@@ -140,9 +142,13 @@ def step_over_s(times_s: Array, span: int) -> float:
 
 def usual_steps(times_s: Array) -> tuple[float, Array]:
     """The usual time between samples, and which steps are no gap."""
-    steps_s = np.diff(times_s)
+    steps_s = np.diff(times_s[:ROWS_JUDGED])
     usual_s = float(np.median(steps_s[steps_s > 0])) if steps_s.any() else 1.0
-    return usual_s, steps_s <= usual_s + max(JITTER_S, JITTER_PERIODS * usual_s)
+    longest_s = usual_s + max(JITTER_S, JITTER_PERIODS * usual_s)
+    is_usual = np.empty(max(0, len(times_s) - 1), bool)
+    for at in range(0, len(is_usual), ROWS_JUDGED):
+        is_usual[at : at + ROWS_JUDGED] = np.diff(times_s[at : at + ROWS_JUDGED + 1]) <= longest_s
+    return usual_s, is_usual
 
 
 def _unit_that_fits(

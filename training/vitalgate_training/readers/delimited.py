@@ -1,7 +1,8 @@
 """CSV, TSV and header-less UCI files, through Arrow's reader."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -17,7 +18,7 @@ from vitalgate_training.readers.dialects import plain_rows
 from vitalgate_training.readers.names import Names, listed
 from vitalgate_training.readers.numbers import as_numpy, decimal_mark
 from vitalgate_training.readers.preamble import read_preamble
-from vitalgate_training.readers.table import Table, numbered
+from vitalgate_training.readers.table import BadCell, NotInBlocks, Table, numbered
 
 # A block must hold a whole line.
 _BLOCK_BYTES = 2**24
@@ -40,19 +41,10 @@ def parse_delimited(
     if separator is None:
         text, separator = plain_rows(text, source, decimal)
     found = layout.find_layout(text, separator, source, known_names, headed)
-
-    def data_rows() -> Iterator[tuple[int, layout.Row]]:
-        return layout.rows_of(text, separator, source, found.lines_above)
-
     start = sum(map(len, islice(layout.lines_of(text), found.lines_above)))
-    # Arrow is strict: rows that end in extra separators, and quotes after a space, need mending.
-    cells = None if f'{separator} "' in text else _read(text[start:], separator, found.width)
-    squared = (_squared(row, found, f"{source}, {line_word} {line}") for line, row in data_rows())
-    cells = cells or _read(layout.to_csv(squared, separator), separator, found.width)
+    cells, place = _body(text[start:], separator, found, found.lines_above, source, line_word)
     if cells is None:
         raise UserError(f"{source} has no rows of data")
-    if text.count('"') % 2:
-        _check_quotes(data_rows(), source)
     names = _column_names(found, cells)
     if found.header and (absent := found.header[found.least_cells : layout.extent(found.header)]):
         tally(source, f"most rows end before {listed(absent)}, which is taken as empty there")
@@ -61,11 +53,49 @@ def parse_delimited(
         Names(list(names.values()), source),
         [cells[i] for i in names],
         _without_total(_rows_with_data(cells), cells[min(names, default=0)], source),
-        lambda position: f"{line_word} {next(islice(data_rows(), position, None))[0]}",
+        place,
         decimal or decimal_mark(text[start:], separator),
         units={new: found.units[old] for new, old in enumerate(names) if old in found.units},
         preamble=read_preamble("".join(islice(layout.lines_of(text), found.preamble_lines))),
     )
+
+
+def parse_blocks(
+    first: str, later: Iterator[str], source: str, known_names: Collection[str], decimal: str | None
+) -> Iterator[Table]:
+    """A table for each block of a long text. The first shows the layout of all."""
+    text, separator = plain_rows(first, source, decimal)
+    if not text.endswith(first[len(first) // 2 :]) or first.count('"') % 2:
+        raise NotInBlocks("its lines need mending")
+    found = layout.find_layout(text, separator, source, known_names, True)
+    yield (table := parse_delimited(text, source, known_names, decimal, separator))
+    lines_above = first.count("\n")
+    for block in later:
+        has_same_mark = decimal or decimal_mark(block, separator) == table.decimal
+        if not has_same_mark or block.count('"') % 2 or len(table.cells) < found.width:
+            raise NotInBlocks("a block is unlike the first")
+        cells, place = _body(block, separator, found, lines_above, source, "line")
+        if cells is not None and len(rows := _rows_with_data(cells)):
+            rows = _without_total(rows, cells[0], source)
+            yield replace(table, cells=cells, rows=rows, place=place)
+        lines_above += block.count("\n")
+
+
+def _body(
+    text: str, separator: str, found: layout.TextLayout, above: int, source: str, line_word: str
+) -> tuple[list[pa.Array] | None, Callable[[int], str]]:
+    """The cells of the rows of data, which follow `above` lines, and what tells a row's place."""
+
+    def data_rows() -> Iterator[tuple[int, layout.Row]]:
+        return layout.rows_of(text, separator, source, above)
+
+    # Arrow is strict: rows that end in extra separators, and quotes after a space, need mending.
+    cells = None if f'{separator} "' in text else _read(text, separator, found.width)
+    squared = (_squared(row, found, f"{source}, {line_word} {line}") for line, row in data_rows())
+    cells = cells or _read(layout.to_csv(squared, separator), separator, found.width)
+    if cells and text.count('"') % 2:
+        _check_quotes(data_rows(), source)
+    return cells, lambda position: f"{line_word} {next(islice(data_rows(), position, None))[0]}"
 
 
 def _read(text: str, separator: str, width: int) -> list[pa.Array] | None:
@@ -93,7 +123,7 @@ def _squared(row: layout.Row, found: layout.TextLayout, place: str) -> layout.Ro
         fix = "is the row cut short?"
     else:
         return (row + [""] * width)[:width]
-    raise UserError(f"{place}: {width} cells are expected, not {len(row)}; {fix}")
+    raise BadCell(f"{place}: {width} cells are expected, not {len(row)}; {fix}")
 
 
 def _column_names(found: layout.TextLayout, cells: list[pa.Array]) -> dict[int, str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count, islice
+from itertools import count
 
 from vitalgate_edge.errors import UserError
 from vitalgate_training.readers import numbers
@@ -45,15 +45,17 @@ def lines_of(text: str) -> Iterator[str]:
         start = end
 
 
-def rows_of(text: str, separator: str, source: str, skip: int = 0) -> Iterator[tuple[int, Row]]:
-    """Each row that is not an empty line, with the number of the line where it ends."""
-    lines = islice(lines_of(text), skip, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def rows_of(text: str, separator: str, source: str, above: int = 0) -> Iterator[tuple[int, Row]]:
+    """Each row that is not an empty line, with the number of the line where it ends.
+
+    The file has `above` lines before this text.
+    """
+    reader = csv.reader(lines_of(text), delimiter=separator, skipinitialspace=True)
     try:
         for row in filter(None, reader):
-            yield skip + reader.line_num, row
+            yield above + reader.line_num, row
     except csv.Error as error:
-        line = skip + reader.line_num
+        line = above + reader.line_num
         raise UserError(f"{source}, line {line}: {error}; is a quote left open?") from None
 
 

@@ -15,6 +15,7 @@ from vitalgate_training.readers.empatica import read_empatica, sensor_files
 from vitalgate_training.readers.folders import EDF, Entry, has_index, list_folder, wfdb_header
 from vitalgate_training.readers.label_tables import with_marks
 from vitalgate_training.readers.labels import LabelFiles, Labeller
+from vitalgate_training.readers.long_recording import read_long
 from vitalgate_training.readers.mark_tables import WrittenMarks
 from vitalgate_training.readers.names import listed
 from vitalgate_training.readers.options import DataOptions
@@ -103,6 +104,9 @@ def _read_file(entry: Entry, request: ReadRequest, table: Table | None) -> Itera
         recording = read_edf(path, entry.name, request)
     elif sensor_files(path):
         recording = read_empatica(path, entry.name, request)
+    elif table is None and (long := read_long(path, entry.name, request)):
+        yield long
+        return
     else:
         table = table or read_table(path, options, ["time", *request.channels])
         yield from split_recordings(table, entry.name, request)

@@ -27,6 +27,16 @@ _FEW_NUMBERS = 10
 _NEARLY_A_NUMBER = re.compile(r"[<>=≤≥~$€£( ]*[+-]?\d[\d.,]*(?: ?[^\d-][^\d]{0,11})?")
 
 
+class BadCell(UserError):
+    """A cell that cannot be read, or without a `column`, a row."""
+
+    column: int | None = None
+
+
+class NotInBlocks(UserError):
+    """A long file can only be understood as a whole."""
+
+
 class ParsedColumn(NamedTuple):
     numbers: Array
     """float64, with NaN for missing. A category is its index."""
@@ -110,12 +120,14 @@ class Table:
     def column(self, column: int) -> list[str]:
         return [self.cell(row, column) for row in range(len(self))]
 
-    def fault(self, row: int, column: int, problem: str) -> UserError:
+    def fault(self, row: int, column: int, problem: str) -> BadCell:
         """An error that says where a cell is and what it holds."""
-        return UserError(
+        error = BadCell(
             f"{self.source}, {self.place(int(self.rows[row]))}, column {self.names[column]!r}: "
             f"{self.cell(row, column)[:60]!r} {problem}"
         )
+        error.column = column
+        return error
 
     def texts(self, column: int, keep_case: bool = False) -> Texts:
         cells, codes = numbers.distinct(self.cells[column])

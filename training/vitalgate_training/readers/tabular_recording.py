@@ -46,9 +46,7 @@ def split_recordings(table: Table, name: str, request: ReadRequest) -> Iterator[
     """One recording, or one for each value of the `subject` and `recording` columns."""
     options = request.options
     roles = Roles(table, options, optional=request.indexed)
-    clock_column = find_clock(table, options)
-    if options.clock is None and clock_column in map(table.names.find, request.channels):
-        clock_column = None
+    clock_column = clock_of(table, request)
     part_column = table.names.find("recording")
     day = None if clock_column is None else date_beside(table, clock_column, options)
     channels, values = _channels(table, request, roles.others(clock_column, day, part_column))
@@ -89,6 +87,13 @@ def split_recordings(table: Table, name: str, request: ReadRequest) -> Iterator[
             zero_s=zero_s,
             traits=() if traits is None else traits[rows[0]].tolist(),
         )
+
+
+def clock_of(table: Table, request: ReadRequest) -> int | None:
+    """A column that a model reads is no clock, unless the user says so."""
+    column = find_clock(table, request.options)
+    is_input = column in map(table.names.find, request.channels)
+    return None if is_input and request.options.clock is None else column
 
 
 def row_windows(table: Table, request: ReadRequest) -> tuple[str, Array]:

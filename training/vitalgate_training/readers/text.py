@@ -1,15 +1,19 @@
 """A file's text."""
 
 import gzip
+import io
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePath
 
 import charset_normalizer
 
 from vitalgate_edge.errors import UserError
+from vitalgate_training.readers.table import NotInBlocks
 
-MAX_TEXT_BYTES = 2**30
+MAX_TEXT_BYTES, BLOCK_BYTES = 2**30, 2**21
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _TEXT_FORMATS = ("", ".csv", ".tsv", ".txt", ".data", ".arff", ".json", ".jsonl", ".ndjson", ".hrm")
 # By their first bytes: formats that we read only under their own extension, and others.
@@ -48,17 +52,42 @@ def format_of(path: PurePath) -> str:
 def read_text(path: Path, encoding: str | None = None) -> str:
     """Unpacked and decoded, with every line ending in a line feed."""
     content = bytearray()
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            while len(content) <= MAX_TEXT_BYTES and (block := file.read(2**16)):
-                content += block
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
+    with _opened(path) as file:
+        while len(content) <= MAX_TEXT_BYTES and (block := file.read(2**16)):
+            content += block
     if len(content) > MAX_TEXT_BYTES:
         raise UserError(f"{path} holds more than {MAX_TEXT_BYTES >> 20} MB of text; split it")
     if not content:
         raise UserError(f"{path} is empty")
     _check_format(content[:512], path)
+    return _as_text(content, path, encoding)
+
+
+def read_blocks(path: Path, encoding: str | None) -> Iterator[str]:
+    """The same text, in blocks of whole lines. A short last block joins the one before."""
+    with _opened(path) as file:
+        block = file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES)
+        _check_format(block[:512], path)
+        while block:
+            following = file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES)
+            if len(following) < BLOCK_BYTES:
+                block, following = block + following, b""
+            if b"\0" in block or (following and not block.endswith(b"\n")):  # such as UTF-16
+                raise NotInBlocks("its lines do not end in a line feed of one byte")
+            yield _as_text(block, path, encoding)
+            block = following
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedIOBase]:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
+
+
+def _as_text(content: bytes | bytearray, path: Path, encoding: str | None) -> str:
     text = decoded(content, encoding)
     if not text or "\0" in text or (encoding and "\ufffd" in text):
         if not encoding and format_of(path) not in _TEXT_FORMATS:
@@ -68,15 +97,11 @@ def read_text(path: Path, encoding: str | None = None) -> str:
             f"{path}, line {line}: this is not plain text; name its encoding with --encoding or, "
             "if it is in another format, give it that format's extension"
         )
-    return with_line_feeds(text)
-
-
-def with_line_feeds(text: str) -> str:
     text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     return text if text.endswith("\n") else text + "\n"
 
 
-def _check_format(start: bytearray, path: Path) -> None:
+def _check_format(start: bytes | bytearray, path: Path) -> None:
     for signature, name in (_MISNAMED | _UNREAD).items():
         if re.match(signature, start, re.DOTALL):
             if signature in _UNREAD:
