@@ -95,6 +95,17 @@ def add_parsers(subparsers: Subparsers) -> None:
     history.add_argument("--json", action="store_true", help="print a list of objects")
     dataset.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
 
+    report = add_command(subparsers, "report", "write a Holter report, as one HTML file", _report)
+    report.add_argument("source", type=Path, metavar="CONFIG|ECG", help="a history's, or a file")
+    report.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.html")
+    report.add_argument("--device", metavar="ID", help="whose, if the history has several")
+    report.add_argument("--person", metavar="ID", help="likewise; for a file, the name to print")
+    report.add_argument("--stream", help="which, if they have several")
+    report.add_argument("--stay", type=int, metavar="N", help="with --device: an earlier stay")
+    for flag, name, end in (("--from", "since", "start"), ("--to", "until", "end")):
+        text = f"as in 2026-03-01T22:00, or 1:30:00 into a file with no dates (default: its {end})"
+        report.add_argument(flag, dest=name, metavar="TIME", help=text)
+
     inspect = add_command(
         subparsers, "inspect", "show a model's card, or how data is read", _inspect
     )
@@ -190,6 +201,12 @@ def _dataset(options: argparse.Namespace) -> None:
     make_dataset(
         options.config, options.output, Whose(options.stream, options.device, options.person)
     )
+
+
+def _report(options: argparse.Namespace) -> None:
+    from vitalgate_edge.cli.report import report_history
+
+    report_history(options)
 
 
 def _erase(options: argparse.Namespace) -> None:

@@ -8,7 +8,6 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
-from vitalgate_edge.cli.asking import ask
 from vitalgate_edge.cli.history import explained, reading
 from vitalgate_edge.config import load_config
 from vitalgate_edge.errors import UserError
@@ -16,7 +15,7 @@ from vitalgate_edge.history import erasing, queries, salvage
 from vitalgate_edge.history.database import open_to_read, open_to_write, path_of
 from vitalgate_edge.history.purging import RunningTime
 from vitalgate_edge.storage.folders import is_in_use
-from vitalgate_edge.storage.requests import Request
+from vitalgate_edge.storage.requests import Request, ask
 
 # A row of `queries.stays` for each of its devices and streams
 Stay = list[sqlite3.Row]
@@ -40,7 +39,7 @@ def erase(config_path: Path, name: str, number: int | None, present: bool, is_su
 
     ended = _parts([row for row in stay if row["discharged"] is not None])
     requests = [Request("erase", name)] * present + [Request("erase", *part) for part in ended]
-    answers = [answer for request in requests if (answer := ask(config, request))]
+    answers = [answer for request in requests if (answer := ask(config.gateway.state_dir, request))]
     if owed := [answer.text for answer in answers if answer.is_owed]:
         raise UserError(f"{owed[0]}: the gateway's health gives the cause")
     if not (stay or any(answer.known for answer in answers)):

@@ -21,8 +21,8 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands.add_parsers(subparsers)
     fleet.add_parsers(subparsers)
-    if not arguments or arguments[0] not in subparsers.choices.keys() - {"inspect"}:
-        # The workstation's commands and `inspect DATA` plug in, as the edge may not import them.
+    if not arguments or arguments[0] not in subparsers.choices.keys() - {"inspect", "report"}:
+        # The workstation's commands, and what reads DATA, plug in: the edge may not import them.
         from importlib.metadata import entry_points
 
         parser.add_argument("--version", action="version", version=VERSION)

@@ -3,7 +3,6 @@
 import hmac
 import os
 import ssl
-from base64 import b64decode
 from email.message import Message
 from urllib.parse import urlsplit
 
@@ -12,6 +11,9 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.hosts import is_loopback
 
 _MIN_TOKEN_LENGTH = 16
+_DAY_S = 86_400
+# Each day of use renews it, so a ward's screen is never signed out by time.
+SESSION_S = 14 * _DAY_S
 
 
 class Access:
@@ -37,18 +39,30 @@ class Access:
         except ValueError:
             return False
 
-    def admits_login(self, header: str) -> bool:
-        """Programs send the token as a bearer's; browsers ask for it as a password."""
-        if self._token is None:
-            return True
-        scheme, _, credentials = header.partition(" ")
-        given = credentials.strip().encode("latin-1")
-        if scheme.lower() == "basic":
-            try:
-                given = b64decode(given).partition(b":")[2]
-            except ValueError:
-                return False
-        return hmac.compare_digest(given, self._token)
+    @property
+    def has_token(self) -> bool:
+        return self._token is not None
+
+    def admits_bearer(self, header: str) -> bool:
+        """Programs send the token with each request."""
+        scheme, _, given = header.partition(" ")
+        return scheme.lower() == "bearer" and self.is_token(given.encode("latin-1"))
+
+    def is_token(self, given: bytes) -> bool:
+        return hmac.compare_digest(given.strip(), self._token or b"")
+
+    def session(self, now_s: float) -> str:
+        """What a browser keeps once it has signed in. It outlasts a restart, but not the token."""
+        return self._signed(f"{now_s // _DAY_S:.0f}")
+
+    def admits_session(self, session: str, now_s: float) -> bool:
+        day = session.partition(".")[0]
+        is_ours = hmac.compare_digest(session.encode(), self._signed(day).encode())
+        return is_ours and now_s < int(day) * _DAY_S + SESSION_S
+
+    def _signed(self, day: str) -> str:
+        signature = hmac.digest(self._token or b"", f"session {day}".encode(), "sha256")
+        return f"{day}.{signature.hex()}"
 
 
 def is_from_our_page(headers: Message) -> bool:

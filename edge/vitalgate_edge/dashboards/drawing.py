@@ -1,4 +1,4 @@
-"""StoredSignal as a page can draw it: few enough points, with its spikes and its gaps."""
+"""Stored signal as a page can draw it. Every point is a sample, in the order of the samples."""
 
 import math
 from typing import Any
@@ -9,10 +9,13 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.history import queries
 from vitalgate_edge.history.packing import as_written
 from vitalgate_edge.history.queries import StoredSignal
+from vitalgate_edge.model.card import Input
 
+LONGEST_ON_PAPER_S = 130
+"""Up to this length an ECG is drawn with all its samples, and beats are marked."""
 _LIVE_S, _LIVE_SAMPLES = 10.0, 60
-_MOST_POINTS = 8000
-_MOST_CHANNELS = 200
+_MOST_POINTS, _MOST_ECG_POINTS = 8000, 130_000
+_MOST_CHANNELS = _MOST_RECORDS = 200
 
 
 def newest(signal: StoredSignal) -> StoredSignal:
@@ -24,39 +27,50 @@ def newest(signal: StoredSignal) -> StoredSignal:
 
 def drawn(signal: StoredSignal) -> dict[str, Any]:
     layout, times_s, values = signal
-    values = values[:, :_MOST_CHANNELS]
     if layout.is_table:
-        times_s, values = times_s[-_MOST_CHANNELS:], values[-_MOST_CHANNELS:]
-    else:
-        times_s, values = _with_gaps(*_thinned(times_s, values), times_s)
-    channels = [
-        {
-            "name": column.name,
-            "unit": column.unit,
-            "signal": column.signal,
-            "values": (queries.as_categories(column, v) if column.categories else v).tolist(),
-        }
-        for column, v in zip(layout.inputs, values.T, strict=False)
-    ]
+        times_s, values = times_s[-_MOST_RECORDS:], values[-_MOST_RECORDS:]
+    gaps_s = np.zeros(0) if layout.is_table else _gaps_s(times_s)
+    columns = zip(layout.inputs[:_MOST_CHANNELS], values.T, strict=False)
+    channels = [_channel(column, times_s, own, gaps_s) for column, own in columns]
     left_out = len(layout.inputs) - len(channels)
-    shown = {"times_s": times_s.tolist(), "channels": channels, "channels_left_out": left_out}
-    return shown | {"is_table": layout.is_table}
+    return {"channels": channels, "channels_left_out": left_out, "is_table": layout.is_table}
 
 
-def _thinned(times_s: Array, values: Array) -> tuple[Array, Array]:
-    """The lowest and highest of each stretch, so that no spike goes missing."""
-    if len(times_s) <= _MOST_POINTS:
-        return times_s, values
-    firsts = np.arange(0, len(times_s), math.ceil(2 * len(times_s) / _MOST_POINTS))
-    ends_s = [times_s[firsts], times_s[np.append(firsts[1:], len(times_s)) - 1]]
-    extremes = [np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)]
-    return np.stack(ends_s, 1).ravel(), np.stack(extremes, 1).reshape(-1, values.shape[1])
+def _channel(column: Input, times_s: Array, values: Array, gaps_s: Array) -> dict[str, Any]:
+    # A stream with no model says what a channel is only by its name.
+    kind = column.signal or ("ecg" if column.name.casefold() == "ecg" else None)
+    is_on_paper = kind == "ecg" and times_s[-1] - times_s[0] <= LONGEST_ON_PAPER_S
+    kept = _extremes(values, _MOST_ECG_POINTS if is_on_paper else _MOST_POINTS)
+    # An empty sample in each gap keeps a line from being drawn across it.
+    at = np.searchsorted(times_s[kept], gaps_s, "right")
+    times_s, values = (
+        np.insert(times_s[kept], at, gaps_s + 1e-4),
+        np.insert(values[kept], at, np.nan),
+    )
+    return {
+        "name": column.name,
+        "unit": column.unit,
+        "signal": kind,
+        "times_s": times_s.round(4).tolist(),
+        "values": (queries.as_categories(column, values) if column.categories else values).tolist(),
+    }
 
 
-def _with_gaps(times_s: Array, values: Array, all_times_s: Array) -> tuple[Array, Array]:
-    """An empty sample in each gap, so that no line is drawn across it."""
-    if len(steps_s := np.diff(all_times_s)) == 0:
-        return times_s, values
-    gaps_s = all_times_s[:-1][steps_s > max(0.25, 5 * float(np.median(steps_s)))]
-    at = np.searchsorted(times_s, gaps_s, "right")
-    return np.insert(times_s, at, gaps_s + 1e-4), np.insert(values, at, math.nan, 0)
+def _extremes(values: Array, most: int) -> Array:
+    """The indices of the lowest and highest sample of each stretch, so that no spike is lost."""
+    if len(values) <= most:
+        return np.arange(len(values))
+    size = math.ceil(2 * len(values) / most)
+    rows = np.pad(values, (0, -len(values) % size), constant_values=np.nan).reshape(-1, size)
+    lowest, highest = np.fmin(rows, np.inf).argmin(1), np.fmax(rows, -np.inf).argmax(1)
+    return np.unique(np.stack([lowest, highest]) + size * np.arange(len(rows)))
+
+
+def _gaps_s(times_s: Array) -> Array:
+    """The time of the last sample before each gap. A line across a short one would hide a beat."""
+    steps_s = np.diff(times_s)
+    return (
+        times_s[:-1][steps_s > max(0.04, 5 * float(np.median(steps_s)))]
+        if len(steps_s)
+        else steps_s
+    )

@@ -37,16 +37,23 @@ def metrics_text(snapshot: Snapshot, now: Now) -> bytes:
     ]:
         lines += _family(name, "gauge", meaning, {"": value})
     statuses = Counter((w.stream, snapshot.status_of(w, now)) for w in snapshot.wearers)
-    alarms = Counter(w.stream for w in snapshot.wearers if w.episode_since_s is not None)
+    alarms = Counter(w.stream for w in snapshot.wearers if w.is_in_alarm)
+    by_rule = Counter((w.stream, alarm.name) for w in snapshot.wearers for alarm in w.alarms)
     by_status = {
         _labels(stream=stream, status=status): statuses[stream, status]
         for stream in snapshot.streams
         for status in CURRENT_STATUSES
     }
     by_stream = {_labels(stream=stream): alarms[stream] for stream in snapshot.streams}
+    rules = {
+        _labels(stream=stream, name=name, priority=rule.priority): by_rule[stream, name]
+        for stream, facts in snapshot.streams.items()
+        for name, rule in facts.rules.items()
+    }
     models = {_labels(stream=stream, model=model): 1 for stream, model in health.models.items()}
     lines += _family("wearers", "gauge", "Wearers, by their newest status.", by_status)
-    lines += _family("open_episodes", "gauge", "Wearers whose alarm is on.", by_stream)
+    lines += _family("open_episodes", "gauge", "Wearers who are in alarm.", by_stream)
+    lines += _family("alarms", "gauge", "Wearers for whom a rule is on.", rules)
     lines += _family("info", "gauge", "The version.", {_labels(version=health.version): 1})
     lines += _family("model_info", "gauge", "The digest of each stream's model.", models)
     moved = {

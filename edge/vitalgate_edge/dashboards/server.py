@@ -2,17 +2,22 @@
 
 import io
 import logging
+import re
 import socket
 import socketserver
 import sys
+import time
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
+import msgspec
+
 from vitalgate_edge.dashboards import routes
-from vitalgate_edge.dashboards.access import Access, is_from_our_page
-from vitalgate_edge.dashboards.routes import Response, Site, plain
+from vitalgate_edge.dashboards.access import SESSION_S, Access, is_from_our_page
+from vitalgate_edge.dashboards.routes import Response, plain
+from vitalgate_edge.dashboards.site import Site
 
 log = logging.getLogger("vitalgate")
 
@@ -97,10 +102,18 @@ class _Handler(BaseHTTPRequestHandler):
         self.rfile = self._reader = _LimitedReader(self.rfile)
 
     def do_GET(self) -> None:
+        self._cookie: str | None = None
         status, content_type, body = self._answer()
         self.send_response(status)
         if status == HTTPStatus.UNAUTHORIZED:
-            self.send_header("WWW-Authenticate", 'Basic realm="vitalgate", charset="UTF-8"')
+            self.send_header("WWW-Authenticate", 'Bearer realm="vitalgate"')
+        if self._cookie is not None:
+            lasts_s, secure = (
+                SESSION_S * bool(self._cookie),
+                "; Secure" * bool(self.server.access.tls),
+            )
+            rules = f"Max-Age={lasts_s}; HttpOnly; SameSite=Lax{secure}"
+            self.send_header("Set-Cookie", f"{self._cookie_name}={self._cookie}; {rules}")
         headers = _HEADERS | {"Content-Type": content_type, "Content-Length": str(len(body))}
         for name, value in headers.items():
             self.send_header(name, value)
@@ -121,13 +134,41 @@ class _Handler(BaseHTTPRequestHandler):
         body = self._reader.read(int(length))  # left unread, it could cost the client our answer
         if not access.admits_host(self.headers.get("Host", "")):
             return plain(HTTPStatus.FORBIDDEN, "use localhost, or set a token in [web]")
-        if path != "/healthz" and not access.admits_login(self.headers.get("Authorization", "")):
-            return plain(HTTPStatus.UNAUTHORIZED, "give the token as the password, with any name")
-        if self.command != "POST":
-            return routes.get(site, path, query)
-        if not is_from_our_page(self.headers):
+        is_post = self.command == "POST"
+        if is_post and not is_from_our_page(self.headers):
             return plain(HTTPStatus.FORBIDDEN, "send application/json, and not from another site")
-        return routes.post(site, path, body)
+        if is_post and path == "/session":
+            return self._sign_in(body)
+        if not (routes.is_public(path) or self._is_admitted()):
+            return routes.sign_in_page(path)
+        return routes.post(site, path, body) if is_post else routes.get(site, path, query)
+
+    @property
+    def _cookie_name(self) -> str:
+        """Gateways on one host share their cookies."""
+        return f"vitalgate-{self.server.server_address[1]}"
+
+    def _is_admitted(self) -> bool:
+        access, now_s = self.server.access, time.time()
+        if not access.has_token or access.admits_bearer(self.headers.get("Authorization", "")):
+            return True
+        cookie = re.search(rf"\b{self._cookie_name}=([\w.]+)", self.headers.get("Cookie", ""))
+        if not (cookie and access.admits_session(cookie[1], now_s)):
+            return False
+        if cookie[1] != (renewed := access.session(now_s)):
+            self._cookie = renewed
+        return True
+
+    def _sign_in(self, body: bytes) -> Response:
+        """The body is the token as a JSON string, or null to sign out."""
+        try:
+            token = msgspec.json.decode(body, type=str | None)
+        except ValueError:
+            return plain(HTTPStatus.BAD_REQUEST, "send the token as a JSON string")
+        if token is not None and not self.server.access.is_token(token.encode()):
+            return plain(HTTPStatus.FORBIDDEN, "that is not this gateway's token")
+        self._cookie = "" if token is None else self.server.access.session(time.time())
+        return HTTPStatus.OK, "application/json", b"null"
 
     def version_string(self) -> str:
         return "vitalgate"

@@ -1,17 +1,20 @@
 """What the live page shows. The daemon's thread makes snapshots; the server only reads them."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from vitalgate_edge.addon import StreamView, WearerView
 from vitalgate_edge.core.events import Discharged, Event, Now, Rejection
-from vitalgate_edge.dashboards.freshness import current_status, hop_s, shelf_life_s
+from vitalgate_edge.core.people import People, Person
+from vitalgate_edge.dashboards.freshness import current_status
+from vitalgate_edge.dashboards.streams import StreamFacts, facts_of
 from vitalgate_edge.dashboards.traces import TRACE_POINTS, point_of, scaled
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Health, Rejected
-from vitalgate_edge.model.card import Quantity
+from vitalgate_edge.model.rulebook import Rulebook
+from vitalgate_edge.model.rules import AlarmRule, Priority
 
 EVENTS_KEPT = 50
 _MOST_REFUSED_WEARERS = 1000
@@ -31,26 +34,32 @@ class Refusals(Struct, frozen=True, gc=False):
     """When its last good message had come. A newer one ends these refusals."""
 
 
+class OpenAlarm(Struct, frozen=True, gc=False):
+    name: str
+    since: float
+    priority: Priority
+    equipment: bool
+    measure: str | None
+    note: str | None
+
+
 class WearerFacts(Struct, frozen=True, gc=False):
     stream: str
     device: str
+    person: str
     latest: Diagnosis | None = None
     heard_s: float | None = None
     """None if nothing good has come since the gateway started."""
-    episode_since_s: float | None = None
-    alarm_label: str | None = None
+    alarms: tuple[OpenAlarm, ...] = ()
+    readings: Mapping[str, tuple[float, float]] = {}
     trace: bytes = b""
     refusals: Refusals | None = None
     values: tuple[float | None, ...] = ()
     """For a model that gives a number: those behind the trace."""
 
-
-class StreamFacts(Struct, frozen=True):
-    classes: tuple[str, ...]
-    alarm_classes: tuple[str, ...]
-    quantity: Quantity | None
-    shelf_life_s: float
-    hop_s: float
+    @property
+    def is_in_alarm(self) -> bool:
+        return any(not alarm.equipment for alarm in self.alarms)
 
 
 class Snapshot(Struct, frozen=True):
@@ -60,12 +69,11 @@ class Snapshot(Struct, frozen=True):
     health: Health
     broker_quiet_s: float
     streams: dict[str, StreamFacts]
+    people: dict[str, Person]
     wearers: tuple[WearerFacts, ...]
     episodes: tuple[EpisodeEvent, ...]
-    """Each episode's newest event, with the label of its start."""
+    """Each episode's newest event."""
     rejections: tuple[Rejected, ...]
-    alarms_begun: int
-    """Live ones, since the gateway started."""
 
     def trouble(self, now: Now) -> str | None:
         """Why no diagnosis can be current, if that is so."""
@@ -88,11 +96,11 @@ class Snapshots:
 
     def __init__(self) -> None:
         self.rejections: deque[Rejected] = deque(maxlen=EVENTS_KEPT)
-        self._episodes: dict[tuple[str, str, float], EpisodeEvent] = {}
+        self._episodes: dict[tuple[str, str, str, float], EpisodeEvent] = {}
         self._refusals: dict[tuple[str, str], Refusals] = {}
         self._streams: dict[str, StreamFacts] = {}
         self._wearers: dict[WearerView, WearerFacts] = {}
-        self._noted_s, self._alarms_begun = 0.0, 0
+        self._noted_s = 0.0
 
     def note(self, events: Sequence[Event], views: Mapping[str, StreamView], now_s: float) -> None:
         for event in events:
@@ -112,14 +120,14 @@ class Snapshots:
         self.rejections = deque((r for r in self.rejections if r.device != device), EVENTS_KEPT)
 
     def take(
-        self, views: Mapping[str, StreamView], health: Health, broker_quiet_s: float, now: Now
+        self,
+        views: Mapping[str, StreamView],
+        people: People,
+        health: Health,
+        broker_quiet_s: float,
+        now: Now,
     ) -> Snapshot:
-        streams = {
-            name: StreamFacts(
-                s.card.labels, s.book.classes, s.card.quantity or None, shelf_life_s(s), hop_s(s)
-            )
-            for name, s in views.items()
-        }
+        streams = {name: facts_of(stream) for name, stream in views.items()}
         self._refusals = {
             key: refusals
             for key, refusals in self._refusals.items()
@@ -130,46 +138,40 @@ class Snapshots:
             # A trace of other classes would mean something else.
             known = self._wearers if streams[name] == self._streams.get(name) else {}
             for device, wearer in stream.wearers.items():
-                before = known.get(wearer) or WearerFacts(name, device)
-                wearers[wearer] = self._facts(before, wearer, streams[name])
+                before = known.get(wearer) or WearerFacts(name, device, wearer.person)
+                wearers[wearer] = self._facts(before, wearer, streams[name], stream.book)
         self._streams, self._wearers = streams, wearers
         strangers = [
-            WearerFacts(stream, device, refusals=refusals)
+            WearerFacts(stream, device, people.owner_of(device), refusals=refusals)
             for (stream, device), refusals in self._refusals.items()
             if device not in views[stream].wearers
         ]
-        news = tuple(reversed(self._episodes.values())), tuple(self.rejections), self._alarms_begun
+        admitted = {id: replace(p, devices=[*p.devices]) for id, p in people.admitted.items()}
+        news = tuple(reversed(self._episodes.values())), tuple(self.rejections)
         everyone = (*wearers.values(), *strangers)
-        return Snapshot(now.steady_s, health, broker_quiet_s, streams, everyone, *news)
+        return Snapshot(now.steady_s, health, broker_quiet_s, streams, admitted, everyone, *news)
 
-    def _facts(self, before: WearerFacts, wearer: WearerView, stream: StreamFacts) -> WearerFacts:
-        latest, since_s = wearer.latest, wearer.episode_since_s
-        trace, values = before.trace, before.values
-        if latest and latest is not before.latest:
+    def _facts(
+        self, before: WearerFacts, wearer: WearerView, stream: StreamFacts, book: Rulebook
+    ) -> WearerFacts:
+        latest, trace, values = wearer.latest, before.trace, before.values
+        if latest and stream.classes and not (before.latest and before.latest.id == latest.id):
             trace = trace[1 - TRACE_POINTS :] + point_of(latest, stream.alarm_classes)
             if stream.quantity:
                 values = (*values[1 - TRACE_POINTS :], latest.by_class.get("value"))
                 trace = scaled(trace, values, stream.quantity.spread)
-        key, label = (before.stream, before.device), None
-        if since_s is not None:
-            if start := self._episodes.get((*key, since_s)):
-                label = start.name
-            elif since_s == before.episode_since_s:
-                label = before.alarm_label
-            else:
-                label = " or ".join(stream.alarm_classes)
+        key = before.stream, before.device
         heard_s, refusals = _heard_s(wearer), self._refusals.get(key)
         if refusals and refusals.heard_s != heard_s:
             refusals = None
-        return WearerFacts(*key, latest, heard_s, since_s, label, trace, refusals, values)
+        alarms = tuple(_open_alarms(wearer, book)) if latest and latest.alarms else ()
+        readings = wearer.readings if stream.measures else {}
+        return WearerFacts(
+            *key, wearer.person, latest, heard_s, alarms, readings, trace, refusals, values
+        )
 
     def _note_episode(self, event: EpisodeEvent) -> None:
-        key = event.stream, event.device, event.since
-        if event.event == "start":
-            self._alarms_begun += not event.late
-        else:
-            event = replace(event, label=self._episodes[key].label if key in self._episodes else "")
-        self._episodes[key] = event
+        self._episodes[event.stream, event.device, event.name, event.since] = event
         if len(self._episodes) > EVENTS_KEPT:
             del self._episodes[next(iter(self._episodes))]
 
@@ -184,6 +186,14 @@ class Snapshots:
         self._refusals[key] = Refusals(reason, now_s, in_a_row, heard_s)
         if len(self._refusals) > _MOST_REFUSED_WEARERS:
             del self._refusals[next(iter(self._refusals))]
+
+
+def _open_alarms(wearer: WearerView, book: Rulebook) -> Iterator[OpenAlarm]:
+    for name, episode in wearer.episodes.items():
+        rule, is_equipment = book.rules.get(name, AlarmRule()), name in book.equipment
+        yield OpenAlarm(
+            name, episode.since_s or 0, rule.priority, is_equipment, rule.measure, rule.note
+        )
 
 
 def _heard_s(wearer: WearerView | None) -> float | None:

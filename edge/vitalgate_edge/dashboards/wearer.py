@@ -1,22 +1,27 @@
 """What a wearer's page shows: the present, the report, stored signal, and why an alarm came."""
 
+import sqlite3
+from datetime import timedelta, timezone
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from vitalgate_edge.core.events import Now
-from vitalgate_edge.dashboards.board import card
+from vitalgate_edge.dashboards import holter
+from vitalgate_edge.dashboards.board import header
+from vitalgate_edge.dashboards.cards import card
 from vitalgate_edge.dashboards.drawing import drawn, newest
-from vitalgate_edge.dashboards.snapshots import Snapshot
+from vitalgate_edge.dashboards.report_file import MOST_DAYS, report_file
+from vitalgate_edge.dashboards.site import Site
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history import queries, report
-from vitalgate_edge.history.explaining import beats_in, explain
+from vitalgate_edge.history.explaining import explain
 from vitalgate_edge.history.recorder import COMMIT_EVERY_S, Recorder
 from vitalgate_edge.history.reviews import Number, Time
+from vitalgate_edge.model import Model
 
 _MOST_VALUES_READ = 5_000_000
-_MOST_DAYS = 32
-_LONGEST_WITH_BEATS_S = 130
+
 _CATCH_UP_S = 2.0
 
 
@@ -34,12 +39,17 @@ class SpanQuery(Struct):
     to_s: Time
 
     def __post_init__(self) -> None:
-        if not 0 < self.to_s - self.from_s <= _MOST_DAYS * 86_400:
-            raise UserError(f"a span must last from a moment to {_MOST_DAYS} days")
+        if not 0 < self.to_s - self.from_s <= MOST_DAYS * 86_400:
+            raise UserError(f"a span must last from a moment to {MOST_DAYS} days")
 
 
 class ReportQuery(SpanQuery):
-    midnights_s: Annotated[str, Meta(pattern=rf"^\d{{1,11}}(,\d{{1,11}}){{1,{_MOST_DAYS + 1}}}$")]
+    midnights_s: Annotated[str, Meta(pattern=rf"^\d{{1,11}}(,\d{{1,11}}){{1,{MOST_DAYS + 1}}}$")]
+
+
+class FileQuery(SpanQuery):
+    offset_s: Annotated[int, Meta(gt=-86_400, lt=86_400)]
+    """Of the reader's clock from UTC."""
 
 
 class EpisodeQuery(Struct):
@@ -47,39 +57,60 @@ class EpisodeQuery(Struct):
     id: str
 
 
-def present(snapshot: Snapshot, history: Recorder, now: Now, asked: WearerQuery) -> dict[str, Any]:
+class PastQuery(Struct):
+    search: Annotated[str, Meta(min_length=1)]
+
+
+def present(site: Site, now: Now, asked: WearerQuery) -> dict[str, Any]:
     """What changes from second to second."""
-    key = asked.stream, asked.device
-    wearer = next((w for w in snapshot.wearers if (w.stream, w.device) == key), None)
-    gatherer = history.gatherers.get(asked.stream)
-    live = gatherer.live(asked.device) if gatherer else []
-    return {
-        "trouble": snapshot.trouble(now),
-        "time": now.wall_s,
-        "gateway": snapshot.health.gateway,
-        "stream": snapshot.streams.get(asked.stream),
-        "card": wearer and card(snapshot, wearer, now),
-        "live": [drawn(newest(signal)) for signal in live],
+    snapshot, key = site.snapshot, (asked.stream, asked.device)
+    person = next((w.person for w in snapshot.wearers if (w.stream, w.device) == key), None)
+    theirs = [wearer for wearer in snapshot.wearers if wearer.person == person]
+    gatherer = site.history and site.history.gatherers.get(asked.stream)
+    return header(site, now) | {
+        "card": person and card(snapshot, person, theirs, now, in_detail=True),
+        "live": [drawn(newest(signal)) for signal in gatherer.live(asked.device)]
+        if gatherer
+        else [],
     }
 
 
 def stay(history: Recorder, asked: WearerQuery) -> dict[str, Any]:
-    """Which stay the page is about, and which others there are."""
+    """Which stay the page is about. It is told of no other, since those were other patients."""
     if asked.catch_up:
         history.catch_up(_CATCH_UP_S)
     with history.reading() as db:
-        stays = [dict(row) for row in queries.stays(db, asked.stream, asked.device)]
-        wanted = [
-            s for s in stays if s["stay"] == asked.stay or not (asked.stay or s["discharged"])
-        ]
-        chosen = wanted and wanted[0] | {"last_s": report.last_known_s(db, wanted[0]["id"])}
-    return {"chosen": chosen or None, "stays": stays}
+        for row in queries.stays(db, asked.stream, asked.device):
+            if row["stay"] == asked.stay or not (asked.stay or row["discharged"]):
+                query = "SELECT max(since) FROM episodes WHERE wearer = ? AND NOT equipment"
+                (alarm_s,) = db.execute(query, [row["id"]]).fetchone()
+                last_s = report.last_known_s(db, row["id"])
+                return {"chosen": dict(row) | {"last_s": last_s, "last_alarm_s": alarm_s}}
+    return {"chosen": None}
 
 
-def summary(history: Recorder, asked: ReportQuery) -> dict[str, Any]:
-    midnights_s = sorted(map(float, asked.midnights_s.split(",")))
+def past_stays(history: Recorder, asked: PastQuery) -> list[dict[str, Any]]:
+    """Those of discharged patients whose device, id or name is just what was typed."""
+    keys, wanted = ("device", "person", "person_name"), asked.search.casefold()
     with history.reading() as db:
-        return report.report(db, asked.wearer, asked.from_s, asked.to_s, midnights_s)
+        ended = (dict(row) for row in queries.stays(db) if row["discharged"])
+        return [row for row in ended if wanted in ((row[key] or "").casefold() for key in keys)]
+
+
+def summary(site: Site, asked: ReportQuery) -> dict[str, Any]:
+    midnights_s = sorted(map(float, asked.midnights_s.split(",")))
+    with site.need_history().reading() as db:
+        stream = site.snapshot.streams.get(_stay_of(db, asked.wearer)["stream"])
+        return holter.summary(db, asked.wearer, stream, asked.from_s, asked.to_s, midnights_s)
+
+
+def report_page(site: Site, asked: FileQuery) -> bytes:
+    (history := site.need_history()).catch_up(_CATCH_UP_S)
+    zone = timezone(timedelta(seconds=asked.offset_s))
+    with history.reading() as db:
+        stay = _stay_of(db, asked.wearer)
+        stream, model = site.snapshot.streams.get(stay["stream"]), _model_of(history, stay)
+        return report_file(db, stay, stream, model, (asked.from_s, asked.to_s), zone)
 
 
 def signal(history: Recorder, now: Now, asked: SpanQuery) -> dict[str, Any]:
@@ -90,21 +121,9 @@ def signal(history: Recorder, now: Now, asked: SpanQuery) -> dict[str, Any]:
     with history.reading() as db:
         if queries.signal_size(db, *span) > _MOST_VALUES_READ:
             raise UserError("that is too much signal to draw at once: choose a shorter span")
-        found = queries.signals(db, *span)
         before_s, after_s = queries.neighbours_s(db, *span)
-        marked = report.measured_episodes(db, *span)
-        stream = db.execute("SELECT stream FROM wearers WHERE id = ?", [asked.wearer]).fetchone()
-    beats_s = []
-    if found and (gatherer := history.gatherers.get(stream[0])) and gatherer.model:
-        short = (s for s in found if s.times_s[-1] - s.times_s[0] <= _LONGEST_WITH_BEATS_S)
-        beats_s = [beat_s for signal in short for beat_s in beats_in(gatherer.model, signal)]
-    return {
-        "signals": [drawn(signal) for signal in found],
-        "episodes": marked,
-        "beats_s": beats_s,
-        "before_s": before_s,
-        "after_s": after_s,
-    }
+        model = _model_of(history, _stay_of(db, asked.wearer))
+        return holter.strip(db, model, *span) | {"before_s": before_s, "after_s": after_s}
 
 
 def explanation(history: Recorder, asked: EpisodeQuery) -> dict[str, Any]:
@@ -127,3 +146,15 @@ def explanation(history: Recorder, asked: EpisodeQuery) -> dict[str, Any]:
             found = explain(model, x, episode["name"])
             return found | {"is_same_model": model.digest == episode["model"]}
     raise UserError("the signal that raised this alarm is not stored")
+
+
+def _stay_of(db: sqlite3.Connection, wearer: int) -> dict[str, Any]:
+    for row in queries.stays(db):
+        if row["id"] == wearer:
+            return dict(row)
+    raise UserError("that stay is no longer stored")
+
+
+def _model_of(history: Recorder, stay: dict[str, Any]) -> Model | None:
+    gatherer = history.gatherers.get(stay["stream"])
+    return gatherer.model if gatherer else None

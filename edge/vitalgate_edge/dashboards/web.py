@@ -11,8 +11,8 @@ from vitalgate_edge.clock import read_clocks
 from vitalgate_edge.config.addons import WebConfig
 from vitalgate_edge.core.events import Event
 from vitalgate_edge.dashboards.access import Access
-from vitalgate_edge.dashboards.routes import Site
 from vitalgate_edge.dashboards.server import Server, why_unusable
+from vitalgate_edge.dashboards.site import Site
 from vitalgate_edge.dashboards.snapshots import Snapshots
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.history.recorder import Recorder
@@ -93,9 +93,11 @@ class LivePage(Addon):
     def _site(self) -> Site:
         host = self._host
         snapshot = self._snapshots.take(
-            host.streams, host.health(), host.broker_quiet_s, read_clocks()
+            host.streams, host.people, host.health(), host.broker_quiet_s, read_clocks()
         )
-        return Site(snapshot, cast(Recorder | None, host.addon("history")), host.alarms)
+        has_token = bool(self._settings.token_file or self._settings.token_env)
+        history = cast(Recorder | None, host.addon("history"))
+        return Site(snapshot, history, host.alarms, host.config.gateway.state_dir, has_token)
 
 
 def _stop(server: Server) -> None:

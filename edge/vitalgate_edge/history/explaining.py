@@ -23,25 +23,39 @@ _USUAL_OF = 9
 _LEAST_MOVE = 0.1
 
 
-def beats_in(model: Model, signal: StoredSignal) -> list[float]:
-    """The times of the beats that the model finds in its first ECG or PPG channel."""
+def beats_in(model: Model, signal: StoredSignal) -> list[tuple[float, float | None]]:
+    """The time and, if the model tells it, the kind of each beat in its first ECG or PPG."""
     window, names = model.card.window, [column.name for column in signal.layout.inputs]
     if not window or not any(c.signal and c.name in names for c in model.card.inputs):
         return []
-    times_s, steps_s = signal.times_s, np.arange(window.samples) / window.rate_hz
-    room_s = max(0, times_s[-1] - times_s[0] - steps_s[-1])
-    starts_s = times_s[0] + np.linspace(0, room_s, 1 + math.ceil(2 * room_s / steps_s[-1]))
-    x = np.zeros((len(starts_s), *model.card.shape), np.float32)
-    for at, column in enumerate(model.card.inputs):
-        if column.name in names:
-            values = signal.values[:, names.index(column.name)]
-            x[:, at] = np.interp(starts_s[:, None] + steps_s, times_s, values)
-    if (beats_s := model.beats(x)) is None:
+    times_s, lasts_s = signal.times_s, (window.samples - 1) / window.rate_hz
+    room_s = max(0, times_s[-1] - times_s[0] - lasts_s)
+    starts_s = times_s[0] + np.linspace(0, room_s, 1 + math.ceil(2 * room_s / lasts_s))
+    if (beats_s := model.beats(x := windows_of(model.card, signal, starts_s))) is None:
         return []
     # The windows overlap, and each speaks for its middle.
-    beats_s, turns_s = beats_s + starts_s[:, None], (starts_s[1:] + starts_s[:-1] + steps_s[-1]) / 2
+    beats_s, turns_s = beats_s + starts_s[:, None], (starts_s[1:] + starts_s[:-1] + lasts_s) / 2
     is_ours = np.searchsorted(turns_s, beats_s) == np.arange(len(x))[:, None]
-    return sorted(beats_s[is_ours & (beats_s <= times_s[-1])].tolist())
+    is_ours &= beats_s <= times_s[-1]
+    kinds = np.full(beats_s.shape, None) if (told := model.beat_kinds(x)) is None else told
+    return sorted(zip(beats_s[is_ours].tolist(), kinds[is_ours].tolist(), strict=True))
+
+
+def windows_of(card: Card, signal: StoredSignal, starts_s: Array) -> Array:
+    """The model's input from each of those times on; NaN where no sample is near."""
+    assert card.window
+    (layout, times_s, values), rate_hz = signal, card.window.rate_hz
+    names = [column.name for column in layout.inputs]
+    wanted_s = starts_s[:, None] + np.arange(card.window.samples) / rate_hz
+    after = np.searchsorted(times_s, wanted_s, "right")
+    steps_s = np.diff(times_s, prepend=-math.inf, append=math.inf)
+    is_lost = steps_s[after] > 2.5 * max(float(np.median(steps_s)), 1 / rate_hz)
+    x = np.zeros((len(starts_s), *card.shape), np.float32)
+    for at, column in enumerate(card.inputs):
+        if column.name in names:
+            found = np.interp(wanted_s, times_s, values[:, names.index(column.name)])
+            x[:, at] = np.where(is_lost, math.nan, found)
+    return x
 
 
 def explain(model: Model, x: Array, label: str) -> dict[str, Any]:

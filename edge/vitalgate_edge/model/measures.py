@@ -22,6 +22,8 @@ class Usual(NamedTuple):
     no_reading: float | None = None
     """A value between them that devices send for the same purpose."""
     is_equipment: bool = False
+    is_detail: bool = False
+    """It is no vital sign, so a ward's cards leave it out."""
 
     def is_possible(self, value: float) -> bool:
         return self.lowest <= value <= self.highest and value != self.no_reading
@@ -37,10 +39,14 @@ USUAL = {
         Usual(Measure("systolic_mmhg", "Systolic pressure", "mmHg", 0), 20, 350),
         Usual(Measure("diastolic_mmhg", "Diastolic pressure", "mmHg", 0), 5, 250),
         Usual(Measure("breaths_per_min", "Breathing", "/min", 0), 0, 150),
-        Usual(Measure("rmssd_ms", "RMSSD", "ms", 0), 0, 5000),
+        Usual(Measure("rmssd_ms", "RMSSD", "ms", 0), 0, 5000, is_detail=True),
         Usual(Measure("battery_percent", "Battery", "%", 0), 0, 100, is_equipment=True),
     ]
 }
+COUNTS = {"normal_beats": False, "supraventricular_beats": True, "ventricular_beats": True}
+"""These count the beats of one hop, so a report adds them up. True if such beats are a finding."""
+EVENTS = {"pause_s": 2, "supraventricular_run_beats": 3, "ventricular_run_beats": 3}
+"""These give the length of what ended in one hop. A report tells of those at least so long."""
 IN_EVERY_DIAGNOSIS = (HEART_RATE, "rmssd_ms")
 """These keys are null, and not absent, in a stream that lacks the measure."""
 

@@ -121,7 +121,7 @@ class Model:
         self.card = _with_usual_measures(read_card(metadata[METADATA_KEY]), outputs)
         self._outputs = [self.card.output, *({"novelty", "departures"} & outputs)]
         self._outputs += [measure.name for measure in self.card.measures]
-        self._marks_beats = "beats" in outputs
+        self._marks_beats, self._tells_kinds = "beats" in outputs, "beat_kinds" in outputs
         self._check_test_vectors()
 
     @classmethod
@@ -165,6 +165,10 @@ class Model:
         They are those of the first ECG or PPG channel; None if the model has none.
         """
         return run_in_batches(self._session, ["beats"], x)[0] if self._marks_beats else None
+
+    def beat_kinds(self, x: Array) -> Array | None:
+        """Beside each of `beats`: 0 if it is normal, 1 if supraventricular, 2 if ventricular."""
+        return run_in_batches(self._session, ["beat_kinds"], x)[0] if self._tells_kinds else None
 
     def _run(
         self, x: Array, recall: Recall | None, is_poor: Array | None = None

@@ -13,11 +13,15 @@ from typing import BinaryIO
 import msgspec
 
 from vitalgate_edge.core.people import Person
+from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import sync_folder
+from vitalgate_edge.storage.folders import is_in_use
 from vitalgate_edge.storage.reserve import make_room
 
 _PREFIX = "request-"
 _ROOM_BYTES = 2**15
+# The daemon looks each second, unless it is connecting or loading a model.
+_PATIENCE_S = 60.0
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -42,6 +46,32 @@ class Answer(msgspec.Struct, frozen=True):
     """If not, the work goes on, and another answer follows."""
     is_owed: bool = False
     """Some part has failed, and is tried again."""
+
+
+def ask(state: Path, request: Request) -> Answer | None:
+    """The daemon's answer, or `None` if none is running: it then acts when it next starts."""
+    try:
+        file = leave(state, request)
+    except FileNotFoundError:
+        raise UserError(f"no wearer is known: no gateway has run with the state {state}") from None
+    except OSError as error:
+        hint = "; run this as root or as the gateway's user" * isinstance(error, PermissionError)
+        raise UserError(f"cannot leave a request in {state}: {error.strerror}{hint}") from None
+    with file:
+        start, deadline_s = file.tell(), time.monotonic() + _PATIENCE_S
+        while time.monotonic() < deadline_s:
+            is_running, is_done = is_in_use(state), not os.fstat(file.fileno()).st_nlink
+            file.seek(start)
+            if answer := decode_answer(file.read()):
+                if answer.is_final:
+                    return answer
+                deadline_s = time.monotonic() + _PATIENCE_S
+            if is_done:
+                return Answer(True, "the gateway took the request, but could not store its answer")
+            if not is_running:
+                return None
+            time.sleep(0.05)
+    raise UserError("the gateway does not answer; the request waits for it in its state folder")
 
 
 def leave(state: Path, request: Request) -> BinaryIO:

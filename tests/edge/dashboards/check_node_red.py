@@ -68,16 +68,16 @@ def test_the_flow_tells_of_each_alarm_silence_and_outage_once(broker, gateway_wi
         gateway.start()
         expect("Gateway g is online")
         send_at(0, ILL, ILL)
-        expect(f"p1 (s): alarm, ill, {at(1)}")
+        expect(f"p1 (s): medium alarm, ill, {at(1)}")
         client.publish("vitalgate/g/episode/s/p1", client.heard("vitalgate/#")[0])
         send_at(2, WELL, WELL, WELL)
-        expect(f"p1 (s): alarm ended after 4 s, {at(4)}")
+        expect(f"p1 (s): ill ended after 4 s, {at(4)}")
     send_at(10, ILL, ILL)
     client.wait_for("vitalgate/#", 4)
     with node_red(folder, broker.port):
-        expect(f"p1 (s): alarm, ill, {at(11)}")
+        expect(f"p1 (s): medium alarm, ill, {at(11)}")
         send_at(12, WELL, WELL, WELL)
-        expect(f"p1 (s): alarm ended after 4 s, {at(14)}")
+        expect(f"p1 (s): ill ended after 4 s, {at(14)}")
         edit_config(gateway, "silence_s = 3600", "silence_s = 2")
         wait_until(lambda: states.heard()[-1]["status"] == "no_data")
         reason = states.heard()[-1]["reason"]
@@ -121,6 +121,7 @@ def test_the_flow_tells_of_wearers_who_are_heard_but_not_answered(broker, gatewa
 def test_the_flow_gives_each_reason_once_and_keeps_past_episodes_apart(broker, tmp_path):
     folder, client = tmp_path / "node-red", broker.client("told", "past")
     expect, who = expecting(client), {"gateway": "g", "stream": "s", "device": "p1/left"}
+    who["person"] = who["device"]
 
     def publish(kind, **keys):
         client.publish(f"vitalgate/g/{kind}/s/p1%2Fleft", who | keys)
@@ -139,14 +140,18 @@ def test_the_flow_gives_each_reason_once_and_keeps_past_episodes_apart(broker, t
         publish("state", status="uncertain", reason=None)
         expect("p1/left (s) has data again", "p1/left (s) gets answers again")
 
-        episode = {"time": 1767225600, "label": "ill", "duration_s": 30, "no_data_s": 12}
+        episode = {"time": 1767225600, "name": "ill", "duration_s": 30, "no_data_s": 12}
         publish("episode", id="1", event="start", late=1, **episode)
         publish("episode", id="2", event="end", late=1, **episode)
         publish("episode", id="3", event="end", late=0, **episode)
-        ended = "alarm ended after 30 s (12 s with no data), at 2026-01-01T00:00:00.000Z"
+        ended = "ill ended after 30 s (12 s with no data), at 2026-01-01T00:00:00.000Z"
         expect(f"p1/left (s): {ended}")
         publish("episode", id="4", event="abandoned", late=0, **episode)
-        expect("p1/left (s): data stopped while in alarm, at 2026-01-01T00:00:00.000Z")
+        expect("p1/left (s): data stopped during ill, at 2026-01-01T00:00:00.000Z")
+        episode |= {"person": "bed-4", "name": "low_oxygen", "priority": "high", "value": 70}
+        publish("episode", id="5", event="start", late=0, measure="spo2_percent", **episode)
+        began = "high alarm, low_oxygen, spo2_percent 70, at 2026-01-01T00:00:00.000Z"
+        expect(f"bed-4 (p1/left, s): {began}")
         wait_until(lambda: len(client.payloads("past")) == 2)
         assert client.payloads("past")[1].decode() == f"p1/left (s), in the past: {ended}"
     assert "[error]" not in (folder / "log").read_text()

@@ -43,6 +43,21 @@ def chromium():
             yield browser
 
 
+@contextmanager
+def watched_page(browser, **options):
+    """It must log no error, and load nothing from another host."""
+    with browser.new_page(**options) as page:
+        complaints, hosts = [], set()
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on(
+            "console",
+            lambda line: line.text.startswith("Failed to load") or complaints.append(line.text),
+        )
+        page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
+        yield page
+        assert complaints == [] and len(hosts) == 1
+
+
 def page_url(gateway):
     return re.findall(r"live page at (\S+)", gateway.log)[-1]
 

@@ -1,46 +1,113 @@
-"""The live page in Chromium."""
+"""The ward's page in Chromium."""
 
 import signal
 
 from playwright.sync_api import expect
 
-from tests.edge.dashboards.support import ILL, UNREADABLE, WEB, WELL, page_url, send
+from tests.edge.dashboards.support import (
+    ILL,
+    UNREADABLE,
+    WEB,
+    WELL,
+    board,
+    page_url,
+    send,
+    watched_page,
+)
 from tests.support.models import number_model, toy_model
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;\"'"
 PHONE = {"width": 360, "height": 740}
 IS_WHOLE = "name => name.scrollWidth <= name.clientWidth"
+CUFF = """
+    [streams.cuff]
+    topic = "in/cuff/{device}"
+    channels = { systolic_mmhg = "s", temperature_c = "t" }
+"""
+NOTE_PITCHES = """
+    window.pitches = [];
+    OscillatorNode = class extends OscillatorNode {
+      start(at) { pitches.push(this.frequency.value); super.start(at); }
+    };
+"""
 expect.set_options(timeout=30_000)
 
 
 def test_markup_stays_text_and_fits_a_phone(browser, broker, gateway_with):
-    model = toy_model(classes=(f"<b>{'ill' * 40}</b>", "all_well"))
+    model = toy_model(classes=(ill := f"<b>{'ill' * 40}</b>", f"not_{ill}"))
     gateway, client = gateway_with(WEB, model, name="<i>" + "ward" * 15).start(), broker.client()
     send(client, MARKUP, b"junk", ILL, ILL)
     send(client, "W" * 128, b"junk", WELL)
     send(client, "loose", UNREADABLE)
-    with browser.new_page(viewport=PHONE) as page:
-        complaints, requests = [], []
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda complaint: complaints.append(complaint))
-        page.on("request", lambda request: requests.append(request.url))
+    with watched_page(browser, viewport=PHONE) as page:
         page.goto(page_url(gateway))
-        expect(page.locator(".device")).to_have_text([MARKUP, "loose", "W" * 128])
-        expect(page.locator(".label")).to_contain_text(["<b>ill", "Poor signal", "all well"])
-        expect(page.locator(".probability")).to_have_text(["95%", "", "95%"])
-        expect(page.locator("#episodes .who")).to_have_text([MARKUP])
-        expect(page.locator("#rejections .who")).to_have_text(["W" * 128, MARKUP])
-        expect(page.locator(".hint").nth(1)).to_contain_text("too many values are missing")
-        assert page.locator("aside").bounding_box()["y"] < PHONE["height"]
+        expect(page.locator(".person")).to_have_text([MARKUP, "loose", "W" * 128])
+        said = ["<b>ill", "Poor signal: too many values", "not seen; this rules out nothing else"]
+        expect(page.locator(".devices")).to_contain_text(said)
+        expect(page.locator("#waiting .who, #episodes .who")).to_have_text([MARKUP] * 2)
         assert page.evaluate(f"[...document.querySelectorAll('h3')].every({IS_WHOLE})")
-        assert page.locator(".newest").first.get_attribute("d") == "M100,5h0"
-        assert page.locator("main img, .wearer b, h1 i").count() == 0
+        assert page.locator("#alarms img, main img, .card b b, h1 i").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
-        assert complaints == []
-        assert all(url.startswith(page_url(gateway)) for url in requests)
+        page.get_by_role("link", name="Gateway").click()
+        expect(page.locator("#rejections .who")).to_contain_text(["W" * 128, MARKUP])
 
 
-def test_an_alarm_among_a_thousand_comes_first_and_a_lock_clears_all(
+def test_a_nurse_admits_hears_acknowledges_and_discharges_with_no_history(
+    browser, broker, gateway_with
+):
+    gateway, client = gateway_with(WEB + CUFF).start(), broker.client("vitalgate/g/review/#")
+    send(client, "patch", WELL)
+    client.publish("in/cuff/cuff", {"s": 120, "t": 37})
+    with watched_page(browser, viewport=PHONE) as page:
+        page.add_init_script(NOTE_PITCHES)
+        page.goto(page_url(gateway))
+        expect(page.locator(".person")).to_have_text(["cuff", "patch"])
+        expect(page.locator("#sound")).to_have_attribute("data-state", "blocked")
+        page.get_by_role("button", name="Admit patch").click()
+        page.fill("[name=person]", "bed-4")
+        page.fill("[name=name]", MARKUP)
+        page.check("[name=device][value=cuff]")
+        page.click("dialog summary")
+        page.fill("[data-rule=low_pressure]", "100")
+        page.get_by_role("button", name="Save").click()
+        expect(page.locator(".person")).to_have_text([MARKUP])
+
+        send(client, "patch", ILL, ILL)
+        page.wait_for_function("() => pitches.length == 3")
+        page.get_by_role("button", name="Silence 2 min").click()
+        client.publish("in/cuff/cuff", {"s": 95, "t": 37})
+        page.wait_for_function("() => pitches.length == 13 && pitches[12] != pitches[0]")
+        expect(page.locator(".open li")).to_contain_text(["highlow pressure", "mediumill"])
+        expect(page.locator(".vitals b")).to_have_text(["95", "37.0"])
+
+        page.fill("#reviewer", "night shift")
+        page.locator(".acknowledge").first.dblclick(delay=150)
+        expect(page.locator("#waiting li").first).to_contain_text("acknowledged by night shift")
+        assert [alarm["name"] for alarm in board(gateway)["waiting"]] == ["ill"]
+        page.get_by_role("button", name="Undo").click()
+        reviews = client.wait_for("#", 2)
+        assert [(r["verdict"], r["by"]) for r in reviews] == [
+            (verdict, "night shift") for verdict in ("acknowledged", "unacknowledged")
+        ]
+
+        # Another's alarm takes the top row just as a finger comes down there.
+        expect(page.locator(".acknowledge").last).to_be_enabled()
+        page.evaluate("""() => new MutationObserver((_, observer) => {
+            const buttons = document.querySelectorAll('.acknowledge');
+            if (buttons.length == 3) observer.disconnect(), buttons[1].click(), buttons[2].click();
+        }).observe(document.querySelector('#waiting'), {childList: true})""")
+        client.publish("in/cuff/other", {"s": 60, "t": 37})
+        page.click(".person[href*=cuff] >> nth=1")
+        expect(page.locator("#waiting-count")).to_contain_text("3 alarms")
+        page.go_back()
+
+        page.on("dialog", lambda question: question.accept())
+        page.get_by_role("button", name="Edit bed-4").click()
+        page.get_by_role("button", name="Discharge").click()
+        expect(page.locator(".person, #waiting .who")).to_have_text(["other"] * 2)
+
+
+def test_an_alarm_among_a_thousand_comes_first_and_a_new_token_clears_all(
     browser, broker, gateway_with, tmp_path
 ):
     token = "a-token-for-the-browser"
@@ -50,50 +117,55 @@ def test_an_alarm_among_a_thousand_comes_first_and_a_lock_clears_all(
     for number in range(999):
         send(client, f"p{number:03}", WELL)
     send(client, "p999", ILL, ILL)
-    with browser.new_page(http_credentials={"username": "any", "password": token}) as page:
+
+    def sign_in(typed):
+        page.fill("[name=token]", typed)
+        page.keyboard.press("Enter")
+
+    with watched_page(browser) as page:
         page.goto(page_url(gateway))
+        sign_in(token[1:])
+        expect(page.get_by_role("alert")).to_contain_text("not this gateway's token")
+        sign_in(token)
         expect(page.locator("nav b")).to_have_text(["1", "0", "0", "999"])
         expect(page.locator("#shown")).to_have_text("48 of 1,000")
-        expect(page.locator(".device").first).to_have_text("p999")
+        expect(page.locator(".person").first).to_have_text("p999")
         page.click("#more")
-        expect(page.locator(".wearer")).to_have_count(144)
+        expect(page.locator(".card")).to_have_count(144)
         page.fill("#search", "p512")
-        expect(page.locator(".device")).to_have_text(["p512"])
+        expect(page.locator(".person")).to_have_text(["p512"])
         page.click("nav [data-group=alarm]")
-        expect(page.locator("#nobody")).to_have_text("No wearer matches.")
+        page.reload()
+        expect(page.locator("#nobody")).to_have_text("Nobody matches.")
         page.fill("#search", "")
-        expect(page.locator(".device")).to_have_text(["p999"])
+        expect(page.locator(".person")).to_have_text(["p999"])
         (tmp_path / "token").write_text(token[::-1])
         gateway.reload()
-        expect(page.locator("#link")).to_have_text("Locked")
+        expect(page.get_by_role("alert")).to_contain_text("signed out, and shows no alarms")
         assert "p999" not in page.content()
+        sign_in(token[::-1])
+        expect(page.locator(".person")).to_have_text(["p999"])
 
 
 def test_a_number_is_shown_with_its_interval_and_its_limit(browser, broker, gateway_with):
     gateway, client = gateway_with(WEB, number_model(alarm_above=150)).start(), broker.client()
     send(client, "calm", {"a": 61.4})
     send(client, "fast", {"a": 160}, {"a": 170})
-    with browser.new_page() as page:
+    with watched_page(browser) as page:
         page.goto(page_url(gateway))
-        expect(page.locator(".label")).to_have_text(["pulse above 150 bpm", "61 bpm"])
-        expect(page.locator(".probability")).to_have_text(["", "56 to 66"])
-        expect(page.locator(".since").first).to_contain_text("now 170 bpm (165 to 175)")
-        assert page.locator(".newest").last.get_attribute("d") == "M100,50h0"
-
-
-def test_a_model_with_no_skill_says_so(browser, broker, gateway_with):
-    gateway = gateway_with(WEB, number_model(has_skill=False)).start()
-    send(broker.client(), "p1", {"a": 61.4})
-    with browser.new_page() as page:
-        page.goto(page_url(gateway))
-        expect(page.locator(".hint")).to_contain_text("no skill")
+        expect(page.locator(".open b")).to_have_text(["pulse above 150 bpm"])
+        expect(page.locator(".vitals")).to_have_text(
+            ["pulse170bpm165 to 175", "pulse61bpm56 to 66"]
+        )
 
 
 def test_it_says_when_nothing_is_current_and_recovers(browser, broker, gateway_with):
-    gateway = gateway_with(WEB).start()
-    with browser.new_page() as page:
+    gateway = gateway_with(WEB, number_model(has_skill=False)).start()
+    send(broker.client(), "p1", {"a": 61.4})
+    with watched_page(browser) as page:
         page.goto(page_url(gateway))
         link, banner = page.locator("#link"), page.get_by_role("alert")
+        expect(page.locator(".hint")).to_contain_text("no skill")
         expect(link).to_have_text("Live")
         gateway.process.send_signal(signal.SIGSTOP)  # requests now hang, as on a dead network
         expect(banner).to_contain_text("lost the gateway. Nothing below is current.")

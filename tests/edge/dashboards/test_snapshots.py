@@ -1,10 +1,10 @@
 """What the page and the metrics say, with a fake clock."""
 
 import json
-from base64 import b64decode
 from pathlib import Path
 
 import msgspec
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.edge.dashboards.support import ILL, UNREADABLE, WELL
@@ -13,8 +13,11 @@ from tests.support.models import RATE_HZ, toy_model
 from vitalgate_edge.alarm_list import AlarmList
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.dashboards import board, metrics
+from vitalgate_edge.dashboards.admitting import Admission, Discharge, change
+from vitalgate_edge.dashboards.site import Site
 from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, Snapshots
 from vitalgate_edge.dashboards.traces import TRACE_POINTS
+from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import Health
 from vitalgate_edge.model.card import Window
 from vitalgate_edge.problems import Problems
@@ -23,32 +26,42 @@ from vitalgate_edge.storage.roster import Roster
 HEALTH = dict.fromkeys(Health.__struct_fields__, 0) | {"connected": True, "problems": []}
 
 
+OXIMETER = (
+    'channels = { spo2_percent = "o", heart_rate_bpm = "p", lactate = "l", battery_percent = "b" }'
+)
+
+
 class Ward(Core):
-    def __init__(self, stream="", window=None):
-        super().__init__(toy_model(window=window), f'topic = "in/{{device}}"\n{stream}')
+    def __init__(self, stream="", window=None, has_model=True):
+        super().__init__(
+            (has_model and toy_model(window=window)) or None, f'topic = "in/{{device}}"\n{stream}'
+        )
         self.snapshots = Snapshots()
 
     def snapshot(self, quiet_s=0, **health):
         health = Health(**HEALTH | {"models": {}, "drift": {}, "version": "1"} | health)
-        return self.snapshots.take(self.gateway.streams, health, quiet_s, self.now)
+        gateway = self.gateway
+        return self.snapshots.take(gateway.streams, gateway.people, health, quiet_s, self.now)
 
     def receive(self, messages):
         self.events = self.gateway.receive(messages, self.now)
         self.snapshots.note(self.events, self.gateway.streams, self.now.steady_s)
         return self
 
+    @property
+    def site(self):
+        return Site(self.snapshot(), None, AlarmList(Path(), Problems()), Path(), False)
+
     def shown(self, **asked):
-        found = board.board(
-            self.snapshot(),
-            None,
-            AlarmList(Path(), Problems()),
-            self.now,
-            board.BoardQuery(**asked),
-        )
+        found = board.board(self.site, self.now, board.BoardQuery(**asked))
         return json.loads(msgspec.json.encode(found))
 
     def column(self, key, **asked):
-        return [wearer.get(key) for wearer in self.shown(**asked)["wearers"]]
+        return [one.get(key) for card in self.shown(**asked)["people"] for one in card["devices"]]
+
+    @property
+    def trace(self):
+        return list(self.snapshot().wearers[0].trace)
 
 
 def mixed_ward():
@@ -70,7 +83,7 @@ def test_no_alarm_hides_behind_the_limit_and_the_newest_is_first():
     for number in range(5):
         ward.send_all([ILL, ILL], 1, f"in/p{number}")
     assert ward.column("device", limit=2) == ["p4", "p3", "p2", "p1", "p0"]
-    assert ward.shown(search="calm")["alarms_begun"] == 5
+    assert ward.shown(search="calm")["in_alarm"] == 5
 
 
 def test_a_search_puts_the_exact_id_first_and_filters_the_lists():
@@ -84,14 +97,46 @@ def test_a_search_puts_the_exact_id_first_and_filters_the_lists():
 def test_an_alarm_keeps_its_name_and_start_and_is_listed_after_a_restart():
     ward = Ward().send_all([ILL, ILL, WELL], 1)
     for _ in range(2):
-        (card,), (episode,) = ward.shown()["wearers"], ward.shown()["episodes"]
-        assert (card["alarm_label"], card["label"], card["episode_since"]) == (
-            "ill",
-            "well",
-            T0 + 1,
-        )
-        assert (episode["label"], episode["since"]) == ("ill", T0 + 1)
+        (card,), (episode,) = ward.shown()["people"], ward.shown()["episodes"]
+        for alarm in (*card["alarms"], episode):
+            assert (alarm["name"], alarm["since"]) == ("ill", T0 + 1)
+        assert (card["group"], ward.column("label")) == ("alarm", ["well"])
         ward.snapshots = Snapshots()
+
+
+def test_a_person_has_one_card_with_each_alarm_by_priority_and_any_measure():
+    ward = Ward(OXIMETER, has_model=False).admit("bed-4", "p1", "p2", "unheard", name="Named")
+    for _ in range(15):
+        ward.wait(1).send({"o": 97, "p": 190, "l": 2.5, "b": 5})
+        ward.send({"o": 70, "p": 80, "l": 2.5, "b": 90}, "in/p2")
+    shown = ward.shown(search="named")
+    (card,) = shown["people"]
+    assert [(alarm["name"], alarm["priority"], alarm["device"]) for alarm in card["alarms"]] == [
+        ("low_oxygen", "high", "p2"),
+        ("tachycardia", "medium", "p1"),
+        ("low_battery", "low", "p1"),
+    ]
+    assert shown["streams"]["s"]["vitals"] == ["spo2_percent", "heart_rate_bpm", "lactate"]
+    assert len(shown["episodes"]) == 3 and board.free_devices(ward.snapshot()) == []
+    assert ward.column("readings")[0]["lactate"] == {"value": 2.5}
+    assert ward.wait(60).column("readings")[0]["lactate"] == {"value": 2.5, "old_s": 60}
+    text = metrics.metrics_text(ward.snapshot(), ward.now).decode()
+    assert 'vitalgate_alarms{stream="s",name="low_oxygen",priority="high"} 1\n' in text
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"),
+    [
+        (Admission("bed-4"), "someone else's id"),
+        (Admission("bed-5", devices=["p1"]), "given to bed-4"),
+        (Discharge("bed-4", T0 - 3600), "someone else's id"),
+        (Discharge("p1"), "given to bed-4"),
+        (Admission("bed-5", T0), "has been discharged"),
+    ],
+)
+def test_a_form_that_was_open_too_long_changes_no_one_else(asked, cause):
+    with pytest.raises(UserError, match=cause):
+        change(Ward().admit("bed-4", "p1").site, asked)
 
 
 def test_a_wearer_whose_messages_are_refused_says_so():
@@ -119,14 +164,14 @@ def test_the_trace_follows_the_alarming_class_and_marks_episodes_and_gaps():
     ward = Ward()
     for record in (WELL, ILL, ILL, UNREADABLE):
         ward.wait(1).send(record).snapshot()
-    assert list(b64decode(*ward.column("trace"))) == [5, 95, 128 + 95, 128 + 127]
+    assert ward.trace == [5, 95, 128 + 95, 128 + 127]
 
 
 def test_other_classes_start_a_new_trace():
     ward = Ward().send(ILL)
     ward.snapshot()
     ward.swap(toy_model(classes=("af", "sinus")), forced=True)
-    assert list(b64decode(*ward.column("trace"))) == [127]
+    assert ward.trace == [127]
 
 
 def test_memory_is_bounded():

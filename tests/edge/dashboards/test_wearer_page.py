@@ -2,10 +2,11 @@
 
 import re
 import time
+from urllib.parse import parse_qs
 
 from playwright.sync_api import expect
 
-from tests.edge.dashboards.support import WEB, fetch, page_url, send
+from tests.edge.dashboards.support import WEB, fetch, page_url, send, watched_page
 from tests.edge.history.support import HISTORY, signal, stored_episodes
 from tests.support.core import frames
 from tests.support.models import RATE_HZ, WINDOW, toy_model
@@ -15,10 +16,6 @@ PHONE = {"width": 360, "height": 740}
 IS_WITHIN_PAGE = (
     "e => e.getBoundingClientRect().right <= innerWidth && e.scrollHeight <= e.clientHeight + 1"
 )
-COUNT_NOTES = """
-    window.notes = 0;
-    OscillatorNode = class extends OscillatorNode { start(at) { notes++; super.start(at); } };
-"""
 expect.set_options(timeout=30_000)
 
 
@@ -26,7 +23,7 @@ def press(page, name, key="Enter"):
     """Reach a control with the Tab key alone."""
     control = page.get_by_role(name[0], name=name[1]).first
     expect(control).to_be_visible()
-    for _ in range(60):
+    for _ in range(150):
         if control.evaluate("control => control === document.activeElement"):
             return page.keyboard.press(key) if key else None
         page.keyboard.press("Tab")
@@ -41,33 +38,31 @@ def test_an_alarm_waits_through_a_restart_and_is_reviewed(browser, broker, gatew
     client.wait_for("#", 4)
     gateway.stop()
     gateway.start()
-    with browser.new_page(viewport=PHONE) as page:
-        complaints, requests = [], []
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda complaint: complaints.append(str(complaint)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.add_init_script(COUNT_NOTES)
+    with watched_page(browser, viewport=PHONE, timezone_id="Asia/Kolkata") as page:
         page.goto(page_url(gateway))
-        expect(page.locator("#waiting")).to_contain_text(re.compile("p1 ill · over.* 1 earlier"))
-        press(page, ("button", "Sound off"))
-        expect(page.locator("#sound")).to_have_text("Sound on")
-        while page.evaluate("notes") < 5:
-            page.wait_for_timeout(100)
-
+        expect(page.locator("#waiting")).to_contain_text(re.compile("p1 ill over.* 1 earlier"))
         press(page, ("link", "p1"))
         expect(page.locator("#signal canvas")).to_have_count(2)
         expect(page.locator("#why-about")).to_contain_text(re.compile(r"model gives [\d.]+% ill"))
-        expect(page.locator("#days tr").last).to_contain_text(
-            re.compile(r"2 min \d+ s.*2\d\.\d%\s*2")
-        )
-        press(page, ("textbox", "Note"), None)
+        expect(page.locator("#findings tr").last).to_contain_text(re.compile(r"ill2.*2\d\.\d%"))
+        press(page, ("textbox", "Add a note"), None)
         page.keyboard.type(MARKUP)
         press(page, ("button", "False alarm"))
         expect(page.locator("#episode-list li").first).to_contain_text("False alarm: well")
-        expect(page.locator(".note").first).to_have_text(MARKUP)
-        press(page, ("combobox", "What it is"), None)
-        page.keyboard.type("tremor\n")
-        expect(page.locator("#episode-list .who")).to_have_text(["ill", "tremor", "ill"])
+        expect(page.locator("#reviews .note")).to_have_text(MARKUP)
+        seen = [float(parse_qs(page.url)[key][0]) for key in ("from", "to")]
+
+        # The heading follows the signal to the earlier alarm, and a reload keeps it there.
+        titles = page.locator("#episode-list time").all_text_contents()
+        press(page, ("button", "Earlier signal"))
+        expect(page.locator("#strip-title")).to_have_text(f"ill at {titles[1]}")
+        page.reload()
+        expect(page.locator("#strip-title")).to_have_text(f"ill at {titles[1]}")
+        expect(page.locator("#strip-episode")).to_contain_text("Not reviewed")
+        page.click("#mark-all")
+        page.fill("#mark [name=label]", "tremor")
+        page.get_by_role("button", name="Mark", exact=True).dblclick(delay=150)
+        expect(page.locator("#episode-list .who")).to_have_text(["ill", "ill", "tremor"])
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
         page.set_viewport_size({"width": 717, "height": 1046})  # A4, between its margins
@@ -75,16 +70,26 @@ def test_an_alarm_waits_through_a_restart_and_is_reviewed(browser, broker, gatew
         page.evaluate("dispatchEvent(new Event('beforeprint'))")
         printed = page.locator("#report :is(canvas, table, .wide, #episode-list)").all()
         assert len(printed) > 5 and all(part.evaluate(IS_WITHIN_PAGE) for part in printed)
+        expect(page.locator("#imprint")).to_be_visible()
+        expect(page.locator("#imprint")).to_contain_text(
+            re.compile(r"p1.*UTC\+05:30.*model: .*\w{8}")
+        )
         page.emulate_media(media="screen")
 
+        page.fill("#go input", "2020-01-01T00:00:01")
+        page.locator("#go button").click()
+        expect(page.locator("#strip-about")).to_contain_text(re.compile("2019.*Signal is stored →"))
+        expect(page.locator("#signal canvas")).to_have_count(0)
+
         press(page, ("link", "Ward"))
+        expect(page.get_by_role("button", name="Acknowledge p1").first).to_be_enabled()
         press(page, ("button", "Acknowledge p1"))
-        expect(page.locator("#alarms")).to_be_hidden()
-        assert complaints == []
-        assert all(url.startswith(page_url(gateway)) for url in requests)
+        expect(page.locator("#waiting-count")).to_have_text("All are acknowledged")
     reviews = client.wait_for("vitalgate/g/review/s/p1", 3)
     assert [review["verdict"] for review in reviews] == ["false", "marked", "acknowledged"]
-    assert reviews[0]["note"] == stored_episodes(gateway)[1]["note"] == MARKUP
+    judged = stored_episodes(gateway)[1]
+    assert reviews[0]["note"] == judged["note"] == MARKUP
+    assert seen[0] <= judged["labelled_from_s"] < judged["labelled_to_s"] <= seen[1]
 
 
 def test_an_episode_is_fitted_to_its_signal_and_fills_in(browser, broker, gateway_with):
@@ -93,7 +98,7 @@ def test_an_episode_is_fitted_to_its_signal_and_fills_in(browser, broker, gatewa
     messages = frames(signal((40, 2)), RATE_HZ, int(time.time()) - 300)
     send(client, "p1", *messages[: len(messages) // 5])
     (start,) = client.wait_for("vitalgate/g/episode/#")
-    with browser.new_page() as page:
+    with watched_page(browser) as page:
         page.clock.install()
         query = f"stream=s&device=p1&episode={start['id']}&at={start['since']}"
         page.goto(f"{page_url(gateway)}wearer.html?{query}")

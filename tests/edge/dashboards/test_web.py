@@ -4,7 +4,6 @@ import socket
 import ssl
 import subprocess
 import sys
-from base64 import b64encode
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 from urllib.request import HTTPSHandler, ProxyHandler, build_opener
@@ -16,9 +15,10 @@ from hypothesis import strategies as st
 from tests.edge.dashboards.support import WEB, WELL, board, edit_config, fetch, page_url, send
 from tests.support.broker import free_port, wait_until
 from tests.support.certificates import make_certificates
+from tests.support.core import T0
 from tests.support.daemon import VITALGATE
 from vitalgate_edge.config.addons import WebConfig
-from vitalgate_edge.dashboards.access import Access
+from vitalgate_edge.dashboards.access import SESSION_S, Access
 from vitalgate_edge.dashboards.server import MAX_CONNECTIONS, MAX_REQUEST_BYTES
 from vitalgate_edge.errors import UserError
 
@@ -36,7 +36,7 @@ def test_the_page_answers_only_under_a_loopback_name(broker, gateway_with):
     gateway = gateway_with(WEB).start()
     assert urlsplit(page_url(gateway)).hostname == "127.0.0.1"
     send(broker.client(), "patient-17", WELL)
-    wait_until(lambda: board(gateway, "search=patient-17")["wearers"])
+    wait_until(lambda: board(gateway, "search=patient-17")["people"])
     assert "default-src 'none'" in fetch(gateway, "/").headers["Content-Security-Policy"]
     assert "vitalgate_diagnoses_total 1\n" in fetch(gateway, "/metrics").text
     for host in ("localhost", "LOCALHOST:9000", "[::1]:80"):
@@ -78,7 +78,7 @@ def test_a_token_guards_all_but_the_health_check_and_can_be_changed(gateway_with
     def status(path, token):
         return fetch(gateway, path, Authorization=f"Bearer {token}", Host="gateway.lan").status
 
-    for path in ("/", "/board.json", "/metrics"):
+    for path in ("/", "/wearer.html", "/board.json", "/devices.json", "/metrics"):
         assert fetch(gateway, path).status == status(path, TOKEN[:-1]) == 401
         assert status(path, TOKEN) == 200
     wait_until(lambda: fetch(gateway, "/healthz").text == "ok\n")
@@ -94,11 +94,13 @@ def test_a_token_guards_all_but_the_health_check_and_can_be_changed(gateway_with
     assert TOKEN not in gateway.log and TOKEN[::-1] not in gateway.log
 
 
-@given(st.sampled_from(["", "Basic ", "Bearer "]), st.binary(max_size=40))
-def test_no_other_login_is_admitted(locked, scheme, credentials):
-    assert not locked.admits_login(scheme + credentials.decode("latin-1"))
-    assert not locked.admits_login(scheme + b64encode(credentials).decode())
-    assert locked.admits_login("Basic " + b64encode(f"anyone:{TOKEN}".encode()).decode())
+@given(st.sampled_from(["", "Basic ", "Bearer ", "20454."]), st.binary(max_size=40))
+def test_no_other_token_or_session_is_admitted(locked, start, rest):
+    assert not locked.admits_bearer(text := start + rest.decode("latin-1"))
+    assert not locked.admits_session(text, T0)
+    assert locked.admits_bearer(f"bearer {TOKEN}")
+    assert locked.admits_session(session := locked.session(T0), T0 + 86_400)
+    assert not locked.admits_session(session, T0 + SESSION_S)
 
 
 @pytest.mark.parametrize(

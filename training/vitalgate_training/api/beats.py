@@ -33,7 +33,7 @@ def write_beats(path: Path, options: DataOptions, output: TextIO) -> None:
     """A folder is read a recording at a time, and one channel of each is searched."""
     told = set()
     for number, recording in enumerate(read_recordings(path, ReadRequest(options, lazily=True))):
-        (group, column, kind), *others = _heart_channels(recording, options)
+        (group, column, kind), *others = heart_channels(recording, options)
         if others and (name := group.names[column]) not in told:
             told.add(name)
             tell(f"{recording.name}: finding beats in {name!r}; pick another with --channels")
@@ -61,7 +61,7 @@ def _rows(name: str, beats: Array, kind: Kind) -> str:
     return text.getvalue()
 
 
-def _heart_channels(
+def heart_channels(
     recording: Recording, options: DataOptions
 ) -> list[tuple[ChannelGroup, int, Kind]]:
     """Those that `--signal` means or, without it, that their names give away."""

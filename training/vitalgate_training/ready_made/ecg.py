@@ -83,7 +83,8 @@ _ABOUT = About(
 
 
 def _outputs(x: Tensor) -> dict[str, Tensor]:
-    monitor = Monitor(split_channels(x, _WINDOW, _INPUTS).hearts[0], _WINDOW.hop_s)
+    heart = split_channels(x, _WINDOW, _INPUTS).hearts[0]
+    monitor = Monitor(heart, _WINDOW.hop_s)
     vitals = vital_outputs(x, _WINDOW, _INPUTS)
     # Only samples that overflow can make the share NaN.
     departure = fill(monitor.unreadable(), 1) / _MOST_UNREADABLE
@@ -91,6 +92,7 @@ def _outputs(x: Tensor) -> dict[str, Tensor]:
         "probabilities": monitor.probabilities(),
         "novelty": departure,
         "departures": departure,
+        "beat_kinds": heart.beats.in_all_slots(heart.beats.kind),
         **monitor.for_alarms(vitals[HEART_RATE].reshape(0, 1, 1)),
         **monitor.for_counting(),
     }

@@ -1,33 +1,29 @@
-// Charts over time, drawn by uPlot, and tables of records.
+// Charts over time, drawn by uPlot.
 
-import { clock, fill } from "./common.js";
+import { h, show } from "./dom.js";
+import { clock, day, written, zoned } from "./times.js";
 
 // What A4 and Letter both leave between their margins
 const PRINT_WIDTH = 690;
-export const RECORDS_SHOWN = 6;
-const figures = new Set();
+// For each element that is drawn to its width, how to draw it again
+const redraws = new Map();
 const root = document.documentElement;
 
 const colour = (name) => getComputedStyle(root).getPropertyValue(`--${name}`);
-const figureOf = (number) => (number == null ? "" : number.toLocaleString(undefined, { maximumSignificantDigits: 6 }));
-
-function element(tag, text = "", properties = {}) {
-  return Object.assign(document.createElement(tag), { textContent: text, ...properties });
-}
+export const isPrinting = () => root.classList.contains("printing");
+export const figureOf = (number) => (number == null ? "" : number.toLocaleString(undefined, { maximumSignificantDigits: 6 }));
 
 function timeLabels(chart, ticks, _axis, _space, step_s) {
   const seconds = step_s < 60 ? { second: "2-digit", ...(step_s < 1 && { fractionalSecondDigits: 1 }) } : {};
   return ticks.map((tick) => {
-    const date = new Date(1000 * tick);
+    const date = zoned(tick);
     const isMidnight = step_s >= 60 && !date.getHours() && !date.getMinutes();
-    return isMidnight
-      ? date.toLocaleDateString(undefined, { month: "short", day: "numeric" })
-      : date.toLocaleTimeString(undefined, { hour: "numeric", minute: "2-digit", ...seconds });
+    return isMidnight ? day(tick, { month: "short", day: "numeric" }) : written(tick, { hour: "numeric", minute: "2-digit", ...seconds });
   });
 }
 
 /** Each band is [from, to, colour, strength, share of the height]; each beat is a time. */
-function paintBehind({ ctx, bbox, valToPos }, { bands = [], beats_s = [], kind }) {
+function paintBehind({ ctx, bbox, valToPos }, { bands = [], beats_s = [] }) {
   const at = (time_s) => valToPos(time_s, "x", true);
   const colours = {};
   ctx.save();
@@ -42,7 +38,7 @@ function paintBehind({ ctx, bbox, valToPos }, { bands = [], beats_s = [], kind }
   }
   Object.assign(ctx, { fillStyle: colour("ink"), globalAlpha: 1 });
   const size = 4 * devicePixelRatio;
-  for (const beat_s of kind ? beats_s : []) {
+  for (const beat_s of beats_s) {
     ctx.fill(new Path2D(`M${at(beat_s) - size} ${bbox.top}h${2 * size}l${-size} ${1.5 * size}z`));
   }
   ctx.restore();
@@ -55,7 +51,7 @@ function build(figure) {
   const readout = (chart) => {
     const at = chart.cursor.idx;
     const values = at == null ? [] : chart.data.slice(1).map((line) => figureOf(line[at])).filter(Boolean);
-    fill(figure, { output: values.length ? `${clock(chart.data[0][at])}: ${values.join(", ")}` : "" });
+    show(figure.querySelector("output"), values.length > 0 && `${clock(chart.data[0][at])}: ${values.join(", ")}`);
   };
   let wasDragged = false;
   const dragged = (chart) => {
@@ -65,7 +61,8 @@ function build(figure) {
     figure.spec.onDrag(chart.posToVal(left, "x"), chart.posToVal(left + width, "x"));
   };
   const options = {
-    width: root.classList.contains("printing") ? PRINT_WIDTH : figure.clientWidth,
+    tzDate: zoned,
+    width: isPrinting() ? PRINT_WIDTH : figure.clientWidth,
     height: height + (showsTime ? 24 : 0),
     padding: [6, 24, showsTime ? 0 : 6, 0],
     legend: { show: false },
@@ -103,75 +100,41 @@ const lone = (values) => values.flatMap((v, at) => (v != null && values[at - 1] 
 export function showCharts(parent, specs) {
   const shape = JSON.stringify(specs.map((spec) => [spec.title, spec.height, spec.lines.length, Boolean(spec.y)]));
   if (shape !== parent.shape) {
-    clear(parent);
-    parent.append(...specs.map(({ title }) => {
-      const figure = element("figure");
-      figure.append(element("figcaption"));
-      figure.firstChild.append(element("bdi", title), element("output", "", { ariaLive: "off" }));
-      return figure;
-    }));
+    for (const figure of parent.children) figure.chart?.destroy();
+    parent.replaceChildren(...specs.map(({ title }) => h("figure", {}, h("figcaption", {}, h("bdi", {}, title), h("output", { "aria-live": "off" })))));
     parent.shape = shape;
   }
   [...parent.children].forEach((figure, index) => {
     figure.spec = specs[index];
     if (figure.chart) return figure.chart.setData(dataOf(figure.spec));
-    figures.add(figure);
     build(figure);
-    resizes.observe(figure);
+    redrawWhenResized(figure, () => build(figure));
   });
 }
 
-/** Records side by side, the newest last. */
-export function showRecords(parent, { times_s, channels }, isInEpisode = () => false) {
-  const table = element("table");
-  const times = times_s.slice(-RECORDS_SHOWN).map((t) => element("th", clock(t), { className: isInEpisode(t) ? "in-episode" : "" }));
-  table.createTHead().insertRow().append(element("th", "Input"), ...times);
-  const body = table.createTBody();
-  for (const { name, unit, values } of channels) {
-    const cells = values.slice(-RECORDS_SHOWN).map((value) => element("td", typeof value === "number" ? figureOf(value) : (value ?? "–")));
-    body.insertRow().append(element("th", unit ? `${name} (${unit})` : name, { scope: "row" }), ...cells);
+/** It is also drawn again for print, and when the colours change. */
+export function redrawWhenResized(element, draw) {
+  if (!redraws.has(element)) resizes.observe(element);
+  redraws.set(element, { draw, width: element.clientWidth });
+  for (const gone of [...redraws.keys()].filter((one) => !one.isConnected)) {
+    gone.chart?.destroy();
+    redraws.delete(gone);
+    resizes.unobserve(gone);
   }
-  clear(parent);
-  parent.append(element("div", "", { className: "wide" }));
-  parent.firstChild.append(table);
 }
 
-/** A spec for each channel of each signal. */
-export function channelSpecs(signals, more) {
-  const specs = signals.flatMap(({ times_s, channels }) =>
-    channels.map(({ name, unit, signal, values }) => ({
-      title: unit ? `${name} (${unit})` : name,
-      kind: signal,
-      times_s,
-      lines: [{ values, dots: times_s.length < 150 }],
-      ...more,
-    })),
-  );
-  const height = specs.length > 3 ? 60 : specs.length > 1 ? 90 : 150;
-  return specs.map((spec, index) => ({ height, showsTime: index === specs.length - 1, ...spec }));
-}
-
-function clear(parent) {
-  for (const figure of parent.children) {
-    figure.chart?.destroy();
-    figures.delete(figure);
-    resizes.unobserve(figure);
+const resizes = new ResizeObserver((changes) => requestAnimationFrame(() => {
+  for (const { target } of isPrinting() ? [] : changes) {
+    const known = redraws.get(target);
+    if (known && target.clientWidth && target.clientWidth !== known.width) Object.assign(known, { width: target.clientWidth }).draw();
   }
-  parent.shape = null;
-  parent.replaceChildren();
+}));
+
+function redrawAll(forPrint) {
+  root.classList.toggle("printing", forPrint);
+  for (const { draw } of [...redraws.values()]) draw();
 }
 
-const resizes = new ResizeObserver((changes) => {
-  for (const { target: { chart, clientWidth: width } } of root.classList.contains("printing") ? [] : changes) {
-    if (width && width !== chart.width) chart.setSize({ width, height: chart.height });
-  }
-});
-
-function rebuild(isPrinting) {
-  root.classList.toggle("printing", isPrinting);
-  figures.forEach(build);
-}
-
-addEventListener("beforeprint", () => rebuild(true));
-addEventListener("afterprint", () => rebuild(false));
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => rebuild(root.classList.contains("printing")));
+addEventListener("beforeprint", () => redrawAll(true));
+addEventListener("afterprint", () => redrawAll(false));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => redrawAll(isPrinting()));

@@ -1,26 +1,23 @@
-// The alarm's sound. A browser allows none until someone has touched the page.
+// The alarms' sounds. A browser allows none until someone has touched the page.
 
-import { fill, find } from "./common.js";
+import { duration } from "./times.js";
 
-const REPEAT_MS = 10_000;
-const NOTES_S = [0, 0.2, 0.4, 0.9, 1.1];
+const SILENCE_S = 120;
+// As on bedside monitors: ten pulses, three, or two. The most urgent come first.
+const SOUNDS = {
+  high: { notes_s: [0, 0.2, 0.4, 0.8, 1, 1.8, 2, 2.2, 2.6, 2.8], hertz: 960, every_s: 6 },
+  trouble: { notes_s: [0, 0.5, 1, 1.5], hertz: 330, every_s: 10 },
+  medium: { notes_s: [0, 0.35, 0.7], hertz: 660, every_s: 15 },
+  low: { notes_s: [0, 0.4], hertz: 480, every_s: 60 },
+};
 
-let audio, soundedAt = -Infinity;
-let isOn = localStorage.getItem("sound") === "on";
+const audio = new AudioContext();
+const now_s = () => Date.now() / 1000;
+let causes = [], heard = new Set(), sounded_s = -Infinity;
+// It follows the reader from page to page.
+let silence = JSON.parse(sessionStorage.getItem("silence")) ?? { until_s: 0, ids: [] };
 
-function show() {
-  const state = !isOn ? "off" : audio?.state === "running" ? "on" : "needs a click";
-  fill(document, { "#sound": `Sound ${state}` });
-  find("#sound").setAttribute("aria-pressed", isOn);
-}
-
-function start() {
-  audio ??= Object.assign(new AudioContext(), { onstatechange: show });
-  show();
-  return audio.resume();
-}
-
-function play(notes_s, hertz) {
+function play({ notes_s, hertz }) {
   for (const delay_s of notes_s) {
     const at = audio.currentTime + delay_s;
     const tone = new OscillatorNode(audio, { type: "triangle", frequency: hertz });
@@ -32,23 +29,34 @@ function play(notes_s, hertz) {
   }
 }
 
-/** `new` sounds at once; `waiting`, and the lower `trouble`, every ten seconds. */
-export function sound(kind) {
-  if (!isOn || audio?.state !== "running") return;
-  if (kind !== "new" && performance.now() - soundedAt < REPEAT_MS) return;
-  soundedAt = performance.now();
-  if (kind === "trouble") play(NOTES_S.slice(0, 2), 440);
-  else play(NOTES_S, 880);
+/** A silence covers only what was sounding when it began. */
+const unsilenced = () => causes.filter(({ id }) => now_s() > silence.until_s || !silence.ids.includes(id));
+
+/** Call it each second with all that should sound, each with an `id` and a `priority`. */
+export function sound(given) {
+  causes = given;
+  const due = unsilenced();
+  const gravest = SOUNDS[Object.keys(SOUNDS).find((name) => due.some(({ priority }) => priority === name))];
+  if (!gravest || audio.state !== "running") return;
+  const since_s = Math.abs(now_s() - sounded_s);
+  const hasNew = due.some(({ id, priority }) => SOUNDS[priority] === gravest && !heard.has(id));
+  if (since_s < (hasNew ? 1 : gravest.every_s)) return;
+  [heard, sounded_s] = [new Set(due.map(({ id }) => id)), now_s()];
+  play(gravest);
 }
 
-find("#sound").addEventListener("click", () => {
-  isOn = !isOn || audio?.state !== "running";
-  localStorage.setItem("sound", isOn ? "on" : "off");
-  if (isOn) start().then(() => play([0], 880));
-  show();
-});
-for (const event of ["click", "keydown"]) {
-  document.addEventListener(event, ({ target }) => isOn && target.id !== "sound" && start());
+function silenceFor(seconds) {
+  silence = { until_s: now_s() + seconds, ids: causes.map(({ id }) => id) };
+  sessionStorage.setItem("silence", JSON.stringify(silence));
 }
-if (isOn) start();
-show();
+
+/** The state of the sound's one button, what it says, and what pressing it does. */
+export function soundButton() {
+  if (audio.state !== "running") return ["blocked", "No sound: tap here", () => audio.resume()];
+  if (unsilenced().length) return ["sounding", `Silence ${duration(SILENCE_S)}`, () => silenceFor(SILENCE_S)];
+  // A second tap starts it anew, so a double tap does not take it back.
+  if (causes.length) return ["silenced", `Silent for ${Math.ceil(silence.until_s - now_s())} s`, () => silenceFor(SILENCE_S)];
+  return ["on", "Sound on", () => play(SOUNDS.low)];
+}
+
+for (const event of ["click", "keydown"]) addEventListener(event, () => audio.resume());

@@ -1,220 +1,132 @@
-// One stretch of stored signal: its waveform, why it alarmed, and the forms that judge it.
+// The stretch of stored signal that is open on a wearer's page, and the ways to move through it.
 
-import { RECORDS_SHOWN, channelSpecs, showCharts, showRecords } from "./charts.js";
-import { amount, clock, count, describeEpisode, describeReview, duration, fill, find, get, sendReviews, showList, spoken } from "./common.js";
+import { get } from "./api.js";
+import { address, find, remember, show } from "./dom.js";
+import { followCalipers } from "./paper.js";
+import { markedSpan, setMarkedSpan, setUpReview, showReview } from "./review.js";
+import { RECORDS_SHOWN, showSignal } from "./signal.js";
+import { duration, moment } from "./times.js";
+import { alarmName, count, describeEpisode, describeReview, listed } from "./words.js";
 
 const MARGIN_S = 10;
-const LONGEST_LEAD_S = 30;
-const USUAL_SPAN_S = 30;
 const DAY_S = 86_400;
-// Heartbeats are drawn line under line, as on paper.
-const MOST_LINES = 12;
+const usualSpan_s = () => (innerWidth < 600 ? 18 : 30);
 
-const [verdictForm, markForm] = [find("#verdict"), find("#mark")];
-let context, from_s, to_s, episode, found, turn = 0;
+let context, found, episode, isLoading, zoom = 1, turn = 0;
 // The open episode's span, while the end of its signal has yet to be stored
 let awaited;
 
-/** `wearer` is the stay's number, `stream` gives the stream's facts, and `changed` follows a review. */
-export function setUpStrip(given) {
+/** `wearer` is the stay's number, `stream` gives the stream's facts, and `changed` follows a review.
+ * It opens what the page's address names. */
+export async function setUpStrip(given) {
   context = given;
+  setUpReview({ ...given, marked: draw, saved: given.changed });
+  if (address.from) return open(address.episode, +address.from, +address.to);
+  if (!address.episode) return;
+  // An alarm that was open at a restart may be stored under another id.
+  const { episodes } = await get("signal.json", { wearer: context.wearer, from_s: address.at, to_s: +address.at + 0.01 });
+  const named = episodes.find(({ id }) => id === address.episode) ?? episodes.find(({ since }) => since === +address.at);
+  if (named) await openEpisode(named);
 }
 
 export const chosenEpisode = () => episode?.id;
 
-export const fillInEpisode = () => awaited && load(...awaited, true);
-
-export function localTime(time_s) {
-  const date = new Date(Math.round(1000 * time_s));
-  return new Date(date - 60_000 * date.getTimezoneOffset()).toISOString().slice(0, -1);
+/** More may have been stored since, and someone else may have reviewed it. */
+export function refreshStrip() {
+  if (found && !isLoading) return load(...(awaited ?? [found.from_s, found.to_s]), { isFitted: Boolean(awaited), isSame: true });
 }
 
 const takesRecords = () => context.stream()?.hop_s === 0 && context.stream().classes.length > 0;
 
-export async function openEpisode(given) {
-  const { since, raised, event } = given;
-  const lead_s = since - given.from_s + LONGEST_LEAD_S;
-  const end_s = event === "marked" ? Math.min(given.to_s, since + 2 * USUAL_SPAN_S) : raised;
-  const span = takesRecords() ? [since - DAY_S, end_s + 0.001] : [Math.max(given.from_s, raised - lead_s) - MARGIN_S, end_s + MARGIN_S];
-  verdictForm.elements.note.value = given.note ?? "";
-  verdictForm.elements.label.value = given.verdict === "false" ? given.truth : otherClass();
-  await open(given, ...span);
-  if (episode?.id === given.id && event !== "marked") explain();
+/** From a little before its onset. */
+export function openEpisode({ id, event, since, raised, from_s, to_s }) {
+  const end_s = event === "marked" ? to_s : raised;
+  if (takesRecords()) return open(id, since - DAY_S, end_s + 0.001);
+  const start_s = Math.floor(from_s - MARGIN_S);
+  const longest_s = context.stream()?.has_heart_signal ? 2 * usualSpan_s() : DAY_S;
+  return open(id, start_s, Math.min(end_s + MARGIN_S, Math.max(start_s + longest_s, since + MARGIN_S)), true);
 }
 
-/** The stored signal at a time, or else the nearest. */
-export async function openTime(time_s) {
-  const span_s = takesRecords() ? 3600 : USUAL_SPAN_S;
-  await open(undefined, time_s - span_s / 2, time_s + span_s / 2);
-  if (!found || found.signals.length) return;
-  const { before_s, after_s } = found;
-  if (before_s !== null && (after_s === null || time_s - before_s < after_s - time_s)) await step("earlier");
-  else if (after_s !== null) await step("later");
+/** The signal at a time. If none is stored, it says so and stays there. */
+export function openTime(time_s, span_s = usualSpan_s()) {
+  if (takesRecords()) span_s = 3600;
+  return open(null, Math.round(time_s - span_s / 2), Math.round(time_s + span_s / 2));
 }
 
-/** With two classes, a false alarm can only have been the other one. */
-function otherClass() {
-  const { classes = [], alarm_classes = [] } = context.stream() ?? {};
-  const others = classes.filter((name) => !alarm_classes.includes(name));
-  return others.length === 1 ? others[0] : "";
-}
-
-async function open(chosen, ...span) {
-  episode = chosen;
-  // A verdict labels what is on the screen, so it must wait for the signal.
-  find("#why").hidden = verdictForm.hidden = true;
-  for (const outcome of document.querySelectorAll(".outcome")) outcome.textContent = "";
+async function open(id, from_s, to_s, isFitted = false) {
   find("#strip").hidden = false;
-  await load(...span, Boolean(chosen));
+  await load(from_s, to_s, { id, isFitted });
   find("#strip-title").focus({ preventScroll: true });
   find("#strip").scrollIntoView({ block: "start" });
-  context.changed();
 }
 
 /** With `isFitted`, the span shrinks to the signal that is stored in it. */
-async function load(start_s, end_s, isFitted = false) {
+async function load(from_s, to_s, { id = episode?.id, isFitted = false, isSame = false } = {}) {
   const mine = ++turn;
-  awaited = undefined;
+  [awaited, isLoading] = [undefined, true];
+  // A verdict labels what is on the screen, so none is taken while that changes.
+  find("#verdict .buttons").inert = !isSame;
   try {
-    const answer = await get("signal.json", { wearer: context.wearer, from_s: Math.max(0, start_s), to_s: end_s });
+    const answer = await get("signal.json", { wearer: context.wearer, from_s: Math.max(0, from_s), to_s });
     if (mine !== turn) return;
-    // A table shows only its last records, and nothing unseen should be marked.
-    const [table] = answer.signals.filter((signal) => signal.is_table);
-    if (table) {
-      start_s = table.times_s.slice(-RECORDS_SHOWN)[0] - 0.001;
-      answer.before_s = table.times_s.findLast((time_s) => time_s < start_s) ?? answer.before_s;
+    const times_s = answer.signals.map(({ channels }) => channels[0].times_s);
+    if (answer.signals[0]?.is_table) {
+      // A table shows only its last records, and nothing unseen should be labelled.
+      answer.from_s = times_s[0].slice(-RECORDS_SHOWN)[0] - 0.001;
+      answer.before_s = times_s[0].findLast((time_s) => time_s < answer.from_s) ?? answer.before_s;
     } else if (isFitted) {
-      const last_s = Math.max(...answer.signals.map(({ times_s }) => times_s.at(-1)));
-      if (last_s < end_s - 1) awaited = [start_s, end_s];
-      const first_s = Math.min(...answer.signals.map(({ times_s }) => times_s[0]));
-      if (first_s < last_s) [start_s, end_s] = [first_s, last_s];
+      const [first_s, last_s] = [Math.min(...times_s.map((all) => all[0])), Math.max(...times_s.map((all) => all.at(-1)))];
+      if (last_s < to_s - 1) awaited = [from_s, to_s];
+      if (first_s < last_s) Object.assign(answer, { from_s: Math.max(from_s, Math.floor(first_s)), to_s: Math.min(to_s, last_s + 0.001) });
     }
-    const isMoved = start_s !== from_s || end_s !== to_s;
-    [found, from_s, to_s] = [answer, start_s, end_s];
-    episode = found.episodes.find(({ id }) => id === episode?.id) ?? episode;
-    if (isMoved) choose(from_s, to_s);
-    show();
+    if (answer.from_s !== found?.from_s) setMarkedSpan();
+    found = answer;
+    // The heading and the verdict are always of an episode that is in view.
+    const inView = found.episodes.filter((e) => e.event === "start" || e.to_s >= found.from_s);
+    episode = inView.find((e) => e.id === id) ?? inView.find((e) => !e.equipment && found.signals.length);
+    remember({ episode: episode?.id, at: episode?.since, from: !awaited && found.from_s, to: !awaited && found.to_s });
+    draw();
+    context.opened();
   } catch (error) {
-    if (error.status !== 401) fill(document, { "#strip-about": `Not shown: ${error.message}.` });
+    if (mine === turn) show("#strip-about", `Not shown: ${error.message}.`);
   }
+  if (mine === turn) isLoading = find("#verdict .buttons").inert = false;
 }
 
-function step(direction) {
-  const span_s = found.signals[0]?.is_table && direction === "earlier" ? DAY_S : to_s - from_s;
+const measure = (...span) => (setMarkedSpan(...span), draw());
+
+function draw() {
+  const { signals, episodes, from_s, to_s, before_s, after_s } = found;
+  showSignal(find("#signal"), { ...found, zoom, calipers: markedSpan(), onDrag: measure });
+  const leftOut = Math.max(0, ...signals.map((signal) => signal.channels_left_out));
+  const nearest = listed([before_s !== null && `← up to ${moment(before_s)}`, after_s !== null && `→ from ${moment(after_s)}`], ", and ");
+  show("#strip-title", episode ? `${alarmName(episode, context.stream())} at ${moment(episode.since)}` : "Stored signal");
+  show("#strip-episode", episode && listed([describeEpisode(episode), describeReview(episode) || "Not reviewed", episode.reason]));
+  show("#strip-about", listed([
+    `${duration(to_s - from_s)} from ${moment(from_s)}.`,
+    signals.length && episodes.some((e) => e.event !== "marked" && !e.equipment) && "Red marks what was alarmed on.",
+    !signals.length && nearest && `Signal is stored ${nearest}.`,
+    leftOut && `${count(leftOut)} more inputs are not shown.`,
+  ], " "));
+  const allowed = { earlier: before_s !== null, later: after_s !== null, closer: to_s - from_s > 2, wider: to_s - from_s < 8 * DAY_S, gain: true };
+  for (const button of document.querySelectorAll("#steps button")) button.ariaDisabled = !allowed[button.dataset.step];
+  find("[data-step=gain]").hidden = !find("#signal .paper");
+  showReview(episode, found);
+}
+
+function step(name) {
+  const { from_s, to_s, before_s, after_s, signals } = found;
+  const span_s = signals[0]?.is_table && name === "earlier" ? DAY_S : to_s - from_s;
   return {
-    earlier: () => load(found.before_s - span_s, found.before_s + 0.0005),
-    later: () => load(found.after_s - 0.0005, found.after_s + span_s),
+    earlier: () => load(before_s - span_s, before_s + 0.0005),
+    later: () => load(after_s - 0.0005, after_s + span_s),
     closer: () => load(from_s + span_s / 4, to_s - span_s / 4),
     wider: () => load(from_s - span_s / 2, to_s + span_s / 2),
-  }[direction]();
-}
-
-function choose(since_s, until_s) {
-  markForm.elements.since.value = localTime(since_s);
-  markForm.elements.until.value = localTime(until_s);
-}
-
-const chosenSpan = () => ["since", "until"].map((name) => new Date(markForm.elements[name].value) / 1000);
-
-function inLines(specs) {
-  const line_s = innerWidth < 600 ? 5 : 10;
-  const lines = Math.ceil((to_s - from_s) / line_s - 0.01);
-  if (!specs.every((spec) => spec.kind) || lines < 2 || lines * specs.length > MOST_LINES) return specs;
-  return specs.flatMap((spec) => {
-    const values = spec.lines[0].values.filter((value) => value !== null).sort((a, b) => a - b);
-    const [low, high] = [values[Math.floor(values.length / 2000)], values.at(-1 - Math.floor(values.length / 2000))];
-    const room = 0.15 * (high - low) || 1;
-    return Array.from({ length: lines }, (_, line) => ({
-      ...spec,
-      title: line ? "" : spec.title,
-      height: 95,
-      showsTime: true,
-      x: [from_s + line * line_s, from_s + (line + 1) * line_s],
-      y: [low - room, high + room],
-    }));
-  });
-}
-
-function show() {
-  const { signals, episodes, beats_s } = found;
-  const endOf = (e) => (e.event === "start" ? to_s : e.to_s);
-  const bands = episodes.map((e) => [e.from_s, endOf(e), e.event === "marked" ? "mark" : "alarm", episode && e.id !== episode.id ? 0.05 : 0.14]);
-  const [since_s, until_s] = chosenSpan();
-  if (until_s - since_s < to_s - from_s - 0.01) bands.push([since_s, until_s, "calm", 0.2]);
-  const onDrag = (...span) => (choose(...span), show());
-  if (signals[0]?.is_table) showRecords(find("#signal"), signals[0], (t) => bands.some(([a, b]) => a <= t && t <= b));
-  else showCharts(find("#signal"), inLines(channelSpecs(signals, { x: [from_s, to_s], bands, beats_s, onDrag })));
-
-  const leftOut = Math.max(0, ...signals.map((signal) => signal.channels_left_out));
-  const about = [
-    `${duration(to_s - from_s)} from ${clock(from_s)}.`,
-    signals.length && episodes.some((e) => e.event !== "marked") && "What the model alarmed on is red.",
-    beats_s.length && "Triangles mark the beats that the model finds.",
-    leftOut && `${count(leftOut)} more inputs are not shown.`,
-  ];
-  fill(document, {
-    "#strip-title": episode ? `${spoken(episode.label)} at ${new Date(1000 * episode.since).toLocaleString()} · ${describeEpisode(episode)}` : "Stored signal",
-    "#strip-about": about.filter(Boolean).join(" "),
-    "#reviewed": episode ? describeReview(episode) : "",
-  });
-  const allowed = { earlier: found.before_s !== null, later: found.after_s !== null, closer: to_s - from_s > 2, wider: to_s - from_s < 8 * DAY_S };
-  for (const button of document.querySelectorAll("#steps button")) button.ariaDisabled = !allowed[button.dataset.step];
-  verdictForm.hidden = !episode;
-  verdictForm.classList.toggle("of-mark", episode?.event === "marked");
-  verdictForm.querySelector("[value=withdrawn]").hidden = !episode?.verdict;
-  markForm.hidden = !signals.length;
-}
-
-async function explain() {
-  const { id, label } = episode;
-  const quantity = context.stream()?.quantity;
-  const figure = (given) => (quantity ? amount(given, quantity) : `${(100 * given).toFixed(1)}% ${spoken(label)}`);
-  let features = [], about;
-  try {
-    const answer = await get("explanation.json", { wearer: context.wearer, id });
-    if (episode?.id !== id) return;
-    features = answer.features.filter(({ without }) => figure(without) !== figure(answer.answer));
-    about = [
-      `Run again on the stored input, the model gives ${figure(answer.answer)}.`,
-      features.length ? "Each line takes one thing out of that input." : "No single part was found to move that.",
-      !answer.is_same_model && "This is the present model, and another raised the alarm.",
-      !answer.is_complete && "There were too many parts to try them all.",
-    ].filter(Boolean).join(" ");
-  } catch (error) {
-    if (error.status === 401 || episode?.id !== id) return;
-    about = `Not known: ${error.message}.`;
-  }
-  showList("#features", "#feature", features, (item, { name, without }) => fill(item, { bdi: name, span: `Without it: ${figure(without)}` }));
-  fill(document, { "#why-about": about });
-  find("#why").hidden = false;
-}
-
-async function save(form, review) {
-  const outcome = form.querySelector(".outcome");
-  try {
-    await sendReviews([{ wearer: context.wearer, note: form.elements.note.value, ...review }]);
-    if (review.verdict === "withdrawn" && episode.event === "marked") episode = undefined;
-    if (review.type === "mark") choose(from_s, to_s), (form.elements.note.value = "");
-    await load(from_s, to_s);
-    Object.assign(outcome, { textContent: "Saved.", className: "outcome" });
-    context.changed();
-  } catch (error) {
-    Object.assign(outcome, { textContent: `Not saved: ${error.message}.`, className: "outcome error" });
-  }
+    gain: () => ((zoom = { 1: 2, 2: 0.5, 0.5: 1 }[zoom]), draw()),
+  }[name]();
 }
 
 find("#steps").addEventListener("click", ({ target }) => {
-  if (target.dataset.step && target.ariaDisabled !== "true") step(target.dataset.step);
+  if (found && target.dataset.step && target.ariaDisabled !== "true") step(target.dataset.step);
 });
-// Enter in a field must not pass a verdict.
-verdictForm.addEventListener("submit", (event) => event.preventDefault());
-verdictForm.addEventListener("click", ({ target }) => {
-  const label = verdictForm.elements.label.value.trim() || null;
-  if (target.matches("button")) save(verdictForm, { type: "verdict", id: episode.id, verdict: target.value, label, seen: [Math.max(0, from_s), to_s] });
-});
-markForm.addEventListener("change", show);
-markForm.addEventListener("submit", (event) => {
-  event.preventDefault();
-  const [since, until] = chosenSpan();
-  save(markForm, { type: "mark", since, until, label: markForm.elements.label.value.trim() });
-});
+followCalipers(find("#signal"), measure);

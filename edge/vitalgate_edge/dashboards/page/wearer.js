@@ -1,129 +1,143 @@
-// One wearer's page.
+// One wearer's page: one device, in one stream, for one stay.
 
-import { showCard } from "./card.js";
-import { channelSpecs, showCharts, showRecords } from "./charts.js";
-import { clock, fill, find, follow, get, showList, wearerAddress } from "./common.js";
-import { midnights, showReport } from "./report.js";
-import { chosenEpisode, fillInEpisode, localTime, openEpisode, openTime, setUpStrip } from "./strip.js";
+import { get } from "./api.js";
+import { address, find, h, remember, show } from "./dom.js";
+import { follow } from "./header.js";
+import { showNow } from "./now.js";
+import { chosenEpisode, openEpisode, openTime, refreshStrip, setUpStrip } from "./strip.js";
+import { showSummary } from "./summary.js";
+import { asInput, midnights, minute, moment, ofInput } from "./times.js";
+import { listed, spoken, whose } from "./words.js";
 
-const HOUR_S = 3600;
 const REFRESH_MS = 15_000;
 const SHORTEST_SPAN_S = 600;
+const SPANS_S = [...document.querySelectorAll("[data-hours]")].map((button) => 3600 * button.dataset.hours);
 
-const given = Object.fromEntries(new URLSearchParams(location.search));
-const who = { stream: given.stream ?? "", device: given.device ?? "" };
+const who = { stream: address.stream ?? "", device: address.device ?? "" };
 // `end_s` is null while the span follows the newest data.
-const view = { span_s: 24 * HOUR_S, end_s: null };
-const firstPresent = {};
-firstPresent.promise = new Promise((resolve) => (firstPresent.resolve = resolve));
-let present, stay, turn = 0, isFirst = true;
+const view = { span_s: +address.span || null, end_s: +address.end || null };
+let present, stay, report, turn = 0;
+
+const stream = () => present.streams[who.stream];
+const isPast = () => Boolean(address.stay && (!stay || stay.discharged));
 
 function showPresent(answer) {
-  const before = present && JSON.stringify(present.card?.episode_since ?? null);
-  const { card, live, gateway } = (present = answer);
-  fill(document, { "#device": who.device, "#where": `${who.stream} · ${gateway}` });
-  document.title = `${card?.episode_since ? "Alarm · " : ""}${who.device} · vitalgate`;
-  find("#now").hidden = !card || Boolean(given.stay && (!stay || stay.discharged));
-  if (!find("#now").hidden) {
-    showCard(find("#present"), card, answer.stream);
-    if (find("#fit").open) showLive(card.group === "silent" || card.status === "no_data" ? [] : live);
-  }
-  if (before && ((stay === null && card) || before !== JSON.stringify(card?.episode_since ?? null))) refresh();
-  firstPresent.resolve();
+  const state = ({ card }) => JSON.stringify([card?.id, card?.admitted?.since_s, card?.alarms]);
+  const [before, { card, has_history }] = [present, (present = answer)];
+  const person = (isPast() ? stay : card && { person: card.id, person_name: card.admitted?.name }) ?? stay;
+  const name = person ? whose(person) : who.device;
+  show("#person", name);
+  show("#where", listed([who.stream, person?.person !== who.device && who.device]));
+  find("#now").hidden = !card || isPast();
+  if (!find("#now").hidden) showNow(answer, who);
+  if (!has_history) show("#stay", "This gateway keeps no history. With [history] in its config, this page shows each alarm's signal.");
+  else if (!before) refresh().then(catchUp);
+  else if (state(before) !== state(answer) || (stay === null && card && !isPast())) refresh();
+  return name;
 }
 
-function showLive(signals) {
-  if (signals[0]?.is_table) return showRecords(find("#live"), signals[0]);
-  const x = [Math.min(...signals.map((s) => s.times_s[0])), Math.max(...signals.map((s) => s.times_s.at(-1)))];
-  const specs = channelSpecs(signals, { x });
-  showCharts(find("#live"), specs.map((spec) => ({ ...spec, showsTime: specs.length < 4 && spec.showsTime })));
-}
-
-function showStays(stays) {
-  const ended = stay?.discharged && `Stay ${stay.stay}, discharged ${clock(stay.discharged)}. Whoever wears this device now is another patient.`;
-  fill(document, { "#stay": ended || (stay ? "" : "Nothing is stored for this stay yet.") });
-  const earlier = stays.filter((each) => each.discharged);
-  find("#stays").hidden = !earlier.length;
-  showList("#stay-list", "#stay-link", [...earlier, null], (link, each) => {
-    link.textContent = each ? `${each.stay}, discharged ${clock(each.discharged)}` : "the present one";
-    link.href = wearerAddress(who, each ? { stay: each.stay } : {});
-  });
-}
+/** The last minute is not stored yet. It is asked for once, since each commit wears the disk. */
+const catchUp = () => get("stay.json", { ...who, catch_up: true }).then(refresh, () => {});
 
 /** A span ends now, unless the wearer's data ended long before, or is dated later. */
-function newest_s() {
+function newest_s(span_s) {
   const last_s = stay.last_s ?? present.time;
-  return present.time - last_s > view.span_s / 2 || stay.discharged ? last_s + view.span_s / 50 : Math.max(last_s, present.time);
+  return present.time - last_s > span_s / 2 || stay.discharged ? last_s + span_s / 50 : Math.max(last_s, present.time);
+}
+
+function reportOf(span_s) {
+  const to_s = view.end_s ?? newest_s(span_s), from_s = Math.max(0, to_s - span_s);
+  return get("report.json", { wearer: stay.id, from_s, to_s, midnights_s: midnights(from_s, to_s) });
+}
+
+/** The shortest that shows all of the last day, the last alarm, and the one that was asked for. */
+async function firstSpan_s() {
+  const { timeline: { edges_s, worn_s } } = await reportOf(86_400);
+  const earliest_s = Math.min(edges_s[worn_s.findIndex(Boolean)] ?? Infinity, stay.last_alarm_s ?? Infinity, +address.at || Infinity);
+  return SPANS_S.find((span_s) => newest_s(span_s) - span_s <= earliest_s) ?? SPANS_S.at(-1);
 }
 
 async function refresh() {
   const mine = ++turn;
   try {
-    const { chosen, stays } = await get("stay.json", { ...who, ...(given.stay && { stay: given.stay }) });
-    await firstPresent.promise;
+    const { chosen } = await get("stay.json", { ...who, ...(address.stay && { stay: address.stay }) });
     if (mine !== turn) return;
-    // A discharge: nothing of the last patient may stay on the screen.
-    if (stay && stay.id !== chosen?.id) return location.replace(wearerAddress(who));
+    // After a discharge, neither this patient nor the device's next may be shown here.
+    if (stay && stay.id !== chosen?.id) return location.replace("./");
     stay = chosen;
-    showStays(stays);
+    const ended = stay?.discharged && `A past patient, discharged ${moment(stay.discharged)}. Whoever wears this device now is someone else.`;
+    show("#stay", ended || (!stay && "Nothing is stored for this stay yet."));
     if (!stay) return;
-    const to_s = view.end_s ?? newest_s();
-    const from_s = Math.max(0, to_s - view.span_s);
-    const report = await get("report.json", { wearer: stay.id, from_s, to_s, midnights_s: midnights(from_s, to_s) });
+    const span_s = view.span_s ?? (await firstSpan_s());
+    const answer = await reportOf(span_s);
     if (mine !== turn) return;
-    fill(document, { "#unread": "" });
-    const { edges_s, worn_s } = report.timeline;
-    const earliest_s = Math.min(edges_s[worn_s.findIndex(Boolean)] ?? to_s, report.episodes.at(-1)?.since ?? to_s);
-    if (isFirst && view.span_s > HOUR_S && Math.min(to_s, stay.last_s ?? to_s) - earliest_s < HOUR_S) return look(HOUR_S);
-    show(report, from_s, to_s);
-    await (isFirst ? begin() : fillInEpisode());
+    const isFirst = !report;
+    report = answer;
+    show("#unread");
+    showReport();
+    await (isFirst ? setUpStrip({ wearer: stay.id, stream, changed: refresh, opened: showReport }) : refreshStrip());
   } catch (error) {
-    if (error.status !== 401) fill(document, { "#unread": `The history is not current: ${error.message}.` });
+    show("#unread", `The history is not current: ${error.message}.`);
+    if (error instanceof TypeError) reportError(error);
   }
 }
 
-function show(report, from_s, to_s) {
-  showReport(report, { from_s, to_s, now_s: present.time, stream: present.stream }, {
-    open: openEpisode,
+function showReport() {
+  const { from_s, to_s, episodes } = report;
+  find("#report").hidden = false;
+  showSummary(report, {
+    stay,
+    stream: stream(),
     chosen: chosenEpisode(),
-    onClick: openTime,
+    knownUntil_s: present.time - 60,
+    showsAll: Boolean(address.all),
+    openEpisode,
+    openMinute: (time_s) => openTime(time_s + 25, 70),
+    onClick: openNear,
     onDrag: (start_s, end_s) => look(Math.max(SHORTEST_SPAN_S, end_s - start_s), end_s),
   });
-  for (const button of document.querySelectorAll("[data-hours]")) {
-    button.setAttribute("aria-pressed", button.dataset.hours * HOUR_S === view.span_s);
-  }
+  show("#span", `${minute(from_s)} to ${minute(to_s)}`);
+  for (const button of document.querySelectorAll("[data-hours]")) button.ariaPressed = Math.abs(3600 * button.dataset.hours - (to_s - from_s)) < 1;
   find("[data-move='1']").ariaDisabled = view.end_s === null;
-  const labels = new Set([...(present.stream?.classes ?? []), ...report.episodes.flatMap((e) => e.truth ?? [])]);
-  showList("#labels", "#option", [...labels], (option, label) => (option.value = label));
+  const offset_s = -60 * new Date(1000 * from_s).getTimezoneOffset();
+  find("#save").href = `report.html?${new URLSearchParams({ wearer: stay.id, from_s, to_s, offset_s })}`;
+  for (const [input, time_s] of [[find("#between [name=from]"), from_s], [find("#between [name=to]"), to_s], [find("#go input"), stay.last_s ?? to_s]]) {
+    input.defaultValue = asInput(time_s).slice(0, input.step ? -4 : -7);
+  }
+  const labels = new Set([...(stream()?.classes ?? []), ...episodes.flatMap((episode) => episode.truth ?? [])]);
+  show("#labels", [...labels].map((label) => h("option", { value: spoken(label) })));
 }
 
-async function begin() {
-  isFirst = false;
-  setUpStrip({ wearer: stay.id, stream: () => present.stream, changed: refresh });
-  find("#go").elements.at.value = localTime(Math.floor(stay.last_s ?? present.time)).slice(0, -4);
-  if (!given.episode) return;
-  const { episodes } = await get("signal.json", { wearer: stay.id, from_s: given.at, to_s: +given.at + 0.01 });
-  const episode = episodes.find(({ id }) => id === given.episode);
-  if (episode) await openEpisode(episode);
+/** A clip is narrower than a finger, so a click near one opens it. */
+function openNear(time_s) {
+  const reach_s = (report.to_s - report.from_s) / 100;
+  const stored = report.stored_s.find(([start_s, end_s]) => start_s - reach_s < time_s && time_s < end_s + reach_s) ?? [time_s, time_s];
+  openTime(Math.min(stored[1], Math.max(stored[0], time_s)));
 }
 
-function look(span_s, end_s = null) {
-  view.span_s = span_s;
-  view.end_s = end_s !== null && end_s < newest_s() - 60 ? end_s : null;
+function look(span_s, end_s) {
+  view.span_s = Math.round(span_s);
+  view.end_s = end_s !== null && end_s < newest_s(span_s) - 60 ? end_s : null;
+  remember({ span: view.span_s, end: view.end_s });
   return refresh();
 }
 
+function onSubmit(form, act) {
+  find(form).addEventListener("submit", (event) => (event.preventDefault(), act(...[...event.target.querySelectorAll("input")].map(ofInput))));
+}
+
 find("#spans").addEventListener("click", ({ target: { dataset: { hours, move } } }) => {
-  if (hours) look(hours * HOUR_S, view.end_s);
-  if (move) look(view.span_s, (view.end_s ?? newest_s()) + move * view.span_s);
+  const span_s = report.to_s - report.from_s;
+  if (hours) look(3600 * hours, view.end_s);
+  if (move) look(span_s, report.to_s + move * span_s);
 });
-find("#go").addEventListener("submit", (event) => {
-  event.preventDefault();
-  openTime(new Date(event.target.elements.at.value) / 1000);
-});
+onSubmit("#between", (from_s, to_s) => look(Math.abs(to_s - from_s) || 60, Math.max(from_s, to_s)));
+onSubmit("#go", (time_s) => openTime(time_s));
+find("#all").checked = Boolean(address.all);
+find("#all").addEventListener("change", ({ target }) => (remember({ all: target.checked && 1 }), showReport()));
 find("#print").addEventListener("click", () => print());
+// The way back to the ward keeps its search and its filter too.
+find("#back").href = sessionStorage.getItem("ward") ?? "./";
 
 follow("present.json", who, showPresent);
-// The last minute is not stored yet. It is asked for once, since each commit wears the disk.
-refresh().then(() => get("stay.json", { ...who, catch_up: true })).then(refresh, () => {});
-setInterval(() => document.hidden || refresh(), REFRESH_MS);
+setInterval(() => present?.has_history && !document.hidden && refresh(), REFRESH_MS);
