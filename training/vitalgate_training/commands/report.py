@@ -22,7 +22,7 @@ def run(report_history: Any, options: argparse.Namespace) -> None:
     if options.source.suffix.lower() == ".toml":
         report_history(options)
         return
-    from vitalgate_training.api.reporting import report_recording
     from vitalgate_training.readers.options import DataOptions
+    from vitalgate_training.replay.reporting import report_recording
 
     report_recording(options, DataOptions(**data_options(options)))
