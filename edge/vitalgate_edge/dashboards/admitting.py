@@ -49,7 +49,9 @@ def change(site: Site, asked: Change) -> None:
             raise UserError(f"{device} is given to {owners[device]}; take it back there first")
     if isinstance(asked, Discharge):
         return _ask(site, Request("discharge", asked.id))
-    limits: dict[str, dict[str, float]] = {name: {} for name in (here.limits if here else ())}
+    rules = {name for stream in site.snapshot.streams.values() for name in stream.rules}
+    # An empty one goes back to the usual limit.
+    limits: dict[str, dict[str, float]] = {n: {} for n in rules if here and n in here.limits}
     for name, own in asked.limits.items():
         sides = {"below": own.below, "above": own.above}
         limits[name] = {side: limit for side, limit in sides.items() if limit is not None}

@@ -26,7 +26,6 @@ Finding = dict[str, Any]
 def summary(
     db: sqlite3.Connection,
     wearer: int,
-    stream: StreamFacts | None,
     from_s: float,
     to_s: float,
     midnights_s: Sequence[float],
@@ -45,24 +44,25 @@ def summary(
         for name, series in rows.items()
         if name in found["total"]["measures"]
     }
-    findings = list(_findings(within, found["total"]["measures"], stream.hop_s if stream else 0))
+    findings = list(_findings(within, found["total"]["measures"]))
+    for name in (*COUNTS, *EVENTS):  # they have no mean to draw
+        found["timeline"]["measures"].pop(name, None)
     return found | {"findings": findings, "from_s": from_s, "to_s": to_s}
 
 
-def _findings(rows: Minutes, totals: dict[str, Any], hop_s: float) -> Iterator[Finding]:
-    """Times are those of a minute's start. A value weighs as many seconds as it speaks for."""
+def _findings(rows: Minutes, totals: dict[str, Any]) -> Iterator[Finding]:
+    """Their times are those of a minute's start."""
     for name, series in rows.items():
         if not len(series):
             continue
         low, high = series[series["low"].argmin()], series[series["high"].argmax()]
         finding = {"measure": name, "high": float(high["high"]), "high_s": 60 * int(high["minute"])}
-        if name in COUNTS and hop_s:
-            most = series[series["total"].argmax()]
-            count = round(float(series["total"].sum(dtype=float)) / hop_s)
-            yield finding | {"kind": "count", "count": count, "high_s": 60 * int(most["minute"])}
+        count = {"count": float(series["total"].sum(dtype=float))}
+        if name in COUNTS:
+            most_s = 60 * int(series["minute"][series["total"].argmax()])
+            yield finding | count | {"kind": "count", "high_s": most_s}
         elif name in EVENTS:
-            count = int((series["high"] >= EVENTS[name]).sum())
-            yield finding | {"kind": "event", "count": count, "least": EVENTS[name]}
+            yield finding | count | {"kind": "event", "least": EVENTS[name]}
         else:
             lowest = {"low": float(low["low"]), "low_s": 60 * int(low["minute"])}
             yield finding | lowest | {"kind": "range", "mean": totals[name]["mean"][0]}
@@ -121,8 +121,7 @@ def _worst_s(
     """The history knows only the minute, so the model looks at that minute's signal again."""
     window, names = model.card.window, {measure.name for measure in model.card.measures}
     assert window
-    # A window may count in the minute before the one in which it ends.
-    ends_s: Array = minute_s + np.arange(0, 60 + window.hop_s, window.hop_s / 4)
+    ends_s: Array = minute_s + np.arange(0, 60, window.hop_s / 4)
     for signal in queries.signals(db, wearer, minute_s - window.length_s, ends_s[-1]):
         if name in names and signal.layout.inputs[0].name == model.card.inputs[0].name:
             x = windows_of(model.card, signal, ends_s - window.length_s)

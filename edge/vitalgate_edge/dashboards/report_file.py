@@ -36,7 +36,7 @@ def report_file(
     if start_s is not None:
         offset_s, name = -start_s % _DAY_S, "counted from the recording's start"
     first_s = int((from_s + offset_s) // _DAY_S * _DAY_S - offset_s)
-    found = holter.summary(db, stay["id"], stream, *span_s, range(first_s, int(to_s) + 1, _DAY_S))
+    found = holter.summary(db, stay["id"], *span_s, range(first_s, int(to_s) + 1, _DAY_S))
     data = {
         "stay": stay,
         "stream": stream,

@@ -47,7 +47,7 @@ def sign_in_page(path: str) -> Response:
 
 
 def get(site: Site, path: str, query: str) -> Response:
-    snapshot, now = site.snapshot, read_clocks()
+    snapshot, now, history = site.snapshot, read_clocks(), site.need_history
 
     def asked(kind: type[T]) -> T:
         return msgspec.convert(dict(parse_qsl(query)), kind, strict=False)
@@ -65,14 +65,12 @@ def get(site: Site, path: str, query: str) -> Response:
         "/board.json": lambda: board.board(site, now, asked(board.BoardQuery)),
         "/gateway.json": lambda: board.operators_view(site, now),
         "/devices.json": lambda: board.free_devices(snapshot),
-        "/past.json": lambda: wearer.past_stays(site.need_history(), asked(wearer.PastQuery)),
+        "/past.json": lambda: wearer.past_stays(history(), asked(wearer.PastQuery)),
         "/present.json": lambda: wearer.present(site, now, asked(wearer.WearerQuery)),
-        "/stay.json": lambda: wearer.stay(site.need_history(), asked(wearer.WearerQuery)),
-        "/report.json": lambda: wearer.summary(site, asked(wearer.ReportQuery)),
-        "/signal.json": lambda: wearer.signal(site.need_history(), now, asked(wearer.SpanQuery)),
-        "/explanation.json": lambda: wearer.explanation(
-            site.need_history(), asked(wearer.EpisodeQuery)
-        ),
+        "/stay.json": lambda: wearer.stay(history(), asked(wearer.WearerQuery)),
+        "/report.json": lambda: wearer.summary(history(), asked(wearer.ReportQuery)),
+        "/signal.json": lambda: wearer.signal(history(), now, asked(wearer.SpanQuery)),
+        "/explanation.json": lambda: wearer.explanation(history(), asked(wearer.EpisodeQuery)),
     }
     if path not in views:
         return plain(HTTPStatus.NOT_FOUND, "there is no such page")

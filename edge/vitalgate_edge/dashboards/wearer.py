@@ -97,11 +97,10 @@ def past_stays(history: Recorder, asked: PastQuery) -> list[dict[str, Any]]:
         return [row for row in ended if wanted in ((row[key] or "").casefold() for key in keys)]
 
 
-def summary(site: Site, asked: ReportQuery) -> dict[str, Any]:
+def summary(history: Recorder, asked: ReportQuery) -> dict[str, Any]:
     midnights_s = sorted(map(float, asked.midnights_s.split(",")))
-    with site.need_history().reading() as db:
-        stream = site.snapshot.streams.get(_stay_of(db, asked.wearer)["stream"])
-        return holter.summary(db, asked.wearer, stream, asked.from_s, asked.to_s, midnights_s)
+    with history.reading() as db:
+        return holter.summary(db, asked.wearer, asked.from_s, asked.to_s, midnights_s)
 
 
 def report_page(site: Site, asked: FileQuery) -> bytes:

@@ -16,6 +16,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.history import format_1
 from vitalgate_edge.history.changes import Points
+from vitalgate_edge.model.measures import COUNTS, EVENTS
 
 # The series that are no measure. The answer is a probability, or the model's number.
 WORN, ANALYSABLE, ANSWER = "\0worn", "\0analysable", "\0answer"
@@ -25,7 +26,7 @@ MINUTE = np.dtype(
         ("minute", "<i4"),  # since 1970
         ("known", "<u8"),
         ("seconds", "<f4"),  # the weight of the values in `total`
-        ("total", "<f4"),
+        ("total", "<f4"),  # for `COUNTS` and `EVENTS`, how many there were
         ("low", "<f4"),
         ("high", "<f4"),
     ]
@@ -162,12 +163,16 @@ def _rows(wearers: Sequence[int], parts: Sequence[Points]) -> Minutes:
     worn["known"] = (2 << high) - (1 << low)
     minutes = {WORN: worn, ANALYSABLE: worn.compress(is_answered[at])}
     for name, values in zip(parts[0].series, points[at, 2:].T, strict=True):
-        is_known = np.isfinite(values)
+        is_known, is_counted = np.isfinite(values), name in COUNTS or name in EVENTS
+        if is_counted:  # each counts once, in the minute in which it ends
+            is_known &= minute == last[at] // 60
         rows = minutes[name] = worn.compress(is_known)
         rows["seconds"] = (high - low + 1)[is_known]
         with np.errstate(over="ignore"):
             rows["total"] = rows["seconds"] * values[is_known]
             rows["low"] = rows["high"] = values[is_known]
+        if is_counted:
+            rows["total"] = rows["high"] >= EVENTS[name] if name in EVENTS else rows["high"]
     return minutes
 
 

@@ -59,6 +59,7 @@ def test_the_report_of_a_file_finds_what_was_simulated_and_draws_its_samples(bro
     start_s, found = data["zone"]["start_s"], {f["measure"]: f for f in data["report"]["findings"]}
     wide_beats = np.sum((ecg[1:] < -0.9) & (ecg[:-1] >= -0.9))
     assert found["ventricular_beats"]["count"] == pytest.approx(wide_beats, abs=3)
+    assert found["pause_s"]["count"] == 1
     assert 8 <= found["pause_s"]["high"] <= 10 and found["pause_s"]["high_s"] == start_s + 60
 
     with watched_page(browser, timezone_id="America/New_York") as page:

@@ -1,5 +1,6 @@
 """Reviewing an alarm in Chromium, by keyboard, on a phone and in print."""
 
+import json
 import re
 import time
 from urllib.parse import parse_qs
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 
 from tests.edge.dashboards.support import WEB, fetch, page_url, send, watched_page
 from tests.edge.history.support import HISTORY, signal, stored_episodes
+from tests.support.broker import wait_until
 from tests.support.core import frames
 from tests.support.models import RATE_HZ, WINDOW, toy_model
 
@@ -59,6 +61,9 @@ def test_an_alarm_waits_through_a_restart_and_is_reviewed(browser, broker, gatew
         page.reload()
         expect(page.locator("#strip-title")).to_have_text(f"ill at {titles[1]}")
         expect(page.locator("#strip-episode")).to_contain_text("Not reviewed")
+        with page.expect_download() as saved:
+            page.click("#save")
+        assert '"offset_s":19800' in saved.value.path().read_text()
         page.click("#mark-all")
         page.fill("#mark [name=label]", "tremor")
         page.get_by_role("button", name="Mark", exact=True).dblclick(delay=150)
@@ -108,3 +113,14 @@ def test_an_episode_is_fitted_to_its_signal_and_fills_in(browser, broker, gatewa
         fetch(gateway, "/stay.json?stream=s&device=p1&catch_up=true")  # or it takes a minute
         page.clock.run_for(15_000)
         expect(page.locator("#strip-about")).to_contain_text(re.compile(r"^1\d s from"))
+
+        # After a discharge the page leaves the record, which only the operator's page then finds.
+        body = json.dumps({"type": "discharge", "id": "p1"})
+        fetch(gateway, "/people", "POST", body, **{"Content-Type": "application/json"})
+        page.get_by_role("link", name="past patients").click()
+        wait_until(lambda: json.loads(fetch(gateway, "/past.json?search=P1").text))
+        page.fill("[name=search]", "p1")
+        page.keyboard.press("Enter")
+        page.click("#stays a")
+        expect(page.locator("#stay")).to_contain_text("A past patient")
+        expect(page.locator("#episode-list")).to_contain_text("stopped before any end was seen")

@@ -44,7 +44,7 @@ export function openEpisode({ id, event, since, raised, from_s, to_s }) {
   if (takesRecords()) return open(id, since - DAY_S, end_s + 0.001);
   const start_s = Math.floor(from_s - MARGIN_S);
   const longest_s = context.stream()?.has_heart_signal ? 2 * usualSpan_s() : DAY_S;
-  return open(id, start_s, Math.min(end_s + MARGIN_S, Math.max(start_s + longest_s, since + MARGIN_S)), true);
+  return open(id, start_s, Math.floor(Math.min(end_s + MARGIN_S, Math.max(start_s + longest_s, since + MARGIN_S))), true);
 }
 
 /** The signal at a time. If none is stored, it says so and stays there. */

@@ -10,12 +10,22 @@ import {
 const share = (part, whole) => (whole ? percent(part / whole) : "–");
 
 function alarmTable({ total, episodes }, stream) {
-  const rows = Object.entries(total.by_name).map(([name, { episodes: [number], in_episode_s, watched_s, longest_s }]) => {
+  const none = { episodes: [0], in_episode_s: [0], watched_s: total.analysable_s, longest_s: [0] };
+  const names = new Set([...Object.keys(total.by_name), ...(stream?.alarm_classes ?? [])]);
+  const rows = [...names].map((name) => {
+    const { episodes: [number], in_episode_s, watched_s, longest_s } = total.by_name[name] ?? none;
     const judgedFalse = episodes.filter((one) => one.name === name && one.verdict === "false").length;
-    const times = count(number) + (judgedFalse ? `, ${count(judgedFalse)} judged false` : "");
-    return [alarmName({ name }, stream), times, duration(in_episode_s[0]), share(in_episode_s[0], watched_s[0]), duration(longest_s[0])];
+    // A brief event, such as a pause, keeps its alarm on for far longer than it lasts.
+    const measure = stream?.rules[name]?.measure, hasBurden = !measure || stream.vitals.includes(measure);
+    return [
+      alarmName({ name }, stream),
+      count(number) + (judgedFalse ? `, ${count(judgedFalse)} judged false` : ""),
+      duration(in_episode_s[0]),
+      number ? duration(longest_s[0]) : "–",
+      hasBurden ? share(in_episode_s[0], watched_s[0]) : "–",
+    ];
   });
-  return rows.length ? table(["Alarm", "Episodes", "Time", "Burden", "Longest"], rows) : h("p", {}, "No alarm about the patient was raised in this span.");
+  return rows.length ? table(["Alarm", "Episodes", "Alarm on for", "Longest", "Burden"], rows) : h("p", {}, "No alarm about the patient was raised in this span.");
 }
 
 function findingTables({ findings }, stream, { openMinute, showsAll }) {
@@ -26,12 +36,12 @@ function findingTables({ findings }, stream, { openMinute, showsAll }) {
       [titleOf(measure), [amount(low, measure), " ", at(low_s)], amount(mean, measure), [amount(high, measure), " ", at(high_s)]]);
   const beats = of("count").reduce((sum, one) => sum + one.count, 0);
   const counts = of("count").map((one) => [titleOf(one.measure), count(one.count), share(one.count, beats), one.count ? at(one.high_s) : "–"]);
-  const events = of("event").map(({ measure, least, count: minutes, high, high_s }) =>
-    [`${titleOf(measure)} of ${amount(least, measure)} or more`, minutes ? `in ${plural(minutes, "minute")}` : "none", minutes ? [amount(high, measure), " ", at(high_s)] : "–"]);
+  const events = of("event").map(({ measure, least, count: number, high, high_s }) =>
+    [`${titleOf(measure)} of ${amount(least, measure)} or more`, count(number), number ? [amount(high, measure), " ", at(high_s)] : "–"]);
   return [
     ranges.length > 0 && table(["Measure", "Lowest", "Mean", "Highest"], ranges),
-    events.length > 0 && table(["Pauses and runs", "Found", "Longest, at least"], events),
-    counts.length > 0 && table(["Beats", "About", "Share", "Most in a minute"], counts),
+    events.length > 0 && table(["Pauses and runs", "Count", "Longest, at least"], events),
+    counts.length > 0 && table(["Beats", "Count", "Share", "Most in a minute"], counts),
   ];
 }
 
@@ -82,7 +92,7 @@ export function showSummary(report, { stay, stream, openMinute, openEpisode, cho
     h("p", {}, listed([`Worn ${duration(total.worn_s[0])}`, analysable, total.equipment_episodes[0] && plural(total.equipment_episodes[0], "device alarm")])),
     alarmTable(report, stream),
     findingTables(report, stream, { openMinute, showsAll: view.showsAll }),
-    h("p.method", {}, "Burden is the share of the time watched that lay in an episode, false alarms included. A time is that of the minute. A pause or run that outlasts the model's window is cut to it."));
+    h("p.method", {}, "Burden is the share of the time watched that lay in an episode, false alarms included. An alarm stays on for some seconds after its cause. A time is that of the minute. A pause or run that outlasts the model's window is cut to it."));
   showTimeline(report, stream, view);
   show("#days", h("h2", {}, "Each day ", h("small", {}, "as far as it lies in the span")), h("div.wide", {}, dayTable(report, stream)));
   show("#listed", (episodes.length < episode_count ? `the newest ${count(episodes.length)} of ` : "") + count(episode_count));

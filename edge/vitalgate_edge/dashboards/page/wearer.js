@@ -20,10 +20,17 @@ let present, stay, report, turn = 0;
 
 const stream = () => present.streams[who.stream];
 const isPast = () => Boolean(address.stay && (!stay || stay.discharged));
+const isSamePerson = (before, card) => before.id === card?.id && (!before.admitted || before.admitted.since_s === card.admitted?.since_s);
+
+/** After a discharge, this patient's record must not stand under the name of the device's next. */
+function leave() {
+  find("main").hidden = true;
+  location.replace("./");
+}
 
 function showPresent(answer) {
-  const state = ({ card }) => JSON.stringify([card?.id, card?.admitted?.since_s, card?.alarms]);
   const [before, { card, has_history }] = [present, (present = answer)];
+  if (before?.card && !isPast() && !isSamePerson(before.card, card)) leave();
   const person = (isPast() ? stay : card && { person: card.id, person_name: card.admitted?.name }) ?? stay;
   const name = person ? whose(person) : who.device;
   show("#person", name);
@@ -32,7 +39,7 @@ function showPresent(answer) {
   if (!find("#now").hidden) showNow(answer, who);
   if (!has_history) show("#stay", "This gateway keeps no history. With [history] in its config, this page shows each alarm's signal.");
   else if (!before) refresh().then(catchUp);
-  else if (state(before) !== state(answer) || (stay === null && card && !isPast())) refresh();
+  else if (JSON.stringify(before.card?.alarms) !== JSON.stringify(card?.alarms) || (stay === null && card && !isPast())) refresh();
   return name;
 }
 
@@ -62,8 +69,7 @@ async function refresh() {
   try {
     const { chosen } = await get("stay.json", { ...who, ...(address.stay && { stay: address.stay }) });
     if (mine !== turn) return;
-    // After a discharge, neither this patient nor the device's next may be shown here.
-    if (stay && stay.id !== chosen?.id) return location.replace("./");
+    if (stay && stay.id !== chosen?.id) return leave();
     stay = chosen;
     const ended = stay?.discharged && `A past patient, discharged ${moment(stay.discharged)}. Whoever wears this device now is someone else.`;
     show("#stay", ended || (!stay && "Nothing is stored for this stay yet."));
