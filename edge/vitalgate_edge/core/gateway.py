@@ -7,6 +7,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from vitalgate_edge.config import Config
+from vitalgate_edge.core.clocks import DeviceClock
 from vitalgate_edge.core.events import Discharged, Event, Forgotten, Now, Output, Rejection
 from vitalgate_edge.core.feeds import JOIN_WITHIN_S
 from vitalgate_edge.core.people import People, Person
@@ -191,15 +192,16 @@ class Gateway:
         return self._finish()
 
     def _end_stay(self, device: str, now: Now, asked_s: float) -> None:
-        self.output.wall_s, lags_s = now.wall_s, []
+        self.output.wall_s, clocks = now.wall_s, []
         for stream in self.streams.values():
             if wearer := stream.wearers.get(device):
-                lags_s.append(now.wall_s - wearer.clock.time_s(now))
+                clocks.append(wearer.clock)
                 stream.forget(wearer, now)
                 self.output.events.append(Discharged(stream.name, device))
-        if lags_s or self.people.is_given(device):
-            time_s = min(now.wall_s, asked_s) - min(lags_s, default=0) - _HANDOVER_SLACK_S
-            self.people.take_back(device, time_s, now.wall_s)
+        if clocks or self.people.is_given(device):
+            clock = max(clocks, key=lambda clock: clock.time_s(now), default=DeviceClock())
+            time_s = clock.time_s(now) - max(0, now.wall_s - asked_s) - _HANDOVER_SLACK_S
+            self.people.take_back(device, time_s, clock.lag_s, now.wall_s)
 
     def _check_alarms(self) -> None:
         """A table that no stream heeds is a misspelling, which would leave someone unwatched."""

@@ -31,6 +31,8 @@ class Handover(Struct, tag="handover"):
     """None if it was given to no one."""
     time_s: float
     """By the device's clock. What it stamped earlier belongs to that stay."""
+    lag_s: float = 0.0
+    """How far behind ours that clock was known to run."""
     earlier: list[tuple[float, str | None]] = []
     """The time and person of some of the handovers before it, oldest first."""
 
@@ -74,7 +76,7 @@ class People:
         self._owners[device] = person.id
         person.devices.append(device)
 
-    def take_back(self, device: str, time_s: float, wall_s: float) -> None:
+    def take_back(self, device: str, time_s: float, lag_s: float, wall_s: float) -> None:
         self.handovers = {
             name: one
             for name, one in self.handovers.items()
@@ -85,7 +87,7 @@ class People:
             [*last.earlier, (last.time_s, last.person)] if (last := self.handovers.get(key)) else []
         )
         self.handovers[key] = Handover(
-            key, self._owners.get(device), time_s, earlier[-_EARLIER_STAYS_KEPT:]
+            key, self._owners.get(device), time_s, lag_s, earlier[-_EARLIER_STAYS_KEPT:]
         )
         if device in self._owners:
             self.admitted[self._owners.pop(device)].devices.remove(device)

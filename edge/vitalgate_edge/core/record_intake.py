@@ -57,6 +57,8 @@ class RecordIntake(Intake):
             if lane := self._lane_for(wearer, time_s, 0, is_stamped, is_limited, now):
                 place = place if place and time_s == records[0][0] else 0
                 self._take_record(wearer, lane, time_s, x, place, now)
+                if self.joins and not is_present and lane is wearer.present:
+                    wearer.newest_s = time_s  # its values were behind only a clock that is gone
                 is_present = lane is wearer.present
         return is_present
 
@@ -152,7 +154,8 @@ class RecordIntake(Intake):
             return None
         if is_stamped:
             newest_s = wearer.newest_record_s.get(tracks) or wearer.stay_from_s
-            if tracks:  # a newer record may have had all these values, and more
+            # A newer record may have had all these values, and more.
+            if tracks and wearer.newest_record_s.keys() != {tracks}:
                 fuller = (s for key, s in wearer.newest_record_s.items() if key & tracks == tracks)
                 newest_s = max(fuller, default=newest_s)
             if time_s < newest_s:

@@ -13,6 +13,9 @@ from vitalgate_edge.model.decision import Status
 from vitalgate_edge.model.episodes import NEAR_STEPS, SIGNAL_SILENCE_S
 from vitalgate_edge.model.rules import NO_SIGNAL
 
+# Or a link that drops daily would keep a daily device from ever being missed.
+_LONGEST_WAIT_AFTER_OUTAGE_S = 1800.0
+
 
 class Silence:
     def __init__(
@@ -98,8 +101,9 @@ class Silence:
         )
         slowest_s = max(*known_s, watch.answers.usual_s)
         unanswered_s = wearer.answered_s + self._patience_s + wait_s(slowest_s)
-        # After an outage of ours, devices need a moment to connect again.
-        return max(min(silent_s, unanswered_s), listening_since_s + rule.for_s)
+        # What came during an outage of ours may be lost, so the wait starts again after it.
+        again_s = max(rule.for_s, min(NEAR_STEPS * max(known_s), _LONGEST_WAIT_AFTER_OUTAGE_S))
+        return max(min(silent_s, unanswered_s), listening_since_s + again_s)
 
     def _reason(self, wearer: Wearer, now: Now) -> str:
         """It stays in the wearer's state, so it gives no age."""

@@ -116,7 +116,7 @@ class Stream:
             handover=people.handover_of(name),
         )
         if wearer.handover:
-            wearer.newest_s = wearer.handover.time_s
+            wearer.newest_s, wearer.clock.lag_s = wearer.handover.time_s, wearer.handover.lag_s
         return wearer
 
     def admit(self, name: str, people: People, now: Now) -> Wearer:

@@ -62,11 +62,17 @@ class Arrivals:
     first_span_s: float | None = None
     """The time that the first message covered, which the next will take to gather."""
 
+    def assume(self, pace_s: float) -> None:
+        """A pace that was learnt before, which the wait across an outage must not replace."""
+        self.gaps_s = [pace_s] * _GAPS_KEPT
+
     def note(self, now_s: float) -> None:
         if now_s - self.sampled_s >= self.every_s:
             self.gaps_s = [*self.gaps_s[1 - _GAPS_KEPT :], now_s - self.heard_s]
-            spread_s = min(max(self.gaps_s) / _GAPS_KEPT, _SAMPLE_GAPS_AT_LEAST_EVERY_S)
-            self.sampled_s, self.every_s = now_s, max(_SAMPLE_GAPS_EVERY_S, spread_s)
+            self.sampled_s = now_s
+            if len(self.gaps_s) == _GAPS_KEPT:
+                spread_s = min(max(self.gaps_s) / _GAPS_KEPT, _SAMPLE_GAPS_AT_LEAST_EVERY_S)
+                self.every_s = max(_SAMPLE_GAPS_EVERY_S, spread_s)
         self.heard_s = now_s
 
     @property

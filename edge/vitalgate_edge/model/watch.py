@@ -152,9 +152,9 @@ class Watch:
         changes = []
         for name in list(names):
             if (since_s := (episode := self.episodes.pop(name)).since_s) is not None:
-                time_s = max(since_s, self.pace_of(book, name).last_s)
-                closed = since_s, episode.answered_s, episode.is_live
-                changes.append(Change("abandoned", name, time_s, *closed))
+                last_s = self.pace_of(book, name).last_s if name in book.rules else self.seen_s
+                closed = max(since_s, last_s), since_s, episode.answered_s, episode.is_live
+                changes.append(Change("abandoned", name, *closed))
         return changes
 
     def names_on(self, book: Rulebook, live_only: bool = True) -> list[str]:

@@ -26,6 +26,7 @@ class _Wearer(msgspec.Struct, tag="wearer", omit_defaults=True):
     episodes: dict[str, StoredEpisode] = {}
     watched: tuple[float, float] | None = None
     """For one who was being watched: their pace, and the time of their last answer."""
+    lag_s: float = 0.0
     episode_since_s: float | None = None
     episode: Episode2 | None = None
     """The one episode of format 1, and of format 2."""
@@ -110,6 +111,7 @@ def _stored(wearer: Wearer, stream: Stream, now: Now) -> _Wearer:
         -math.inf if wearer.on_our_clock else wearer.newest_s,
         {name: one for name, one in episodes if one.since_s is not None},
         None if pace_s is None else (pace_s, watch.seen_s),
+        wearer.clock.lag_s,
     )
 
 
@@ -120,9 +122,11 @@ def _revive(stored: _Wearer, wearer: Wearer, stream: Stream, now: Now) -> None:
         episode.progress = None
     stream.adopt(stream.layout, [wearer])
     quiet_s = max(stream.silence_s, now.wall_s - (stored.heard_wall_s or now.wall_s))
-    gaps_s, heard_s = [], now.steady_s - quiet_s
+    wearer.arrivals = [Arrivals(now.steady_s - quiet_s, now.steady_s) for _ in wearer.arrivals]
     if stored.watched:
-        gaps_s, watch.readable_s = [stored.watched[0]] * 2, stored.watched[1]
-    wearer.arrivals = [Arrivals(heard_s, now.steady_s, gaps_s) for _ in wearer.arrivals]
+        pace_s, watch.readable_s = stored.watched
+        for arrivals in wearer.arrivals:
+            arrivals.assume(pace_s)
+    wearer.clock.lag_s = stored.lag_s
     wearer.newest_s, wearer.silent = max(wearer.newest_s, stored.newest_s), True
     stream.diagnoser.show_no_data(wearer, round(now.wall_s, 3), RESTARTED)

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 
 from tests.support.core import T0, Core, frames, noise
 from tests.support.models import WINDOW, number_model, toy_model
-from tests.support.scenes import STRAP, TOPIC, VITALS, beats, each_second
+from tests.support.scenes import RECORDS, STRAP, TOPIC, VITALS, beats, each_second
 from vitalgate_edge.core.events import StateChanged
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Decision, EpisodeRule, Input, Window
+from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage.roster import Roster
 
 
 def seconds_to_alarm(**values):
@@ -319,3 +321,21 @@ def test_a_steady_signal_is_missed_before_a_long_hop_ends():
     for _ in range(32):
         core.wait(1)
     assert (core.state["status"], core.state["alarms"]) == ("no_data", "no_signal")
+
+
+def test_a_removed_rule_is_abandoned_at_the_last_reading():
+    core = beats(Core(STRAP), 30, 2000).swap(RECORDS, forced=True).wait(1)
+    assert core.episodes("event", "time")[1:] == [("abandoned", pytest.approx(T0 + 30, abs=0.1))]
+
+
+@pytest.mark.parametrize("every_s", [1, 60])
+def test_a_reboot_does_not_slow_the_wearers_pace(tmp_path, every_s):
+    before, core = (
+        each_second(Core(None, VITALS), 10 * every_s, every_s, spo2=97),
+        Core(None, VITALS),
+    )
+    Roster(tmp_path, Problems()).save(before.gateway, before.now)
+    Roster(tmp_path, Problems()).restore(core.gateway, core.wait(3600).now)
+    core.gateway.tick(core.now, is_listening=False)
+    each_second(core, 2 * every_s, every_s, spo2=97).wait(max(30, 3 * every_s) + 1)
+    assert core.episodes(equipment=1) == [("start", "no_signal")]

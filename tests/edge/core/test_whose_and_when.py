@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.core import T0, Core, frames, noise
+from tests.support.models import toy_model
 from tests.support.scenes import (
     BOTH,
     ILL,
@@ -16,6 +17,8 @@ from tests.support.scenes import (
     each_second,
 )
 from vitalgate_edge.errors import UserError
+from vitalgate_edge.problems import Problems
+from vitalgate_edge.storage.roster import Roster
 
 HOUR, DAY = 3600, 86_400
 TWO_DEVICES = (
@@ -246,3 +249,24 @@ def test_a_wrong_clock_that_uploads_every_few_minutes_still_alarms():
         for _ in range(30):
             core.wait(10)
     assert core.episodes("event", "late")[-1] == ("start", 0)
+
+
+def test_values_that_make_a_record_of_the_present_are_of_the_present():
+    model = toy_model(["spo2_percent", "b"], gain=0)
+    core = Core(model, TOPIC + "optional = true").send({"time": T0 + 200, "spo2_percent": 97})
+    assert "low_oxygen" in each_second(core, 15, spo2_percent=70, b=0).state["alarms"]
+
+
+@pytest.mark.parametrize("is_reboot", [False, True])
+def test_a_cuffs_wrong_clock_is_known_after_a_discharge_or_a_reboot(tmp_path, is_reboot):
+    core = Core(None, VITALS)
+    for _ in range(2):
+        core.send({"time": core.now.wall_s - DAY, "sys": 120}).wait(HOUR)
+    if is_reboot:
+        Roster(tmp_path, Problems()).save(core.gateway, core.now)
+        core = Core(None, VITALS, start_s=core.now.wall_s)
+        Roster(tmp_path, Problems()).restore(core.gateway, core.now)
+    else:
+        core.discharge()
+    core.wait(600).send({"time": core.now.wall_s - DAY, "sys": 70})
+    assert core.episodes("name", "late") == [("low_pressure", 0)]
