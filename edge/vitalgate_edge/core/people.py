@@ -83,12 +83,10 @@ class People:
             if abs(wall_s - one.time_s) < _HANDOVER_KEPT_S
         }
         key = _digest(device)
-        earlier = (
-            [*last.earlier, (last.time_s, last.person)] if (last := self.handovers.get(key)) else []
-        )
-        self.handovers[key] = Handover(
-            key, self._owners.get(device), time_s, lag_s, earlier[-_EARLIER_STAYS_KEPT:]
-        )
+        handover = Handover(key, self._owners.get(device), time_s, lag_s)
+        if last := self.handovers.get(key):
+            handover.earlier = [*last.earlier, (last.time_s, last.person)][-_EARLIER_STAYS_KEPT:]
+        self.handovers[key] = handover
         if device in self._owners:
             self.admitted[self._owners.pop(device)].devices.remove(device)
 

@@ -175,9 +175,8 @@ class Watch:
     def lost_reading(self, book: Rulebook, for_s: float, time_s: float) -> str | None:
         """A vital measure that used to come, and has been missing or absent for too long."""
         for name in book.vital_readings:
-            if (pace := self.paces.get(name)) and for_s <= (
-                gone_s := self._age_s(name, pace, time_s)
-            ):
+            pace = self.paces.get(name)
+            if pace and for_s <= (gone_s := self._age_s(name, pace, time_s)):
                 # A monitor may send null between the readings of its cuff.
                 due_s = NEAR_STEPS * (pace.usual_s if pace.misses >= NEAR_STEPS else pace.longest_s)
                 if pace.steps > 1 and due_s < gone_s < due_s + ABANDON_AFTER_S:  # or it is not worn
