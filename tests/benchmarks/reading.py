@@ -27,6 +27,14 @@ table = pandas.read_csv(sys.argv[1])
 table.to_parquet(sys.argv[2] + ".parquet")
 table.sample(5000, random_state=0).to_excel(sys.argv[2] + ".xlsx", index=False)
 """
+DAY_OF_ECG = """
+import sys, numpy, pyarrow, pyarrow.csv, scipy.signal, wfdb
+record = wfdb.read_record(sys.argv[1], layout="uniform")
+lead = scipy.signal.resample_poly(record.signals.values[:, 0], 25, 36).round(3)
+rows = numpy.arange(86_400 * 250)
+columns = {"time": (rows / 250).round(3), "ecg": lead[rows % len(lead)]}
+pyarrow.csv.write_csv(pyarrow.table(columns), sys.argv[2])
+"""
 
 
 def measure(name, arguments):
@@ -84,6 +92,10 @@ def main(scratch):
     measure("`predict`, 303 x 13", [*COMMAND, "predict", heart, small])
     measure("`predict`, afdb", [*COMMAND, "predict", rhythm, afdb])
     measure("`predict`, afdb x 10", [*COMMAND, "predict", rhythm, afdb_10])
+    record, day = min((recordings / "mitdb").glob("*.hea")).with_suffix(""), scratch / "day.csv"
+    subprocess.run([sys.executable, "-c", DAY_OF_ECG, record, day], check=True)
+    for command in (["inspect"], ["beats"], ["predict", "builtin:af-ecg"]):
+        measure(f"`{' '.join(command)}`, a day of 250 Hz ECG as CSV", [*COMMAND, *command, day])
     with Mosquitto() as broker:
         replay = [*COMMAND, "replay", "--broker", broker.url, "--topic", "{device}", "--speed", "0"]
         measure("`replay --speed max`, 44,453 rows", [*replay, long])

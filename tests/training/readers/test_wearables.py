@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,18 @@ def test_every_form_of_the_same_beats_gets_the_same_answers(name, write):
     pd.testing.assert_frame_equal(found[same], clean[same], rtol=1e-3)
     np.testing.assert_allclose(found.time.diff(), clean.time.diff(), atol=1e-3)
     assert clean.heart_rate_bpm.round().tolist() == [67] * 3
+
+
+@pytest.mark.parametrize("name", ["night.hrm", "HR.jsonl", "rr.npy", "rr.npz", "rr.zip"])
+def test_a_damaged_file_is_read_or_refused_with_a_message(name, write, read_all):
+    random, whole = np.random.default_rng(0), BEATS[name]
+    for trial in range(60):
+        content = bytearray(whole if isinstance(whole, bytes) else whole.encode())
+        at = random.integers(min(len(content), 200) if trial % 2 else len(content))
+        content[at : at + random.choice([1, 9, 9999])] = random.choice([b"", b"-", b"9e99", b"\n"])
+        with suppress(UserError):
+            for recording in read_all(write(bytes(content), f"{trial}-{name}"), rate=1):
+                assert (np.diff(recording.fastest.times_s) >= 0).all()
 
 
 def test_an_hrm_file_of_rates_is_timed_by_its_interval(write, read_group):

@@ -14,7 +14,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally, tell
 from vitalgate_training.readers import layout
-from vitalgate_training.readers.dialects import plain_rows
+from vitalgate_training.readers.dialects import NAMES_MARK, plain_rows
 from vitalgate_training.readers.names import Names, listed
 from vitalgate_training.readers.numbers import as_numpy, decimal_mark
 from vitalgate_training.readers.preamble import read_preamble
@@ -128,7 +128,8 @@ def _squared(row: layout.Row, found: layout.TextLayout, place: str) -> layout.Ro
 
 def _column_names(found: layout.TextLayout, cells: list[pa.Array]) -> dict[int, str]:
     """An unnamed empty column is a margin; without a header, only one at the end can be told so."""
-    header = [" ".join(name.split()) for name in found.header or [""] * found.width]
+    written = found.header or [""] * found.width
+    header = [NAMES_MARK.sub("", " ".join(name.split())) for name in written]
     used = [
         i
         for i, name in enumerate(header)

@@ -16,9 +16,8 @@ _MONITOR_STAMP = re.compile(r"^(\d\d?:\d\d:\d\d\.\d+) -> ?", re.MULTILINE)
 # A value as its serial plotter takes it: `x:0.12`.
 _PLOTTER_NAME = re.compile(r"\b([^\W\d]\w*+) ?[:=] ?(?=-?\d|nan)")
 # BioSPPy says that a comment holds the names. NumPy's `savetxt` only puts a `#` before them.
-_NAMES_COMMENT = re.compile(
-    r"# *(?:((?:labels|columns|names) *[:=]+) *|(?<= )(?!of ))", re.IGNORECASE
-)
+NAMES_MARK = re.compile(r"^# *(?:labels|columns|names) *[:=]+ *", re.IGNORECASE)
+_NAMES_COMMENT = re.compile(rf"({NAMES_MARK.pattern})|# +(?!of )", re.IGNORECASE)
 _QUOTED = re.compile(r'"[^"]*"')
 _COMMA_NUMBER = re.compile(r"[+-]?\d+(?:,\d+)?")
 # A whole number is never written in this form.

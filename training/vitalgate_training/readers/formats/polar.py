@@ -49,7 +49,7 @@ def parse_hrm(text: str, source: str) -> Table:
 
 
 class _Sample(Struct, rename="camel", gc=False):
-    time_stamp: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
+    time_stamp: Annotated[int, Meta(ge=0, le=2**63 - 1)] = -1
     voltage: float = np.nan
     x: float = np.nan
     y: float = np.nan
@@ -68,7 +68,10 @@ class _Message(Struct, rename="camel"):
 
 
 def is_recorder(text: str) -> bool:
-    return all(f'"{key}"' in text[:1000] for key in ("phoneTimestamp", "dataType", "data"))
+    start = text[:100_000]
+    return start.lstrip()[:1] in "{[" and all(
+        f'"{key}"' in start for key in ("phoneTimestamp", "dataType", "data")
+    )
 
 
 def parse_recorder(text: str, source: str) -> Table:
@@ -99,9 +102,10 @@ def parse_recorder(text: str, source: str) -> Table:
 def _samples(messages: list[_Message], source: str) -> Columns:
     """A strap's clock is often never set, so it gives only the spacing, and the phone the time."""
     samples = [sample for message in messages for sample in message.data]
-    if None in (stamps_ns := [sample.time_stamp for sample in samples]):
+    stamps_ns = np.array([sample.time_stamp for sample in samples], np.int64)
+    if (stamps_ns < 0).any():
         raise UserError(f"{source}: a sample has no `timeStamp`")
-    since_s = (np.array(stamps_ns, np.int64) - stamps_ns[0]) / 1e9
+    since_s = (stamps_ns - stamps_ns[0]) / 1e9
     lasts = np.cumsum([len(message.data) for message in messages]) - 1
     heard_s = np.array([message.phone_timestamp for message in messages]) / 1000
     keys = _SIGNALS[messages[0].data_type]
