@@ -1,6 +1,6 @@
 """Score the beat detectors, the heart rates, and the files that `auto` writes from ECG and PPG.
 
-Usage: python -m tests.benchmarks.heart [beats] [rates] [day] [cinc2017] [ppg-rhythms] [mitdb]
+Usage: python -m tests.benchmarks.heart [beats] [rates] [day] [cinc2017] [ppg-rhythms]
 
 The peers are measured too if neurokit2 and sleepecg are installed.
 """
@@ -49,7 +49,6 @@ MARKED = {"mitdb": "ecg", "bidmc": "ppg", "cinc2015-ppg": "ppg", "troika": "ppg"
 LABELLED = {
     "cinc2017": DataOptions(window="30s"),
     "ppg-rhythms": DataOptions(window="10s"),
-    "mitdb": DataOptions(window="10s", detect="AFIB", columns="MLII", where="channels=*MLII*"),
 }
 
 
@@ -132,24 +131,32 @@ def day():
 
 
 def rhythms(name):
-    """Pooled over five folds by subject, each answered by a file that `train` wrote without it."""
+    """Each person is answered by a file that `train` wrote without them."""
     dataset = load_for_training(RECORDINGS / name, LABELLED[name])
     classes, y = np.unique(dataset.labels, return_inverse=True)
     probabilities, weighted = np.zeros((2, len(y), len(classes)))
     refused, costs = np.zeros(len(y), bool), []
-    for train, test in GroupKFold(5).split(y, y, dataset.groups):
+    folds = list(GroupKFold(5).split(y, y, dataset.groups))
+    if name == "cinc2017":  # the ECG detector learnt from the other records
+        index = pd.read_csv(RECORDINGS / name / "index.csv", dtype=str)
+        unseen = np.isin(dataset.subjects, index["subject"][is_held_out(index)])
+        folds = [(np.flatnonzero(~unseen), np.flatnonzero(unseen))]
+    for train, test in folds:
         model, _, cost = protocols.trained(with_rows(dataset, train))
         answers = model.diagnose(dataset.x[test], recall_of(with_rows(dataset, test)))
         probabilities[test], refused[test] = answers.probabilities, answers.label_index < 0
         weighted[test] = answers.probabilities * model.card.decision.weights
         costs.append(cost | {"ms": protocols.microseconds_a_row(model, dataset.x[test], 1) / 1000})
-    scored = probabilities[:, 1] if len(classes) == 2 else probabilities
-    scores = {"auroc": roc_auc_score(y, scored, multi_class="ovr"), "refused": refused.mean()}
+    rows = np.concatenate([test for _, test in folds])
+    auroc = roc_auc_score(y[rows], probabilities[rows], multi_class="ovr")
+    scores = {"auroc": auroc, "refused": refused[rows].mean()}
     if name == "cinc2017":
-        truth = pd.Series(y).groupby(dataset.recordings).first()
+        truth = pd.Series(y[rows]).groupby(dataset.recordings[rows]).first()
         counted = np.flatnonzero(classes != "noisy")
         for rule, values in {"f1": probabilities, "f1_weighted": weighted}.items():
-            chosen = pd.DataFrame(values).groupby(dataset.recordings).mean().idxmax(axis=1)
+            chosen = (
+                pd.DataFrame(values[rows]).groupby(dataset.recordings[rows]).mean().idxmax(axis=1)
+            )
             scores[rule] = f1_score(truth, chosen, labels=counted, average="macro")
         scores["records"] = len(truth)
     print(name, pd.Series(scores | dict(pd.DataFrame(costs).mean())).round(4).to_dict(), flush=True)

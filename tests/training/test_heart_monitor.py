@@ -65,7 +65,7 @@ def test_a_pause_is_measured_once_and_raises_one_alarm(length_s, expected):
     assert starts(alarms(ecg, HZ)).to_dict() == expected
 
 
-@pytest.mark.parametrize("model", ["ecg"])
+@pytest.mark.parametrize("model", ["ecg", "af-ecg"])
 def test_a_long_pause_does_not_leave_the_rate_as_it_was(model):
     rows = answers(without_beats(31.3, 6), HZ, Model.load(f"builtin:{model}"))
     assert not (rows["heart_rate_bpm"][rows["time"].between(37, 45)] > 68).any()
@@ -84,12 +84,12 @@ def test_a_tall_narrow_t_wave_is_no_beat():
     t_waves = np.exp(-0.5 * ((times_s - true_s[:, None] - 0.28) / 0.028) ** 2).sum(0)
     ecg = waveform("ecg", true_s, 60, HZ) + 2.7 * t_waves
     assert beats(ecg, HZ)["time"].to_numpy() == pytest.approx(true_s[true_s < 60], abs=0.03)
-    for model in ("ecg",):
+    for model in ("ecg", "af-ecg"):
         rows = answers(ecg, HZ, Model.load(f"builtin:{model}"))
         assert rows["heart_rate_bpm"].to_numpy() == pytest.approx(60, abs=1.5)
 
 
-@pytest.mark.parametrize("model", ["ecg"])
+@pytest.mark.parametrize("model", ["ecg", "af-ecg"])
 def test_a_square_wave_is_no_heart(model):
     rows = answers(1.0 * (np.arange(60 * HZ) % HZ < HZ / 2), HZ, Model.load(f"builtin:{model}"))
     assert set(rows["status"]) == {"poor_signal"} and rows["heart_rate_bpm"].isna().all()

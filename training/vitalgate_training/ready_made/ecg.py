@@ -23,8 +23,9 @@ from vitalgate_training.ready_made.rhythms import AF, NOT_AF
 
 SCORES_PATH = Path(__file__).with_name("ecg_scores.json")
 """`python -m tests.benchmarks.monitor --save` writes it."""
-# A Polar H10's rate, so that its samples pass untouched.
-_WINDOW = Window(samples=2080, hop=260, rate_hz=130.0, max_lost=0.5)
+# A Polar H10's rate, so that its samples pass untouched. The window is a little under 16 s, so
+# that resampling, which waits for a few more samples, does not hold it until the next second comes.
+_WINDOW = Window(samples=2066, hop=260, rate_hz=130.0, max_lost=0.5)
 _INPUTS = (Input("ecg", may_be_flat=True, signal="ecg"),)
 _CLASSES = (AF, NOT_AF, "ventricular_rhythm", "no_beats")
 _MOST_UNREADABLE = 0.5
@@ -53,17 +54,14 @@ _ALARMS = {
         "ventricular_fibrillation_s", above=3, clear_s=30, priority="high"
     ),
     "ventricular_tachycardia": AlarmRule(
-        "ventricular_run_percent", above=60, priority="high", unless=("ventricular_fibrillation",)
+        "ventricular_run_percent", above=70, priority="high", unless=("ventricular_fibrillation",)
     ),
-    "bradycardia": AlarmRule("slowest_bpm", below=42, clear_s=20, priority="high", unless=_ARRESTS),
+    "bradycardia": AlarmRule("slowest_bpm", below=42, clear_s=45, priority="high", unless=_ARRESTS),
     "pause": AlarmRule("pause_s", above=PAUSE_S, unless=(*_ARRESTS, "bradycardia")),
-    # It waits two minutes at 130, and not at all from 140.
     "tachycardia": AlarmRule(
         "fastest_bpm",
         above=130,
-        for_s=120,
-        halves_every=3,
-        clear_s=20,
+        clear_s=45,
         unless=("ventricular_fibrillation", "ventricular_tachycardia"),
     ),
 }

@@ -20,6 +20,9 @@ _RECENT_S = 8.0
 _COUNTED_BEFORE_END_S = 2.0
 # About four fast beats.
 _SHORTEST_RUN_S = 1.5
+_HINT_OF_FIBRILLATION = 0.15
+# A T wave has ended this long after its beat.
+_BEAT_LASTS_S = 0.6
 _FEWEST_IN_RUN = 3
 _FAST_INTERVALS = 12
 # The log odds at which a window is as likely to be atrial fibrillation as not.
@@ -39,6 +42,7 @@ class Monitor:
         self._age_s = self._length_s - np.arange(self._grid.frames) * self._grid.frame_s
         self._is_recent = self._age_s <= _RECENT_S
         self._fibrillation = self._chance(self._findings.fibrillation)
+        self._either = (self._fibrillation + self._chance(self._findings.run)).op("Min", 1)
         # The network never learnt a line that is exactly flat.
         still = quality.stillness * self._beats.seen
         self._arrest = (self._chance(self._findings.arrest) * (1 - quality.drowned)).op(
@@ -60,14 +64,15 @@ class Monitor:
 
     def for_alarms(self, heart_rate_bpm: Tensor) -> dict[str, Tensor]:
         fibrillates = (self._fibrillation > 0.5).cast(np.float32)
-        # A run that may be the start of fibrillation waits for the next window, to alarm once.
-        goes_on = (fibrillates * (self._age_s <= 1)).reduce("Sum") * self._grid.frame_s > 0.5
+        # A new run that may be the start of fibrillation waits a few seconds, to alarm only once.
+        may_fibrillate = self._mean_between(self._fibrillation, 0, 1) > _HINT_OF_FIBRILLATION
+        waits = may_fibrillate.op("And", self._mean_between(self._either, 4, 5.5) < 0.5)
         return {
             "asystole_s": self._asystole_s,
             "ventricular_fibrillation_s": (
                 (fibrillates * self._is_recent).reduce("Sum") * self._grid.frame_s
             ),
-            "ventricular_run_percent": (self._ventricular * 100).where(goes_on.op("Not"), np.nan),
+            "ventricular_run_percent": (self._ventricular * 100).where(waits.op("Not"), np.nan),
             "slowest_bpm": self._slowest_bpm().fill_nan(heart_rate_bpm),
             "fastest_bpm": self._fastest_bpm().fill_nan(heart_rate_bpm),
         }
@@ -95,15 +100,18 @@ class Monitor:
         steadiness = (1 - step / _STEADY_STEP).op("Relu")
         return self._quality.over_seen(self._findings.atrial) - _ATRIAL_ODDS - steadiness * 8
 
+    def _mean_between(self, values: Tensor, least_age_s: float, most_age_s: float) -> Tensor:
+        inside = (self._age_s > least_age_s) & (self._age_s <= most_age_s)
+        return values @ (inside / inside.sum())[:, None]
+
     def _chance(self, odds: Tensor) -> Tensor:
         return odds.op("Sigmoid") * self._beats.seen
 
     @cached_property
     def _ventricular(self) -> Tensor:
         """The highest mean chance of a run or of fibrillation, over a span that ended lately."""
-        either = self._fibrillation + self._chance(self._findings.run)
         frames = round(_SHORTEST_RUN_S / self._grid.frame_s)
-        means = _sum_of_last(either.op("Min", 1), frames) / frames
+        means = _sum_of_last(self._either, frames) / frames
         return (means * self._is_recent).reduce("Max").op("Min", 1)
 
     @cached_property
@@ -112,13 +120,23 @@ class Monitor:
 
     @cached_property
     def _silence_s(self) -> Tensor:
-        """For each frame, the time since the last beat or hole if that is a pause, and else 0."""
+        """For each frame, the time since the last beat, hole or jolt if it is a pause; else 0."""
         beats, length = self._beats, self._grid.frames
-        ends = (beats.peaks > 0).cast(np.float32).op("Max", 1 - beats.seen)
+        is_beat = (beats.peaks > 0).cast(np.float32)
+        ends = is_beat.op("Max", 1 - beats.seen, self._jolts(is_beat))
         totals = _total_since(concat([1 - ends, self._arrest]), ends, length)
         frames, arrest = totals.slice(0, 1, axis=1), totals.slice(1, 2, axis=1)
         length_s = (frames + 1) * self._grid.frame_s
         return length_s.where((arrest > frames * 0.5).op("And", length_s > _SHORTEST_PAUSE_S), 0)
+
+    def _jolts(self, is_beat: Tensor) -> Tensor:
+        """For each frame, 1 where something that is no beat is large enough to hide one."""
+        power, weights = self._quality.power, self._quality.beat_weights
+        of_beats = Weighted(self._beats.near(power), weights).median()
+        is_large = (power > of_beats * 0.7).op("And", weights.reduce("Sum") > 0.5)
+        reach = round(_BEAT_LASTS_S / self._grid.frame_s)
+        in_beat = is_beat.op("MaxPool", kernel_shape=[reach + 9], pads=[reach, 8])
+        return is_large.cast(np.float32) * (1 - in_beat)
 
     @cached_property
     def _asystole_s(self) -> Tensor:

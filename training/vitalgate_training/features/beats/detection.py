@@ -19,6 +19,8 @@ _MOST_BEATS_A_SECOND = 4.2
 _FEWEST_SLOTS = 8
 _NEAR_FRAMES = np.arange(-3, 4)
 _NEVER = -30.0
+# Ventricular beats are commoner in training than in life, so even odds are not enough.
+_VENTRICULAR_ODDS = 1.0
 _SHORTEST_INTERVAL_S = 0.1
 
 
@@ -121,7 +123,7 @@ class Beats:
         """For each slot, an index into `BEAT_KINDS`. A PPG's beats all count as normal."""
         if not (findings := self.frames.findings):
             return self.filled * 0
-        ventricular = (self.near(findings.ventricular) > 0).cast(np.float32)
+        ventricular = (self.near(findings.ventricular) > _VENTRICULAR_ODDS).cast(np.float32)
         early = (self.near(findings.supraventricular) > 0).cast(np.float32)
         return (ventricular * 2).op("Max", early) * self.filled
 

@@ -26,12 +26,12 @@ class Quality:
     @cached_property
     def stillness(self) -> Tensor:
         """For each frame, near 1 where the signal stands still, as it does with a lead off."""
-        least = self._power.reduce("Mean") * _STILL_POWER + 1e-20
-        relative = self._highest(self._power, _STILL_S) / least
-        return self._highest(1 / (1 + relative * relative), _STILL_S / 2)
+        least = self.power.reduce("Mean") * _STILL_POWER + 1e-20
+        relative = self.highest(self.power, _STILL_S) / least
+        return self.highest(1 / (1 + relative * relative), _STILL_S / 2)
 
     @cached_property
-    def _power(self) -> Tensor:
+    def power(self) -> Tensor:
         """For each frame, in the signal's own units."""
         in_frames = self.beats.wave.reshape(0, self.beats.grid.frames, -1)
         return in_frames.reduce("SumSquare").reshape(0, 1, -1)
@@ -56,7 +56,7 @@ class Quality:
 
         The detector's gain rises in a pause until it sees only noise, so the true size counts too.
         """
-        size = log(self._highest(self._power, _SPOILT_S / 2), 1e-30) * 0.5
+        size = log(self.highest(self.power, _SPOILT_S / 2), 1e-30) * 0.5
         floor = size.reduce("Min")
         at_beats = Weighted(self.beats.near(size - floor), self.beat_weights).mean() + floor
         loud = ((size - at_beats).op("Exp") * (2 / _FAINT) - 2).op("Clip", 0, 1)
@@ -66,11 +66,11 @@ class Quality:
     def unreadable(self) -> Tensor:
         """The share of the time seen in which beats are drowned, doubtful or absent."""
         beat_or_hole = (self.beats.peaks.op("Sigmoid") * 4 - 2).op("Max", 1 - self.beats.seen)
-        absent = 1 - self._highest(beat_or_hole, _BEATLESS_S)
-        doubtful = self._highest(self._toss_up, _SPOILT_S)
+        absent = 1 - self.highest(beat_or_hole, _BEATLESS_S)
+        doubtful = self.highest(self._toss_up, _SPOILT_S)
         return self.over_seen(absent.op("Max", doubtful, self.drowned))
 
-    def _highest(self, values: Tensor, within_s: float) -> Tensor:
+    def highest(self, values: Tensor, within_s: float) -> Tensor:
         reach = round(within_s / 2 / self.beats.grid.frame_s)
         return values.op("MaxPool", kernel_shape=[2 * reach + 1], pads=[reach] * 2)
 
