@@ -97,7 +97,7 @@ def add_parsers(subparsers: Subparsers) -> None:
 
     report = add_command(subparsers, "report", "write a Holter report, as one HTML file", _report)
     report.add_argument("source", type=Path, metavar="CONFIG|ECG", help="a history's, or a file")
-    report.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.html")
+    report.add_argument("-o", "--output", type=_html_path, required=True, metavar="FILE.html")
     report.add_argument("--device", metavar="ID", help="whose, if the history has several")
     report.add_argument("--person", metavar="ID", help="likewise; for a file, the name to print")
     report.add_argument("--stream", help="which, if they have several")
@@ -113,6 +113,13 @@ def add_parsers(subparsers: Subparsers) -> None:
     inspect.add_argument("--json", action="store_true", help="print all of it as JSON")
 
     add_command(subparsers, "models", "list the ready-made models", _models)
+
+
+def _html_path(text: str) -> Path:
+    """A slip must not write a report over the recording or the config."""
+    if not text.lower().endswith((".html", ".htm")):
+        raise argparse.ArgumentTypeError(f"{text} is not named as an HTML file")
+    return Path(text)
 
 
 def _use_one_thread() -> None:

@@ -5,7 +5,6 @@ import os
 import re
 import sqlite3
 from datetime import UTC, datetime, tzinfo
-from pathlib import Path
 from typing import Any
 
 from vitalgate_edge.addon import StreamView
@@ -65,12 +64,9 @@ def write_report(
     zone = zone or datetime.fromtimestamp(from_s, UTC).astimezone().tzinfo or UTC
     facts, model = (facts_of(stream), stream.model) if stream else (None, None)
     content = report_file(db, stay, facts, model, (from_s, to_s), zone, start_s)
-    output: Path = options.output
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"a report is an HTML file, and {output} is not named as one")
     os.umask(0o077)
-    output.write_bytes(content)
-    print(f"Wrote {output}. Open it in a browser to read or print it.")
+    options.output.write_bytes(content)
+    print(f"Wrote {options.output}. Open it in a browser to read or print it.")
 
 
 def _known_span_s(db: sqlite3.Connection, wearer: int) -> tuple[float, float]:

@@ -110,7 +110,7 @@ def test_the_flow_tells_of_wearers_who_are_heard_but_not_answered(broker, gatewa
             send(client, "mended", b"junk")
             send(client, "garbled", b"junk")
             time.sleep(UNANSWERED_S + 1)
-        reason = client.wait_for("vitalgate/g/rejected")[0]["reason"]
+        reason = client.heard("vitalgate/g/rejected")[-1]["reason"]
         expect(f"garbled (s) is heard but gets no answer: {reason}")
         send(client, "100% poor", WELL)
         send(client, "garbled", WELL)

@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.edge.dashboards.support import watched_page
-from tests.edge.history.support import HISTORY
-from tests.support.core import frames
+from tests.edge.history.support import HISTORY, Ward, signal
+from tests.support.core import T0, frames
 from vitalgate_edge.builtin import model_path
 from vitalgate_edge.cli.main import main as vitalgate
+from vitalgate_edge.dashboards import holter
 from vitalgate_edge.dashboards.drawing import drawn
 from vitalgate_edge.history.changes import Layout
 from vitalgate_edge.history.queries import StoredSignal
@@ -49,6 +50,15 @@ def test_a_thinned_line_has_only_samples_in_their_order_with_its_extremes_and_ga
     assert shown_s[is_gap := np.isnan(shown)] == pytest.approx([times_s[gap - 1]], abs=0.001)
     assert (shown[~is_gap] == values[times_s.searchsorted(shown_s[~is_gap] - 0.001)]).all()
     assert (np.nanmin(shown), np.nanmax(shown)) == (values.min(), values.max())
+
+
+def test_an_open_episode_is_as_long_as_it_was_watched(tmp_path):
+    ward = Ward(tmp_path).play(signal((60, 2))).wait(3600).play(signal((60, 2))).saved()
+    found = ward.read(holter.summary, T0, T0 + 7200, [T0, T0 + 86_400])
+    ward.history.close()
+    (episode,) = (one for one in found["episodes"] if not one["equipment"])
+    assert episode["duration_s"] > 3600
+    assert 100 < episode["watched_s"] <= found["total"]["worn_s"][0] <= 122
 
 
 def test_the_report_of_a_file_finds_what_was_simulated_and_draws_its_samples(browser, tmp_path):

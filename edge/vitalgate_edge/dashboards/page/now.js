@@ -26,5 +26,5 @@ export function showNow(present, who) {
   if (!find("#fit").open) return;
   const signals = device.group === "silent" ? [] : live;
   const times_s = signals.flatMap(({ channels: [{ times_s }] }) => [times_s[0], times_s.at(-1)]);
-  showSignal(find("#live"), { signals, from_s: Math.min(...times_s), to_s: Math.max(...times_s), isLive: true });
+  showSignal(find("#live"), { signals, stream: streams[who.stream], from_s: Math.min(...times_s), to_s: Math.max(...times_s), isLive: true });
 }

@@ -4,14 +4,13 @@ import { figureOf, isPrinting, redrawWhenResized, showCharts } from "./charts.js
 import { h, show } from "./dom.js";
 import { lineLength_s, paper } from "./paper.js";
 import { clock } from "./times.js";
+import { titleWithUnit } from "./words.js";
 
 export const RECORDS_SHOWN = 6;
 const LONGEST_ON_PAPER_S = 130;
 // At its true size, this fits between the margins of A4 and Letter.
 const PRINTED_LINE_S = 7;
 const MOST_LEADS = 12;
-
-const titleOf = ({ name, unit }) => (unit ? `${name} (${unit})` : name);
 
 /** Records side by side, the newest last. */
 function records({ channels }, bands) {
@@ -20,14 +19,14 @@ function records({ channels }, bands) {
   const cell = (value) => h("td", {}, typeof value === "number" ? figureOf(value) : (value ?? "–"));
   return h("div.wide", {}, h("table", {},
     h("thead", {}, h("tr", {}, h("th", {}, "Input"), last(channels[0].times_s).map((t) => h(isInEpisode(t) ? "th.in-episode" : "th", {}, clock(t))))),
-    h("tbody", {}, channels.map((channel) => h("tr", {}, h("th", { scope: "row" }, titleOf(channel)), last(channel.values).map(cell))))));
+    h("tbody", {}, channels.map((channel) => h("tr", {}, h("th", { scope: "row" }, titleWithUnit(channel)), last(channel.values).map(cell))))));
 }
 
 function chartSpecs(channels, shared) {
   const height = channels.length > 3 ? 60 : channels.length > 1 ? 90 : 150;
   return channels.map((channel, index) => ({
     ...shared,
-    title: titleOf(channel),
+    title: titleWithUnit(channel),
     height,
     showsTime: index === channels.length - 1,
     beats_s: channel.signal ? shared.beats_s : [],
@@ -38,14 +37,15 @@ function chartSpecs(channels, shared) {
 
 /** With `isLive`, an ECG shows only as much of the newest as fills one line. */
 export function showSignal(parent, view) {
-  const { signals, episodes = [], beats = [], from_s, to_s, calipers, zoom, onDrag, longestLine_s, isLive } = view;
+  const { signals, stream, episodes = [], beats = [], from_s, to_s, calipers, zoom, onDrag, longestLine_s, isLive } = view;
   redrawWhenResized(parent, () => showSignal(parent, view));
   if (!signals.length) return show(parent);
   if (!parent.children.length) parent.append(h("div"), h("div"));
   const [sheets, charts] = parent.children;
   const bands = episodes.filter(({ equipment }) => !equipment)
     .map((e) => [e.from_s, e.event === "start" ? to_s : e.to_s, e.event === "marked" ? "marked" : "high"]);
-  const channels = signals.flatMap((signal) => (signal.is_table ? [] : signal.channels));
+  const channels = signals.flatMap((signal) => (signal.is_table ? [] : signal.channels))
+    .map((channel) => ({ ...channel, ...stream?.measures[channel.name] }));
   const leads = to_s - from_s > LONGEST_ON_PAPER_S ? [] : channels.filter(({ signal }) => signal === "ecg").slice(0, MOST_LEADS);
   const line_s = isPrinting() ? PRINTED_LINE_S : lineLength_s(parent.clientWidth, longestLine_s);
   show(sheets,

@@ -52,7 +52,7 @@ function silenceFor(seconds) {
 
 /** The state of the sound's one button, what it says, and what pressing it does. */
 export function soundButton() {
-  if (audio.state !== "running") return ["blocked", "No sound: tap here", () => audio.resume()];
+  if (audio.state !== "running") return ["blocked", "Tap for sound", () => audio.resume()];
   if (unsilenced().length) return ["sounding", `Silence ${duration(SILENCE_S)}`, () => silenceFor(SILENCE_S)];
   // A second tap starts it anew, so a double tap does not take it back.
   if (causes.length) return ["silenced", `Silent for ${Math.ceil(silence.until_s - now_s())} s`, () => silenceFor(SILENCE_S)];

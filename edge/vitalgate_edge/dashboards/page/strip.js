@@ -97,7 +97,7 @@ const measure = (...span) => (setMarkedSpan(...span), draw());
 
 function draw() {
   const { signals, episodes, from_s, to_s, before_s, after_s } = found;
-  showSignal(find("#signal"), { ...found, zoom, calipers: markedSpan(), onDrag: measure });
+  showSignal(find("#signal"), { ...found, stream: context.stream(), zoom, calipers: markedSpan(), onDrag: measure });
   const leftOut = Math.max(0, ...signals.map((signal) => signal.channels_left_out));
   const nearest = listed([before_s !== null && `← up to ${moment(before_s)}`, after_s !== null && `→ from ${moment(after_s)}`], ", and ");
   show("#strip-title", episode ? `${alarmName(episode, context.stream())} at ${moment(episode.since)}` : "Stored signal");

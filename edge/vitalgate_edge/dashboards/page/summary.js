@@ -41,6 +41,7 @@ function findingTables({ findings }, stream, { openMinute, showsAll }) {
   return [
     ranges.length > 0 && table(["Measure", "Lowest", "Mean", "Highest"], ranges),
     events.length > 0 && table(["Pauses and runs", "Count", "Longest, at least"], events),
+    events.length > 0 && h("p.method", {}, "One that outlasts the model's window is cut to it."),
     counts.length > 0 && table(["Beats", "Count", "Share", "Most in a minute"], counts),
   ];
 }
@@ -92,7 +93,7 @@ export function showSummary(report, { stay, stream, openMinute, openEpisode, cho
     h("p", {}, listed([`Worn ${duration(total.worn_s[0])}`, analysable, total.equipment_episodes[0] && plural(total.equipment_episodes[0], "device alarm")])),
     alarmTable(report, stream),
     findingTables(report, stream, { openMinute, showsAll: view.showsAll }),
-    h("p.method", {}, "Burden is the share of the time watched that lay in an episode, false alarms included. An alarm stays on for some seconds after its cause. A time is that of the minute. A pause or run that outlasts the model's window is cut to it."));
+    h("p.method", {}, "Burden is the share of the time watched that lay in an episode, false alarms included. An alarm stays on for some seconds after its cause. A time is that of the minute."));
   showTimeline(report, stream, view);
   show("#days", h("h2", {}, "Each day ", h("small", {}, "as far as it lies in the span")), h("div.wide", {}, dayTable(report, stream)));
   show("#listed", (episodes.length < episode_count ? `the newest ${count(episodes.length)} of ` : "") + count(episode_count));

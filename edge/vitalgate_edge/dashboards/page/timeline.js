@@ -2,7 +2,7 @@
 
 import { showCharts } from "./charts.js";
 import { find, h, show } from "./dom.js";
-import { listed, measureOf, spoken, titleOf } from "./words.js";
+import { measureOf, spoken, titleWithUnit } from "./words.js";
 
 const KEY = { alarm: "Alarm", device: "Device alarm", mark: "Mark", doubt: "No answer", faint: "Not worn", calm: "Signal stored" };
 
@@ -38,10 +38,7 @@ export function showTimeline(report, stream, { knownUntil_s = Infinity, showsAll
     ...stored_s.map((span) => [...span, "calm", 1, 0.035]),
   ];
   const names = Object.keys(measures).filter((name) => showsAll || !stream || stream.vitals.includes(name));
-  const specs = names.map((name) => {
-    const measure = measureOf(name, stream);
-    return rangeSpec(listed([titleOf(measure), measure.unit && `(${measure.unit})`], " "), measures[name]);
-  });
+  const specs = names.map((name) => rangeSpec(titleWithUnit(measureOf(name, stream)), measures[name]));
   if (hasAnswers && !stream?.quantity) {
     const inPercent = Object.entries(answer).map(([key, shares]) => [key, shares.map((share) => share && Math.round(100 * share))]);
     specs.push(rangeSpec(`Probability of ${spoken(stream?.alarm_classes.join(" or ")) || "the answer"} (%)`, Object.fromEntries(inPercent), { y: [-4, 102] }));

@@ -15,6 +15,7 @@ export const whose = ({ person, person_name }) => (person_name ? `${person_name}
 /** A stream may have lost a measure that its history still has. */
 export const measureOf = (name, stream) => stream?.measures[name] ?? { name };
 export const titleOf = ({ name, title }) => title ?? spoken(name);
+export const titleWithUnit = (measure) => listed([titleOf(measure), measure.unit && `(${measure.unit})`], " ");
 
 export function figure(value, { decimals = 1 }) {
   const digits = Math.min(20, decimals);
