@@ -90,7 +90,7 @@ def test_a_nurse_admits_hears_acknowledges_and_discharges_with_no_history(
             (verdict, "night shift") for verdict in ("acknowledged", "unacknowledged")
         ]
 
-        # Another's alarm takes the top row just as a finger comes down there.
+        # Another's alarm takes the second row, and moves the third, just as a finger comes down.
         expect(page.locator(".acknowledge").last).to_be_enabled()
         page.evaluate("""() => new MutationObserver((_, observer) => {
             const buttons = document.querySelectorAll('.acknowledge');

@@ -4,9 +4,8 @@ import argparse
 import math
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from datetime import UTC
 from itertools import groupby, islice
 from pathlib import Path
@@ -34,6 +33,7 @@ from vitalgate_training.replay.messages import of_recordings
 _STREAM = "file"
 # A recording with no dates is played as if it began at this midnight.
 _UNDATED_START_S = 1_767_225_600
+_PIECE_SAMPLES = 2**18
 _BATCH_S, _BATCHES_PER_SEAL = 20, 3
 
 
@@ -41,20 +41,24 @@ def report_recording(options: argparse.Namespace, reading: DataOptions) -> None:
     model = Model.load(options.model)
     if len(model.card.inputs) != 1 or not model.card.inputs[0].signal:
         raise UserError(f"{options.model} is no model of one ECG or PPG channel")
-    recording, *others = islice(read_recordings(options.source, ReadRequest(reading)), 2)
+    request = ReadRequest(reading, lazily=True)
+    recording, *others = islice(read_recordings(options.source, request), 2)
     if others:
         raise UserError(f"{options.source} has several recordings, and a report is of one")
-    lead = _lead(recording, reading, model)
-    shift_s = recording.zero_s or 0
-    is_dated = lead.times_s[0] + shift_s >= EARLIEST_S
-    shift_s = shift_s if is_dated else _UNDATED_START_S - lead.times_s[0]
-    lead = replace(lead, times_s=lead.times_s + shift_s)
+    group, column = _lead(recording, reading, model)
+    first_s = float(group.times_s[0])
+    is_dated = first_s + (recording.zero_s or 0) >= EARLIEST_S
+    shift_s = (recording.zero_s or 0) if is_dated else _UNDATED_START_S - first_s
+    pieces = _pieces(group, column, model.card.inputs[0].name, shift_s)
 
     stream = StreamConfig(topic="in", model=Path(options.model), record=True)
     config = Config(GatewayConfig("report"), BrokerConfig("mqtt://localhost"), {_STREAM: stream})
     gateway = Gateway(config, {_STREAM: model}, Output(with_samples=True))
     with closing(open_in_memory()) as db:
-        _record(db, gateway, lead)
+        _record(db, gateway, pieces)
+        # The model takes any unit, but the paper's gain needs the file's.
+        query = "UPDATE layouts SET json = json_set(json, '$.inputs[0].unit', ?)"
+        db.execute(query, [group.units[column]])
         if not (stays := queries.stays(db)):
             raise UserError(f"{recording.name} has too little signal for a report")
         name = options.person or recording.name
@@ -63,8 +67,8 @@ def report_recording(options: argparse.Namespace, reading: DataOptions) -> None:
         write_report(db, stay, gateway.streams[_STREAM], options, UTC, start_s)
 
 
-def _lead(recording: Recording, reading: DataOptions, model: Model) -> ChannelGroup:
-    """The first channel of the model's kind, under the name of its input."""
+def _lead(recording: Recording, reading: DataOptions, model: Model) -> tuple[ChannelGroup, int]:
+    """The first channel of the model's kind."""
     (wanted,) = model.card.inputs
     found = [one for one in heart_channels(recording, reading) if one[2].name == wanted.signal]
     if not found:
@@ -72,14 +76,22 @@ def _lead(recording: Recording, reading: DataOptions, model: Model) -> ChannelGr
     group, column, _ = found[0]
     if len(found) > 1:
         tell(f"{recording.name}: reading {group.names[column]!r}; pick another with --channels")
-    units, values = (group.units[column],), group.values[:, [column]]
-    return replace(group, names=(wanted.name,), units=units, values=values)
+    return group, column
 
 
-def _record(db: sqlite3.Connection, gateway: Gateway, lead: ChannelGroup) -> None:
+def _pieces(group: ChannelGroup, column: int, name: str, shift_s: float) -> Iterator[ChannelGroup]:
+    """A recording may last for weeks, so only a part of it is in memory at a time."""
+    for first in range(0, len(group.times_s), _PIECE_SAMPLES):
+        rows = slice(first, first + _PIECE_SAMPLES)
+        times_s, values = group.times_s[rows] + shift_s, group.values[rows][:, [column]]
+        yield ChannelGroup((name,), (None,), times_s, values, group.rate_hz)
+
+
+def _record(db: sqlite3.Connection, gateway: Gateway, pieces: Iterable[ChannelGroup]) -> None:
     changes, refusals = list[Change](), Counter[str]()
     gatherer = Gatherer(_STREAM, gateway.streams[_STREAM], lambda: gateway.people, changes)
-    for number, events in enumerate(_played(gateway, lead), 1):
+    batches = (events for piece in pieces for events in _played(gateway, piece))
+    for number, events in enumerate(batches, 1):
         for event in events:
             if type(event) is Diagnosis:
                 gatherer.diagnosis(event)
@@ -97,17 +109,15 @@ def _record(db: sqlite3.Connection, gateway: Gateway, lead: ChannelGroup) -> Non
     for reason, count in refusals.most_common(1):
         tell(f"{count:,} stretches were left out: {reason}")
     store(db, changes, 0)
-    # The model takes any unit, but the paper's gain needs the file's.
-    query = "UPDATE layouts SET json = json_set(json, '$.inputs[0].unit', ?)"
-    db.execute(query, lead.units)
 
 
-def _played(gateway: Gateway, lead: ChannelGroup) -> Iterator[list[Event]]:
-    frames = of_recordings([Recording("", [lead])], "time", math.inf)
-    for _, group in groupby(frames, lambda frame: frame.due_s // _BATCH_S):
-        batch = list(group)
-        first, last = (
-            Now(f.due_s, float(lead.times_s[0]) + f.due_s) for f in (batch[0], batch[-1])
-        )
+def _played(gateway: Gateway, piece: ChannelGroup) -> Iterator[list[Event]]:
+    frames, start_s = (
+        of_recordings([Recording("", [piece])], "time", math.inf),
+        float(piece.times_s[0]),
+    )
+    for _, due in groupby(frames, lambda frame: frame.due_s // _BATCH_S):
+        batch = list(due)
+        first_s, last_s = start_s + batch[0].due_s, start_s + batch[-1].due_s
         messages = [Incoming(b"in", frame.payload) for frame in batch]
-        yield gateway.tick(first) + gateway.receive(messages, last)
+        yield gateway.tick(Now(first_s, first_s)) + gateway.receive(messages, Now(last_s, last_s))
