@@ -149,7 +149,7 @@ def test_reviewed_false_alarms_teach_a_better_model(reader, broker):
         page = browser.new_page()
         for device, verdict in verdicts.items():
             page.goto(reader.page_url)
-            page.locator("#wearers a", has_text=device).click()
+            page.locator(".person", has_text=device).click()
             events = [event["event"] for event in client.heard(f"+/+/episode/+/{device}")]
             assert "start" in events
             alarms = page.locator("#episode-list button")
@@ -163,7 +163,7 @@ def test_reviewed_false_alarms_teach_a_better_model(reader, broker):
         assert re.findall(r"^episodes found +(.*)", shown, re.MULTILINE) == ["2 of 2"] * 2
         old, new = map(int, re.findall(r"^false alarms +(\d+)$", shown, re.MULTILINE))
         assert old > new == 0
-        page.goto(reader.page_url)
+        page.goto(f"{reader.page_url}gateway.html")
         digest = hashlib.sha256(Path("new.onnx").read_bytes()).hexdigest()[:8]
         expect(page.locator("#health")).to_contain_text(digest, timeout=30_000)
 
