@@ -155,7 +155,9 @@ def test_reviewed_false_alarms_teach_a_better_model(reader, broker):
             alarms = page.locator("#episode-list button")
             expect(alarms).to_have_count(events.count("start"), timeout=30_000)
             for alarm in alarms.all():
-                alarm.click()
+                for button in (alarm, page.get_by_role("button", name="Whole episode")):
+                    button.click()
+                    page.wait_for_selector("#verdict .buttons:not([inert])")
                 page.get_by_role("button", name=f"{verdict} alarm").click()
                 page.get_by_text("Saved.", exact=True).wait_for()
 

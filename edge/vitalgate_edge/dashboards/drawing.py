@@ -11,10 +11,10 @@ from vitalgate_edge.history.packing import as_written
 from vitalgate_edge.history.queries import StoredSignal
 from vitalgate_edge.model.card import Input
 
-LONGEST_ON_PAPER_S = 130
+LONGEST_ON_PAPER_S = 300
 """Up to this length an ECG is drawn with all its samples, and beats are marked."""
 _LIVE_S, _LIVE_SAMPLES = 10.0, 60
-_MOST_POINTS, _MOST_ECG_POINTS = 8000, 130_000
+_MOST_POINTS, _MOST_ECG_POINTS = 8000, 300_000
 _MOST_CHANNELS = _MOST_RECORDS = 200
 
 

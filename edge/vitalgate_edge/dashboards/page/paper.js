@@ -20,12 +20,12 @@ export const lineLength_s = (width_px, longest_s = 10) =>
   Math.max(2, Math.min(longest_s, Math.floor((width_px / LEAST_PIXELS_PER_MM - MARGIN_MM) / MM_PER_S)));
 
 function cutIntoLines({ times_s, values }, from_s, to_s, line_s) {
-  return Array.from({ length: Math.ceil((to_s - from_s) / line_s - 0.02) }, (_, index) => {
-    const start_s = from_s + index * line_s;
-    const samples = times_s.flatMap((time_s, at) => (start_s <= time_s && time_s <= start_s + line_s ? [[time_s, values[at]]] : []));
+  const lines = Array.from({ length: Math.ceil((to_s - from_s) / line_s - 0.02) }, () => []);
+  times_s.forEach((time_s, at) => lines[Math.floor((time_s - from_s) / line_s)]?.push([time_s, values[at]]));
+  return lines.map((samples, index) => {
     const known = samples.flatMap(([, value]) => value ?? []);
     const [low, high] = [Math.min(...known), Math.max(...known)];
-    return { start_s, samples, middle: (low + high) / 2, range: high - low };
+    return { start_s: from_s + index * line_s, samples, middle: (low + high) / 2, range: high - low };
   });
 }
 

@@ -7,7 +7,7 @@ import { clock } from "./times.js";
 import { titleWithUnit } from "./words.js";
 
 export const RECORDS_SHOWN = 6;
-const LONGEST_ON_PAPER_S = 130;
+const LONGEST_ON_PAPER_S = 300;
 // At its true size, this fits between the margins of A4 and Letter.
 const PRINTED_LINE_S = 7;
 const MOST_LEADS = 12;

@@ -108,7 +108,7 @@ function draw() {
     !signals.length && nearest && `Signal is stored ${nearest}.`,
     leftOut && `${count(leftOut)} more inputs are not shown.`,
   ], " "));
-  const allowed = { earlier: before_s !== null, later: after_s !== null, closer: to_s - from_s > 2, wider: to_s - from_s < 8 * DAY_S, gain: true };
+  const allowed = { earlier: before_s !== null, later: after_s !== null, closer: to_s - from_s > 2, wider: to_s - from_s < 8 * DAY_S, whole: episode, gain: true };
   for (const button of document.querySelectorAll("#steps button")) button.ariaDisabled = !allowed[button.dataset.step];
   find("[data-step=gain]").hidden = !find("#signal .paper");
   showReview(episode, found);
@@ -122,6 +122,7 @@ function step(name) {
     later: () => load(after_s - 0.0005, after_s + span_s),
     closer: () => load(from_s + span_s / 4, to_s - span_s / 4),
     wider: () => load(from_s - span_s / 2, to_s + span_s / 2),
+    whole: () => load(Math.floor(episode.from_s - MARGIN_S), Math.max(episode.to_s, episode.raised) + 1, { isFitted: true }),
     gain: () => ((zoom = { 1: 2, 2: 0.5, 0.5: 1 }[zoom]), draw()),
   }[name]();
 }
