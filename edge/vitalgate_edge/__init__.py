@@ -2,7 +2,7 @@
 
 import os
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 
 # onnxruntime reports to its maker unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -22,7 +22,7 @@ from tests.benchmarks.peers.gateway.race import DATA, Workload
 from tests.benchmarks.race import ecg_workload, phone_workload, trained
 from tests.support.broker import Mosquitto, free_port, wait_until
 from tests.support.certificates import make_certificates
-from tests.support.core import T0
+from tests.support.core import RECENT
 from tests.support.daemon import GatewayProcess
 from vitalgate_edge.model import Model
 
@@ -39,7 +39,7 @@ def gait_workload(models, count=500):
         for first in range(0, len(signal) - GAIT_FRAME, GAIT_FRAME)[:count]
     ]
     bodies = [
-        b'{"time":%.1f,' % (T0 + number * GAIT_FRAME / GAIT_RATE_HZ) + frame
+        b'{"time":%.1f,' % (RECENT + number * GAIT_FRAME / GAIT_RATE_HZ) + frame
         for number, frame in enumerate(islice(cycle(frames), count))
     ]
     return Workload("gait", trained("daphnet", models), bodies, 8, 2)

@@ -22,7 +22,7 @@ import pytest
 
 from tests.benchmarks.load import memory_mb, send
 from tests.support.broker import Mosquitto, wait_until
-from tests.support.core import T0, published
+from tests.support.core import RECENT, published
 from tests.support.daemon import GatewayProcess
 from tests.support.models import remembering_model, toy_model
 from tests.support.radio import Link
@@ -52,7 +52,7 @@ def sender(stream, wearer, every_s, samples, link):
 
     def body(step):
         values = {name: [round(chance.gauss(0, 1), 3) for _ in range(samples)] for name in "ab"}
-        return {"time": T0 + wearer + step * every_s, **values}
+        return {"time": RECENT + wearer + step * every_s, **values}
 
     for message in link.carry(map(body, count()), chance.getrandbits(32)):
         yield message["time"], f"in/{stream}/p{wearer}", json.dumps(message).encode()
@@ -88,7 +88,7 @@ def main(size=1.0):
         for fault in steps:
             batch = list(islice(source, -(-messages // len(faults))))
             incoming = [Incoming(topic.encode(), body) for topic, body in batch]
-            results = published(reference.receive(incoming, Now(0, T0)))
+            results = published(reference.receive(incoming, Now(0, RECENT)))
             # The fault comes while the gateway is in the midst of this batch.
             send(broker.port, batch[: (split := chance.randrange(1, len(batch)))])
             if fault == "kill":
@@ -105,7 +105,7 @@ def main(size=1.0):
             if fault == "calm":
                 resident_mb.append(memory_mb(gateway.process.pid, "VmRSS"))
         # What waits behind a hole is placed once no more comes.
-        last = {body for _, body in published(reference.tick(Now(60, T0 + 60)))}
+        last = {body for _, body in published(reference.tick(Now(60, RECENT + 60)))}
         wait_for(listener, last)
         expected |= last
         gateway.stop()

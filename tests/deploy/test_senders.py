@@ -25,6 +25,7 @@ SENDERS = {
     "sensor-logger": ("sensor-logger", "p19"),
     "esphome": ("bedside/sensor/heart_rate/state", "bedside"),
     "theengs": ("home/TheengsGateway/BTtoMQTT/020000AABB01", "hub"),
+    "bluetooth": ("bluetooth/A1B2C3D4", "radio"),
 }
 
 
@@ -33,6 +34,7 @@ def documented_site(site):
     page = (DEPLOY.parent / "docs/install.md").read_text()
     for arguments in re.findall(r"vitalgate-broker add (wearable \S+ '.*')`", page):
         site.add(*shlex.split(arguments))
+    site.add("gateway", "radio")
     site.reload()
     return site
 
@@ -63,7 +65,7 @@ def manage_phones(site, *arguments, cwd=None):
 
 
 def test_the_shipped_topic_keeps_one_logins_senders_apart(site):
-    topic = tomllib.loads((DEPLOY / "gateway.toml").read_text())["streams"]["main"]["topic"]
+    topic = tomllib.loads((DEPLOY / "gateway.toml").read_text())["streams"]["ecg"]["topic"]
     gateway = site.login("g").subscribe(TopicPattern(topic).filter)
     wearable, devices = site.login("p17"), ["p17", "p17/left", "p17/right"]
     for device in devices:

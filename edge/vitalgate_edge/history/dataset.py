@@ -5,10 +5,10 @@ import io
 import math
 import re
 import sqlite3
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
@@ -65,8 +65,8 @@ def write_dataset(db: sqlite3.Connection, stays: Sequence[sqlite3.Row], folder: 
 def _subject(stay: sqlite3.Row) -> str:
     """One name for all of a patient's devices, so that training keeps them on one side."""
     if stay["admitted"] is not None:
-        admitted = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(stay["admitted"]))
-        return f"{stay['person']} (admitted {admitted} UTC)"
+        admitted = datetime.fromtimestamp(stay["admitted"], UTC).isoformat(" ", "milliseconds")
+        return f"{stay['person']} (admitted {admitted})"
     return f"{stay['person']} (stay {stay['stay']})" if stay["stay"] > 1 else str(stay["person"])
 
 
