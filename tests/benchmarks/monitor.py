@@ -164,15 +164,19 @@ def report(case, records, false=""):
 
 
 def atrial(unseen):
-    """Both models for atrial fibrillation, on the same records."""
+    """Only the monitor never saw these cinc2017 records: `af-ecg` learnt from them all."""
+    labels = pd.read_csv(unseen / "cinc2017/index.csv", index_col="record")["label"]
     for name in ("ecg", "af-ecg"):
         model = Model.load(f"builtin:{name}")
         write_predictions(model, unseen / "cinc2017", DataOptions(), text := io.StringIO())
-        rows = pd.read_csv(io.StringIO(text.getvalue())).query("truth != 'noisy'")
-        records = rows.groupby(["recording", "truth"])[f"p_{AF}"].mean().dropna()
-        truth = records.index.get_level_values("truth") == AF
-        auroc = roc_auc_score(truth, records)
-        print(f"{name}, cinc2017: AUROC {auroc:.3f} in {len(records):,} records", flush=True)
+        rows = pd.read_csv(io.StringIO(text.getvalue()))
+        rows["truth"] = labels[rows["recording"].str.extract(r"(A\d+)")[0]].to_numpy()
+        rows = rows.query("truth != 'noisy' and label != 'unknown'")
+        records = rows.groupby(["recording", "truth"])[f"p_{AF}"].mean()
+        auroc = roc_auc_score(records.index.get_level_values("truth") == AF, records)
+        right = ((rows["label"] == AF) == (ill := rows["truth"] == AF)).groupby(ill).mean()
+        figures = f"sensitivity {right[True]:.3f} and specificity {right[False]:.3f} by window"
+        print(f"{name}, cinc2017: AUROC {auroc:.3f} in {len(records):,} records; {figures}")
         for folder in HOLTER:
             shares = {
                 entry["record"]: answers(x, hz, model)["alarms"].str.contains(AF, na=False).mean()
