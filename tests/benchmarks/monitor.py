@@ -1,6 +1,6 @@
 """Score `builtin:ecg` through `predict` and `beats`, on the people whom its detector never saw.
 
-Usage: python -m tests.benchmarks.monitor [scores] [stress] [atrial] [--save]
+Usage: python -m tests.benchmarks.monitor [scores] [stress] [arrests] [atrial] [--save]
 
 `--save` keeps the scores for the model's card, which takes them when it is next rebuilt. The peer
 is scored too if sleepecg is installed.
@@ -163,6 +163,24 @@ def report(case, records, false=""):
     print(f"{case}: {poor}; {false} begun: {begun.to_dict()}", flush=True)
 
 
+def arrests(unseen):
+    """Simulated: a minute of real ECG goes quiet half way through."""
+    random, delays_s = np.random.default_rng(0), {"whole": [], "5% of frames lost": []}
+    for _, whole, hz in rhythms.records(unseen / "svdb"):
+        for x in np.array_split(whole[: round(hz * random.uniform(240, 260))], 4):
+            stop = round(hz * random.uniform(30, 32))
+            ecg = np.r_[x[:stop], np.median(x) + random.normal(0, 0.015, len(x) - stop)]
+            for delays, sent in zip(delays_s.values(), (ecg, with_loss(ecg, hz)), strict=True):
+                delays.append(
+                    alarms(sent, hz).query("name == 'asystole'")["time"].min() - stop / hz
+                )
+    for case, delays in delays_s.items():
+        in_time = f"{np.less_equal(delays, 10).sum()} of {len(delays)} within 10 s"
+        print(
+            f"asystole, {case}: {in_time}; median {np.median(delays):.1f} s, most {max(delays):.1f}"
+        )
+
+
 def atrial(unseen):
     """Only the monitor never saw these cinc2017 records: `af-ecg` learnt from them all."""
     labels = pd.read_csv(unseen / "cinc2017/index.csv", index_col="record")["label"]
@@ -187,7 +205,7 @@ def atrial(unseen):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scores, stress, atrial)}
+    parts = {part.__name__: part for part in (scores, stress, arrests, atrial)}
     with tempfile.TemporaryDirectory() as root:
         people = linked(Path(root, "unseen"), True)
         for part in [name for name in sys.argv[1:] if name != "--save"] or parts:

@@ -58,6 +58,8 @@ RECIPE = Recipe(
             ONLY_AF,
             "Episodes under about two minutes raise no alarm. Flutter may count either way.",
             "It learnt from handheld recordings at rest, and is untested in exercise and children.",
+            "Its beat detector learnt from three quarters of its examples, so its cross-validated "
+            "scores are somewhat high.",
         ),
         data=(
             sources.CINC2017,

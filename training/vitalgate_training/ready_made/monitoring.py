@@ -102,7 +102,7 @@ class Monitor:
 
     def _mean_between(self, values: Tensor, least_age_s: float, most_age_s: float) -> Tensor:
         inside = (self._age_s > least_age_s) & (self._age_s <= most_age_s)
-        return values @ (inside / inside.sum())[:, None]
+        return values.op("MatMul", (inside / inside.sum())[:, None])
 
     def _chance(self, odds: Tensor) -> Tensor:
         return odds.op("Sigmoid") * self._beats.seen
