@@ -1,6 +1,6 @@
 """Race the daemon against a hand-written script and Node-RED.
 
-Three workloads send native messages to `auto` models. In two more, a Polar strap and Sensor Logger
+Three workloads send native messages to `auto` models. In three more, a Polar strap and Sensor Logger
 feed the ready-made models: real signals, in simulated messages.
 
 It installs Node-RED with npm, unless NODE_PATH names a folder that has it and onnxruntime-node.
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -36,6 +37,7 @@ TITLES = {
     "samples": "Single samples of 9 channels",
     "frames": "Frames of 32 such samples",
     "ecg": "Polar ECG through `af-ecg`",
+    "monitor": "Polar ECG through `ecg`",
     "phone": "Sensor Logger through `activity`",
 }
 NATIVE = ["records", "samples", "frames"]
@@ -51,13 +53,13 @@ def trained(name, folder):
     return path
 
 
-def ecg_workload(count=500):
+def ecg_workload(count=500, name="ecg", model="af-ecg"):
     """MIT-BIH's record 201, which has atrial fibrillation."""
     record = wfdb.read_record(
         race.DATA / "recordings/mitdb/201", layout="uniform", stop=count * 360
     )
     messages = senders.polar_ecg("{device}", record.signals.values[:, 0], 360, time.time() - 1200)
-    return _preset_workload("ecg", "af-ecg", "polar-ecg", islice(messages, count), ECG_FRAME)
+    return _preset_workload(name, model, "polar-ecg", islice(messages, count), ECG_FRAME)
 
 
 def phone_workload(count=400):
@@ -84,7 +86,11 @@ def workloads(folder, names=TITLES):
     if set(names) & set(NATIVE):
         native = race.workloads(trained("wdbc", folder), trained("daphnet", folder))
         yield from (work for work in native if work.name in names)
-    others = {"ecg": ecg_workload, "phone": phone_workload}
+    others = {
+        "ecg": ecg_workload,
+        "monitor": partial(ecg_workload, 200, "monitor", "ecg"),
+        "phone": phone_workload,
+    }
     yield from (make() for name, make in others.items() if name in names)
 
 
@@ -128,9 +134,7 @@ def main(folder, names, rounds):
                 waits.append(
                     "{} {latency_p50_ms:.1f} and {latency_p99_ms:.1f}".format(name, **figures)
                 )
-    if gains.keys() >= set(NATIVE):
-        mean = statistics.geometric_mean(gains[name] for name in NATIVE)
-        print(f"\nGeometric mean of the three native workloads: {mean:.2f}")
+    print(f"\nGeometric mean: {statistics.geometric_mean(gains.values()):.2f}")
     if waits:
         print(f"Idle ms to a diagnosis, median and 99th percentile: {'; '.join(waits)}")
 
