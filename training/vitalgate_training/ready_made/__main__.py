@@ -12,6 +12,7 @@ parser.add_argument("recordings", type=Path, help="holds the data sets that docs
 parser.add_argument("--only", choices=BUILDERS, action="append", help="rebuild only this model")
 parser.add_argument("-o", "--output", type=Path, default=FOLDER, help="default: in the package")
 options = parser.parse_args()
+options.output.mkdir(parents=True, exist_ok=True)
 for name in options.only or BUILDERS:
     BUILDERS[name](options.recordings, path := options.output / f"{name}.onnx")
     print(f"{path}\n{describe_file(path, as_json=False)}\n", flush=True)

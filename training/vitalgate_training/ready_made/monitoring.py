@@ -162,8 +162,8 @@ class Monitor:
         return highest.where(highest > 0, np.nan)
 
 
-def _padded(values: Tensor, before: int) -> Tensor:
-    return values.op("Pad", values.graph.ints([0, 0, before, 0, 0, 0]))
+def _padded(values: Tensor, before: int, fill: float = 0) -> Tensor:
+    return values.op("Pad", values.graph.ints([0, 0, before, 0, 0, 0]), fill)
 
 
 def _sum_of_last(values: Tensor, count: int) -> Tensor:
@@ -176,6 +176,7 @@ def _total_since(values: Tensor, resets: Tensor, most_values: int) -> Tensor:
     # The total at the last reset is the highest so far, which two short pools find.
     reach, at_reset = math.isqrt(most_values) + 1, total * resets
     for step in (1, reach):
-        padded = _padded(at_reset, (reach - 1) * step)
+        # onnxruntime 1.31 folds a padding of zeros into the pool, and then refuses its length.
+        padded = _padded(at_reset, (reach - 1) * step, fill=-1)
         at_reset = padded.op("MaxPool", kernel_shape=[reach], dilations=[step])
     return total - at_reset
