@@ -21,8 +21,8 @@ class Admission(Struct, tag="admit", forbid_unknown_fields=True):
     """How a person should be from now on. A device that is left out is taken back."""
 
     id: str
-    admitted: float | None = None
-    """When the person whom the form showed was admitted; None for a new one."""
+    admitted: Person | None = None
+    """The person as the form first showed them; None for a new one."""
     name: Annotated[str, Meta(max_length=200)] = ""
     devices: Annotated[list[str], Meta(max_length=100)] = []
     limits: dict[str, Limits] = {}
@@ -30,25 +30,24 @@ class Admission(Struct, tag="admit", forbid_unknown_fields=True):
 
 class Discharge(Struct, tag="discharge", forbid_unknown_fields=True):
     id: str
-    admitted: float | None = None
+    admitted: Person | None = None
 
 
 Change = Admission | Discharge
 
 
 def change(site: Site, asked: Change) -> None:
-    """A form may have been open for long, so it must still be about the person that it showed."""
-    people = site.snapshot.people
-    here = people.get(asked.id)
-    if (here and here.since_s) != asked.admitted:
-        state = "is someone else's id; discharge them first" if here else "has been discharged"
-        raise UserError(f"{asked.id} {state}")
-    owners = {device: person.id for person in people.values() for device in person.devices}
+    """A form may have been open for long, so the person must still be as it showed them."""
+    here, owners = site.snapshot.people.get(asked.id), site.snapshot.owners
+    if here != asked.admitted:
+        raise UserError(f"{asked.id} {_difference(here, asked.admitted)}")
     for device in (asked.id, *(asked.devices if isinstance(asked, Admission) else ())):
         if owners.get(device, asked.id) != asked.id:
             raise UserError(f"{device} is given to {owners[device]}; take it back there first")
     if isinstance(asked, Discharge):
         return _ask(site, Request("discharge", asked.id))
+    had = {*(here.devices if here else ())}
+    _check_nothing_waits(site, (had ^ {*asked.devices}) - {asked.id})
     rules = {name for stream in site.snapshot.streams.values() for name in stream.rules}
     # An empty one goes back to the usual limit.
     limits: dict[str, dict[str, float]] = {n: {} for n in rules if here and n in here.limits}
@@ -57,8 +56,23 @@ def change(site: Site, asked: Change) -> None:
         limits[name] = {side: limit for side, limit in sides.items() if limit is not None}
     person = Person(asked.id, 0, asked.name.strip(), asked.devices, limits)
     _ask(site, Request("admit", asked.id, person=person))
-    for device in {*(here.devices if here else ())} - {*asked.devices, asked.id}:
+    for device in had - {*asked.devices, asked.id}:
         _ask(site, Request("discharge", device))
+
+
+def _difference(here: Person | None, shown: Person | None) -> str:
+    if not here:
+        return "has been discharged"
+    if shown and shown.since_s == here.since_s:
+        return "was changed while this form was open; close it and open it again"
+    return "is someone else's id; discharge them first"
+
+
+def _check_nothing_waits(site: Site, moved: set[str]) -> None:
+    """Giving a device or taking it back removes its alarms, though their patient is still here."""
+    for alarm in site.alarms.waiting():
+        if alarm.device in moved and not alarm.equipment:
+            raise UserError(f"{alarm.device} has an alarm that waits; acknowledge it first")
 
 
 def _ask(site: Site, request: Request) -> None:

@@ -78,7 +78,7 @@ def operators_view(site: Site, now: Now) -> dict[str, Any]:
 
 def free_devices(snapshot: Snapshot) -> list[dict[str, Any]]:
     """Those that are heard and given to no one."""
-    given = {device for person in snapshot.people.values() for device in person.devices}
+    given = snapshot.owners
     streams: dict[str, list[str]] = {}
     for wearer in snapshot.wearers:
         if wearer.device not in given:

@@ -75,6 +75,12 @@ class Snapshot(Struct, frozen=True):
     """Each episode's newest event."""
     rejections: tuple[Rejected, ...]
 
+    @property
+    def owners(self) -> dict[str, str]:
+        """Each admitted person's id, by device. One with their own id needs no giving."""
+        given = {device: id for id, person in self.people.items() for device in person.devices}
+        return {id: id for id in self.people} | given
+
     def trouble(self, now: Now) -> str | None:
         """Why no diagnosis can be current, if that is so."""
         if not self.health.connected:
@@ -147,6 +153,7 @@ class Snapshots:
             if device not in views[stream].wearers
         ]
         admitted = {id: replace(p, devices=[*p.devices]) for id, p in people.admitted.items()}
+        self._episodes = {k: e for k, e in self._episodes.items() if not _is_of_past(e, people)}
         news = tuple(reversed(self._episodes.values())), tuple(self.rejections)
         everyone = (*wearers.values(), *strangers)
         return Snapshot(now.steady_s, health, broker_quiet_s, streams, admitted, everyone, *news)
@@ -186,6 +193,12 @@ class Snapshots:
         self._refusals[key] = Refusals(reason, now_s, in_a_row, heard_s)
         if len(self._refusals) > _MOST_REFUSED_WEARERS:
             del self._refusals[next(iter(self._refusals))]
+
+
+def _is_of_past(episode: EpisodeEvent, people: People) -> bool:
+    """A past patient's backlog must not stand under the name of the next with their id."""
+    handover = people.handover_of(episode.device)
+    return bool(episode.late and handover and episode.since < handover.time_s)
 
 
 def _open_alarms(wearer: WearerView, book: Rulebook) -> Iterator[OpenAlarm]:

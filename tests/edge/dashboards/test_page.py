@@ -101,9 +101,10 @@ def test_a_nurse_admits_hears_acknowledges_and_discharges_with_no_history(
         expect(page.locator("#waiting-count")).to_contain_text("3 alarms")
         page.go_back()
 
-        page.on("dialog", lambda question: question.accept())
         page.get_by_role("button", name="Edit bed-4").click()
-        page.get_by_role("button", name="Discharge").click()
+        page.get_by_role("button", name="Discharge").dblclick()
+        page.get_by_role("button", name="Acknowledge other").click()  # with the question open
+        page.get_by_role("button", name="Yes").click()
         expect(page.locator(".person, #waiting .who")).to_have_text(["other"] * 2)
 
 

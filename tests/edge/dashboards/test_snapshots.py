@@ -12,6 +12,7 @@ from tests.support.core import T0, Core, frames, noise
 from tests.support.models import RATE_HZ, toy_model
 from vitalgate_edge.alarm_list import AlarmList
 from vitalgate_edge.core.events import Now
+from vitalgate_edge.core.people import Person
 from vitalgate_edge.dashboards import board, metrics
 from vitalgate_edge.dashboards.admitting import Admission, Discharge, change
 from vitalgate_edge.dashboards.site import Site
@@ -129,14 +130,38 @@ def test_a_person_has_one_card_with_each_alarm_by_priority_and_any_measure():
     [
         (Admission("bed-4"), "someone else's id"),
         (Admission("bed-5", devices=["p1"]), "given to bed-4"),
-        (Discharge("bed-4", T0 - 3600), "someone else's id"),
+        (Discharge("bed-4", Person("bed-4", T0 - 3600)), "someone else's id"),
         (Discharge("p1"), "given to bed-4"),
-        (Admission("bed-5", T0), "has been discharged"),
+        (Admission("bed-5", Person("bed-5", T0)), "has been discharged"),
+        (Admission("bed-4", Person("bed-4", T0), "A name"), "was changed"),
+        (Admission("bed-5", devices=["bed-4"]), "given to bed-4"),
     ],
 )
 def test_a_form_that_was_open_too_long_changes_no_one_else(asked, cause):
     with pytest.raises(UserError, match=cause):
         change(Ward().admit("bed-4", "p1").site, asked)
+
+
+def test_a_device_with_an_admitted_persons_id_is_not_offered():
+    ward = Ward().admit("p1").send(WELL).send(WELL, "in/p2")
+    assert [free["device"] for free in board.free_devices(ward.snapshot())] == ["p2"]
+
+
+@pytest.mark.parametrize("devices", [[], ["p1", "p2"]])
+def test_a_form_moves_no_device_whose_alarm_waits(devices):
+    ward = Ward().admit("bed-4", "p1").send(ILL).send(ILL, "in/p2").wait(1)
+    site = ward.site
+    for device in ("p1", "p2"):
+        site.alarms.take(ward.send(ILL, f"in/{device}").events, ward.now.wall_s)
+    with pytest.raises(UserError, match="acknowledge it first"):
+        change(site, Admission("bed-4", site.snapshot.people["bed-4"], devices=devices))
+
+
+def test_a_past_patients_backlog_is_not_listed_under_the_next_ones_name():
+    ward = Ward().admit("bed-4", "p1").send(WELL | {"time": T0}).discharge("bed-4")
+    ward.admit("bed-4", "p1", name="The next").wait(10)
+    ward.send_all([ILL | {"time": T0 - 300 + n} for n in range(2)])
+    assert ward.episodes("person", "late") == [("bed-4", 1)] and ward.shown()["episodes"] == []
 
 
 def test_a_wearer_whose_messages_are_refused_says_so():

@@ -49,6 +49,8 @@ def test_an_alarm_waits_through_a_restart_and_is_reviewed(browser, broker, gatew
         expect(page.locator("#findings tr").last).to_contain_text(re.compile(r"ill2.*2\d\.\d%"))
         press(page, ("textbox", "Add a note"), None)
         page.keyboard.type(MARKUP)
+        page.fill("#verdict [name=reviewer]", "day shift")
+        expect(page.locator("#reviewer")).to_have_value("day shift")
         press(page, ("button", "False alarm"))
         expect(page.locator("#episode-list li").first).to_contain_text("False alarm: well")
         expect(page.locator("#reviews .note")).to_have_text(MARKUP)

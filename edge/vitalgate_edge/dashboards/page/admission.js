@@ -45,10 +45,15 @@ export async function openAdmission(card, streams, onChange) {
   find("#offered").replaceChildren(...theirs.map((device) => deviceBox(device, "", true)));
   find("#limits").replaceChildren(...limitFields(streams));
   find("#discharge").hidden = !card;
-  find("#discharge").onclick = () => discharge(card);
+  find("#sure").hidden = true;
+  // The second click of a double click confirms nothing.
+  find("#sure button").onclick = ({ detail: clicks }) => clicks < 2 && send({ type: "discharge", id: card.id });
+  show("#sure p", card && `Discharge ${admitted?.name ?? card.id}? Their alarms end, and their devices become free.`);
   show("#admission h2", admitted ? `Change ${admitted.name ?? admitted.id}` : "Admit a person");
   show("#admission .error");
-  dialog.showModal();
+  // A modal dialog would shut off the header's alarms, and `confirm` would also stop their sound.
+  dialog.show();
+  find("main").inert = true;
   const free = await get("devices.json").catch(() => []);
   const listedAlready = new Set([...form.querySelectorAll("[name=device]")].map((box) => box.value));
   const others = free.filter(({ device }) => !listedAlready.has(device)).slice(0, MOST_OFFERED);
@@ -58,8 +63,8 @@ export async function openAdmission(card, streams, onChange) {
 async function send(change) {
   form.inert = true;
   try {
-    await post("people", { ...change, admitted: admitted?.since_s ?? null });
-    dialog.close();
+    await post("people", { ...change, admitted });
+    close();
     changed();
   } catch (error) {
     show("#admission .error", `Not done: ${error.message}.`);
@@ -67,8 +72,9 @@ async function send(change) {
   form.inert = false;
 }
 
-function discharge({ id }) {
-  if (confirm(`Discharge ${admitted?.name ?? id}? Their alarms end, and their devices become free.`)) send({ type: "discharge", id });
+function close() {
+  find("main").inert = false;
+  dialog.close();
 }
 
 form.addEventListener("submit", (event) => {
@@ -81,4 +87,6 @@ form.addEventListener("submit", (event) => {
   const devices = [...ticked, fields.other.value.trim()].filter(Boolean);
   send({ type: "admit", id: fields.person.value.trim(), name: fields.name.value, devices, limits });
 });
-find("#cancel").addEventListener("click", () => dialog.close());
+find("#discharge").addEventListener("click", () => ((find("#sure").hidden = false), find("#sure").scrollIntoView({ block: "nearest" })));
+find("#cancel").addEventListener("click", close);
+addEventListener("keydown", ({ key }) => key === "Escape" && close());

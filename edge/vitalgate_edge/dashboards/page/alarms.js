@@ -21,8 +21,9 @@ export const toneOf = ({ priority, equipment }) => (equipment ? "equipment" : pr
 
 export function alarmPanel(isOpen, onChange) {
   changed = onChange;
-  const name = h("input", { id: "reviewer", maxlength: 100, autocomplete: "name", value: reviewer() });
-  name.addEventListener("input", () => localStorage.setItem("reviewer", name.value));
+  const name = h("input", { id: "reviewer", name: "reviewer", maxlength: 100, autocomplete: "name", value: reviewer() });
+  addEventListener("input", ({ target }) => target.name === "reviewer" && (localStorage.setItem("reviewer", target.value), showReviewer()));
+  addEventListener("storage", showReviewer);
   const panel = h("details", { id: "alarms", hidden: true, open: isOpen },
     h("summary", { id: "waiting-count", "aria-live": "assertive" }),
     h("ul", { id: "waiting" }),
@@ -30,6 +31,12 @@ export function alarmPanel(isOpen, onChange) {
       h("button.plain", { id: "acknowledge-all", onclick: acknowledgeAll }, "Acknowledge all")));
   panel.addEventListener("toggle", settle);
   return panel;
+}
+
+/** Each field for it, in any tab, shows the name that will be recorded. */
+function showReviewer() {
+  const name = localStorage.getItem("reviewer") ?? "";
+  for (const field of document.querySelectorAll("[name=reviewer]")) if (field.value !== name) field.value = name;
 }
 
 export function showAlarms(answer) {

@@ -65,7 +65,7 @@ export function follow(path, query, showPage, { listsAlarms = false } = {}) {
   }
   find(".bar").append(h("div", { id: "status" }, h("span.pill", { id: "link" }, "Connecting")));
   find("header").append(h("p", { id: "trouble", role: "alert", hidden: true }), alarmPanel(listsAlarms, refresh));
-  new ResizeObserver(() => (document.documentElement.style.scrollPaddingTop = `${find("header")?.offsetHeight + 8}px`)).observe(find("header"));
+  new ResizeObserver(() => document.documentElement.style.setProperty("--header", `${find("header")?.offsetHeight}px`)).observe(find("header"));
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
   refresh();
   return refresh;

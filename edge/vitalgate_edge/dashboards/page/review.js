@@ -106,7 +106,6 @@ verdictForm.addEventListener("click", ({ target, detail: clicks }) => {
   const label = verdictForm.elements.label.value.trim() || null;
   if (target.matches("button") && clicks < 2) save(verdictForm, { type: "verdict", id: episode.id, verdict: target.value, label, seen });
 });
-verdictForm.elements.reviewer.addEventListener("input", ({ target }) => localStorage.setItem("reviewer", target.value));
 markForm.addEventListener("change", () => (show("#mark .outcome"), context.marked()));
 find("#mark-all").addEventListener("click", () => (setMarkedSpan(...seen), context.marked()));
 markForm.addEventListener("submit", (event) => {
