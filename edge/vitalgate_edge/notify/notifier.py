@@ -19,13 +19,21 @@ _NO_BROKER_AFTER_S = 60.0
 class Notifier(Addon):
     def __init__(self, host: Host, tables: tuple[NotifyConfig, ...]) -> None:
         self._host = host
-        self._recipients = [Recipient(number, table) for number, table in enumerate(tables, 1)]
-        self._unchecked = set(self._recipients)
-        self._under_way: dict[Recipient, tuple[Courier, list[Group]]] = {}
+        self._recipients: list[Recipient] = []
+        self._under_way: dict[str, tuple[Recipient, Courier, list[Group]]] = {}
+        """By a recipient's id, which outlasts a reload."""
         self._raised_s: dict[str, float] = {}
         """By an alarm's id, on the steady clock, so that setting the time delays no escalation."""
         self._connected_s = read_clocks().steady_s
         self._no_broker: Alarm | None = None
+        self.reconfigure(tables)
+
+    def reconfigure(self, settings: tuple[NotifyConfig, ...]) -> bool:
+        """Notices that are on their way go on, and are neither waited for nor sent again."""
+        self._clear_problems()
+        self._recipients = [Recipient(number, table) for number, table in enumerate(settings, 1)]
+        self._unchecked = set(self._recipients)
+        return True
 
     def on_tick(self) -> None:
         now = read_clocks()
@@ -39,7 +47,7 @@ class Notifier(Addon):
         ages_s = {key: now.steady_s - raised_s for key, raised_s in self._raised_s.items()}
         # Those that keep failing come last, so that they keep no courier from the others.
         for recipient in sorted(self._recipients, key=lambda one: one.retry_at_s):
-            is_free = recipient not in self._under_way and len(self._under_way) < _MOST_COURIERS
+            is_free = recipient.id not in self._under_way and len(self._under_way) < _MOST_COURIERS
             if is_free and now.steady_s >= recipient.retry_at_s:
                 due = recipient.due(groups, ages_s, now.steady_s)
                 if due or recipient in self._unchecked:
@@ -49,8 +57,11 @@ class Notifier(Addon):
         """A notice that is still on its way may be sent again after the restart."""
         self._collect(read_clocks().steady_s, _FAREWELL_S / _MOST_COURIERS)
         if self._host.config.notify != tuple(one.table for one in self._recipients):
-            for recipient in self._recipients:
-                self._host.problems.resolve(recipient.title)
+            self._clear_problems()
+
+    def _clear_problems(self) -> None:
+        for recipient in self._recipients:
+            self._host.problems.resolve(recipient.title)
 
     def _send(self, recipient: Recipient, due: list[Group]) -> None:
         host, table, text = self._host, recipient.table, None
@@ -59,17 +70,18 @@ class Notifier(Addon):
             names = {person.id: person.name for person in people if person.name}
             text = notice_of(due, host.config.gateway.name, names, table.after_s > 0)
         try:
-            self._under_way[recipient] = Courier(Errand.to(table, text)), due
+            self._under_way[recipient.id] = recipient, Courier(Errand.to(table, text)), due
         except OSError as error:
             self._fail(recipient, f"cannot start a process: {error.strerror}")
 
     def _collect(self, now_s: float, wait_s: float) -> None:
-        for recipient, (courier, groups) in list(self._under_way.items()):
+        for recipient, courier, groups in list(self._under_way.values()):
             if not courier.is_back(wait_s):
                 continue
-            del self._under_way[recipient]
+            del self._under_way[recipient.id]
             if cause := courier.failure():
-                self._fail(recipient, cause)
+                if recipient in self._recipients:
+                    self._fail(recipient, cause)
                 continue
             self._unchecked.discard(recipient)
             if groups:

@@ -66,7 +66,8 @@ def _url_of(errand: Errand) -> str:
         url = errand.url or Path(errand.url_file or "").read_text("utf-8-sig")
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise UserError(f"cannot read its URL in {errand.url_file}: {cause}") from None
+        # The path is not quoted, since the URL itself may have been put there.
+        raise UserError(f"cannot read its url_file: {cause}") from None
     if len(url.strip().splitlines()) != 1:
         raise UserError("it needs one URL, on one line; give each other one a table of its own")
     return url.strip()

@@ -80,7 +80,7 @@ def test_a_nurse_admits_hears_acknowledges_and_discharges_with_no_history(
         expect(page.locator(".open li")).to_contain_text(["highlow pressure", "mediumill"])
         expect(page.locator(".vitals b")).to_have_text(["95", "37.0"])
 
-        page.fill("#reviewer", "night shift")
+        page.fill("#reviewer", "night\tshift")  # as pasted from a table
         page.locator(".acknowledge").first.dblclick(delay=150)
         expect(page.locator("#waiting li").first).to_contain_text("acknowledged by night shift")
         assert [alarm["name"] for alarm in board(gateway)["waiting"]] == ["ill"]

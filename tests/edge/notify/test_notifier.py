@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.edge.dashboards.support import ILL, WELL
-from tests.support.core import Core
+from tests.support.core import Core, config_of
 from tests.support.models import toy_model
 from vitalgate_edge.alarm_list import Acknowledgement, AlarmList
 from vitalgate_edge.notify.notifier import Notifier
@@ -106,6 +106,13 @@ def test_after_an_outage_one_notice_tells_what_still_waits(ward_with):
     ward.outage = None
     assert ward.wait(32).titles == [("first", "p2: ill, and 1 more")]
     assert "now over" in ward.sent[0][1].body and 15 < ward.tries < 30 and not ward.problems.texts
+
+
+def test_a_reload_does_not_send_a_notice_that_is_on_its_way_again(ward_with):
+    ward = ward_with(FIRST).send_all([ILL, ILL], 1).wait(1)
+    assert ward.sent and not ward.alarms.waiting()[0].told
+    assert ward.notifier.reconfigure(config_of(tables=FIRST + NEXT).notify)
+    assert ward.wait(130).titles == [("first", "p1: ill"), ("next", "p1: ill")]
 
 
 def test_a_gateway_that_has_lost_its_broker_says_so_once(ward_with):

@@ -121,6 +121,12 @@ def test_a_url_that_is_unsafe_or_wrong_is_refused_and_not_quoted(url, cause):
     assert SECRET not in str(refusal.value)
 
 
+def test_a_url_that_is_given_as_its_file_is_not_quoted():
+    with pytest.raises(UserError, match="cannot read its url_file") as refusal:
+        service_of(Errand(None, f"json://{SECRET}@127.0.0.1", False, None))
+    assert SECRET not in str(refusal.value)
+
+
 def test_urls_that_are_encrypted_local_or_allowed_pass():
     for url in [
         "jsons://pager.invalid/",

@@ -4,7 +4,7 @@ export const wearerAddress = ({ stream, device }, more = {}) => `wearer.html?${n
 export const episodeAddress = (episode) => wearerAddress(episode, episode.id ? { episode: episode.id, at: episode.since } : {});
 
 /** The name that goes with this browser's acknowledgements and reviews. */
-export const reviewer = () => localStorage.getItem("reviewer")?.trim() || null;
+export const reviewer = () => localStorage.getItem("reviewer")?.replace(/[\s\p{Cc}]+/gu, " ").trim() || null;
 
 /** The gateway's JSON. An error's message is fit to show. */
 export async function get(path, query = {}, options = {}) {
