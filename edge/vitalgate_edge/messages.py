@@ -58,7 +58,7 @@ class Diagnosis(Struct, gc=False):
     model: str
     """The start of the model file's SHA-256; empty in a stream with no model."""
     reason: str | None
-    """Why there is no answer; null where there is one."""
+    """Why there is no answer, or the inputs that make it `unusual`; else null."""
     plausible: str | None
     """If `uncertain`, the classes that are not ruled out, joined by `|`; else null."""
     late: Literal[0, 1]
@@ -104,7 +104,7 @@ class EpisodeEvent(Struct):
     value: float | None
     """The measure that the rule watches, and its newest value; null for other rules."""
     reason: str | None
-    """For `no_signal` its cause, and for another rule its note."""
+    """For `no_signal` its cause, for `unusual` the inputs that depart, and else the rule's note."""
     alarm: Literal[0, 1]
     """As in a diagnosis: 1 while any rule about the patient is on."""
     model: str

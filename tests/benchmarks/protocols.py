@@ -117,6 +117,9 @@ def cross_validated(dataset, folds, batch, **options):
         unfamiliar[test_rows] = answers.status_index == STATUSES.index(Status.UNFAMILIAR)
         speeds = {f"us_in_{size}": microseconds_a_row(model, x, size) for size in (1, batch)}
         costs.append(cost | speeds)
+    tested = np.sort(np.concatenate([test_rows for _, test_rows in folds]))
+    dataset, y, unfamiliar = with_rows(dataset, tested), y[tested], unfamiliar[tested]
+    probabilities, weighted, alone = probabilities[tested], weighted[tested], alone[tested]
     results = tables.scores(y, _shares(probabilities), weighted.argmax(1))
     results["auroc_weighted"] = _auroc(y, weighted)
     if dataset.recordings is not None:

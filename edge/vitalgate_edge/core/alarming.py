@@ -44,7 +44,7 @@ class Announcer:
         # Where a clock was set back, the answers have lasted longer than their times say.
         duration_s = max(change.time_s - change.since_s, change.answered_s)
         has_cause = change.event != "abandoned"
-        reason = rule.note
+        reason = rule.note or (cause.reason if cause and cause.label == name else None)
         if name == NO_SIGNAL and change.event == "start":
             lost = watch.lost_reading(book, rule.for_s, change.time_s)
             reason = (cause and cause.reason) or (lost and no_reading(lost))

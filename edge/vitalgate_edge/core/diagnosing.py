@@ -166,7 +166,7 @@ class Diagnoser:
         if not self._only_records:
             output.events.append(diagnosis)
             output.diagnoses += 1
-            if outcome.reason is None:
+            if outcome.reason is None or outcome.label_index >= 0:
                 output.answered += 1
             elif status is _NO_DATA:
                 output.silences += 1
@@ -222,7 +222,8 @@ class Diagnoser:
             label = outcome.label if outcome.label_index >= 0 else None
             sureness = outcome.probability or 1
             changes = watch.judge(book, time_s, case.covers_s, values, is_live, label, sureness)
-            is_readable = not outcome.reason or outcome is _RECORDING or has_any(outcome.measures)
+            is_answer = label is not None or not outcome.reason
+            is_readable = is_answer or outcome is _RECORDING or has_any(outcome.measures)
             changes += watch.note_answer(book, time_s, is_readable, is_live)
         if changes:
             self._announcer.take_stock(wearer)

@@ -183,6 +183,8 @@ class Check(Struct, frozen=True, omit_defaults=True):
     """For each column, the powers of ten in a departure of 1, from which `{times}` is worded."""
     poor_signal: bool = False
     """The status is `poor_signal`, and not `unfamiliar`."""
+    explains: bool = False
+    """For the last check: its columns are shares, and the largest give the reason of an alarm."""
 
     def __post_init__(self) -> None:
         if len(self.decades) not in (0, len(self.names)):

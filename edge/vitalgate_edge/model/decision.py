@@ -39,7 +39,7 @@ class Answers:
     values: Array
     """Whatever the status: each class's probability or, for a number, the columns of `ESTIMATE`."""
     reasons: list[str | None]
-    """For each row, why there is no answer, or None."""
+    """For each row, why there is no answer or why it is `unusual`, or None."""
     plausible: list[str | None]
     """For each `uncertain` row, the classes that remain, joined by `|`; else None."""
     measures: dict[str, Array] = field(default_factory=dict)
@@ -151,6 +151,10 @@ def decide(
             novelty is not None and not novelty[row] <= 1,
             None if departures is None else departures[row],
         )
+    if departures is not None and card.checks and (check := card.checks[-1]).explains:
+        for row in np.flatnonzero(labels >= 0).tolist():
+            if card.labels[labels[row]] == card.decision.detect:
+                why[row] = reasons.explanation(check, departures[row])
     trusted = {
         name: np.where((status != _POOR_SIGNAL) & np.isfinite(found), found, np.nan)
         for name, found in (measures or {}).items()

@@ -8,7 +8,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Card, Check, Input
 
 NO_PROBABILITIES = "the model cannot compute an answer from these values"
-_MOST_CATEGORIES_LISTED = 6
+_MOST_CATEGORIES_LISTED, _MOST_NAMED = 6, 3
 # Past this, a value is a fault and no other unit.
 _MOST_DECADES = 9
 
@@ -56,6 +56,14 @@ def failed_check(card: Card, departures: Array) -> tuple[Check, str] | None:
             return check, sentence.replace("{times}", times).replace("{name}", check.names[column])
         column -= len(check.names)
     return None
+
+
+def explanation(check: Check, departures: Array) -> str:
+    """Names the inputs with the largest shares, the largest first."""
+    shares = departures[-len(check.names) :]
+    largest = np.argsort(-shares, kind="stable")[:_MOST_NAMED]
+    names = (check.names[at] for at in largest.tolist() if shares[at] >= shares.max() / 2)
+    return check.above.replace("{name}", ", ".join(names))
 
 
 def _times(decades: float) -> str:

@@ -21,6 +21,7 @@ def ill_when_both_are_high_or_neither(seed):
 
 def test_trees_find_an_interaction_that_the_committee_misses(tmp_path, monkeypatch):
     monkeypatch.setattr(ensemble, "_FEWEST_WINDOWS", 600)
+    monkeypatch.setattr(ensemble, "_TREES", 100)
     dataset, unseen = map(ill_when_both_are_high_or_neither, (0, 1))
     scores = {}
     for boosting in (True, False):

@@ -1,5 +1,7 @@
 """The convolutional network, on simulated windows and a small part of its budget."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -10,7 +12,7 @@ from vitalgate_edge.model.card import Input, Window
 from vitalgate_training import train
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.running import run_graph
-from vitalgate_training.fitting import convolution, ensemble
+from vitalgate_training.fitting import ensemble
 from vitalgate_training.fitting.convolution import learning
 from vitalgate_training.fitting.convolution.augmentation import augmented
 from vitalgate_training.fitting.convolution.views import Views
@@ -22,8 +24,6 @@ AXES = tuple(Input(f"acc_{axis}", "g") for axis in "xyz")
 @pytest.fixture(autouse=True)
 def small_budget(monkeypatch):
     monkeypatch.setattr(ensemble, "_FEWEST_WINDOWS", 300)
-    monkeypatch.setattr(convolution, "_EXAMPLES", (1500, 1500))
-    monkeypatch.setattr(learning, "_STEPS", 60)
 
 
 def simulated(x, y, inputs=ONE_CHANNEL):
@@ -42,7 +42,7 @@ def pairs_of_bumps(seed):
 
 def has_network(dataset, path, **settings):
     train(dataset, path, settings={"folds": 2, "boosting": False} | settings, jobs=1)
-    return any("group" in str(node.attribute) for node in onnx.load(path).graph.node)
+    return any("dilations" in str(node.attribute) for node in onnx.load(path).graph.node)
 
 
 def test_the_network_reads_a_shape_that_the_features_miss(tmp_path):
@@ -58,21 +58,27 @@ def test_the_network_reads_a_shape_that_the_features_miss(tmp_path):
 
 def test_a_seed_fixes_the_weights():
     views = np.random.default_rng(0).normal(size=(50, 2, 8)).astype(np.float32)
-    first, again, other = (learning.learn(views, np.arange(50) % 2, 2, s)[0][0] for s in (1, 1, 2))
+    y = np.arange(50) % 2
+    first, again, other = (learning.learn(views, y, 2, 20, seed)[0][0] for seed in (1, 1, 2))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
 
 
-def test_a_network_without_worth_stays_out_of_the_file(tmp_path):
-    random = np.random.default_rng(0)
-    noise = simulated(random.normal(size=(300, 1, 32)), random.integers(2, size=300))
-    assert not has_network(noise, tmp_path / "model.onnx")
+def test_a_few_subjects_get_no_network(tmp_path):
+    assert not has_network(replace(pairs_of_bumps(0), groups=np.arange(300) // 75), tmp_path / "m")
+
+
+def test_views_show_a_reversed_axis_where_direction_counts():
+    x = np.random.default_rng(0).normal([[0.2], [0.9], [-0.4]], 0.3, (5, 3, 64))
+    views = Views.of(simulated(x, np.zeros(5), AXES), use_gain=True, either_way=False)
+    upright, turned = (run_graph(views.outlines, each) for each in (x, x * [[-1], [-1], [1]]))
+    assert np.abs(upright - turned).max() > 1
 
 
 @pytest.mark.parametrize("use_gain", [True, False])
 def test_views_ignore_a_reversed_axis_and_bear_holes(use_gain):
     x = np.random.default_rng(0).normal([[0.2], [0.9], [-0.4]], 0.3, (5, 3, 300))
     x[0, :, 50:90] = x[1] = np.nan
-    views = Views.of(simulated(x, np.zeros(5), AXES), use_gain)
+    views = Views.of(simulated(x, np.zeros(5), AXES), use_gain, either_way=True)
     seen = run_graph(views.to_graph, x)
     assert np.isfinite(seen).all() and seen.shape[2] == 100
     assert np.allclose(seen, run_graph(views.to_graph, x * [[-1], [1], [-1]]), atol=1e-5)

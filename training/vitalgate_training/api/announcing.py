@@ -21,6 +21,11 @@ def announce(card: Card, path: Path) -> None:
     )
     if card.quantity:
         _announce_number(card, card.quantity)
+    elif share := card.settings.get("usual_share"):
+        print(
+            f"Its limit lets {100 * share:g}% of held-out healthy data pass. To see what it finds, "
+            "run `evaluate --model` on labelled data."
+        )
     elif scores := card.performance:
         shown = ("auroc", "balanced_accuracy", "log_loss")
         figures = (f"{TITLES[name]} {number(scores[name])}" for name in shown)

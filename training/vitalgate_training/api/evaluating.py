@@ -14,11 +14,12 @@ from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import Card
 from vitalgate_export.writing import check_writable
 from vitalgate_training.console import tell
-from vitalgate_training.datasets.classes import positive_class
+from vitalgate_training.datasets.classes import UNUSUAL, USUAL, positive_class
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.fingerprint import was_trained_on
 from vitalgate_training.datasets.folds import split, strata
 from vitalgate_training.datasets.loading import DataOptions
+from vitalgate_training.datasets.usual import with_usual_labels
 from vitalgate_training.evaluation.class_report import render_class_report
 from vitalgate_training.evaluation.number_report import render_number_report
 from vitalgate_training.evaluation.numbers import NumberEvaluation
@@ -34,6 +35,7 @@ from vitalgate_training.fitting.preparing import (
     class_named,
     load,
     make_specs,
+    methods_for,
     paths_of,
     training_data,
 )
@@ -86,7 +88,9 @@ def evaluate(
         )
         with on_cluster(scheduler):
             named = [method] if isinstance(method, str) else method or [DEFAULT_METHOD]
-            dataset = training_data(data, options)
+            named, dataset = methods_for(options, named, aims), training_data(data, options)
+            if options.normal and len(np.unique(np.asarray(dataset.labels))) < 2:
+                raise UserError("to score --normal, the data needs labels, and some ill rows")
             subgroups = subgroups_of(dataset, options.by)
             evaluation = _of_methods(
                 dataset, named, settings or {}, aims, folds, seed, jobs, explain
@@ -163,7 +167,11 @@ def _of_model(
     model: Model, data: Data, options: DataOptions, seed: int, explain: bool
 ) -> ClassEvaluation | NumberEvaluation:
     card, validation = model.card, f"model file {model.digest}"
-    trial = try_model(model, load(data, options, card), explain=explain, seed=seed)
+    dataset = load(data, options, card)
+    if card.classes == (UNUSUAL, USUAL):
+        dataset = with_usual_labels(dataset, options.detect, scored=True)
+        options = replace(options, detect=None)
+    trial = try_model(model, dataset, explain=explain, seed=seed)
     seen, sources = was_trained_on(card.fingerprint, trial.dataset.x), _sources(card)
     if card.about and not seen:
         seen = None  # such a model learnt from altered copies, which its fingerprint cannot match

@@ -13,10 +13,12 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Card
 from vitalgate_export.writing import check_writable, write_model
 from vitalgate_training.console import tell
+from vitalgate_training.datasets.classes import UNUSUAL
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.fingerprint import fingerprint
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.datasets.loading import DataOptions
+from vitalgate_training.datasets.subsets import with_rows
 from vitalgate_training.evaluation.numbers import number_performance
 from vitalgate_training.evaluation.outcomes import Outcomes
 from vitalgate_training.evaluation.provenance import flag_for
@@ -29,7 +31,13 @@ from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
 from vitalgate_training.fitting.held_out import HeldOut
 from vitalgate_training.fitting.memory import recall_of
 from vitalgate_training.fitting.pipeline import FitSpec, FittedPipeline, fit_pipeline
-from vitalgate_training.fitting.preparing import Data, make_specs, paths_of, training_data
+from vitalgate_training.fitting.preparing import (
+    Data,
+    make_specs,
+    methods_for,
+    paths_of,
+    training_data,
+)
 from vitalgate_training.methods import DEFAULT_METHOD
 
 _RULE_FOLDS = 5
@@ -65,11 +73,14 @@ def train(
         alarm_above=alarm_above,
     )
     check_writable(Path(output), sources=[*paths_of(data), options.labels])
-    dataset = training_data(data, options)
-    (spec,) = make_specs([method], dataset, settings or {}, aims, seed)
+    methods, dataset = methods_for(options, [method], aims), training_data(data, options)
+    if options.normal and (is_ill := np.asarray(dataset.labels) == UNUSUAL).any():
+        tell(f"left out {is_ill.sum():,} of {len(is_ill):,} rows, whose labels are not healthy")
+        dataset = with_rows(dataset, ~is_ill)
+    (spec,) = make_specs(methods, dataset, settings or {}, aims, seed)
     features = encode(dataset)
     fitted = fit_pipeline(dataset, features, spec, jobs)
-    performance = _performance(fitted, spec, dataset)
+    performance = {} if options.normal else _performance(fitted, spec, dataset)
     graph, holds_training_rows = fitted.to_onnx(dataset)
     x = np.ascontiguousarray(dataset.x[:, fitted.kept_inputs], np.float32)
     card = msgspec.structs.replace(

@@ -34,6 +34,9 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--regress", action="store_true", help="the target is a number, such as a score or a rate"
     )
+    group.add_argument(
+        "--normal", action="store_true", help="learn from healthy rows alone, to detect `unusual`"
+    )
 
     group = parser.add_argument_group("recordings")
     once("--files", "PATTERN", "a folder's recordings, as in '{label}/{subject}_*.csv'")

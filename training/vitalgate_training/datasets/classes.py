@@ -20,9 +20,11 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MOST_GRADES = 12
 _HEALTHY = re.compile(
     r"no|false|negative|absent|absence|healthy|normal|benign|(healthy)?controls?|ctrl|sinus|nsr"
-    r"|alive|live|surviv(or|ed|al)|well|stable"
+    r"|alive|live|surviv(or|ed|al)|well|stable|usual"
 )
 _LARGEST_NUMBER = 1e30
+UNUSUAL, USUAL = "unusual", "usual"
+"""The classes of a model that learnt from healthy data alone."""
 
 
 class Classes:
@@ -56,6 +58,8 @@ class Classes:
     def of_card(cls, card: Card) -> "Classes":
         if card.quantity:
             return Numbers()
+        if card.classes == (UNUSUAL, USUAL):  # `with_usual_labels` sorts the data's own classes
+            return cls(None)
         detect = card.decision.detect
         if detect is None or len(card.classes) > 2:
             return cls(None, card.classes)
@@ -116,8 +120,11 @@ def check_classes(classes: Iterable[str], rows: int, source: object, options: Da
         if len(names) < 2:
             raise UserError(f"there is nothing to learn: every label of {source} is the same")
         return
-    if len(names) < 2:
-        raise UserError(f"training needs two classes, and {source} has {listed(names) or 'none'}")
+    if len(names) < 2 and not options.normal:
+        raise UserError(
+            f"training needs two classes, and {source} has {listed(names) or 'none'}; "
+            "to learn from healthy data alone, add --normal"
+        )
     target = str(options.target or "label")
     if _are_quantities(names) and name_key(target) not in map(name_key, options.categorical):
         raise UserError(
@@ -150,6 +157,10 @@ def positive_class(classes: Sequence[str], detect: str | None) -> int | None:
     first, second = (re.sub(r"(?<=\w)[-_ ]", "", text_key(name)) for name in classes)
     negative = [_is_negative(first, second), _is_negative(second, first)]
     return negative.index(False) if sum(negative) == 1 else None
+
+
+def names_health(name: str) -> bool:
+    return bool(_HEALTHY.fullmatch(re.sub(r"[-_ ]", "", text_key(name))))
 
 
 def _is_negative(name: str, other: str) -> bool:

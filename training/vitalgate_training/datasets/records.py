@@ -11,7 +11,7 @@ from vitalgate_edge.model.categories import Categories
 from vitalgate_training.console import tell
 from vitalgate_training.datasets import groups
 from vitalgate_training.datasets.channels import scale_for
-from vitalgate_training.datasets.classes import Classes, check_classes, quantity_named
+from vitalgate_training.datasets.classes import USUAL, Classes, check_classes, quantity_named
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import strata
 from vitalgate_training.datasets.leaks import stop_at, why_not_a_feature, why_not_for_number
@@ -94,6 +94,9 @@ def for_model(table: Table, card: Card, options: DataOptions) -> Dataset:
 def rows_with_classes(table: Table, options: DataOptions) -> tuple[Table, Texts, Texts]:
     """The rows that have a label; those labels; and their classes after `--detect`."""
     roles = Roles(table, options)
+    if options.normal and roles.target is None:
+        usual = Texts((USUAL,), np.zeros(len(table), int))
+        return table, usual, usual
     if (labels := roles.labels()) is None:
         raise UserError(f"{table.names.lacks(['label'])}; name the labels' column with --target")
     if roles.subject == roles.target and not options.subject_pattern:

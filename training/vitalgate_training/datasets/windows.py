@@ -12,7 +12,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.datasets import leaks, records
 from vitalgate_training.datasets.channels import described
-from vitalgate_training.datasets.classes import Classes, check_classes, quantity_named
+from vitalgate_training.datasets.classes import USUAL, Classes, check_classes, quantity_named
 from vitalgate_training.datasets.collecting import (
     collect,
     from_rows,
@@ -103,6 +103,8 @@ def labelled_windows(
         for batch in cut_batches(one, bridging, inputs, classes, pad=max_lost > 0)
     )
     dataset = collect(batches, window, inputs, named(paths))
+    if options.normal and (dataset.labels is None or not np.count_nonzero(dataset.labels)):
+        dataset = replace(dataset, labels=np.full(len(dataset.x), USUAL), spans={})
     if dataset.labels is None or not np.count_nonzero(dataset.labels):
         raise UserError(
             f"{named(paths)} has no labels; name their column with --target or their file with "

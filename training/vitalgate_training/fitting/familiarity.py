@@ -100,16 +100,11 @@ class Familiarity:
 
     def fit(self, x: Array, y: Array, groups: Array) -> Self:
         window, inputs = self.window, self.inputs
-        self._hearts = self._intervals = None
-        if window and any(map(holds_heartbeat_intervals, inputs)):
-            self._intervals = Plausibility.fit(x, inputs)
-        if window and any(channel.signal for channel in inputs):
+        self._fit_hearts(x)
+        if self._hearts:
             # Beats are found at any gain and offset, so their channels need no fences.
-            self._hearts, plain = Readability.fit(x, window, inputs), plain_channels(inputs)
+            plain = plain_channels(inputs)
             x, inputs = x[:, plain], tuple(inputs[at] for at in plain)
-        self.checks_ = tuple(
-            check for part in (self._intervals, self._hearts) if part for check in part.checks
-        )
         if not inputs:
             return self
         kind = _Windows(x, window, inputs, self.either_way) if window else _Records(x, inputs)
@@ -137,6 +132,20 @@ class Familiarity:
         )
         return self
 
+    def _fit_hearts(self, x: Array) -> None:
+        window, inputs = self.window, self.inputs
+        self._hearts = self._intervals = None
+        if window and any(map(holds_heartbeat_intervals, inputs)):
+            self._intervals = Plausibility.fit(x, inputs)
+        if window and any(channel.signal for channel in inputs):
+            self._hearts = Readability.fit(x, window, inputs)
+        self.checks_: tuple[Check, ...] = tuple(
+            check for part in (self._intervals, self._hearts) if part for check in part.checks
+        )
+
+    def _heart_departures(self, x: Tensor) -> list[Tensor]:
+        return [part.departures(x) for part in (self._intervals, self._hearts) if part]
+
     def _measure(self, number: int, x: Tensor) -> Tensor:
         return self._measures(x)[number].values
 
@@ -150,9 +159,8 @@ class Familiarity:
 
     def outputs(self, x: Tensor) -> dict[str, Tensor]:
         """A model file's `novelty` and `departures`."""
-        parts = [self._intervals.departures(x)] if self._intervals else []
+        parts = self._heart_departures(x)
         if self._hearts:
-            parts.append(self._hearts.departures(x))
             x = split_channels(x, self._hearts.window, self.inputs).plain
         if plain_channels(self.inputs):
             values = concat([measure.values for measure in self._measures(x)])

@@ -22,20 +22,22 @@ _MOST_ROWS, _FOLDS, _PENALTY = 3000, 5, 0.03
 _MORE_ERRORS, _LEAST_GAIN = 1.5, 0.03
 
 
-def needless_directions(dataset: Dataset, features: Array, y: Array) -> Array:
-    """A mask of the features that change when a sensor's axis is reversed.
-
-    It is empty where direction is what tells the classes apart, as for lying face up or down.
-    """
+def directed_features(dataset: Dataset, features: Array) -> Array:
+    """A mask of the features that change when a sensor's axis is reversed."""
     if dataset.window is None or not (is_axis := sensor_axes(dataset.inputs).sum(1) > 1).any():
         return np.zeros(features.shape[1], bool)
     random = np.random.default_rng(0)
-    rows = random.integers(len(y), size=_WINDOWS_TURNED)
+    rows = random.integers(len(features), size=_WINDOWS_TURNED)
     signs = np.where(is_axis & (random.random((len(rows), len(is_axis))) < 0.5), -1, 1)
     turned = encode(replace(dataset, x=dataset.x[rows] * signs[..., None]))
-    directed: Array = np.abs(turned - features[rows]).mean(0) > _LEAST_CHANGE
+    return np.asarray(np.abs(turned - features[rows]).mean(0) > _LEAST_CHANGE)
 
-    rows = random.permutation(len(y))[:_MOST_ROWS]
+
+def needless_directions(dataset: Dataset, features: Array, y: Array) -> Array:
+    """The directed features, unless direction tells the classes apart, as for face up or down."""
+    if not (directed := directed_features(dataset, features)).any():
+        return directed
+    rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
     scaled = StandardScaler().fit_transform(features[rows]).astype(np.float32)
     knowing, blind = (
         _held_out_error(x, y[rows], dataset.groups[rows]) for x in (scaled, scaled[:, ~directed])

@@ -18,9 +18,10 @@ from vitalgate_edge.model.decision import Answers, decide, poor_signals
 from vitalgate_edge.model.memory import Recall
 from vitalgate_export.converters import convert
 from vitalgate_export.graph import Graph, Tensor
+from vitalgate_training.datasets.classes import UNUSUAL, USUAL
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import is_number, split, strata
-from vitalgate_training.datasets.subsets import varying_inputs, with_inputs
+from vitalgate_training.datasets.subsets import varying_inputs, with_inputs, with_rows
 from vitalgate_training.features.beats.vitals import vital_outputs
 from vitalgate_training.features.encoding import TableEncoding, signal_features
 from vitalgate_training.features.moments import moments
@@ -33,8 +34,9 @@ from vitalgate_training.fitting.held_out import HeldOut
 from vitalgate_training.fitting.loss import LossPenalty, LossySample, with_loss_limits
 from vitalgate_training.fitting.memory import fit_memory
 from vitalgate_training.fitting.memory.model import MemoryModel
+from vitalgate_training.fitting.normal import Departures, fit_detector
 from vitalgate_training.fitting.orientation import needless_directions
-from vitalgate_training.methods import SELF_VALIDATING, settings_of
+from vitalgate_training.methods import NORMAL, SELF_VALIDATING, settings_of
 from vitalgate_training.methods.auto.windows import AutoWindowClassifier
 from vitalgate_training.methods.calibration import Calibration
 from vitalgate_training.methods.parallel import run_all
@@ -144,17 +146,21 @@ def fit_pipeline(
 ) -> FittedPipeline:
     """Fit to all of `dataset`, whose encoded rows are `features`."""
     assert dataset.labels is not None
+    if spec.method == NORMAL:
+        is_usual = dataset.labels == USUAL
+        return _fit_normal(with_rows(dataset, is_usual), features[is_usual], spec)
     classes, y = np.unique(dataset.labels, return_inverse=True)
     if dataset.quantity:
         classes, y = classes[:0], dataset.values
     hidden = needless_directions(dataset, features, strata(y))
+    either_way = bool(hidden.any())
     lossy = LossySample.draw(dataset, spec.seed) if dataset.window else None
     learnt = np.where(hidden, 0, lossy.among(features)) if lossy else features
     classifier, held_out = _fit_with_held_out(learnt, y, dataset.groups, spec, jobs)
     ensemble = memory_model = None
     if lossy and isinstance(classifier, AutoWindowClassifier):
         rows = held_out.without_fold_shares(classifier)
-        ensemble, rows = fit_ensemble(dataset, learnt, lossy, classifier, rows, jobs)
+        ensemble, rows = fit_ensemble(dataset, learnt, lossy, classifier, either_way, rows, jobs)
         if classifier.memory:
             is_ill, preprocessing = classes == spec.aims.detect, classifier.preprocessing_
             memory_model, rows = fit_memory(dataset, learnt, preprocessing, rows, is_ill)
@@ -169,7 +175,7 @@ def fit_pipeline(
         calibration, rule = held_out.calibrate(classes.tolist(), spec.aims)
     kept_inputs = _inputs_read(dataset, classifier)
     kept = with_inputs(dataset, kept_inputs)
-    familiarity = Familiarity(kept.window, kept.inputs, either_way=bool(hidden.any()))
+    familiarity = Familiarity(kept.window, kept.inputs, either_way)
     familiarity.fit(kept.x, strata(y), kept.groups)
     card = Card(
         inputs=kept.inputs,
@@ -201,6 +207,24 @@ def fit_pipeline(
         card, scores = learn_alarms(card, stream, answers, spec.aims, spec.seed)
         fitted = replace(fitted, card=card, alarm_scores=scores)
     return _with_loss_penalty(fitted, dataset.x, features, lossy) if lossy else fitted
+
+
+def _fit_normal(dataset: Dataset, features: Array, spec: FitSpec) -> FittedPipeline:
+    detector = fit_detector(dataset, features, spec.classifier, spec.seed)
+    departures = Departures(dataset.window, dataset.inputs).of(dataset, detector.autoencoder_)
+    card = Card(
+        inputs=dataset.inputs,
+        classes=(UNUSUAL, USUAL),
+        window=dataset.window and with_loss_limits(dataset.window, dataset.x),
+        decision=Decision((1, 1), detect=UNUSUAL, max_missing=max_missing(dataset.x)),
+        checks=departures.checks_,
+        method=spec.method,
+        settings={**settings_of(spec.classifier), "seed": spec.seed},
+    )
+    kept, hidden = np.arange(len(dataset.inputs)), np.zeros(features.shape[1], bool)
+    held_out = HeldOut(detector.held_out_[:, None], np.ones(len(features), int), dataset.groups, 0)
+    as_it_is = Calibration(1, np.zeros(2), floor=0)
+    return FittedPipeline(card, detector, as_it_is, departures, kept, hidden, held_out)
 
 
 def _with_loss_penalty(

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from vitalgate_training.datasets.dataset import Dataset
 
 DEFAULT_METHOD = "auto"
+NORMAL = "normal"
+"""The method of `--normal`."""
 _PUBLISHED = {
     "sp-dfsaela": "SpDfsaela",
     "dsae-pso": "DsaePso",
@@ -27,6 +29,8 @@ SELF_VALIDATING = (DEFAULT_METHOD, "sp-dfsaela")
 
 def make_method(name: str, dataset: Dataset, seed: int) -> Any:
     """The unfitted classifier, at its default settings for this data."""
+    if name == NORMAL:
+        return importlib.import_module(f"{__name__}.normal").NormalDetector()
     if name not in METHODS:
         raise UserError(f"there is no method {name!r}; choose from {', '.join(METHODS)}")
     if name == DEFAULT_METHOD:

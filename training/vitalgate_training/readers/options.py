@@ -37,6 +37,8 @@ class DataOptions:
     detect: str | None = None
     regress: bool = False
     """The labels are a number to estimate, and no classes."""
+    normal: bool = False
+    """Learn what is usual from the healthy rows, which are all of them if there are no labels."""
     labels: str | None = None
     """Labels kept apart from the signals: a file, or the ending or pattern of one for each."""
     files: str | None = None
@@ -77,6 +79,8 @@ class DataOptions:
                 "--detect names a class, and with --regress there are none; "
                 "give --alarm-above or --alarm-below"
             )
+        if self.regress and self.normal:
+            raise UserError("--normal learns no number; leave out --regress")
         if self.dates not in (None, *DATE_ORDERS):
             raise UserError(f"--dates must be one of {', '.join(DATE_ORDERS)}")
         if self.zone is not None and offset_s(self.zone) is None:

@@ -1,4 +1,6 @@
-"""Fit one network, in a fixed number of steps. Its weights and batches come from the seed alone."""
+"""Fit one network. Its weights and batches come from the seed alone."""
+
+from typing import Any
 
 import numpy as np
 import torch
@@ -6,41 +8,44 @@ from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.fitting.convolution.network import LAYERS, TAPS, Weights
+from vitalgate_training.fitting.convolution.network import LAYERS, WIDTH, ConvLayer, Weights
 
-_STEPS, _BATCH = 600, 48
-_LEARNING_RATE, _WARMING_SHARE, _DECAY = 0.01, 0.15, 0.05
+_BATCH, _LEARNING_RATE, _WARMING_SHARE, _DECAY = 48, 0.008, 0.15, 0.1
 
 
-def learn(views: Array, y: Array, classes: int, seed: int) -> Weights:
-    """The classes are drawn equally often, so the logits say nothing of their shares."""
-    widths = [views.shape[1], *(layer.width for layer in LAYERS)]
+def _block(channels: int, layer: ConvLayer) -> nn.Sequential:
+    """In two dimensions, for which torch has its fast layout with the channels last."""
+    sizes = (1, layer.taps), (1, layer.stride), (0, layer.padding), (1, layer.dilation)
+    convolution = nn.Conv2d(channels, WIDTH, *sizes, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(WIDTH), nn.ReLU())
+
+
+def learn(views: Array, y: Array, classes: int, steps: int, seed: int) -> Weights:
+    """The logits say nothing of the classes' shares."""
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        convolutions = [
-            nn.Conv1d(width, new.width, TAPS, new.stride, new.padding, new.dilation, bias=False)
-            for width, new in zip(widths, LAYERS, strict=False)
-        ]
-        head = nn.Linear(2 * widths[-1], classes)
-    layers = [(each, nn.BatchNorm1d(each.out_channels)) for each in convolutions]
-    body = nn.Sequential(*(part for layer in layers for part in (*layer, nn.ReLU())))
-    parameters = [*body.parameters(), *head.parameters()]
-    optimiser = torch.optim.AdamW(parameters, weight_decay=_DECAY, fused=True)
+        blocks = [_block(WIDTH if at else views.shape[1], each) for at, each in enumerate(LAYERS)]
+        head = nn.Linear(2 * WIDTH, classes)
+    network = nn.ModuleList([*blocks, head])
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, _LEARNING_RATE, _STEPS, pct_start=_WARMING_SHARE
+        optimiser, _LEARNING_RATE, steps, pct_start=_WARMING_SHARE
     )
-    chances = 1 / np.bincount(y)[y]
+    shares = torch.from_numpy(np.log(np.bincount(y, minlength=classes) + 1, dtype=np.float32))
     random = np.random.default_rng(seed)
-    for rows in random.choice(len(y), (_STEPS, _BATCH), p=chances / chances.sum()):
-        hidden = body(torch.from_numpy(views[rows]))
-        logits = head(torch.cat([hidden.mean(2), hidden.amax(2)], 1))
+    for rows in random.integers(len(y), size=(steps, _BATCH)):
+        hidden = torch.from_numpy(views[rows, :, None]).contiguous(
+            memory_format=torch.channels_last
+        )
+        for layer, block in zip(LAYERS, blocks, strict=True):
+            hidden = hidden + block(hidden) if layer.is_residual else block(hidden)
+        logits = head(torch.cat([hidden.mean((2, 3)), hidden.amax((2, 3))], 1)) + shares
         optimiser.zero_grad()
         torch.autograd.backward(nn.functional.cross_entropy(logits, torch.from_numpy(y[rows])))
         optimiser.step()
         schedule.step()
-    body.eval()
-    fused: list[list[torch.Tensor]] = [
-        [*fuse_conv_bn_eval(*layer).parameters()] for layer in layers
-    ]
-    fused.append([head.weight.T.reshape(2, -1, classes), head.bias])
+    network.eval()
+    pairs: list[list[Any]] = [[*block][:2] for block in blocks]
+    fused: list[list[torch.Tensor]] = [[*fuse_conv_bn_eval(*pair).parameters()] for pair in pairs]
+    fused.append([head.weight.T, head.bias])
     return [(weights.detach().numpy(), bias.detach().numpy()) for weights, bias in fused]

@@ -1,4 +1,4 @@
-"""What the network sees of a window. Training runs this same piece of graph."""
+"""What the network and the trees see of a window. Training runs this same piece of graph."""
 
 import math
 from dataclasses import dataclass
@@ -11,19 +11,22 @@ from vitalgate_edge.model.card import Window
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.holes import stretched
-from vitalgate_training.features.moments import TINY, moments
+from vitalgate_training.features.moments import TINY, ahead, moments
 from vitalgate_training.features.sensors import sensor_axes
 
 # A longer window is averaged down to this, which bounds the time of a fit and of an answer.
 _MOST_PLACES = 128
 _WINDOWS_MEASURED = 1000
+# Brings the raw axes, as shares of their sensor's RMS, to about the range of the other views.
+_RAW_GAIN = 3
+_PARTS, _QUANTILES = 4, np.array([0, 0.1, 0.5, 0.9, 1])
 
 
 @dataclass(frozen=True)
 class Views:
-    """Each channel less its mean, with 0 in a hole, and a ramp that tells the place in the window.
+    """Each channel less its mean, with 0 in a hole.
 
-    Nothing changes when one of a sensor's three axes is reversed.
+    A sensor with three axes gives its vertical, horizontal and total movement, and its raw axes.
     """
 
     window: Window
@@ -32,9 +35,11 @@ class Views:
     others: Array
     spreads: Array | None
     """[channels, 1]: the usual spread. Without it each window is scaled by its own."""
+    either_way: bool
+    """Whether nothing may change when one of a sensor's axes is reversed."""
 
     @classmethod
-    def of(cls, dataset: Dataset, use_gain: bool) -> Self:
+    def of(cls, dataset: Dataset, use_gain: bool, either_way: bool) -> Self:
         assert dataset.window is not None
         same = sensor_axes(dataset.inputs)
         sensors = [np.flatnonzero(row) for row in np.unique(same, axis=0) if row.sum() > 1]
@@ -43,26 +48,53 @@ class Views:
             some = np.ma.masked_invalid(dataset.x[:: 1 + len(dataset.x) // _WINDOWS_MEASURED])
             usual = some.astype(float).std(2).mean(0).filled(0)
             spreads = (same @ usual / same.sum(1))[:, None] + math.sqrt(TINY)
-        return cls(dataset.window, sensors, np.flatnonzero(same.sum(1) == 1), spreads)
+        return cls(dataset.window, sensors, np.flatnonzero(same.sum(1) == 1), spreads, either_way)
 
     def to_graph(self, x: Tensor) -> Tensor:
-        """[windows, channels, samples] to [windows, views, places]."""
-        samples = self.window.samples
+        """[windows, views, places]. The last view is a ramp, which tells the place."""
+        views = self._views(x)
+        return concat([views, views.slice(0, 1, axis=1) * 0 + np.linspace(-1, 1, self._places)])
+
+    def outlines(self, x: Tensor) -> Tensor:
+        """[windows, features]: each view's quantiles, steps, and level and spread over time."""
+        views, places = self._views(x), self._places
+        parts = np.arange(places)[:, None] * _PARTS // places == np.arange(_PARTS)
+        shares = np.c_[parts, np.ones(places)] / np.maximum([*parts.sum(0), places], 1)
+        levels = views @ shares
+        spreads = (views - views.reduce("Mean")).op("Abs") @ shares
+        change = views @ (shares[:, [_PARTS - 1]] - shares[:, [0]])
+        steps = (views - ahead(views, 1)).slice(0, max(1, places - 1)).op("Abs")
+        ordered = x.graph.node("TopK", [views, x.graph.ints([places])], [np.float32, np.int64])[0]
+        quantiles = ordered.take(np.round(_QUANTILES * (places - 1)), axis=2)
+        found = [levels, spreads, change, quantiles, steps.reduce("Mean"), steps.reduce("Max")]
+        return concat(found, 2).reshape(0, -1)
+
+    @property
+    def _stride(self) -> int:
+        return math.ceil(self.window.samples / _MOST_PLACES)
+
+    @property
+    def _places(self) -> int:
+        return self.window.samples // self._stride
+
+    def _views(self, x: Tensor) -> Tensor:
+        samples, stride = self.window.samples, self._stride
         signal = moments(stretched(x, samples) if self.window.timed else x, samples)
         scaled = signal.standardised if self.spreads is None else signal.centred / self.spreads
         views = [scaled.take(self.others)] if len(self.others) else []
         for axes in self.sensors:
             # For an accelerometer, the mean is gravity.
-            up = signal.mean.take(axes) / signal.mean_square.take(axes).reduce("Sum", 1).op("Sqrt")
-            movement = scaled.take(axes)
+            size = signal.mean_square.take(axes).reduce("Sum", 1).op("Sqrt")
+            up, movement = signal.mean.take(axes) / size, scaled.take(axes)
             along = movement * up
             vertical = along.reduce("Sum", 1)
             level = (movement - vertical * up).reduce("L2", 1)
-            views += [vertical, level, along, movement.op("Abs")]
-        joined, stride = concat(views), math.ceil(samples / _MOST_PLACES)
+            raw = (signal.centred.take(axes) / size + up) * _RAW_GAIN
+            total = raw.reduce("L2", 1) - _RAW_GAIN
+            directed = [each.op("Abs") if self.either_way else each for each in (movement, raw)]
+            views += [vertical, level, total, along, *directed]
+        joined = concat(views)
         if stride > 1:
             joined = joined.op("AveragePool", kernel_shape=[stride], strides=[stride])
         # Draws outliers in, as asinh would at several times the cost.
-        joined = joined / (joined.op("Abs") + 1).op("Sqrt")
-        ramp = joined.slice(0, 1, axis=1) * 0 + np.linspace(-1, 1, samples // stride)
-        return concat([joined, ramp])
+        return joined / (joined.op("Abs") + 1).op("Sqrt")

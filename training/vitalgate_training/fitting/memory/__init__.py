@@ -11,10 +11,9 @@ from vitalgate_edge.model.memory import Recall, earlier_rows
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
-from vitalgate_training.fitting.evidence import VoteFit, evidence_in
 from vitalgate_training.fitting.held_out import HeldOut
+from vitalgate_training.fitting.memory.evidence import VoteFit, evidence_in, misranked
 from vitalgate_training.fitting.memory.model import (
-    REACHES,
     ROWS_AT_ONCE,
     SPANS,
     WINDOWS,
@@ -34,9 +33,8 @@ _FEWEST_CHANGING_GROUPS = 3
 _CONTINUOUS_HOPS = 1.75
 _GAP_WINDOWS, _SHORTEST_GAP_S = 10, 60
 _FOLDS, _MOST_ROWS, _INVERSE_PENALTY = 5, 4000, 100
-_LEAST_VOTE = 0.02
-# The standard errors by which each kind of memory must help.
-_LEAST_ERRORS = 0.5
+# Memory must cut one minus the AUROC by this share.
+_LEAST_GAIN = 0.01
 
 
 def recall_of(dataset: Dataset) -> Recall | None:
@@ -73,19 +71,13 @@ def fit_memory(
     first_vote = float(alone.votes[0])
     usual = softmax(usual_evidence * first_vote + rows.start)
     answers = blend_baseline(full.probabilities, recent.probabilities, usual, contrast)
-    best = alone
-    for richer in (recent, VoteFit.scoring(full.votes, answers, rows, weights)):
-        if richer.beats(best, _LEAST_ERRORS):
-            best = richer
-    if best is alone:
+    before, after = (misranked(each, rows.y, weights) for each in (alone.probabilities, answers))
+    if after >= (1 - _LEAST_GAIN) * before:
         return None, rows
-    votes, baseline = np.where(recent.votes < _LEAST_VOTE, 0, recent.votes), None
-    memory = Memory(int(REACHES[votes[1:] > 0].max(initial=1)), classes, within_s)
-    if best is not recent:
-        memory = Memory(WINDOWS, 2 * classes, within_s)
-        baseline = Baseline(preprocessing, sign_weights, contrast, full.votes)
-    answers = np.where(previous[:, None] < 0, alone.probabilities, best.probabilities)
-    return MemoryModel(memory, rows.start, first_vote, votes, baseline), rows.after(answers)
+    memory = Memory(WINDOWS, 2 * classes, within_s)
+    baseline = Baseline(preprocessing, sign_weights, contrast, full.votes)
+    answers = np.where(previous[:, None] < 0, alone.probabilities, answers)
+    return MemoryModel(memory, rows.start, first_vote, recent.votes, baseline), rows.after(answers)
 
 
 def _continuity(dataset: Dataset, rows: HeldOut) -> tuple[float, Array] | None:

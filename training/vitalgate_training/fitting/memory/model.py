@@ -3,7 +3,7 @@
 Memory adds differences between those windows and this one, so it has no term for the time that has
 passed, and this window's own evidence always keeps its vote.
 
-A window's summary is its evidence for each class and then, with a baseline, its signs of each.
+A window's summary is its evidence for each class and then its signs of each.
 Training runs these same pieces of graph.
 """
 
@@ -19,7 +19,7 @@ from vitalgate_edge.model.memory import Lookup, Recall
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.moments import fill
 from vitalgate_training.features.running import run_graph
-from vitalgate_training.fitting.evidence import evidence_in
+from vitalgate_training.fitting.memory.evidence import evidence_in
 from vitalgate_training.methods.arithmetic import Values, softmax
 from vitalgate_training.methods.auto.training_set import Preprocessing
 
@@ -143,7 +143,7 @@ class MemoryModel:
     """The vote of a window's own evidence when nothing is remembered."""
     votes: Array
     """For each of `EarlierWindows.recent_kinds`."""
-    baseline: Baseline | None
+    baseline: Baseline
 
     def of_first_windows(self, probabilities: Array) -> Array:
         return softmax(evidence_in(probabilities, self.start) * self.first_vote + self.start)
@@ -157,11 +157,9 @@ class MemoryModel:
         is_familiar: Array,
     ) -> Array:
         """As a gateway would: it skips a poor window, and learns nothing from an unfamiliar one."""
-        summaries, answers = evidence_in(probabilities, self.start).astype(np.float32), []
-        if self.baseline:
-            signs = self.baseline.preprocessing.apply(features)[1] @ self.baseline.weights
-            summaries = np.hstack([summaries, signs], dtype=np.float32)
-        kept = np.where(is_familiar[:, None], summaries, np.nan)
+        signs = self.baseline.preprocessing.apply(features)[1] @ self.baseline.weights
+        summaries = np.hstack([evidence_in(probabilities, self.start), signs], dtype=np.float32)
+        kept, answers = np.where(is_familiar[:, None], summaries, np.nan), []
         for first in range(0, len(summaries), ROWS_AT_ONCE):
             rows = slice(first, first + ROWS_AT_ONCE)
             lookup = Lookup(self.memory, "", recall.part(rows), is_usable[rows])
@@ -176,10 +174,8 @@ class MemoryModel:
     ) -> tuple[Tensor, Tensor]:
         """The probabilities, and the output `summary`. `features` has `width` columns."""
         graph, size, windows = features.graph, self.memory.size, self.memory.windows
-        summaries = evidence_in(probabilities.cast(np.float32), self.start)
-        if self.baseline:
-            scaled = self.baseline.preprocessing.to_graph(features, width)[1]
-            summaries = concat([summaries, scaled @ self.baseline.weights])
+        signs = self.baseline.preprocessing.to_graph(features, width)[1] @ self.baseline.weights
+        summaries = concat([evidence_in(probabilities.cast(np.float32), self.start), signs])
         kept = summaries.like(np.nan).where(novelty.reshape(-1, 1) > 1, summaries)
         remembered = graph.optional_input("remembered", np.full((1, size), np.nan, np.float32))
         earlier = graph.optional_input("earlier", np.zeros((1, windows), np.int64))
@@ -195,8 +191,6 @@ class MemoryModel:
             return softmax(evidence.where(is_later, alone) + self.start)
 
         without = answers(kinds, self.votes)
-        if not self.baseline:
-            return without
         contrast = self.baseline.contrast
         with_baseline = answers(windows.baseline_kinds(contrast), self.baseline.votes)
         usual = softmax(windows.usual_evidence(contrast) * self.first_vote + self.start)

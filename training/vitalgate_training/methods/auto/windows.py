@@ -14,7 +14,7 @@ from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.model.categories import fold_text
 from vitalgate_training.features.bank import ACTIVITY, GAIN_FAMILIES, Feature
 from vitalgate_training.methods.auto.committee import Committee, Learners
-from vitalgate_training.methods.auto.members import STEPS, Layer, Linear, logistic
+from vitalgate_training.methods.auto.members import STEPS, Linear, logistic
 from vitalgate_training.methods.auto.rest import RestDetector
 from vitalgate_training.methods.auto.stacking import weigh_by_loss
 from vitalgate_training.methods.auto.training_set import TrainingSet, cell_means
@@ -22,16 +22,13 @@ from vitalgate_training.methods.auto.training_set import TrainingSet, cell_means
 _MOST_COLUMNS = 700
 _MOST_ROWS = 15_000
 # Features are logarithms and shares near 1, so a smaller spread than this is rounding noise.
-_LEAST_SPREAD = 0.005
+LEAST_SPREAD = 0.005
 # The penalty on a direction along which subjects of one class differ, beside 1 on any other.
 _SUBJECT_PENALTY = 4
-_COSINES = 384
 _FEW_ROWS = 5
 # However many subjects there are, members that nearly tie share the vote.
 _MOST_SUBJECTS = 40
 _FIRST_MEMBER_LOG_PRIOR = 12
-# Random cosines follow a kernel well only in a space of few dimensions.
-_MOST_KERNEL_COLUMNS = 200
 _LITTLE_SKILL, _DECISIVE_SKILL = 0.3, 0.8
 _VITAL_SIGN_HZ = 5
 _CALIBRATED_UNITS = {"g", "mg", "m/s2", "m/s^2", "m/s²", "deg/s", "rad/s", "bpm", "%", "mmhg", "°c"}
@@ -52,7 +49,7 @@ class AutoWindowClassifier(Committee):
     subject has a single label, since it could then be the sensor's and not the patient's, unless
     it tells the classes apart and nothing else does.
 
-    `boosting`, `network` and `memory` let the pipeline try those after the committee.
+    `boosting`, `network` and `memory` let the pipeline add those to the committee.
     """
 
     def __init__(
@@ -127,7 +124,7 @@ class AutoWindowClassifier(Committee):
             balanced(y[rows], groups[rows]),
             allowed=np.array(self._allowed()),
             most_columns=_MOST_COLUMNS,
-            least_spread=_LEAST_SPREAD,
+            least_spread=LEAST_SPREAD,
             seed=seed,
         )
         return replace(data, rest=rest)
@@ -140,8 +137,6 @@ class AutoWindowClassifier(Committee):
             "loose linear": partial(_linear, everything, 30_000),
             "additive": partial(_additive, 50_000),
         }
-        if len(self.features) <= _MOST_KERNEL_COLUMNS:
-            learners["kernel"] = partial(_kernel, 200_000)
         pooled = np.array([f.channel == self.features[-1].channel for f in self.features])
         for family in dict.fromkeys(self.features[column].family for column in self._allowed()):
             own = pooled & [feature.family == family for feature in self.features]
@@ -222,8 +217,3 @@ def _linear(wanted: Array, inverse_penalty: float, data: TrainingSet) -> Linear:
 
 def _additive(inverse_penalty: float, data: TrainingSet) -> Linear:
     return Linear(STEPS, *_regress(STEPS.apply(data.scaled), data, inverse_penalty))
-
-
-def _kernel(inverse_penalty: float, data: TrainingSet) -> Linear:
-    layer = Layer.of_cosines(data.emphasis(0, _MOST_COLUMNS) * 0.7, _COSINES, data.seed)
-    return Linear(layer, *_regress(layer.apply(data.scaled), data, inverse_penalty))

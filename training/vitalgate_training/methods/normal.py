@@ -1,0 +1,110 @@
+"""`--normal`: learn what is usual, and score a row by what an autoencoder cannot rebuild of it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.extmath import randomized_svd
+
+from vitalgate_edge.arrays import Array
+from vitalgate_edge.errors import UserError
+from vitalgate_export.graph import Tensor, concat
+from vitalgate_training.datasets.folds import split
+from vitalgate_training.features.moments import fill
+from vitalgate_training.features.running import run_graph
+
+FEWEST_ROWS = 10
+_FOLDS, _MOST_ROWS, _MOST_UNITS = 5, 10_000, 64
+# The oddest rows are left out of the fit, since a few may be ill.
+_TRIMMED = 0.1
+# A column's spread also counts this share of the variance of all rows, the trimmed ones included.
+_WHOLE_VARIANCE = 0.05
+# A direction with this variance is half trusted. A column by itself has about 0.5.
+_NOISE = 2.0
+_FAR = 1e30
+
+
+@dataclass(frozen=True)
+class Autoencoder:
+    """One linear layer, with the best weights against noise, which have a closed form.
+
+    It rebuilds the ways in which usual rows vary together, and so forgives those.
+    """
+
+    centre: Array
+    factor: Array
+    mean: Array
+    encoder: Array
+    decoder: Array
+
+    @classmethod
+    def fit(cls, x: Array, least_spread: float) -> Self:
+        x = x[:: 1 + len(x) // _MOST_ROWS]
+        known = np.isfinite(x)
+        x = np.where(known, x, np.where(known, x, 0).sum(0) / np.maximum(known.sum(0), 1))
+
+        def scaled_by(rows: Array) -> tuple[Array, Array, Array]:
+            centre = rows.mean(0)
+            spread = np.sqrt(rows.var(0) + _WHOLE_VARIANCE * x.var(0)) + least_spread
+            # A column that never varied gives no spread to go by, so its own size stands in.
+            stand_in = 0.1 * np.where(centre == 0, 1, np.abs(centre))
+            spread = np.where(spread > 1e-6 * np.abs(centre), spread, stand_in)
+            factor = known.any(0) / spread
+            return centre, factor, np.arcsinh((rows - centre) * factor).astype(np.float32)
+
+        oddness = (scaled_by(x)[2] ** 2).sum(1)
+        centre, factor, bent = scaled_by(x[oddness <= np.quantile(oddness, 1 - _TRIMMED)])
+        mean = bent.mean(0)
+        # With as many units as rows, the file would hold each row's direction.
+        units = min(_MOST_UNITS, len(bent) // 2, bent.shape[1])
+        _, sizes, axes = randomized_svd(bent - mean, units, n_iter=2, random_state=0)
+        rebuilt = 1 - np.sqrt(_NOISE / (sizes**2 / len(bent) + _NOISE))
+        return cls(centre, factor, mean, axes.T, axes * rebuilt[:, None])
+
+    def errors(self, x: Tensor) -> Tensor:
+        """[rows, columns]. A missing value counts as the usual one."""
+        scaled = fill((x.cast(np.float32) - self.centre) * self.factor, 0).op("Clip", -_FAR, _FAR)
+        bent = scaled.op("Asinh") - self.mean
+        size = (bent - bent @ self.encoder @ self.decoder).op("Abs")
+        # Between the size and its square: one far column counts, and so do many that are near.
+        return size * size.op("Sqrt") + 1e-9
+
+    def score(self, x: Tensor) -> Tensor:
+        """[rows, 1]."""
+        return self.errors(x).reduce("Mean").op("Log")
+
+
+class NormalDetector(BaseEstimator):
+    """Answers [unusual, usual], with one half at the score that `limit_` names.
+
+    `usual_share` is the share of new subjects' usual rows that should stay under that limit.
+    """
+
+    def __init__(self, usual_share: float = 0.95) -> None:
+        self.usual_share = usual_share
+
+    def check_settings(self) -> None:
+        if type(self.usual_share) is not float or not 0.5 <= self.usual_share < 1:
+            raise UserError("the setting 'usual_share' is from 0.5 to under 1, such as 0.99")
+
+    def fit(self, X: Array, groups: Array, least_spread: float) -> Self:
+        """The caller sets `limit_` from `held_out_`, the scores by fits to the other groups."""
+        if len(X) < FEWEST_ROWS:
+            raise UserError(f"--normal needs {FEWEST_ROWS} healthy rows, and has {len(X)}")
+        self.held_out_ = np.empty(len(X))
+        for train, test in split(np.zeros(len(X), int), groups, _FOLDS, 0):
+            fold = Autoencoder.fit(X[train if len(train) > 2 else slice(None)], least_spread)
+            self.held_out_[test] = run_graph(fold.score, X[test])[:, 0]
+        self.autoencoder_ = Autoencoder.fit(X, least_spread)
+        self.limit_ = float(self.held_out_.max())
+        self.spread_ = float(self.held_out_.std()) + 0.01
+        return self
+
+    def predict_proba(self, X: Array) -> Array:
+        return run_graph(self.to_graph, X).astype(float)
+
+    def to_graph(self, x: Tensor) -> Tensor:
+        # asinh keeps far rows from all rounding to 1, and so keeps their order.
+        excess = ((self.autoencoder_.score(x) - self.limit_) / self.spread_).op("Asinh")
+        return concat([excess, -excess]).op("Softmax", axis=1)
