@@ -18,6 +18,7 @@ from vitalgate_edge.bluetooth.keeper import Keeper, ScanIsStuck
 from vitalgate_edge.bluetooth.sender import Sender
 from vitalgate_edge.bluetooth.session import Wearable
 from vitalgate_edge.bluetooth.settings import Settings
+from vitalgate_edge.bluetooth.sleepers import Sleepers
 from vitalgate_edge.bluetooth.status import (
     ROOT,
     STATUS_EVERY_S,
@@ -39,7 +40,11 @@ class Bridge:
         self._settings, self._on_status = settings, on_status
         self._sender = Sender(settings.broker, settings.name)
         self._delivered = Delivered(settings.state_dir, Problems())
-        self._wearables = [Wearable(address) for address in settings.bluetooth.addresses]
+        self._sleepers = Sleepers(settings.state_dir, Problems())
+        self._wearables = [
+            Wearable(address, is_spot=address in self._sleepers.addresses or None)
+            for address in settings.bluetooth.addresses
+        ]
         self._status_topic = STATUS_FILTER.replace("+", settings.name).encode()
         self._host = socket.gethostname()
         self._keeper: Keeper | None = None
@@ -90,6 +95,7 @@ class Bridge:
                 raise RuntimeError("the bridge's sender has failed")
             self._report()
             self._delivered.save()
+            self._sleepers.keep([one.address for one in self._wearables if one.is_spot])
         radio.cancel()
         await asyncio.wait([radio])
 

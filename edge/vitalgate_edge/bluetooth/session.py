@@ -36,6 +36,8 @@ _NOTE_LASTS_S = 600.0
 _STOP_TIMEOUT_S = 3.0
 # Bluetooth LE is younger than this, so an earlier date is from a clock that was never set.
 _EARLIEST = datetime(2010, 1, 1)
+# A clock's error is known to the minute, so a new reading may seem this far ahead.
+_CLOCK_SLACK = timedelta(minutes=1)
 _UNWORN = (Condition.NOT_WORN, Condition.NO_PULSE)
 
 
@@ -50,10 +52,10 @@ class Listener(Protocol):
 class Wearable:
     """What is known of a chosen device, from one connection to the next."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, is_spot: bool | None = None) -> None:
         self.address = address
         self.status = DeviceStatus(address)
-        self.is_spot: bool | None = None
+        self.is_spot = is_spot
         """It sleeps between readings, so its absence is no problem. None until that is known."""
         self._note_ends_s = 0.0
 
@@ -105,6 +107,7 @@ class Session:
         self._heard_s = self._worn_s = time.monotonic()
         self._battery_due_s = 0.0
         self._clock_error = timedelta()
+        self._newest_dated_s = 0.0
         self._stream_note: str | None = None
 
     async def subscribe(self, takes_stored: bool = True) -> None:
@@ -230,6 +233,9 @@ class Session:
         if not self._listener.publish_once(address, time_s, reading.values, data):
             return
         self.has_delivered = True
+        if time_s < self._newest_dated_s:  # some devices send their newest reading first
+            return
+        self._newest_dated_s = time_s
         if now_s - time_s > OLD_S:
             self._wearable.note(
                 f"its last reading is dated {datetime.fromtimestamp(time_s):%Y-%m-%d %H:%M}, so it "
@@ -243,5 +249,8 @@ class Session:
     def _time_of(self, taken: datetime, now_s: float) -> float:
         """A date that cannot be right gives way to the time of arrival."""
         now = datetime.fromtimestamp(now_s)
-        age = now - taken + self._clock_error
-        return (now - age).timestamp() if timedelta() < age < now - _EARLIEST else now_s
+        # The clock may have been reset since, as by a new battery, and then its error is too new.
+        for age in (now - taken + self._clock_error, now - taken):
+            if -_CLOCK_SLACK < age < now - _EARLIEST:
+                return min(now_s, (now - age).timestamp())
+        return now_s

@@ -13,8 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from bleak.backends.device import BLEDevice
 
 from vitalgate_edge.bluetooth.bluez import Unavailable
+from vitalgate_edge.bluetooth.probing import measures_of
 from vitalgate_edge.bluetooth.status import WORDING, Condition, printable
 from vitalgate_edge.cli.scan import NONE_IN_RANGE, describe, in_range
 from vitalgate_edge.config import BrokerConfig, Limits
@@ -59,8 +61,22 @@ url = "mqtt://127.0.0.1:1883"
 #password_file = "broker-password"
 """
 
-Choice = dict[str, str]
-"""Each device's name, by its address. The name is empty if it has never been seen."""
+
+class Chosen(msgspec.Struct):
+    """The defaults are for a device that has never been seen."""
+
+    name: str = ""
+    needs_intervals: bool = True
+    """It may be a strap whose rhythm shows only in its intervals."""
+
+    def seen_as(self, device: BLEDevice) -> "Chosen":
+        name, measures = printable(device.name or "") or self.name, measures_of(device)
+        may_be_strap = "heart rate" in measures if measures else self.needs_intervals
+        return Chosen(name, may_be_strap and not _STREAMS_ITS_SIGNAL.match(name))
+
+
+Choice = dict[str, Chosen]
+"""By address."""
 
 
 def monitor(options: argparse.Namespace) -> None:
@@ -97,7 +113,7 @@ def _choose(options: argparse.Namespace, file: Path) -> Choice:
         before = msgspec.json.decode(file.read_bytes(), type=Choice)
     given = options.devices or ([] if options.choose else before)
     if addresses := BluetoothConfig(tuple(given)).addresses:
-        choice = {address: before.get(address, "") for address in addresses}
+        choice = {address: before.get(address, Chosen()) for address in addresses}
         _look_for(choice, options)
     else:
         choice = _ask(options)
@@ -116,7 +132,7 @@ def _look_for(choice: Choice, options: argparse.Namespace) -> None:
         raise
     for address, known_as in choice.items():
         if address in found:
-            choice[address] = printable(found[address].name or "") or known_as
+            choice[address] = known_as.seen_as(found[address])
             print(describe(found[address]))
         else:
             print(f"{address} {WORDING[Condition.OUT_OF_RANGE]}; it is connected when it comes")
@@ -135,15 +151,15 @@ def _ask(options: argparse.Namespace) -> Choice:
             print()
             raise UserError("none was chosen; you can also run `vitalgate monitor ADDRESS`")
         if by_word.keys() >= set(words):
-            return {by_word[w].address: printable(by_word[w].name or "") for w in words}
+            return {by_word[w].address: Chosen().seen_as(by_word[w]) for w in words}
         print(f"The numbers go from 1 to {len(devices)}.")
 
 
 def _config(name: str, head: str, choice: Choice, adapter: str | None, port: int) -> str:
     """`head` is the rest of [gateway], and [broker]."""
-    devices = "".join(f'    "{a}",{f"  # {n}" if n else ""}\n' for a, n in choice.items())
+    devices = "".join(f'    "{a}",{c.name and f"  # {c.name}"}\n' for a, c in choice.items())
     on_adapter = f"adapter = {json.dumps(adapter)}\n" if adapter else ""
-    needs_intervals = not all(map(_STREAMS_ITS_SIGNAL.match, choice.values()))
+    needs_intervals = any(chosen.needs_intervals for chosen in choice.values())
     return (
         f'[gateway]\nname = "{name}"\n{head}\n[bluetooth]\n{on_adapter}devices = [\n{devices}]\n\n'
         f"{_ALWAYS}{_INTERVALS if needs_intervals else ''}\n[history]\n\n[web]\nport = {port}\n"

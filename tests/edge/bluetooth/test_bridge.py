@@ -21,6 +21,7 @@ from vitalgate_edge.config import BrokerConfig
 from vitalgate_edge.config.addons import BluetoothConfig
 
 A, B, C, D, E, F = (f"F0:00:00:00:00:0{letter}" for letter in "ABCDEF")
+ABSENT = "asleep", "out_of_range"
 
 
 @pytest.fixture(autouse=True)
@@ -144,6 +145,28 @@ def test_a_new_reading_is_of_the_present_though_the_clock_is_wrong(
     with bridging(A) as heard:
         (reading,) = wait_until(lambda: heard.messages(A, "systolic_mmhg"))
     assert reading["time"] == pytest.approx(time.time(), abs=30)
+
+
+def test_a_stored_reading_is_not_taken_for_new_after_the_clock_was_reset(radio, bridging):
+    radio.bring(cuff := Cuff(A, clock_error=timedelta(days=-9000)))
+    cuff.measure(before := datetime.now().replace(microsecond=0) - timedelta(days=2), 200, 110)
+    cuff.show_itself()
+    with bridging(A) as heard:
+        (reading,) = wait_until(lambda: heard.messages(A, "systolic_mmhg"))
+    assert reading["time"] == before.timestamp()
+
+
+def test_a_cuff_that_sends_its_newest_first_and_sleeps_through_a_restart_is_well(radio, bridging):
+    radio.bring(cuff := Cuff(A))
+    for days in (0, 1):
+        cuff.measure(datetime.now() - timedelta(days), 120, 80)
+    cuff.show_itself()
+    for _ in range(2):
+        with bridging(A) as heard:
+            wait_until(lambda: heard.status and heard.status.devices[0].condition in ABSENT)
+            assert (cuff.uploads, heard.problems) == (1, [])
+        radio.kill()  # BlueZ forgets a device that is not paired
+        radio.start()
 
 
 def test_it_tells_not_worn_from_out_of_range_and_a_low_battery(radio, bridging):

@@ -102,6 +102,15 @@ def test_monitor_asks_remembers_and_writes_a_config(radio, vitalgate, tmp_path):
     assert radio.attempts == []
 
 
+def test_monitor_reads_intervals_only_for_a_plain_strap(radio, vitalgate, tmp_path):
+    radio.bring(H10(A), Strap(B), oximeter := Oximeter(C))
+    for number, (given, has_rhythm) in enumerate([([A, C], False), ([], False), ([A, B], True)]):
+        config = tmp_path / f"{number}.toml"
+        assert vitalgate("monitor", *given, "--write-config", config, *QUICKLY)[0] == 0
+        assert ("rhythm" in load_config(config).streams) == has_rhythm
+        oximeter.leave()
+
+
 def write_bridge_config(folder, broker, *addresses, more=""):
     folder.mkdir(exist_ok=True)
     (config := folder / "bridge.toml").write_text(
