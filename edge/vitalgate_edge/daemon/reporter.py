@@ -2,6 +2,7 @@
 
 import logging
 import time
+from itertools import starmap
 from operator import methodcaller
 
 from msgspec.json import encode
@@ -158,7 +159,7 @@ class Reporter:
             can_store=self._problems.can_store,
             models={name: stream.digest for name, stream in gateway.streams.items()},
             drift=self._drift,
-            problems=self._problems.texts,
+            problems=[*self._problems.texts, *starmap(_drift_text, self._drift.items())],
         )
 
     def send_health(self) -> None:
@@ -173,13 +174,11 @@ class Reporter:
             inputs, labels = stream.diagnoser.drift()
             if moved := [*inputs[:_DRIFTING_NAMED], *(f"label={label}" for label in labels)]:
                 self._drift[name] = moved
-                # The list wavers, so a text that stands is not replaced and logged again.
-                if not set(before.get(name, ())[:1]) & set(moved):
-                    cure = "check the sensors and their units, or train on recent data"
-                    text = f"`{name}` has drifted from its training data in {', '.join(moved)}"
-                    self._problems.report(f"drift {name}", f"{text}: {cure}")
+        # The lists waver, so the log has only the first. `health` adds the present ones.
+        for name in self._drift.keys() - before.keys():
+            log.warning("%s", _drift_text(name, self._drift[name]))
         for name in before.keys() - self._drift.keys():
-            self._problems.resolve(f"drift {name}")
+            log.info("resolved: `%s` has drifted from its training data", name)
 
     def _send_rejections(self, rejections: list[Rejection], now: Now) -> None:
         topic, time_s = output_topic(self._name, "rejected"), round(now.wall_s, 3)
@@ -190,3 +189,8 @@ class Reporter:
 
     def _notify(self, kind: str, body: bytes, retain: bool = False) -> None:
         self._publisher.notify(Notice(f"{output_topic(self._name)}/{kind}", body, retain))
+
+
+def _drift_text(stream: str, moved: list[str]) -> str:
+    cure = "check the sensors and their units, or train on recent data"
+    return f"`{stream}` has drifted from its training data in {', '.join(moved)}: {cure}"

@@ -98,3 +98,18 @@ def test_health_names_the_inputs_that_moved(biopsies, broker, tmp_path):
         health = wait_until(lambda: [h for h in client.heard() if h["drift"]])[-1]
     assert any("fractal" in name for name in health["drift"]["s"])
     assert "`s` has drifted from its training data in" in health["problems"][0]
+
+
+def test_the_problem_follows_the_inputs_that_have_moved(broker, tmp_path):
+    x = np.random.default_rng(0).normal(size=(500, 4)).astype("f4")
+    models, client = {"s": profiled(x, 500, inputs="abcd")}, broker.client("vitalgate/g/health")
+    with GatewayProcess(tmp_path, broker.url, models, gateway="health_every_s = 0.1") as gateway:
+        gateway.start()
+        client.wait_for("vitalgate/g/health")
+        for shift, moved in ([0, 0, 2, 0], "c"), ([0, 0, 1.5, -3], "dc"), ([0, 0, 0, -2], "d"):
+            for row in as_rows(x[:400] + shift):
+                client.publish("in/s/clinic", json.dumps(row).encode())
+            wait_until(lambda m=moved: client.heard()[-1]["drift"] == {"s": list(m)})
+            (problem,) = client.heard()[-1]["problems"]
+            assert f" in {', '.join(moved)}: " in problem
+    assert gateway.log.count("has drifted") == 1
