@@ -15,6 +15,8 @@ from tests.support.models import toy_model
 from vitalgate_edge.cli.main import main
 from vitalgate_edge.fleet.archive import MANIFEST
 
+DIAGNOSES = "vitalgate/g/diagnosis/s/p1"
+
 
 @pytest.fixture(autouse=True)
 def no_broker_of_this_machine(monkeypatch, tmp_path):
@@ -43,7 +45,7 @@ def test_a_running_gateway_moves_to_a_new_card_without_its_live_alarms(site):
     site.start(gateway)
     site.push(pushed := toy_model(gain=2))
     send(site.client, "p1", ILL, ILL)
-    site.client.wait_for("vitalgate/g/episode/#")
+    wait_until(lambda: b"episodes" in (gateway.state / "roster.log").read_bytes())
     assert site.run("backup", gateway.config, "-o", saved)[0] == 0
     assert saved.stat().st_mode & 0o777 == 0o600
     assert "is running" in site.run("restore", saved, gateway.config, "--force")[2]
@@ -54,8 +56,11 @@ def test_a_running_gateway_moves_to_a_new_card_without_its_live_alarms(site):
     site.start(gateway)
     assert [site.health()[key] for key in ("people", "alarms", "unacknowledged")] == [1, 0, 0]
     wait_until(lambda: [episode["event"] for episode in stored_episodes(gateway)] == ["abandoned"])
+    # A central broker, which the gateway cannot read, learns from this that the alarm is over.
+    state = site.client.wait_for("vitalgate/g/state/s/p1")[-1]
+    assert (state["status"], state["alarm"], site.health()["problems"]) == ("no_data", 0, [])
     send(site.client, "p1", WELL)
-    said = site.client.wait_for("vitalgate/g/diagnosis/s/p1", 3)[-1]
+    said = wait_until(lambda: [d for d in site.client.heard(DIAGNOSES) if d["label"] == "well"])[-1]
     assert (said["person"], said["model"], said["alarm"]) == ("bed-4", site.digest(pushed), 0)
 
 
@@ -106,6 +111,13 @@ def test_a_backup_that_is_damaged_or_newer_changes_nothing(clinic, tmp_path, cap
                 file.writestr(name, content)
         assert run("restore", saved, target) == 2 and cause in capsys.readouterr().err
     assert not target.parent.exists()
+
+
+def test_it_says_if_the_files_owner_does_not_exist_yet(clinic, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("os.geteuid", lambda: 0)
+    monkeypatch.setattr("pwd.getpwnam", {}.__getitem__)
+    assert run("restore", clinic[1], tmp_path / "new" / "gateway.toml") == 0
+    assert "run the installer" in capsys.readouterr().err
 
 
 def test_old_logins_and_the_old_authority_work_on_a_newly_installed_broker(clinic, monkeypatch):

@@ -39,7 +39,7 @@ STATE_PATTERNS = (
     "models/*",
     "updates/*/*",
     "home-assistant.json",
-    "bluetooth-delivered",
+    "bluetooth-*",
 )
 
 _Found = tuple[Place, str, Path]
@@ -92,6 +92,7 @@ def _add_all(
     if not state.exists():
         warn(f"there is no state in {state}, so the backup has no people and no history")
         return
+    database.catch_up(config)  # first, so that the people and the history are of one moment
     before = _state_files(state)
     for path in before:
         with suppress(FileNotFoundError):
@@ -99,12 +100,11 @@ def _add_all(
     if _models(_state_files(state)) != _models(before):
         raise UserError("a model was replaced meanwhile: run this again")
     if (roster := state / Roster.FILE).exists():
-        (scratch / "people").write_bytes(Roster(state, problems := Problems()).of_people_only())
+        (scratch / "people").write_bytes(Roster(state, problems := Problems()).without_alarms())
         yield add("state", roster.name, roster, scratch / "people")
         for text in problems.texts:
             warn(text)
     if (history := database.path_of(config)).exists():
-        database.catch_up(config)
         _copy_history(history, scratch / "history", warn)
         yield add("state", str(history.relative_to(state)), history, scratch / "history")
 

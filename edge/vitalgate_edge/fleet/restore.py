@@ -1,9 +1,10 @@
 """`vitalgate restore`: check a backup, and put each of its files where the config says."""
 
 import os
+import pwd
 import shutil
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
@@ -45,6 +46,7 @@ def restore(path: Path, config_path: Path, force: bool, warn: Callable[[str], No
         if is_in_use(config.gateway.state_dir):
             raise UserError("the gateway is running: stop it first")
         targets = dict(_targets(manifest, config_path, config, warn))
+        _check_owners(targets.values(), warn)
         stale = set(_stale(manifest, config)) - targets.keys()
         differing = {t for t, entry in targets.items() if t.exists() and _differs(t, file, entry)}
         if (lost := sorted(map(str, stale | differing))) and not force:
@@ -90,6 +92,17 @@ def _targets(
                 warn(f"{target} is outside the config's folder, and was left as it is")
             else:
                 yield target, entry
+
+
+def _check_owners(entries: Iterable[Entry], warn: Callable[[str], None]) -> None:
+    for user in sorted({entry.user for entry in entries if entry.user and os.geteuid() == 0}):
+        try:
+            pwd.getpwnam(user)
+        except KeyError:
+            warn(
+                f"there is no user {user} here, so only root can read its files: "
+                "if they are for the service, run the installer and then restore again"
+            )
 
 
 def _stale(manifest: Manifest, config: Config) -> Iterator[Path]:

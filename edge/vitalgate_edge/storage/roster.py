@@ -67,10 +67,14 @@ class Roster:
         given = (name for p in self.people.admitted.values() for name in (p.id, *p.devices))
         return {*given, *(stored.device for stored in self._wearers)}
 
-    def of_people_only(self) -> bytes:
-        """The file without its wearers, and so with no open episode."""
+    def without_alarms(self) -> bytes:
+        """The file with no open episode, and with no wearer who is being watched.
+
+        The wearers stay, so that their states are sent afresh to brokers that we cannot read.
+        """
+        wearers = (_Wearer(w.stream, w.device, w.heard_wall_s, w.newest_s) for w in self._wearers)
         people = *self.people.admitted.values(), *self.people.handovers.values()
-        return bytes(framed([*people, _Subscriptions([])]))
+        return bytes(framed([*wearers, *people, _Subscriptions([])]))
 
     def restore(self, gateway: Gateway, now: Now) -> None:
         """Nothing current is known of a wearer that the journal lacks: it starts at `no_data`."""
