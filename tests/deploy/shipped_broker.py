@@ -17,7 +17,11 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 class ShippedBroker(Mosquitto):
     def __init__(self):
         super().__init__(settings="")
-        self.ports = {1883: self.port} | {port: free_port() for port in range(8883, 8887)}
+        self.ports = {1883: self.port}
+        for port in range(8883, 8887):
+            while (ours := free_port()) in self.ports.values():  # it may give one twice
+                pass
+            self.ports[port] = ours
         self.passwords = {}
         self.log = self.folder / "log"
         self.manage("refresh").check_returncode()
