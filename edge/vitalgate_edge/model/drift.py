@@ -107,7 +107,7 @@ class DriftWatch:
         people = wearers.copy()
         for wearer in np.flatnonzero(counts >= _ROWS_TO_TELL) if profile.rows_are_people else ():
             (rows,) = np.nonzero(wearers == wearer)
-            if _is_many_people(residuals[rows]):
+            if _is_many_people(self._residuals[rows]):
                 people[rows] = len(counts) + rows
         shifts, spreads, count = _mean_over(residuals, people)
         moved = np.abs(shifts) > np.maximum(_LEAST_SHIFT, self._error(spreads.clip(1), count))
@@ -134,7 +134,10 @@ class DriftWatch:
 
 
 def _is_many_people(residuals: Array) -> bool:
-    _, spreads, count = _mean_over(residuals, np.arange(len(residuals)))
+    """They are clipped about their own middle, or a large shift would make them all alike."""
+    with warnings.catch_warnings(action="ignore"):  # a figure may be missing throughout
+        centred = (residuals - np.nanmedian(residuals, 0)).clip(-_CLIP, _CLIP)
+    _, spreads, count = _mean_over(centred, np.arange(len(centred)))
     known = spreads[count >= _ROWS_TO_TELL]
     return bool(len(known) and np.median(known) ** 2 >= _MANY_PEOPLE_VARIANCE)
 

@@ -80,6 +80,12 @@ def test_a_ward_of_well_or_of_ill_people_has_not_drifted(biopsies):
     assert drift_of(sent(model, ill, len(ill))) == ([], ["malignant"])
 
 
+def test_a_clinics_form_in_other_units_has_drifted(biopsies):
+    model, unseen = biopsies
+    rows = (unseen[:100].drop(columns="label") * 10).to_dict("records")
+    assert drift_of(sent(model, rows, 1)).inputs
+
+
 def test_the_profile_holds_no_row(biopsies):
     profile = loaded(biopsies[0]).card.profile
     assert np.shape(profile.means) == (2, len(profile.spreads))
