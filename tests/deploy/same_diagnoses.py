@@ -5,12 +5,14 @@
 """
 
 import platform
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 
 from tests.support.data import DATA
+from vitalgate_edge.builtin import PREFIX, model_path
 from vitalgate_edge.model.runtime import PROBABILITY_TOLERANCE, Model
 
 MAX_INPUTS = 1000
@@ -20,7 +22,7 @@ MOST_TIES, LARGEST_TIE = 0.002, 10 * PROBABILITY_TOLERANCE
 
 
 def cases():
-    """The method, the data and its options."""
+    """The method or ready-made model, the data and its options."""
     from vitalgate_training.methods import METHODS
 
     yield from ((method, "tables/cleveland-heart.csv", {}) for method in METHODS)
@@ -30,6 +32,7 @@ def cases():
     yield "auto", "recordings/ppg-rhythms", {"window": "10s", "where": "subject=P0*"}
     few = {"columns": "MLII", "where": "record=20*"}
     yield "auto", "recordings/mitdb", {"window": "10s", "hop": "30s", "detect": "AFIB", **few}
+    yield from ((f"{PREFIX}{name}", "recordings/mitdb", few) for name in ("ecg", "af-ecg"))
 
 
 def record(folder):
@@ -41,8 +44,12 @@ def record(folder):
     draft.mkdir(parents=True, exist_ok=True)
     for method, data, options in cases():
         path = draft / f"{Path(data).stem} {method}.onnx"
-        card = train(DATA / data, path, method=method, **options)
-        x = random.permutation(load(DATA / data, DataOptions(), card).x)[: MAX_INPUTS // 2]
+        if method.startswith(PREFIX):
+            card = Model.load(shutil.copy(model_path(method), path)).card
+            reading = DataOptions(columns=[options["columns"]], where=[options["where"]])
+        else:
+            card, reading = train(DATA / data, path, method=method, **options), DataOptions()
+        x = random.permutation(load(DATA / data, reading, card).x)[: MAX_INPUTS // 2]
         # Copies with noise and holes land near the decision's borders, and on every status.
         numeric = [not column.categories for column in card.inputs]
         spread = np.nanstd(x, axis=0) * np.reshape(numeric, (-1, *[1] * (x.ndim - 2)))
