@@ -1,7 +1,7 @@
 """Race the daemon against a hand-written script and Node-RED.
 
-Three workloads send native messages to `auto` models. In three more, a Polar strap and Sensor Logger
-feed the ready-made models: real signals, in simulated messages.
+Three workloads send native messages to `auto` models. In three more, a Polar strap and Sensor
+Logger feed the ready-made models: real signals, in simulated messages.
 
 It installs Node-RED with npm, unless NODE_PATH names a folder that has it and onnxruntime-node.
 """
