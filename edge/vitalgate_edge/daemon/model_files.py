@@ -78,8 +78,8 @@ def remember_models(config: Config, running: Models, problems: Problems) -> None
         store = Store(config, stream)
         with suppress(UserError), problems.storing(f"the record of `{stream}`"):
             record = store.read()
-            configured = record.pushed and store.configured_sha256()
-            if configured and configured != record.configured and configured[:8] == model.digest:
+            is_replaced = record.pushed and not store.standing(record)
+            if is_replaced and (store.configured_sha256() or "")[:8] == model.digest:
                 detail = f"a new configured file replaced the pushed {record.pushed[0].digest}"
                 store.write(replace(record, pushed=(), result="ready", detail=detail))
 

@@ -201,6 +201,6 @@ def _after(record: Record, update: Update, plan: Plan, store: Store) -> Record:
     record = replace(record, sequence=update.manifest.sequence, update=update.id)
     record = replace(record, result=plan.result, detail=plan.detail)
     if plan.model:
-        configured = store.configured_sha256() or record.configured
+        configured = store.configured_identity() or record.configured
         return replace(record, pushed=plan.pushed, configured=configured)
     return record

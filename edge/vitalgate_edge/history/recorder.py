@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -46,7 +46,7 @@ from vitalgate_edge.topics import output_topic
 
 # With time for the commit itself, a power cut costs less than a minute.
 COMMIT_EVERY_S = 55.0
-_REVIEW_WITHIN_S = 20.0
+_REVIEW_WITHIN_S, _DISCHARGE_WITHIN_S = 20.0, 1.0
 # By then the broker has a message, or the daemon has put it on the disk.
 _OUTBOX_WITHIN_S = 3.0
 _NO_ROOM = (
@@ -112,7 +112,12 @@ class Recorder(Addon):
     def on_request(self, request: Request) -> str | None:
         if request.action == "erase":
             return self._erase(request)
-        return "its history is kept apart" if self._end_stay(request) else None
+        if not self._end_stay(request):
+            return None
+        # Stored before the answer, or after a power cut the next patient would inherit the stay.
+        self._hand_over()
+        wait([self._writer.do(lambda _: None)], _DISCHARGE_WITHIN_S)
+        return "its history is kept apart"
 
     def on_models(self) -> None:
         before, gatherers = dict(self.gatherers), {}

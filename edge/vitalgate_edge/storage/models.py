@@ -5,6 +5,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
+from vitalgate_edge import builtin
 from vitalgate_edge.config import Config
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import sync_folder, write_atomically
@@ -16,6 +17,14 @@ from vitalgate_edge.storage.last_good import LastGood, sha256_of
 FORMAT = 1
 # To lose the record is to forget which updates are old, so there are two copies.
 _RECORDS = ("record.json", "record.copy.json")
+# Release 0.2.0 noted a ready-made model by its file's SHA-256, which began thus.
+_READY_MADE = {
+    "43ffc7ca": "builtin:activity",
+    "bc1e5bcf": "builtin:af-ecg",
+    "5b66fa98": "builtin:af-ppg",
+    "2f4729d6": "builtin:af-rr",
+    "ecb5e900": "builtin:apnea-rr",
+}
 
 
 class Pushed(Struct, frozen=True):
@@ -39,7 +48,7 @@ class Record(Struct, frozen=True):
     pushed: tuple[Pushed, ...] = ()
     """Newest first."""
     configured: str | None = None
-    """The SHA-256 of the configured file that those stand in for."""
+    """The `configured_identity` of the model that those stand in for."""
 
     def since(self, model: Model) -> tuple[Pushed, ...]:
         """The entry of this model and those before it; none if it is the configured one."""
@@ -117,8 +126,15 @@ class Store:
     def configured_sha256(self) -> str | None:
         return sha256_of(self._configured) if self._configured else None
 
+    def configured_identity(self) -> str | None:
+        """A ready-made model goes by its name, so that an upgrade undoes no push."""
+        if self._configured and self._configured.parent == builtin.FOLDER:
+            return builtin.PREFIX + self._configured.stem
+        return self.configured_sha256()
+
     def standing(self, record: Record) -> tuple[Pushed, ...]:
         """Pushed models count only until someone puts another file in the configured place."""
-        if record.pushed and self.configured_sha256() in (record.configured, None):
+        same = record.configured, _READY_MADE.get((record.configured or "")[:8]), None
+        if record.pushed and self.configured_identity() in same:
             return record.pushed
         return ()

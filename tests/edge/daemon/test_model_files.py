@@ -84,6 +84,17 @@ def test_a_refused_file_leaves_a_pushed_model_running_and_is_no_rollback(gateway
         assert store.load(None).digest == loaded(GOOD).digest
 
 
+@pytest.mark.parametrize("noted", ["builtin:af-rr", "2f4729d6c8739d10"], ids=["now", "in 0.2.0"])
+def test_an_upgrade_of_a_ready_made_model_undoes_no_push(gateway, noted):
+    text, record = (
+        gateway.config.read_text(),
+        Record(pushed=(Pushed("0", 1, ()),), configured=noted),
+    )
+    for name, stands in [("builtin:af-rr", True), ("builtin:apnea-rr", False)]:
+        gateway.config.write_text(text.replace("s.onnx", name))
+        assert bool(Store(load_config(gateway.config), "s").standing(record)) == stands
+
+
 @pytest.mark.parametrize("content", [BETTER, b""], ids=["good", "refused"])
 def test_a_file_that_500_streams_share_is_loaded_once(gateway, monkeypatch, content):
     for number in range(499):

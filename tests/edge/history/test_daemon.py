@@ -5,6 +5,7 @@ import io
 import json
 import random
 import resource
+import shutil
 import stat
 import time
 
@@ -106,6 +107,19 @@ def test_a_persons_stay_is_listed_exported_and_erased_on_all_their_devices(
     assert "stay 1 of p1 and stay 1 of p2 (bed-4, First;" in vitalgate("erase", "bed-4")
     assert [(e["device"], e["stay"]) for e in stored_episodes(gateway)] == [("p1", 2)]
     assert "bed-4 --present" in vitalgate("erase", "bed-4", status=2)
+
+
+def test_a_discharge_outlasts_a_power_cut_at_once(broker, gateway_with):
+    gateway, client = gateway_with(HISTORY).start(), broker.client(EPISODES)
+    send(client, "p1", ILL, ILL)
+    wait_until(lambda: stored_episodes(gateway))
+    assert main(["discharge", str(gateway.config), "p1"]) == 0
+    gateway.kill()
+    shutil.rmtree(gateway.runtime)
+    gateway.start()
+    send(client, "p1", ILL | {"a": 5}, ILL | {"b": 5})
+    wait_until(lambda: len(stored_episodes(gateway)) == 2)
+    assert sorted(episode["stay"] for episode in stored_episodes(gateway)) == [1, 2]
 
 
 def test_a_full_disk_stops_no_diagnosis_and_loses_no_episode(broker, gateway_with):
