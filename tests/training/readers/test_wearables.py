@@ -146,6 +146,7 @@ def test_an_archive_is_read_as_its_folder_and_nothing_leaves_it(write, read_all,
         ("a.zip", zipped({"a": "1"})[:-9], "cannot unpack"),
         ("a.npy", saved(np.save, np.array([{}])), "could run code"),
     ],
+    ids=["hdf5", "fit", "acq", "zip as csv", "cut zip", "pickle"],  # a zip's bytes hold the time
 )
 def test_a_format_that_is_not_read_is_named(name, content, cause, write, read_all):
     with pytest.raises(UserError, match=cause) as refusal:
