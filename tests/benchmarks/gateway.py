@@ -1,4 +1,4 @@
-"""The daemon at its defaults: its graphs, starting and idling, live wearers, and backlogs.
+"""The daemon at its defaults: its graphs, starting and idling, live wearers, a full ward, and backlogs.
 
 Gait wearers play Daphnet's S05R01 in native frames. ECG wearers and phones are those of the race.
 """
@@ -8,7 +8,8 @@ import statistics
 import tempfile
 import time
 import timeit
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -19,7 +20,8 @@ import pandas as pd
 
 from tests.benchmarks.load import cpu_s, memory_mb, send, send_live
 from tests.benchmarks.peers.gateway.race import DATA, Workload
-from tests.benchmarks.race import ecg_workload, phone_workload, trained
+from tests.benchmarks.race import ECG_FRAME, ecg_workload, phone_workload, trained
+from tests.edge.dashboards.support import WEB, fetch
 from tests.support.broker import Mosquitto, free_port, wait_until
 from tests.support.certificates import make_certificates
 from tests.support.core import RECENT
@@ -30,6 +32,8 @@ TLS = "cafile {folder}/ca.crt\ncertfile {folder}/server.crt\nkeyfile {folder}/se
 OFTEN = "health_every_s = 0.25"
 GAIT_RATE_HZ, GAIT_FRAME = 64, 32
 BATCH = 200
+# By then the history has committed thrice, and no buffer of a wearer's is still growing.
+WARD_S = 180
 
 
 def gait_workload(models, count=500):
@@ -50,7 +54,7 @@ def in_turn(work, wearers, count=None):
 
 
 @contextmanager
-def running(work, settings="", tls=False):
+def running(work, settings="", tls=False, tables=""):
     port = free_port()
     broker = Mosquitto("allow_anonymous true" + f"\nlistener {port} 127.0.0.1\n{TLS}" * tls)
     make_certificates(broker.folder)
@@ -58,7 +62,7 @@ def running(work, settings="", tls=False):
     if tls:
         url, login = f"mqtts://127.0.0.1:{port}", f'ca_file = "{broker.folder}/ca.crt"'
     stream = f'[streams.s]\ntopic = "{work.topic}"\nmodel = "{work.model}"\n'
-    stream += f'preset = "{work.preset}"' if work.preset else ""
+    stream += (f'preset = "{work.preset}"\n' if work.preset else "") + tables
     with (
         broker,
         tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
@@ -162,6 +166,44 @@ def live(models):
             live_row(title, work, wearers, 20 if title == "ECG" else 10)
 
 
+def ward_row(model, wearers=1000):
+    """All play the same ECG, so their alarms and clips come together too."""
+    work = ecg_workload(round(WARD_S * 130 / ECG_FRAME), model=model, age_s=-5)
+    every_s = Model.load(work.model).card.window.hop_s / work.per_hop
+    turns = np.arange(len(work.bodies))[:, None] + np.arange(wearers) / wearers * work.per_hop
+    order = zip(*np.unravel_index(turns.argsort(None), turns.shape), strict=True)
+    messages = (work.addressed(f"d{n}", work.bodies[number]) for number, n in order)
+    with (
+        running(work, "health_every_s = 2", tables=f"[history]\n{WEB}") as (broker, gateway),
+        ThreadPoolExecutor() as pool,
+    ):
+        health, pid = broker.client("vitalgate/g/health"), gateway.start().process.pid
+        sending = pool.submit(send_live, broker.port, messages, np.sort(turns, None) * every_s)
+        viewing, journal_mb = pool.submit(view_until, gateway, sending.done), 0
+        while not sending.done():
+            with suppress(FileNotFoundError):  # a new checkpoint has just replaced the old
+                sizes = [file.stat().st_size for file in gateway.runtime.glob("*/journal.*")]
+                journal_mb = max(journal_mb, sum(sizes) / 2**20)
+            time.sleep(0.02)
+        sending.result(), viewing.result()
+        assert health_after(health, turns.size)["answered_share"] > 0.9
+        share, peak_mb = cpu_s(pid) / WARD_S, memory_mb(pid)
+    cells = f"{share:.0%} | {peak_mb:.0f} | {journal_mb:.0f} | {peak_mb + journal_mb:.0f}"
+    print(f"| {wearers:,} through `{model}` | {cells} |", flush=True)
+
+
+def view_until(gateway, is_over):
+    while not is_over():
+        assert fetch(gateway, "/board.json").status == 200
+        time.sleep(1)
+
+
+def ward(_models):
+    print_heading("With history and a viewer", "Share of a core", "Peak MB", "Journal", "In all")
+    for model in ("ecg", "af-ecg"):
+        ward_row(model)
+
+
 def backlog_row(title, work, wearers, count=None, tls=False):
     """The messages wait at the broker, as after an outage."""
     messages = in_turn(work, wearers, count)
@@ -188,7 +230,7 @@ def backlog(models):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (graphs, idle, live, backlog)}
+    parts = {part.__name__: part for part in (graphs, idle, live, ward, backlog)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     parser.add_argument("--models", type=Path, help="a folder that keeps the trained models")
