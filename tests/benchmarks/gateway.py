@@ -1,4 +1,4 @@
-"""The daemon at its defaults: its graphs, starting and idling, live wearers, a full ward, and backlogs.
+"""The daemon at its defaults: its graphs, idling, live wearers, a full ward, and backlogs.
 
 Gait wearers play Daphnet's S05R01 in native frames. ECG wearers and phones are those of the race.
 """

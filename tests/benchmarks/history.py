@@ -147,7 +147,7 @@ def fill_a_month(path, now_s):
     rng, first_s = np.random.default_rng(0), (now_s // 3600 - 719) * 3600
     times_s = first_s + 20.0 * np.arange(1, 719 * 180)
     measures = rng.uniform([0, 60, 20], [0.4, 90, 60], (len(times_s), 3))
-    points = np.column_stack([times_s, times_s > 0, measures]).ravel().tolist()
+    points = np.column_stack([times_s, times_s > 0, measures]).tobytes()
     series = minutes.ANSWER, "heart_rate_bpm", "rmssd_ms"
     summary = minutes.summarise(
         [(0, Points(Origin("s", "", Holder(""), 0), 0, 20, 60, series, points))]

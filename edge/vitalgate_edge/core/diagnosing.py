@@ -173,7 +173,8 @@ class Diagnoser:
             elif outcome.reason.startswith(MODEL_FAILED):
                 output.events.append(Rejection(self._stream, None, outcome.reason))
             if output.with_samples and type(case.x) is bytes:
-                output.events.append(Samples(diagnosis, case.x))
+                is_on_its_way = any(not one.is_open for one in case.lane.watch.episodes.values())
+                output.events.append(Samples(diagnosis, case.x, is_on_its_way or bool(changes)))
         if not (case.is_repeat or case.is_late):
             self._announcer.show(wearer, diagnosis, None if status is _NO_DATA else case.time_s)
         elif case.is_late:

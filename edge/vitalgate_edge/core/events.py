@@ -33,6 +33,8 @@ class Samples(Struct, gc=False):
     diagnosis: Diagnosis
     x: bytes
     """float32, in the card's shape."""
+    may_lead_to_alarm: bool
+    """An alarm is on its way, or is raised just now."""
 
 
 class Recorded(Struct, gc=False):

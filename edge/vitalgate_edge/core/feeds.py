@@ -107,9 +107,12 @@ class WindowFeed:
     @property
     def size_bytes(self) -> int:
         held = [held.run for timeline in self.timelines for held in timeline.held]
-        return sum(
-            len(track.values) + 8 * len(track.times) for track in self.windower.tracks
-        ) + sum(run.size_bytes for run in held)
+        tracks = self.windower.tracks
+        return (
+            sum(len(track.values) + 8 * len(track.times) for track in tracks)
+            + sum(len(times) + len(values) for track in tracks for times, values in track.older)
+            + sum(run.size_bytes for run in held)
+        )
 
 
 @dataclass(slots=True)

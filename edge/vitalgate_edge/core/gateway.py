@@ -152,6 +152,7 @@ class Gateway:
                 except Exception as error:
                     self._survive(stream, wearer.name, error, now)
             stream.notice_silence(now, self.deaf_s)
+            stream.trim_checksums(now)
         if not self._expendable and self.wearer_count >= self.config.limits.devices:
             self._expendable.update((d, s) for s, d in self.wearers() if s.can_spare(d, now))
         return self._finish()

@@ -51,6 +51,8 @@ class Intake:
             number for number, (inputs, _) in enumerate(tracks) if self._readings.inputs & {*inputs}
         }
         self.is_recording = config.streams[stream].record
+        self.saves_room = False
+        """The stream has so many wearers that memory counts for more than CPU time."""
         self.waiting: dict[Wearer, None] = {}
         """Wearers that hold messages or readings for which time must pass."""
         self.specs: list[TrackSpec] = []
@@ -215,10 +217,10 @@ class Intake:
     def _fills_a_hole(self, wearer: Wearer, time_s: float) -> bool:
         """Whether the present has had no data of that time."""
         feed = wearer.present.windows
-        if feed and any(
-            t.times and not t.breaks and t.times[0] <= time_s for t in feed.windower.tracks
-        ):
-            return False
+        for track in feed.windower.tracks if feed else ():
+            track.bring_back()
+            if track.times and not track.breaks and track.times[0] <= time_s:
+                return False
         return not self._was_diagnosed(wearer, time_s)
 
     def _record(

@@ -34,6 +34,9 @@ from vitalgate_edge.signal.uptime import BootClock
 MAX_ANSWERS_PER_MESSAGE = 20_000
 _KEEP_SAMPLES_OFFLINE_S = 6 * 3600.0
 _EPISODE_HOLDS_PLACE_S = 3600.0
+# A stream's wearers share this many checksums, and hold this many samples as they are.
+_SHARED_CHECKSUMS, _UNSQUEEZED_SAMPLES = 2**18, 2**19
+_TRIM_EVERY_S = 60.0
 
 
 class Stream:
@@ -66,6 +69,7 @@ class Stream:
         self._waiting = self.intake.waiting
         self._quiet_until_s = -math.inf
         """No wearer can fall silent before this."""
+        self._trimmed_s = math.inf
 
     @property
     def layout(self) -> str:
@@ -103,6 +107,7 @@ class Stream:
                 self.diagnoser.abandon(wearer, lane, lane.watch.episodes.keys() - self.book.rules)
             self.wearers[wearer.name] = wearer
             self._waiting[wearer] = None
+        self._count_samples()
 
     def new_wearer(self, name: str, people: People, now: Now) -> Wearer:
         wearer = Wearer(
@@ -122,6 +127,7 @@ class Stream:
     def admit(self, name: str, people: People, now: Now) -> Wearer:
         wearer = self.wearers[name] = self.new_wearer(name, people, now)
         self._output.events.append(Admitted(self.name, name))
+        self._count_samples()
         return wearer
 
     def can_spare(self, wearer: Wearer, now: Now) -> bool:
@@ -200,6 +206,13 @@ class Stream:
                 self._let_go(wearer, now)
             self._quiet_until_s = min(self._quiet_until_s, due_s)
 
+    def trim_checksums(self, now: Now) -> None:
+        self._trimmed_s = min(self._trimmed_s, now.steady_s)
+        if now.steady_s >= self._trimmed_s + _TRIM_EVERY_S:
+            self._trimmed_s = now.steady_s
+            for wearer in self.wearers.values():
+                wearer.recent.trim(_SHARED_CHECKSUMS // len(self.wearers))
+
     def drop_old_samples(self, now: Now) -> None:
         """For while we cannot listen, when a sequel may still wait at the broker."""
         for wearer in self.wearers.values():
@@ -218,6 +231,10 @@ class Stream:
         wearer.boot_clocks = {}
         self._output.shed += 1
         self._output.events.append(Rejection(self.name, wearer.name, reason))
+
+    def _count_samples(self) -> None:
+        samples = len(self.wearers) * (self.card.window.samples if self.card.window else 0)
+        self.intake.saves_room = samples > _UNSQUEEZED_SAMPLES and not self.intake.is_recording
 
     def _span_s(self, runs: list[Run]) -> float:
         """How much time a message's samples cover."""

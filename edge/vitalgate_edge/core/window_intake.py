@@ -77,6 +77,8 @@ class WindowIntake(Intake):
             self._read_runs(wearer, lane, feed, runs, now)
         if is_due:
             self._cut(wearer, lane, now)
+        if self.saves_room:
+            windower.save_room()
         return True
 
     def settle(self, wearer: Wearer, now: Now) -> bool:

@@ -95,8 +95,8 @@ class Points(_Change):
     reach_s: float
     """Diagnoses further apart than this have a gap between them."""
     series: tuple[str, ...]
-    values: list[float | bool | None]
-    """For each diagnosis: its time, whether it has an answer, and a value for each of `series`."""
+    values: bytes
+    """float64 rows: a diagnosis's time, 1 if it has an answer, and each of `series` or NaN."""
 
 
 class Chunk(_Change):

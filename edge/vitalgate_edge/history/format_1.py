@@ -43,7 +43,9 @@ def _change(kind: str, *fields: Any) -> Change:
     if kind == "Answers":
         stream, device, previous_s, window_s, reach_s, values = fields
         origin = Origin(stream, device, Holder(device), 0)
-        return Points(origin, previous_s, window_s, reach_s, _SERIES, values)
+        return Points(
+            origin, previous_s, window_s, reach_s, _SERIES, np.array(values, float).tobytes()
+        )
     if kind == "Chunk":
         stream, device, *rest = fields
         return Chunk(Origin(stream, device, Holder(device), 0), *rest)

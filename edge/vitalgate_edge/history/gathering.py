@@ -75,7 +75,7 @@ class Gatherer:
         self._classes, self._measures = stream.book.classes, tuple(stream.book.measures)
         self._alarm_keys = [f"p_{name}" for name in self._classes]
         self._wearers: dict[str, _Wearer] = {}
-        card, self._cutter = stream.card, Cutter(stream.card, _longest_delay_s(stream))
+        card, self._cutter = stream.card, Cutter(stream.card)
         self._layout = Layout(card.inputs, is_table=bool(card.labels) and not card.window)
         self._layout_json = msgspec.json.encode(self._layout).decode()
         self._reach_s = max(stream.silence_s, self._cutter.window_s, 2 * self._cutter.hop_s)
@@ -108,12 +108,9 @@ class Gatherer:
         if time_s < lane.end_s:  # a clock was set back, or other late data begins
             self._add_clip(wearer, lane)
             lane.clear()
-        lane.add(time_s, event.x)
+        lane.add(time_s, event.x, event.may_lead_to_alarm)
         if label in self._classes:
             lane.alarming_s[label] = time_s
-            lane.is_holding = label not in diagnosis.alarms.split("|")
-        elif diagnosis.label_index >= 0:
-            lane.is_holding = False
         if lane.clip_s and time_s >= lane.clip_s[1]:
             self._add_clip(wearer, lane)
             lane.clip_s = None
@@ -179,7 +176,8 @@ class Gatherer:
             if points := lane.points:
                 series = ANSWER, *self._measures
                 spans = lane.previous_s, self._cutter.window_s, self._reach_s
-                self._changes.append(Points(self._origin(wearer, lane), *spans, series, points))
+                values = np.array(points, float).tobytes()
+                self._changes.append(Points(self._origin(wearer, lane), *spans, series, values))
                 lane.points, lane.previous_s = [], points[-2 - len(series)] or 0
         live = wearer.live
         while len(live) > 30 and not 0 <= live[-1].times_s[-1] - live[0].times_s[-1] < _LIVE_S:
@@ -240,11 +238,4 @@ def open_episodes(name: str, stream: StreamView, people: People) -> Iterator[Beg
 def _purpose_of(stream: StreamView) -> object:
     """All of a stream that a gatherer depends on."""
     card, book = stream.card, stream.book
-    rules = book.classes, tuple(book.measures), _longest_delay_s(stream)
-    return stream.digest, card.inputs, card.window, rules
-
-
-def _longest_delay_s(stream: StreamView) -> float:
-    """How long a measure may be past a limit before its alarm is raised."""
-    book = stream.book
-    return max((r.for_s for name, r in book.in_order if name not in book.equipment), default=0)
+    return stream.digest, card.inputs, card.window, book.classes, tuple(book.measures)

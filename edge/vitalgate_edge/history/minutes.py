@@ -6,9 +6,8 @@ So an answer that comes late, or comes again after a kill, never makes a minute 
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
 
 import msgspec
 import numpy as np
@@ -50,7 +49,7 @@ def summarise(filed: Iterable[tuple[int, Points]]) -> Minutes:
     alike = defaultdict(list)
     for wearer, points in filed:
         alike[points.series].append((wearer, points))
-    return merged(_rows(*zip(*parts, strict=True)) for parts in alike.values())
+    return merged(rows for parts in alike.values() for rows in _rows(*zip(*parts, strict=True)))
 
 
 def merged(parts: Iterable[Minutes]) -> Minutes:
@@ -138,11 +137,11 @@ def figures(rows: Array, edges_s: Array) -> dict[str, list[float]]:
     return {name: values.round(6).tolist() for name, values in found.items()}
 
 
-def _rows(wearers: Sequence[int], parts: Sequence[Points]) -> Minutes:
+def _rows(wearers: Sequence[int], parts: Sequence[Points]) -> Iterator[Minutes]:
     """A diagnosis speaks for the time since the one before it, or after a gap for its window."""
     width = 2 + len(parts[0].series)
-    points = np.array(list(chain(*(part.values for part in parts))), float).reshape(-1, width)
-    owner = np.repeat(np.arange(len(parts)), [len(part.values) // width for part in parts])
+    points = np.frombuffer(b"".join(part.values for part in parts)).reshape(-1, width)
+    owner = np.repeat(np.arange(len(parts)), [len(part.values) // (8 * width) for part in parts])
     points = points[np.lexsort((points[:, 0], owner))]
     facts = np.array([(part.previous_s, part.window_s, part.reach_s) for part in parts])
     previous_s, window_s, reach_s = facts[owner].T
@@ -161,19 +160,20 @@ def _rows(wearers: Sequence[int], parts: Sequence[Points]) -> Minutes:
     worn = np.zeros(len(at), MINUTE)
     worn["wearer"], worn["minute"] = np.array(wearers)[owner[at]], minute
     worn["known"] = (2 << high) - (1 << low)
-    minutes = {WORN: worn, ANALYSABLE: worn.compress(is_answered[at])}
-    for name, values in zip(parts[0].series, points[at, 2:].T, strict=True):
+    yield {WORN: worn, ANALYSABLE: worn.compress(is_answered[at])}
+    for column, name in enumerate(parts[0].series, 2):
+        values = points[at, column]
         is_known, is_counted = np.isfinite(values), name in COUNTS or name in EVENTS
         if is_counted:  # each counts once, in the minute in which it ends
             is_known &= minute == last[at] // 60
-        rows = minutes[name] = worn.compress(is_known)
+        rows = worn.compress(is_known)
         rows["seconds"] = (high - low + 1)[is_known]
         with np.errstate(over="ignore"):
             rows["total"] = rows["seconds"] * values[is_known]
             rows["low"] = rows["high"] = values[is_known]
         if is_counted:
             rows["total"] = rows["high"] >= EVENTS[name] if name in EVENTS else rows["high"]
-    return minutes
+        yield merged([{name: rows}])  # at once, since a large ward has many rows
 
 
 def _merged_rows(rows: Array) -> Array:

@@ -253,4 +253,4 @@ class Writer:
 def _size(change: Change) -> int:
     if type(change) is Chunk:
         return 300 + len(change.packed)
-    return 300 + (30 * len(change.values) if type(change) is Points else 0)
+    return 300 + (len(change.values) if type(change) is Points else 0)

@@ -63,6 +63,7 @@ def continues(track: Track, run: Run, times_s: Array) -> bool:
 
 def without_repeats(track: Track, run: Run, times_s: Array) -> Run | None:
     """The run less any first samples that the track has had, judged by what it still has."""
+    track.bring_back()
     same_s = min(ROUNDING_S, track.period_s / 4)
     own = int(times_s.searchsorted(track.times[0] - same_s))
     index = bisect_left(track.times, times_s[own] - same_s) if own < run.count else len(track.times)

@@ -14,6 +14,7 @@ from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.signal.clock import Clock, Tolerance
 from vitalgate_edge.signal.floor import JITTER_S
 from vitalgate_edge.signal.rates import ROUNDING_S, quantile
+from vitalgate_edge.signal.squeezing import squeeze_times, squeeze_values, unsqueeze
 
 # For a model that takes no lost samples, a sample may be this late, or `JITTER_S`, with no gap.
 JITTER_PERIODS = 2.5
@@ -85,6 +86,8 @@ class Track:
     """The index of each sample that follows a gap."""
     reported: int = 0
     """How many of the samples `take_new` has given."""
+    older: list[tuple[bytes, bytes]] = field(default_factory=list)
+    """The squeezed times and values of samples before those. Look back only after `bring_back`."""
 
     @classmethod
     def of(cls, spec: TrackSpec) -> Self:
@@ -190,6 +193,23 @@ class Track:
         """Where the unbroken stretch that holds sample `first` ends."""
         later = bisect_right(self.breaks, first)
         return self.breaks[later] if later < len(self.breaks) else len(self.times)
+
+    def put_aside(self) -> None:
+        """Squeeze all but the newest samples of an unbroken track."""
+        count = len(self.times) - USUAL_EVENTS
+        times_s, values = self.times[:count].tobytes(), self.read(0, count - 1).tobytes()
+        self.older.append((squeeze_times(times_s), squeeze_values(values)))
+        self.drop(count)
+        self.times = self.times[:]  # an array keeps the room that it once had
+
+    def bring_back(self) -> None:
+        while self.older:
+            times_s, values = map(unsqueeze, self.older.pop())
+            count = len(times_s) // 8
+            self.times[:0] = array("d", times_s)
+            self.values[:0] = np.frombuffer(values, np.float32).reshape(-1, count).T.tobytes()
+            self.breaks = [index + count for index in self.breaks]
+            self.reported += self.reported and count
 
     def drop(self, count: int) -> None:
         """Forget the oldest samples."""

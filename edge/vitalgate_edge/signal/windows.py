@@ -21,6 +21,7 @@ from vitalgate_edge.signal.tracks import USUAL_EVENTS, Track
 
 # Samples whose rate is this close to the model's are not resampled.
 _RATE_TOLERANCE = 0.004
+_LEAST_PUT_ASIDE = 300
 
 
 class Cut(NamedTuple):
@@ -57,6 +58,7 @@ class Windower:
     def cut(self) -> Iterator[Cut]:
         """All the windows that are complete, one at a time: a message may hold thousands."""
         lead = self.tracks[self.lead]
+        lead.bring_back()
         if (window := lead.spec.window).timed:
             yield from self._cut_by_time(window)
             return
@@ -74,10 +76,18 @@ class Windower:
                 break
         self._forget_the_past(window)
 
+    def save_room(self) -> None:
+        """Between windows, the samples of a wearer's only track need not be at hand."""
+        track = self.tracks[0]
+        is_worth_it = len(track.times) > _LEAST_PUT_ASIDE and track.times[-1] < self.wake_s
+        if is_worth_it and len(self.tracks) == 1 and not track.breaks:
+            track.put_aside()
+
     def restart(self, time_s: float, reason: str) -> list[Cut]:
         """Empty every track, because what comes next cannot continue it."""
         for track in self.tracks:
             track.drop(len(track.times))
+            track.older = []
         self.position, self.wake_s, self.next_s = 0.0, -math.inf, None
         return self._gap(time_s, reason)
 

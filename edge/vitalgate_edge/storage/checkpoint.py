@@ -67,7 +67,10 @@ def _stored(wearer: Wearer, stream: Stream) -> StoredWearer:
 def _bare(lane: _Lane) -> _Lane:
     """Without its samples and memories, which are stored already."""
     if feed := lane.windows:
-        tracks = [replace(t, times=array("d"), values=bytearray()) for t in feed.windower.tracks]
+        tracks = [
+            replace(track, times=array("d"), values=bytearray(), older=[])
+            for track in feed.windower.tracks
+        ]
         feed = replace(feed, windower=replace(feed.windower, tracks=tracks))
     return replace(lane, windows=feed, memories=Memories())
 
@@ -83,6 +86,7 @@ def _exact(stored: StoredWearer) -> Wearer | None:
                 tracks = lane.windows.windower.tracks if lane.windows else ()
                 for track, samples in zip(tracks, theirs.tracks, strict=True):
                     track.append(np.frombuffer(samples.times), samples.values)
+                    track.older = samples.older
             return wearer
     return None
 

@@ -35,6 +35,8 @@ class StoredTrack(Struct):
     reported: int
     held: list[StoredRun]
     """Those that have no place yet."""
+    older: list[tuple[bytes, bytes]] = []
+    """The samples before `times`, as `signal.squeezing` gives them."""
 
 
 class StoredEpisode(Struct):
@@ -151,7 +153,7 @@ def _stored_lane(lane: Lane, book: Rulebook) -> StoredLane:
         for track, timeline in zip(feed.windower.tracks, feed.timelines, strict=True):
             held = [_stored_run(one.run) for one in [*timeline.held, timeline.ahead] if one]
             samples = track.times.tobytes(), bytes(track.values), track.breaks, track.reported
-            tracks.append(StoredTrack(track.period_s, *samples, held))
+            tracks.append(StoredTrack(track.period_s, *samples, held, track.older))
     memories = lane.memories.summaries, lane.memories.last_s, lane.memories.model
     episodes = stored_episodes(lane.watch, book)
     return StoredLane(tracks, position, next_s, lane.records.parts, memories, episodes)
@@ -168,7 +170,7 @@ def _revive_feed(feed: WindowFeed, stored: StoredLane, arrival_s: float) -> None
         feed.windower.tracks, feed.timelines, stored.tracks, strict=False
     ):
         track.times, track.values = array("d", theirs.times), bytearray(theirs.values)
-        track.breaks, track.reported = theirs.breaks, theirs.reported
+        track.breaks, track.reported, track.older = theirs.breaks, theirs.reported, theirs.older
         if not track.spec.interval:  # whose period only scales its intervals
             track.clock.period_s = theirs.period_s
         if track.times:

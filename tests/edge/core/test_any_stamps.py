@@ -1,6 +1,7 @@
 """Seeded fuzzing of the timeline: whatever the stamps, it neither fails nor forgets in a crash."""
 
 import random
+from unittest.mock import patch
 
 import msgspec
 import numpy as np
@@ -61,6 +62,7 @@ def restarted(core, spoil=lambda stored: stored):
 @example(keys=STREAMS[2], seed=277)  # a restart changed the id of a `no_signal` event
 @given(keys=st.sampled_from(STREAMS), seed=st.integers(0, 2**32))
 def test_no_stamps_break_it_and_a_checkpoint_holds_all_that_matters(model, keys, seed):
+    """The gateway that crashes also puts samples aside, as in a large ward."""
     chance = random.Random(seed)
     window = loaded(model).card.window
     calm, crashing = (Core(model, f'topic = "in/{{device}}"\n{keys}') for _ in range(2))
@@ -68,7 +70,9 @@ def test_no_stamps_break_it_and_a_checkpoint_holds_all_that_matters(model, keys,
         chance, 1 / 16 if window and not window.events else 0.5, "boot" in keys
     ):
         calm.wait(wait_s).send(body)
-        crashing.wait(wait_s).send(body)
+        crashing.gateway.streams["s"].intake.saves_room = "record" not in keys
+        with patch("vitalgate_edge.signal.windows._LEAST_PUT_ASIDE", 10):
+            crashing.wait(wait_s).send(body)
         if chance.random() < 0.2:
             restarted(crashing)
     assert [reason for reason in calm.wait(1000).reasons if "internal" in reason] == []

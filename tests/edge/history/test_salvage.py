@@ -32,7 +32,7 @@ def fill(path, episodes=EPISODES, chunks=CHUNKS):
         )
         reason = "long " * 500 if n == 7 else None
         changes.append(Began(origin, at_s, f"{n:016x}", at_s, "ill", at_s, reason=reason))
-        changes.append(Points(origin, 0, 1, 1, ("x",), [at_s, True, n]))
+        changes.append(Points(origin, 0, 1, 1, ("x",), np.array([at_s, 1.0, n]).tobytes()))
         if n < chunks:
             samples = at_s + np.arange(2000) / 250, rng.normal(size=(2000, 1)).astype(np.float32)
             layout = '{"inputs":[{"name":"ecg"}]}'
