@@ -1,4 +1,4 @@
-"""Score the five published methods against their papers, and fill the tables of docs/methods.md.
+"""Score the five published methods against their papers, and fill the tables of docs/scores.md.
 
     python -m tests.benchmarks.papers [--method M]... [--table T]... [--part P]... [--fresh]
 
@@ -27,7 +27,7 @@ from vitalgate_training.evaluation.stability import stability
 from vitalgate_training.features.encoding import encode
 from vitalgate_training.methods import make_method
 
-PAGE = Path(__file__).parents[2] / "docs" / "methods.md"
+PAGE = Path(__file__).parents[2] / "docs" / "scores.md"
 RESPIRATORY = "covid-flu-cold-allergy"
 PUBLISHED = {
     "sp-dfsaela": {
@@ -225,16 +225,20 @@ def _accuracy_rows(method, results):
 
 
 def markdown(results):
-    """The page's two tables, by the name in their markers."""
+    """The tables to print, by name. Those with a marker of that name go on the page too."""
     accuracy = [row for method in PUBLISHED for row in _accuracy_rows(method, results)]
     times = [
         [f"`{method}`", name, f"{cost['seconds']:.1f}", f"{cost['megabytes']:.0f}"]
         for method, name in TIMED
         if (cost := results.get(("time", method, name, "")))
     ]
-    headers = ["Published", "Paper's protocol", "Leak-free", "Plain SVM", "Ablations, leak-free"]
+    headers = ["Published", "Paper's protocol", "Leak-free", "Plain SVM"]
+    ablations = [[method, name, notes] for method, name, *_, notes in accuracy]
+    means = [[method, notes] for method, name, notes in ablations if name == "**mean**"]
     return {
-        "accuracy": _table(["Method", "Table", *headers], accuracy),
+        "accuracy": _table(["Method", "Table", *headers], [row[:-1] for row in accuracy]),
+        "ablations": _table(["Method", "Mean with a stage removed, or with one kernel"], means),
+        "each ablation": _table(["Method", "Table", "Ablations"], ablations),
         "time": _table(["Method", "Table", "CPU seconds", "Peak MB"], times),
     }
 

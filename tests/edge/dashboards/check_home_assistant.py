@@ -1,6 +1,6 @@
 """The daemon against Home Assistant itself, whose schemas and templates judge our messages.
 
-Run only when named, with HOME_ASSISTANT_PYTHON set: see docs/dashboards.md.
+Run only when named, with HOME_ASSISTANT_PYTHON set: see docs/development.md.
 """
 
 import json

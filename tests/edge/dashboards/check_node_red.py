@@ -1,4 +1,4 @@
-"""The shipped flow in real Node-RED. Run only when named: see docs/dashboards.md."""
+"""The shipped flow in real Node-RED. Run only when named: see docs/development.md."""
 
 import json
 import subprocess

@@ -8,7 +8,7 @@ from vitalgate_edge.cli.inspection import describe_file
 from vitalgate_training.ready_made import BUILDERS
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("recordings", type=Path, help="holds the data sets that docs/models.md names")
+parser.add_argument("recordings", type=Path, help="holds the data sets that docs/scores.md names")
 parser.add_argument("--only", choices=BUILDERS, action="append", help="rebuild only this model")
 parser.add_argument("-o", "--output", type=Path, default=FOLDER, help="default: in the package")
 options = parser.parse_args()

@@ -43,6 +43,8 @@ _MEASURES = (
     Measure("ventricular_run_beats", "Ventricular run", "beats", 0),
 )
 _ARRESTS = ("asystole", "ventricular_fibrillation")
+# A little wider than the 2015 PhysioNet Challenge's limits (5 beats under 40, 17 over 140), which
+# missed many alarms that its experts judged true.
 _ALARMS = {
     "asystole": AlarmRule(
         "asystole_s",

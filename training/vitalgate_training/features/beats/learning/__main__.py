@@ -10,7 +10,7 @@ from vitalgate_training.features.beats.learning.ecg import training as ecg
 from vitalgate_training.features.beats.learning.ppg import training as ppg
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("recordings", type=Path, help="holds the data sets that docs/heart.md names")
+parser.add_argument("recordings", type=Path, help="holds the data sets that docs/scores.md names")
 parser.add_argument("--signal", choices=KINDS, help="train only this detector")
 parser.add_argument("--steps", type=int, help="of learning; fewer give a quick trial")
 parser.add_argument("-o", "--output", type=Path, help="a folder; default: in the package")
