@@ -4,35 +4,26 @@ Each becomes the step from the one before. The history's packing is smaller, but
 takes ten times as long. Checkpoints hold these bytes, so they are a stored form.
 """
 
-import msgspec
+import struct
+
 import numpy as np
-from msgspec import Struct
 
 from vitalgate_edge.arrays import Array
 
 # Sensors send whole numbers or short decimals.
 _SCALES = 10.0 ** np.arange(7)
 _TRIED_VALUES = 16
+# The scale that made float32 values whole, the count, the first number and the usual step. An int8
+# for each number follows: its step less the usual one, or `_IS_WIDE`. Then come the wide ones.
+_HEAD = struct.Struct("<dIqq")
 _IS_WIDE = -128
-
-
-class _Steps(Struct, array_like=True, gc=False):
-    scale: float
-    """What made float32 values whole. With 0 they are float64, and their bits are the numbers."""
-    first: int
-    usual: int
-    narrow: bytes
-    """int8: how far each step is from the usual one, or `_IS_WIDE`."""
-    wide_type: str
-    wide: bytes
-
-
-_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_Steps | bytes).decode
+# In place of a scale: the numbers are the bits of float64; or the values follow as they were.
+_BITS, _UNCHANGED = 0, -1
 
 
 def squeeze_times(times_s: bytes) -> bytes:
     """Of float64."""
-    return _encode(_steps(np.frombuffer(times_s, np.int64), 0))
+    return _as_steps(np.frombuffer(times_s, np.int64), _BITS)
 
 
 def squeeze_values(values: bytes) -> bytes:
@@ -43,20 +34,22 @@ def squeeze_values(values: bytes) -> bytes:
         fits = (np.rint(tried * _SCALES) / _SCALES).astype(np.float32) == tried
         scale = _SCALES.item(fits.all(0).argmax())
         whole = np.rint(numbers.astype(float) * scale).astype(np.int64)
-    is_exact = _as_values(whole, scale) == values
-    return _encode(_steps(whole, scale) if is_exact else values)
+    if _as_values(whole, scale) == values:
+        return _as_steps(whole, scale)
+    return _HEAD.pack(_UNCHANGED, 0, 0, 0) + values
 
 
 def unsqueeze(squeezed: bytes) -> bytes:
-    if isinstance(steps := _decode(squeezed), bytes):
-        return steps
-    narrow = np.frombuffer(steps.narrow, np.int8)
-    whole = narrow.astype(np.int64)
-    whole[narrow == _IS_WIDE] = np.frombuffer(steps.wide, steps.wide_type)
-    whole += steps.usual
-    whole[0] = steps.first
-    whole = whole.cumsum()
-    return _as_values(whole, steps.scale) if steps.scale else whole.tobytes()
+    scale, count, first, usual = _HEAD.unpack_from(squeezed)
+    if scale == _UNCHANGED:
+        return squeezed[_HEAD.size :]
+    steps = np.frombuffer(squeezed, np.int8, count, _HEAD.size).astype(np.int64)
+    if wide := squeezed[_HEAD.size + count :]:
+        places = (steps == _IS_WIDE).nonzero()[0]
+        steps[places] = np.frombuffer(wide, f"<i{len(wide) // len(places)}")
+    steps += usual
+    steps[0] = first
+    return steps.cumsum().tobytes() if scale == _BITS else _as_values(steps.cumsum(), scale)
 
 
 def _as_values(whole: Array, scale: float) -> bytes:
@@ -64,12 +57,13 @@ def _as_values(whole: Array, scale: float) -> bytes:
     return values.tobytes()
 
 
-def _steps(whole: Array, scale: float) -> _Steps:
-    first, steps = whole.item(0), np.zeros_like(whole)
+def _as_steps(whole: Array, scale: float) -> bytes:
+    first, steps = whole.item(0), np.zeros(len(whole), np.int64)
     usual = (whole.item(-1) - first) // max(2, len(whole) - 1)
     steps[1:] = whole[1:] - whole[:-1] - usual
     narrow = steps.astype(np.int8)
     narrow[narrow != steps] = _IS_WIDE
     wide = steps[narrow == _IS_WIDE]
     kind = next(kind for kind in ("<i2", "<i4", "<i8") if (wide.astype(kind) == wide).all())
-    return _Steps(scale, first, usual, narrow.tobytes(), kind, wide.astype(kind).tobytes())
+    head = _HEAD.pack(scale, len(whole), first, usual)
+    return b"".join([head, narrow.tobytes(), wide.astype(kind).tobytes()])

@@ -98,7 +98,7 @@ class Journal:
             try:
                 with draft.open("wb") as file:
                     size = sum(file.write(framed([part])) for part in chain(wearers, [checkpoint]))
-                self._room_bytes = max(_MAX_STEPS_BYTES, size)
+                self._room_bytes = max(_MAX_STEPS_BYTES, size // 2)
                 draft.replace(self._path)
             except OSError:
                 # An outdated journal would bring back episodes that have ended since.
