@@ -5,7 +5,7 @@ import operator
 import sys
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -32,18 +32,24 @@ def tell(notice: str) -> None:
 
 def tally(source: str, notice: str, count: int = 0) -> None:
     """Say something of one file or recording. `count` takes the place of `{count}`."""
-    with tallying():
-        _tallies[0].setdefault(notice, Counter())[source] += count
+    with tallying() as held:
+        held[notice][source] += count
 
 
 @contextmanager
-def tallying() -> Iterator[None]:
-    """Hold back `tally`, so that each notice is given once for a whole folder."""
-    _tallies.append({})
+def tallying() -> Iterator[dict[str, Counter[str]]]:
+    """Hold back `tally`, so that each notice is given once for a whole folder.
+
+    Work that will be done again clears what is held, or it would be counted twice.
+    """
+    _tallies.append(defaultdict(Counter))
     try:
-        yield
+        yield _tallies[-1]
     finally:
         for notice, counts in _tallies.pop().items():
+            if _tallies:
+                _tallies[-1][notice].update(counts)
+                continue
             names = ", ".join(list(counts)[:_SOURCES_NAMED])
             more = " and more" if len(counts) > _SOURCES_NAMED else ""
             where = names if len(counts) == 1 else f"{len(counts):,} recordings ({names}{more})"

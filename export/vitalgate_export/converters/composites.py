@@ -7,9 +7,6 @@ import numpy as np
 from vitalgate_edge.errors import UserError
 from vitalgate_export.converters.registry import convert, convert_decision, converts
 from vitalgate_export.graph import Tensor, concat
-from vitalgate_export.trees import average_forests
-
-_FORESTS = {"RandomForestClassifier", "ExtraTreesClassifier", "DecisionTreeClassifier"}
 
 
 def _before_last_step(pipeline: Any, x: Tensor) -> Tensor:
@@ -70,13 +67,10 @@ def _voting(voting: Any, x: Tensor) -> Tensor:
     if voting.voting != "soft":
         raise UserError("a VotingClassifier gives probabilities only with voting='soft'")
     weights = np.array(voting._weights_not_none or [1] * len(voting.estimators_), float)
-    members = list(zip(voting.estimators_, weights / weights.sum(), strict=True))
     parts: list[Tensor] = [
-        convert(m, x) * w for m, w in members if type(m).__name__ not in _FORESTS
+        convert(member, x) * share
+        for member, share in zip(voting.estimators_, weights / weights.sum(), strict=True)
     ]
-    if forests := [(m, w) for m, w in members if type(m).__name__ in _FORESTS]:
-        models, shares = zip(*forests, strict=True)
-        parts.append(average_forests(x, models, shares) * sum(shares))
     return parts[0].op("Sum", *parts[1:])
 
 

@@ -24,6 +24,7 @@ def _boost(x: Tensor, rounds: list[list[Tree]], rate: float, start: Array) -> Te
     return sum_boosted(x, trees, np.tile(rate * outputs, (len(rounds), 1))).linear(outputs, start)
 
 
+@converts("GradientBoostingRegressor")
 @converts("GradientBoostingClassifier", decision=True)
 def _boosting_scores(boosting: Any, x: Tensor) -> Tensor:
     if boosting.init not in (None, "zero"):
@@ -46,11 +47,6 @@ def _boosting(boosting: Any, x: Tensor) -> Tensor:
     if boosting.loss == "exponential":
         scores = scores.linear([[2]])
     return softmax_of(scores, len(boosting.classes_))
-
-
-@converts("GradientBoostingRegressor")
-def _boosted_number(boosting: Any, x: Tensor) -> Tensor:
-    return _boosting_scores(boosting, x)
 
 
 @converts("HistGradientBoostingRegressor")

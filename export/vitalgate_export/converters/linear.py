@@ -22,19 +22,15 @@ def _pca(pca: Any, x: Tensor) -> Tensor:
     return x.linear(weights, -pca.mean_ @ weights)
 
 
+@converts("LinearModel", "BaseSGDRegressor")
 @converts("LinearClassifierMixin", decision=True)
-def _scores(classifier: Any, x: Tensor) -> Tensor:
-    return x.linear(np.atleast_2d(classifier.coef_).T, classifier.intercept_)
+def _scores(model: Any, x: Tensor) -> Tensor:
+    return x.linear(np.atleast_2d(model.coef_).T, model.intercept_)
 
 
 @converts("LogisticRegression", "LinearDiscriminantAnalysis")
 def _logistic(classifier: Any, x: Tensor) -> Tensor:
     return softmax_of(convert_decision(classifier, x), len(classifier.classes_))
-
-
-@converts("LinearModel", "BaseSGDRegressor")
-def _regression(model: Any, x: Tensor) -> Tensor:
-    return _scores(model, x)
 
 
 def _last_layer(network: Any, x: Tensor) -> Tensor:

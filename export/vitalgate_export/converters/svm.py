@@ -1,4 +1,7 @@
-"""Support vector classifiers as float64 matrix products, for any kernel."""
+"""Support vector classifiers as float64 matrix products, for any kernel.
+
+skl2onnx's float32 graph misses the tolerance of the export check where C is large.
+"""
 
 import itertools
 import warnings
@@ -36,11 +39,10 @@ def pair_weights(svc: Any) -> Array:
     )
 
 
-def pair_scores(svc: Any, x: Tensor) -> Tensor:
+def _pair_scores(svc: Any, x: Tensor) -> Tensor:
     """[rows, pairs]: the one-against-one decision function, with scikit-learn's signs.
 
-    For a precomputed kernel, `x` is the kernel against every training row. A callable kernel needs
-    a `to_graph(x, support_vectors)`.
+    For a precomputed kernel, `x` is the kernel against every training row.
     """
     x, weights = x.cast(np.float64), pair_weights(svc)
     if svc.kernel == "precomputed":
@@ -53,10 +55,7 @@ def pair_scores(svc: Any, x: Tensor) -> Tensor:
 
 def _kernel(svc: Any, x: Tensor) -> Tensor:
     if callable(svc.kernel):
-        if not hasattr(svc.kernel, "to_graph"):
-            raise UserError("an SVM whose kernel is a Python function cannot be exported")
-        gram: Tensor = svc.kernel.to_graph(x, svc._BaseLibSVM__Xfit[svc.support_])
-        return gram
+        raise UserError("an SVM whose kernel is a Python function cannot be exported")
     vectors, gamma = svc.support_vectors_, svc._gamma
     if svc.kernel == "rbf":
         # Centred, so that the squares of large values do not drown their differences.
@@ -71,7 +70,7 @@ def _kernel(svc: Any, x: Tensor) -> Tensor:
 
 @converts("BaseSVC", decision=True)
 def _decision(svc: Any, x: Tensor) -> Tensor:
-    scores = pair_scores(svc, x)
+    scores = _pair_scores(svc, x)
     if len(svc.classes_) == 2 or svc.decision_function_shape == "ovo":
         return scores
     first, second = class_pairs(len(svc.classes_))
@@ -89,7 +88,7 @@ def _probabilities(svc: Any, x: Tensor) -> Tensor:
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         slope, intercept = svc.probA_, svc.probB_
     # For two classes scikit-learn turns libsvm's sign around.
-    logits = pair_scores(svc, x).linear(np.diag(slope if n_classes == 2 else -slope), -intercept)
+    logits = _pair_scores(svc, x).linear(np.diag(slope if n_classes == 2 else -slope), -intercept)
     wins = (1 / ((-logits).op("Exp") + 1)).op("Clip", _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     return _couple(wins, n_classes)
 

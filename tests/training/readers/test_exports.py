@@ -99,6 +99,11 @@ def test_empatica_with_a_date_or_a_title(write, read_group, start):
     assert (group.names, group.rate_hz, group.times_s[0]) == (("bvp",), 64, 1_710_410_400)
 
 
+def test_json_may_have_pythons_nan(write, load):
+    rows = [{"x": x, "label": label} for x, label in zip([1.5, np.nan, 2], "aab", strict=True)]
+    np.testing.assert_array_equal(load(write(json.dumps(rows), "t.json")).x.T, [[1.5, np.nan, 2]])
+
+
 def test_json_records(write, read_group):
     records = [{"dateTime": f"03/14/24 10:00:0{n}", "value": {"bpm": 70 + n}} for n in range(9)]
     for text in (json.dumps(records), "\n".join(map(json.dumps, records))):
@@ -149,6 +154,9 @@ def test_mat(tmp_path, read_group, load):
     assert load(path, target="Y").x.shape == (10, 20)
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(UserError, match="as a MAT file"):
+        load(path)
+    path.write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM".ljust(400, b"\0"))
+    with pytest.raises(UserError, match="-v7"):
         load(path)
 
 

@@ -1,5 +1,6 @@
 """A long CSV is read in blocks, and gives just what it gives as a whole."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 from vitalgate_edge.errors import UserError
+from vitalgate_training import replay
 from vitalgate_training.api import beats
 from vitalgate_training.readers import long_recording, tables, text
 from vitalgate_training.readers.options import DataOptions
@@ -84,9 +86,30 @@ def test_a_fault_in_a_later_block_is_told_with_its_line(row, cause, write, in_bl
         long_recording.read_long(path, "table", ReadRequest(DataOptions()))
 
 
+@pytest.mark.parametrize("command", ["beats", "inspect"])
+@pytest.mark.parametrize("subjects", [1, 2])
+def test_what_is_left_out_is_counted_once(command, subjects, write, in_blocks, vitalgate):
+    frame = simulated().rename(columns={"a": "ecg"}).assign(time=np.arange(N) / 250, spo2=97)
+    frame.loc[::10, "spo2"] = 255
+    path = write(csv(frame.assign(subject=frame.index * subjects // N)))
+    in_blocks()
+    _, printed, notices = vitalgate(command, path)
+    assert re.findall(r"took\s+(\d+)\s+values", printed + notices) == ["300"]
+
+
+def test_replay_and_train_know_a_recording_by_its_start(write, in_blocks, monkeypatch, load):
+    path = write(csv(simulated()))
+    in_blocks(10_000)
+    monkeypatch.delattr(tables, "read_text")
+    (recording,) = replay._read(path, DataOptions(), None)
+    assert len(recording.fastest.times_s) == N
+    with pytest.raises(UserError, match="looks like a recording"):
+        load(path)
+
+
 def test_little_more_than_the_samples_is_held(write, read_group, in_blocks):
-    path = write(csv(simulated(n := 300_000)))
-    in_blocks(50_000)
+    path = write(csv(simulated(n := 100_000)))
+    in_blocks(16_000)
     read_group(write(csv(simulated()), "first.csv"))  # what is imported is not counted
     tracemalloc.start()
     read_group(path)

@@ -120,6 +120,7 @@ ARFF = "@relation r\n@attribute x numeric\n@attribute y {a,b}\n@data\n"
         ("t.xlsx", CLEAN, "workbook"),
         ("t.parquet", CLEAN, "Parquet"),
         ("t.arff", ARFF + "1,a\n2,c\n", "line 6"),
+        ("t.arff", ARFF + "1,a\n2,5%\n", "5%.*line 6"),
         ("t.libsvm", "+1 1:2\n-1 1:x\n", "line 2"),
         ("t.libsvm", "+1 1:2\n-1 999999999:1\n", "limit"),
         ("t.txt", "!Series_title\tx\n!series_matrix_table_begin\n", "cut short"),

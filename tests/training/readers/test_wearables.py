@@ -143,7 +143,7 @@ def test_an_archive_is_read_as_its_folder_and_nothing_leaves_it(write, read_all,
         ("a.csv", b"\x0e\x10\0\0\0\0\0\0.FIT\0", "Garmin's FIT"),
         ("a.acq", b"\0\0\x81\x8d\0", "a binary .acq file"),
         ("a.csv", zipped({"a": "1"}), "a zip archive"),
-        ("a.zip", zipped({"a": "1"})[:-9], "cannot unpack"),
+        ("a.zip", zipped({"a": "1"})[:-9], "as a zip archive"),
         ("a.npy", saved(np.save, np.array([{}])), "could run code"),
     ],
     ids=["hdf5", "fit", "acq", "zip as csv", "cut zip", "pickle"],  # a zip's bytes hold the time

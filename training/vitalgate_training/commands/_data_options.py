@@ -72,3 +72,7 @@ def data_options(namespace: argparse.Namespace) -> dict[str, Any]:
     """The options that were given, as fields of `DataOptions`."""
     given = ((field.name, getattr(namespace, field.name, None)) for field in fields(DataOptions))
     return {name: value for name, value in given if value is not None}
+
+
+def reading_options(namespace: argparse.Namespace) -> DataOptions:
+    return DataOptions(**data_options(namespace))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vitalgate_edge.cli.commands import Subparsers, add_command
 from vitalgate_edge.spreadsheets import csv_output
-from vitalgate_training.commands._data_options import add_data_options, data_options
+from vitalgate_training.commands._data_options import add_data_options, reading_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -17,6 +17,5 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from vitalgate_training.api.beats import write_beats
-    from vitalgate_training.readers.options import DataOptions
 
-    write_beats(options.data, DataOptions(**data_options(options)), csv_output())
+    write_beats(options.data, reading_options(options), csv_output())

@@ -8,7 +8,7 @@ from typing import Any
 
 from vitalgate_edge.builtin import PREFIX
 from vitalgate_edge.cli.commands import Subparsers
-from vitalgate_training.commands._data_options import add_data_options, data_options
+from vitalgate_training.commands._data_options import add_data_options, reading_options
 
 # An ONNX file starts with the tag of its version.
 _ONNX_START = b"\x08"
@@ -26,9 +26,8 @@ def run(inspect_model: Any, options: argparse.Namespace) -> None:
         return
     from vitalgate_training.datasets.inspection import inspect_data
     from vitalgate_training.datasets.inspection_text import as_text
-    from vitalgate_training.readers.options import DataOptions
 
-    found = inspect_data(options.model, DataOptions(**data_options(options)))
+    found = inspect_data(options.model, reading_options(options))
     print(json.dumps(found, indent=2) if options.json else as_text(found))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vitalgate_edge.cli.commands import Subparsers, add_command
 from vitalgate_edge.spreadsheets import csv_output
-from vitalgate_training.commands._data_options import add_data_options, data_options
+from vitalgate_training.commands._data_options import add_data_options, reading_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -19,7 +19,6 @@ def add_parser(subparsers: Subparsers) -> None:
 def run(options: argparse.Namespace) -> None:
     from vitalgate_edge.model import Model
     from vitalgate_training.api.predicting import write_predictions
-    from vitalgate_training.datasets.loading import DataOptions
 
     model = Model.load(options.model)
-    write_predictions(model, options.data, DataOptions(**data_options(options)), csv_output())
+    write_predictions(model, options.data, reading_options(options), csv_output())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vitalgate_edge.cli.broker_options import add_broker_options, broker_config
 from vitalgate_edge.cli.commands import Subparsers, add_command
-from vitalgate_training.commands._data_options import add_data_options, data_options
+from vitalgate_training.commands._data_options import add_data_options, reading_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -56,7 +56,6 @@ def seconds(text: str) -> float:
 
 
 def run(options: argparse.Namespace) -> None:
-    from vitalgate_training.readers.options import DataOptions
     from vitalgate_training.replay import replay
 
     sent = replay(
@@ -68,6 +67,6 @@ def run(options: argparse.Namespace) -> None:
         time_key=options.time_key,
         kind=options.kind,
         head_start_s=options.head_start,
-        options=DataOptions(**data_options(options)),
+        options=reading_options(options),
     )
     print(f"the broker acknowledged {sent:,} messages")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vitalgate_edge.cli.commands import Subparsers
-from vitalgate_training.commands._data_options import add_data_options, data_options
+from vitalgate_training.commands._data_options import add_data_options, reading_options
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -22,7 +22,6 @@ def run(report_history: Any, options: argparse.Namespace) -> None:
     if options.source.suffix.lower() == ".toml":
         report_history(options)
         return
-    from vitalgate_training.readers.options import DataOptions
     from vitalgate_training.replay.reporting import report_recording
 
-    report_recording(options, DataOptions(**data_options(options)))
+    report_recording(options, reading_options(options))

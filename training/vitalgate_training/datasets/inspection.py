@@ -18,10 +18,9 @@ from vitalgate_training.datasets.timing import interval_units_s, mean_rate_hz
 from vitalgate_training.readers.dates import DATED_FROM_S
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recording import ChannelGroup, ReadRequest, Recording
-from vitalgate_training.readers.recordings import holds_signals, is_recording, read_recordings
+from vitalgate_training.readers.recordings import is_recording, table_or_recordings
 from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.table import Table
-from vitalgate_training.readers.tables import first_block, read_table
 
 _FIRST_VALUES = 3
 
@@ -29,17 +28,13 @@ _FIRST_VALUES = 3
 def inspect_data(path: Path, options: DataOptions) -> dict[str, Any]:
     """Data that cannot be read raises `UserError`. Data that cannot be trained on says why."""
     with listening() as notices, tallying():
-        start = None if options.window == "row" else first_block(path, options, ["time"])
-        is_long = start is not None and is_recording(start, options)
-        table = None if is_long or holds_signals(path) else read_table(path, options, ["time"])
-        if table is not None and options.window == "row":
-            found = _of_table(table, options, lambda: loading.load_for_training(path, options))
-        elif table is not None and not is_recording(table, options):
-            found = _of_table(table, options, lambda: loading.from_table(table, options))
+        read = table_or_recordings(path, ReadRequest(options), lambda t: is_recording(t, options))
+        if not isinstance(read, Table):
+            found = _of_recordings(read, path, options)
+        elif options.window == "row":
+            found = _of_table(read, options, lambda: loading.load_for_training(path, options))
         else:
-            found = _of_recordings(
-                read_recordings(path, ReadRequest(options), table), path, options
-            )
+            found = _of_table(read, options, lambda: loading.from_table(read, options))
     if options.regress:  # a count for each value would say nothing
         found = {key: item for key, item in found.items() if not key.startswith("label_")}
     return found | {"notices": list(dict.fromkeys(notices))}
@@ -54,7 +49,7 @@ def _of_table(table: Table, options: DataOptions, load: Callable[[], Dataset]) -
         columns.append(
             {"name": table.names[at], "unit": table.units.get(at), **held, "missing": missing}
         )
-    labels, subjects = roles.labels(), roles.subjects()
+    labels, subjects = roles.labels(), roles.subjects
     return {
         "rows": len(table),
         "columns": columns,

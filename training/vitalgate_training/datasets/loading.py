@@ -17,6 +17,7 @@ from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recordings import holds_signals
 from vitalgate_training.readers.stacking import read_tables
 from vitalgate_training.readers.table import Table
+from vitalgate_training.readers.tables import first_block
 
 __all__ = ["DataOptions", "load_for_model", "load_for_training", "stream_for_model"]
 
@@ -39,10 +40,17 @@ def load_for_training(
             return windows.for_training(paths, options, max_lost)
         if signals := next(filter(holds_signals, paths), None):
             raise UserError(f"{signals} holds recordings; {_HOW_TO_CUT}")
+        if start := first_block(paths[0], options, ()):  # spare reading all of a long recording
+            _check_not_samples(start, options)
         return from_table(read_tables(paths, options), options)
 
 
 def from_table(table: Table, options: DataOptions) -> Dataset:
+    _check_not_samples(table, options)
+    return records.for_training(table, options)
+
+
+def _check_not_samples(table: Table, options: DataOptions) -> None:
     if any((options.hop, options.rate, options.labels, options.files)):
         raise UserError("--hop, --rate, --labels and --files are for recordings, and need --window")
     # Neighbouring samples on both sides of a split would make any score meaningless.
@@ -52,7 +60,6 @@ def from_table(table: Table, options: DataOptions) -> Dataset:
             f"{table.source} looks like a recording; {_HOW_TO_CUT}. If each row is a case of its "
             f"own, give --ignore {table.names[clock]!r}, or --keep"
         )
-    return records.for_training(table, options)
 
 
 def load_for_model(data: Paths, card: Card, options: DataOptions | None = None) -> Dataset:

@@ -25,10 +25,9 @@ from vitalgate_training.datasets.timing import check_window
 from vitalgate_training.readers.names import listed
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.recording import ReadRequest
-from vitalgate_training.readers.recordings import holds_signals, read_recordings
+from vitalgate_training.readers.recordings import table_or_recordings
 from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.table import Table
-from vitalgate_training.readers.tables import first_block, read_table
 
 
 def for_model(paths: Sequence[Path], card: Card, options: DataOptions) -> Dataset:
@@ -68,22 +67,19 @@ def _open(paths: Sequence[Path], card: Card, options: DataOptions) -> Dataset | 
         intervals=intervals,
         model_detect=card.decision.detect,
     )
-    path, *others = paths
-    if others or holds_signals(path):
-        recordings = read_all(paths, request)
-    else:
-        start = first_block(path, options, expected := ["time", *names])
-        table = start or read_table(path, options, expected)
+
+    def are_samples(table: Table) -> bool:
         lacks_channel = len(names) == 1 and table.names.find(names[0]) is None
-        if options.window == "row" or (lacks_channel and len(table.names) >= window.samples > 2):
-            whole = read_table(path, options, expected) if start else table
-            return _rows_as_windows(whole, card, options)
-        recordings = read_recordings(path, request, None if start else table)
+        is_wide = len(table.names) >= window.samples > 2
+        return not (options.window == "row" or (lacks_channel and is_wide))
+
+    path, *others = paths
+    read = read_all(paths, request) if others else table_or_recordings(path, request, are_samples)
+    if isinstance(read, Table):
+        return _rows_as_windows(read, card, options)
     classes = Classes.of_card(card)
     return (
-        batch
-        for one in recordings
-        for batch in cut_batches(one, window, card.inputs, classes, pad=True)
+        batch for one in read for batch in cut_batches(one, window, card.inputs, classes, pad=True)
     )
 
 

@@ -62,7 +62,7 @@ def _leak_test(
     roles: Roles, labels: Texts, classes: Texts, columns: int
 ) -> Callable[[str, ParsedColumn], str | None]:
     """What says why a feature, one of so many `columns`, would give the label away."""
-    subjects = people.codes if (people := roles.subjects()) else None
+    subjects = people.codes if (people := roles.subjects) else None
     if not roles.options.regress:
         labelings = [labels.codes, classes.codes] if roles.options.detect else [labels.codes]
         return lambda name, feature: why_not_a_feature(name, *feature, labelings, subjects, columns)
@@ -125,7 +125,7 @@ def model_classes(roles: Roles, card: Card) -> Texts | None:
 
 def as_dataset(x: Array, inputs: tuple[Input, ...], classes: Texts | None, roles: Roles) -> Dataset:
     """One entry for each row of the roles' table."""
-    subjects = texts.spelled() if (texts := roles.subjects()) else None
+    subjects = texts.spelled() if (texts := roles.subjects) else None
     rows = np.arange(len(x))
     people = groups.by_subject(subjects, rows)
     labels = classes.spelled() if classes else None

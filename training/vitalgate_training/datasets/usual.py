@@ -30,13 +30,11 @@ def with_usual_labels(dataset: Dataset, detect: str | None, scored: bool) -> Dat
 
 
 def _usual(classes: list[str], detect: str | None) -> list[str]:
-    for ill in filter(None, (detect, UNUSUAL)):
-        if len(others := [name for name in classes if text_key(name) != text_key(ill)]) < len(
-            classes
-        ):
-            return others
-        if ill == detect:
-            raise UserError(f"--detect names no class of the data, which has {listed(classes, 30)}")
+    others = [name for name in classes if text_key(name) != text_key(detect or UNUSUAL)]
+    if others != classes:
+        return others
+    if detect:
+        raise UserError(f"--detect names no class of the data, which has {listed(classes, 30)}")
     if len(classes) == 2 and (positive := positive_class(classes, None)) is not None:
         return [classes[1 - positive]]
     if classes and not any(map(names_health, classes)):

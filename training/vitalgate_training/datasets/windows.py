@@ -13,12 +13,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_training.datasets import leaks, records
 from vitalgate_training.datasets.channels import described
 from vitalgate_training.datasets.classes import USUAL, Classes, check_classes, quantity_named
-from vitalgate_training.datasets.collecting import (
-    collect,
-    from_rows,
-    named,
-    read_all,
-)
+from vitalgate_training.datasets.collecting import collect, from_rows, named, read_all
 from vitalgate_training.datasets.cutting import cut_batches
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import strata

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,10 +64,15 @@ def are_codes(alike: Sequence[str]) -> bool:
     return bool(alike) and (are_short or any(re.search("[a-z][A-Z]", name) for name in alike))
 
 
-def merge_spellings(cells: Sequence[str], codes: Array, keep_case: bool = False) -> Texts:
-    """Make one of the cells that differ only in spacing, or in case; an empty one is missing."""
+def merge_spellings(
+    cells: Sequence[str], codes: Array, keep_case: bool = False, missing: Container[str] = ()
+) -> Texts:
+    """Make one of the cells that differ only in spacing, or in case.
+
+    An empty one is missing, and so is one whose key is in `missing`.
+    """
     counts = np.bincount(codes, minlength=len(cells)).tolist()
-    keys = [text_key(cell) for cell in cells]
+    keys = ["" if key in missing else key for key in map(text_key, cells)]
     if keep_case and len(set(keys)) < len(keys):
         keys = [key and f"{key}\0{_letters(cell)}" for key, cell in zip(keys, cells, strict=True)]
     spellings: dict[str, str] = {}

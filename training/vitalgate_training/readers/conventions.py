@@ -31,9 +31,8 @@ def drop_oximeter_marks(names: Sequence[str], values: Array, source: str) -> Non
             is_mark &= unread | (column > 255)
         readings = column[~is_mark & ~np.isnan(column)]
         # A pulse wave, or a sensor's raw counts, may have such a name too.
-        if is_mark.any() and np.sum((readings >= 20) & (readings <= highest)) >= 0.95 * len(
-            readings
-        ):
+        plausible = np.count_nonzero((readings >= 20) & (readings <= highest))
+        if is_mark.any() and plausible >= 0.95 * len(readings):
             notice = f"took {{count}} values of {names[at]!r} as the device's mark for no reading"
             tally(source, notice, int(is_mark.sum()))
             column[is_mark] = np.nan

@@ -1,7 +1,9 @@
 """Dates, times of day and durations as people write them, in seconds.
 
 A column has few different days and many different times. So Arrow takes the time of day out of
-every cell, and only the different texts around it go through Python.
+every cell, and only the different texts around it go through Python. dateutil reads those
+with a month's name. It cannot take the rest: it swaps an impossible day and month without a word,
+and reads GMT-5 as five hours ahead.
 """
 
 import re

@@ -41,8 +41,9 @@ def parse_delimited(
     if separator is None:
         text, separator = plain_rows(text, source, decimal)
     found = layout.find_layout(text, separator, source, known_names, headed)
-    start = sum(map(len, islice(layout.lines_of(text), found.lines_above)))
-    cells, place = _body(text[start:], separator, found, found.lines_above, source, line_word)
+    above = list(islice(layout.lines_of(text), found.lines_above))
+    text = text[sum(map(len, above)) :]
+    cells, place = _body(text, separator, found, found.lines_above, source, line_word)
     if cells is None:
         raise UserError(f"{source} has no rows of data")
     names = _column_names(found, cells)
@@ -54,9 +55,9 @@ def parse_delimited(
         [cells[i] for i in names],
         _without_total(_rows_with_data(cells), cells[min(names, default=0)], source),
         place,
-        decimal or decimal_mark(text[start:], separator),
+        decimal or decimal_mark(text, separator),
         units={new: found.units[old] for new, old in enumerate(names) if old in found.units},
-        preamble=read_preamble("".join(islice(layout.lines_of(text), found.preamble_lines))),
+        preamble=read_preamble("".join(above[: found.preamble_lines])),
     )
 
 

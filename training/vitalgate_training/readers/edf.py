@@ -15,6 +15,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally
+from vitalgate_training.readers.damage import reading
 from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.recording import (
@@ -144,12 +145,6 @@ def _marks(file: _File, source: str, encoding: str | None) -> Annotations:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings():
-            # edfio only warns of a file whose values it cannot scale.
-            warnings.simplefilter("error", UserWarning)
-            yield
-    except UserError:
-        raise
-    except (ValueError, ArithmeticError, LookupError, OSError, UserWarning) as error:
-        raise UserError(f"cannot read {path} as EDF: {error}") from None
+    # edfio only warns of a file whose values it cannot scale.
+    with reading(path, "EDF"), warnings.catch_warnings(action="error", category=UserWarning):
+        yield

@@ -195,7 +195,7 @@ def _entries(
     alike = classes.alike() if classes else []
     subjects, labels = (
         texts.spelled().tolist() if texts else [""] * len(index)
-        for texts in (roles.subjects(), classes)
+        for texts in (roles.subjects, classes)
     )
     timed = _marks_in(index, labels if classes else None, options)
     rates_hz, rows_of = _rates_hz(index), _rows_by_path(index, folder, subjects, bool(timed))

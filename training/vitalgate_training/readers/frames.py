@@ -5,23 +5,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.options import DataOptions
-from vitalgate_training.readers.table import Table
-
-_SOURCE = "the frame"
+from vitalgate_training.readers.table import Table, table_of
 
 
 def as_table(frame: Any, options: DataOptions) -> Table:
-    names = Names([str(name) for name in frame.columns], _SOURCE)
-    cells = [_cells(column) for _, column in frame.items()]
     kinds = list(enumerate(frame.dtypes))
-    table = Table(
-        _SOURCE,
-        names,
-        cells,
-        np.arange(len(frame)),
-        lambda row: f"row {row}",
+    table = table_of(
+        "the frame",
+        [str(name) for name in frame.columns],
+        [_cells(column) for _, column in frame.items()],
+        place=lambda row: f"row {row}",
         units={at: "s" for at, kind in kinds if kind.kind == "m"},
         declared=frozenset(at for at, kind in kinds if kind.name == "category"),
     )

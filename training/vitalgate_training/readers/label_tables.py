@@ -22,10 +22,7 @@ from vitalgate_training.readers.roles import person_in, read_targets, relabel
 from vitalgate_training.readers.table import Table
 from vitalgate_training.readers.tables import read_table
 from vitalgate_training.readers.text import format_of, read_text
-from vitalgate_training.readers.time_columns import (
-    holds_text_times,
-    time_columns,
-)
+from vitalgate_training.readers.time_columns import holds_text_times, time_columns
 
 _FILE_NAMES = ("file", "filename", "file name", "path", "record", "recording", "record name")
 _LABEL_NAMES = ("label", "class", "annotation", "event", "stage", "description", "trial type")

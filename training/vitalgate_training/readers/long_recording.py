@@ -7,6 +7,7 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
+from vitalgate_training.console import tallying
 from vitalgate_training.readers.categories import Texts, differing_by_case
 from vitalgate_training.readers.dates import DAY_S
 from vitalgate_training.readers.recording import Episodes, ReadRequest, Recording
@@ -19,26 +20,28 @@ from vitalgate_training.readers.time_columns import holds_text_times, time_colum
 def read_long(path: Path, name: str, request: ReadRequest) -> Recording | None:
     """None unless each block continues the last. The file must then be read as a whole."""
     joined = table = None
-    try:
-        for table in read_in_blocks(path, request.options, ["time", *request.channels]):
-            part, *others = split_recordings(table, name, request)
-            if others or request.options.intervals or table.names.find("recording") is not None:
-                return None
-            clock = clock_of(table, request)
-            joined = joined or _Joined(part, clock)
-            joined.add(part, table, clock)
-        return joined.recording() if joined else None
-    except NotInBlocks:
-        return None
-    except UserError as error:
-        if table is not None and _is_final(error, table, request, is_first=joined is None):
-            raise
-        return None
+    with tallying() as notices:
+        try:
+            for table in read_in_blocks(path, request.options, ["time", *request.channels]):
+                part, *others = split_recordings(table, name, request)
+                if others or request.options.intervals or table.names.find("recording") is not None:
+                    raise NotInBlocks("it has several recordings, or is timed by its intervals")
+                clock = clock_of(table, request)
+                joined = joined or _Joined(part, clock)
+                joined.add(part, table, clock)
+            return joined.recording() if joined else None
+        except UserError as error:
+            if table is not None and _is_final(error, table, request, is_first=joined is None):
+                raise
+            notices.clear()
+            return None
 
 
 def _is_final(error: UserError, block: Table, request: ReadRequest, is_first: bool) -> bool:
     """Whether the whole file would be refused too. Other blocks may settle how to read a clock, or
     fill a channel that is empty in this one."""
+    if isinstance(error, NotInBlocks):
+        return False
     if isinstance(error, BadCell):
         clocks = [*time_columns(block), clock_of(block, request)]
         return error.column is None or error.column not in clocks

@@ -18,11 +18,7 @@ from vitalgate_training.readers.names import name_words
 from vitalgate_training.readers.options import SECONDS_IN, DataOptions
 from vitalgate_training.readers.recording import Annotations, Recording
 from vitalgate_training.readers.table import Table
-from vitalgate_training.readers.time_columns import (
-    holds_text_times,
-    split_unit,
-    stated_unit_s,
-)
+from vitalgate_training.readers.time_columns import holds_text_times, split_unit, stated_unit_s
 
 _COUNTED = r"samples?|index|idx|frames?|rows?"
 _AROUND = rf"(?:.* )?(?:{{}})(?: ?(?:time|timestamp|datetime|at|{_COUNTED}))?"
@@ -80,7 +76,8 @@ class WrittenMarks:
         if max(within) == 0 and not self._is_dated(marks):
             raise UserError(
                 f"no mark of {self.source} falls within {recording.name}, which lasts "
-                f"{last_s - first_s:.6g} s; put the unit in the column's name, as in `start_ms`"
+                f"{last_s - first_s:.6g} s; put the unit in the column's name, as in `start_ms`, "
+                "or write dates as dates"
             )
         gaps_s = (np.abs(r.starts_s[timed] - best.starts_s[timed]).max() for r in rivals)
         if self.is_text and max(within) and any(gap_s > _EARLY_S for gap_s in gaps_s):

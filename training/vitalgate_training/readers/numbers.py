@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from vitalgate_edge.arrays import Array
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 # These can be a category, as in "+" or "-", but never a number.
 _MISSING_NUMBER = MISSING | {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "none", "missing"}
+_ROWS_TRIED = 1000
 
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _GROUPED = {mark: rf"[1-9]\d{{0,2}}(?:[{by} ']\d{{3}})+" for mark, by in (".,", ",.")}
@@ -85,10 +87,10 @@ def distinct(cells: pa.Array) -> tuple[list[str], Array]:
 def parse_column(cells: pa.Array, decimal: str | None) -> tuple[Array, Array | None]:
     """float64 values, and a mask of the cells that hold a word (None if there is none)."""
     if decimal == "." or not pa.types.is_string(cells.type):
-        try:
+        with suppress(pa.ArrowInvalid):
+            if len(cells) > _ROWS_TRIED:  # a cast goes on past a word, and is slow at each
+                cells[:_ROWS_TRIED].cast(pa.float64(), safe=False)
             return as_numpy(cells.cast(pa.float64(), safe=False)), None
-        except pa.ArrowInvalid:
-            pass
     # Arrow takes the plain numbers; only the different odd cells, which are few, go through Python.
     fraction = rf"([{decimal}]\d+)?" if decimal else ""
     plain = pc.match_substring_regex(cells, rf"^ *-?\d+{fraction}([eE][+-]?\d+)? *$")

@@ -1,7 +1,5 @@
 """WFDB records: signals, rhythm annotations as labels, and beats as the channel `rr_ms`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC
 from functools import partial
 from pathlib import Path
@@ -13,6 +11,7 @@ import wfdb
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally
+from vitalgate_training.readers.damage import reading
 from vitalgate_training.readers.lazy import LazyRows
 from vitalgate_training.readers.names import Names
 from vitalgate_training.readers.recording import (
@@ -27,6 +26,7 @@ from vitalgate_training.readers.recording import (
 _INTERVALS = "rr_ms"
 # The other annotation codes mark rhythm changes, noise and comments.
 _BEAT_SYMBOLS = list("NLRBAaJSVrFejnE/fQ?")
+_reading = partial(reading, kind="part of a WFDB record")
 
 
 def read_wfdb(header_path: Path, name: str, request: ReadRequest) -> Recording:
@@ -133,11 +133,3 @@ def _rhythms(marks: Any, header_rate_hz: float) -> Annotations:
     labels = [marks.aux_note[i].strip("(\0 ") for i in found]
     starts_s = marks.sample[found] / (marks.fs or header_rate_hz)
     return Annotations(starts_s, np.full(len(found), np.nan), labels)
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # wfdb raises all kinds, the bare Exception among them
-        raise UserError(f"cannot read the WFDB record of {path}: {error}") from None

@@ -1,6 +1,6 @@
 """Read one recording, or a folder of them one at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -23,7 +23,7 @@ from vitalgate_training.readers.paths import stem_of
 from vitalgate_training.readers.recording import Annotations, LacksChannel, ReadRequest, Recording
 from vitalgate_training.readers.roles import person_in, relabel
 from vitalgate_training.readers.table import Table
-from vitalgate_training.readers.tables import read_table
+from vitalgate_training.readers.tables import first_block, read_table
 from vitalgate_training.readers.tabular_recording import split_recordings
 from vitalgate_training.readers.text import format_of
 
@@ -36,9 +36,23 @@ def holds_signals(path: Path) -> bool:
 
 def is_recording(table: Table, options: DataOptions) -> bool:
     """Whether its rows are samples, as the options or the file itself suggest."""
+    if options.window == "row":
+        return False
     timing = (options.window, options.rate, options.clock, options.clock_unit, options.intervals)
     stated = any(timing) or options.labels or table.preamble.rate_hz
     return bool(stated) or running_clock(table, options) is not None
+
+
+def table_or_recordings(
+    path: Path, request: ReadRequest, are_samples: Callable[[Table], bool]
+) -> Table | Iterator[Recording]:
+    """`are_samples` judges a file of rows. A long recording is known by its start."""
+    expected = ["time", *request.channels]
+    start = first_block(path, request.options, expected)
+    if holds_signals(path) or (start is not None and are_samples(start)):
+        return read_recordings(path, request)
+    table = read_table(path, request.options, expected)
+    return read_recordings(path, request, table) if are_samples(table) else table
 
 
 def read_recordings(

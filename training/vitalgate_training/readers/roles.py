@@ -40,6 +40,7 @@ class Roles:
             return None
         return read_targets(self.table, self.target, self.options)
 
+    @cached_property
     def subjects(self) -> Texts | None:
         if self.subject is None:
             return None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -134,8 +134,7 @@ class Table:
         missing = {text_key(marker) for marker in self.missing}
         # A format that declares its categories has a mark of its own for a missing value.
         missing |= set() if column in self.declared else numbers.MISSING
-        cells = ["" if text_key(cell) in missing else cell for cell in cells]
-        return merge_spellings(cells, codes[self.rows], keep_case)
+        return merge_spellings(cells, codes[self.rows], keep_case, missing)
 
     def categories(self, column: int, keep_case: bool = False) -> Texts:
         """Case counts where the format says so, or among common codes such as `AA` and `Aa`."""
@@ -227,7 +226,9 @@ def strings(values: Iterable[object]) -> pa.Array:
 
 
 def table_of(
-    source: str, names: Sequence[str], cells: Sequence[pa.Array], row_word: str = "row"
+    source: str, names: Sequence[str], cells: Sequence[pa.Array], row_word: str = "row", **more: Any
 ) -> Table:
+    """`more` are the table's other fields."""
+    more.setdefault("place", lambda at: f"{row_word} {at + 1}")
     rows = np.arange(len(cells[0]) if cells else 0)
-    return Table(source, Names(names, source), cells, rows, lambda at: f"{row_word} {at + 1}")
+    return Table(source, Names(names, source), cells, rows, **more)

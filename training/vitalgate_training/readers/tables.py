@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from vitalgate_edge.errors import UserError
+from vitalgate_training.console import tallying
 from vitalgate_training.readers.archives import unpacked
 from vitalgate_training.readers.delimited import parse_blocks, parse_delimited
 from vitalgate_training.readers.formats import arff, arrays, arrow, excel, geo, libsvm, polar
@@ -43,9 +44,12 @@ def read_in_blocks(path: Path, options: DataOptions, expected: Sequence[str]) ->
 
 def first_block(path: Path, options: DataOptions, expected: Sequence[str]) -> Table | None:
     """Of a long, plain CSV: enough to tell whether it is a recording."""
-    with suppress(UserError):
-        return next(read_in_blocks(path, options, expected))
-    return None
+    start = None
+    with tallying() as notices:
+        with suppress(UserError):
+            start = next(read_in_blocks(path, options, expected))
+        notices.clear()
+    return start
 
 
 def _known(options: DataOptions, expected: Sequence[str]) -> set[str]:

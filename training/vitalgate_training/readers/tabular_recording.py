@@ -53,7 +53,7 @@ def split_recordings(table: Table, name: str, request: ReadRequest) -> Iterator[
     drop_oximeter_marks(list(channels.values()), values, table.source)
     table = _with_interval_unit(table, channels, values, request)
     units = tuple(table.units.get(column, table.preamble.unit) for column in channels)
-    labels, subjects = roles.labels(), roles.subjects()
+    labels, subjects = roles.labels(), roles.subjects
     traits = roles.traits(optional=True)
     parts = None if part_column is None else table.texts(part_column)
     pieces = _rows_by(len(table), subjects, parts)

@@ -16,9 +16,8 @@ from vitalgate_training.console import tallying, tell
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.paths import stem_of
 from vitalgate_training.readers.recording import ReadRequest, Recording
-from vitalgate_training.readers.recordings import holds_signals, is_recording, read_recordings
+from vitalgate_training.readers.recordings import is_recording, table_or_recordings
 from vitalgate_training.readers.table import Table
-from vitalgate_training.readers.tables import read_table
 from vitalgate_training.readers.tabular_recording import rows_as_recordings
 from vitalgate_training.replay import messages
 
@@ -72,13 +71,13 @@ def replay(
 
 
 def _read(path: Path, options: DataOptions, kind: str | None) -> Table | list[Recording]:
-    request = ReadRequest(options)
+    def are_samples(table: Table) -> bool:
+        if kind is None or options.window == "row":
+            return is_recording(table, options)
+        return kind == "recording"
+
     with tallying():
-        if holds_signals(path):
-            return list(read_recordings(path, request))
-        table = read_table(path, options, ["time"])
-        if options.window == "row":
-            return list(rows_as_recordings(table, request))
-        if kind == "recording" or (kind is None and is_recording(table, options)):
-            return list(read_recordings(path, request, table))
-        return table
+        read = table_or_recordings(path, request := ReadRequest(options), are_samples)
+        if not isinstance(read, Table):
+            return list(read)
+        return list(rows_as_recordings(read, request)) if options.window == "row" else read

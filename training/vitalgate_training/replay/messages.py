@@ -41,7 +41,7 @@ def of_table(
     if not (features := roles.features()):
         raise UserError(f"{table.source} has no feature to send; check --ignore and --columns")
     columns = [roles.feature(at, keep_case=True) for at in features]
-    keys, subjects = [table.names[at] for at in features], roles.subjects()
+    keys, subjects = [table.names[at] for at in features], roles.subjects
     devices = subjects.spelled().tolist() if subjects else [""] * len(table)
     if time_key is not None:
         _check_time_key(time_key, keys)

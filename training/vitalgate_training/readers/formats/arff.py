@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from vitalgate_edge.errors import UserError
+from vitalgate_training.readers.damage import reading
 from vitalgate_training.readers.preamble import Preamble, order_in_format
 from vitalgate_training.readers.table import Table, strings, table_of
 
@@ -29,12 +29,11 @@ def parse_arff(text: str, source: str) -> Table:
         return ",".join(re.findall(r"[^,\s]+", line)) if is_bare_data else line.strip()
 
     lines = [as_weka_reads(line) for line in text.split("\n")]
-    try:
-        content = arff.load(iter(lines))
-    except arff.ArffException as error:
-        raise UserError(f"{source}, line {error.line}: {error}") from None
-    except (ValueError, IndexError, OverflowError) as error:
-        raise UserError(f"cannot read {source} as ARFF: {error}") from None
+    with reading(source, "ARFF"):
+        try:
+            content = arff.load(iter(lines))
+        except arff.ArffException as error:  # whose own `str` fails if the line has a % in it
+            raise ValueError(error.message.replace("%d", str(error.line), 1)) from None
     names = [name for name, _ in content["attributes"]]
     table = table_of(source, names, list(map(strings, zip(*content["data"], strict=True))))
     data_lines = [n for n, line in enumerate(lines, 1) if line and line[0] not in "@%"]

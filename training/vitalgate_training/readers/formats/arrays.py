@@ -1,9 +1,7 @@
 """A MAT or NumPy file as a table: its vectors and matrices of one length, side by side."""
 
 import re
-import zipfile
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,8 @@ import pyarrow as pa
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_training.console import tally
+from vitalgate_training.readers.archives import unpacked_bytes
+from vitalgate_training.readers.damage import reading
 from vitalgate_training.readers.names import Names, listed, name_key, name_words
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.preamble import Preamble
@@ -51,8 +51,8 @@ def read_arrays(path: Path, options: DataOptions, known_names: Collection[str]) 
         tally(
             str(path), f"left out variables of another shape or rate, {listed(others)}; see --sheet"
         )
-    table = table_of(str(path), list(columns), list(map(_cells, columns.values())))
-    return replace(table, preamble=Preamble(rate_hz=rate_hz))
+    cells = list(map(_cells, columns.values()))
+    return table_of(str(path), list(columns), cells, preamble=Preamble(rate_hz=rate_hz))
 
 
 def _rates_hz(variables: dict[str, Array], signals: Collection[str]) -> dict[str, float]:
@@ -84,23 +84,16 @@ def _rates_hz(variables: dict[str, Array], signals: Collection[str]) -> dict[str
 
 def _load_numpy(path: Path) -> dict[str, Any]:
     """By name: an archive's arrays, a structured array's fields, or the one plain array."""
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                check_size(sum(each.file_size for each in archive.infolist()) // 8, 1, str(path))
-        with path.open("rb") as file:
+    with reading(path, "NumPy's arrays"), path.open("rb") as file:
+        check_size(unpacked_bytes(path) // 8, 1, str(path))
+        try:
             loaded = np.load(file, allow_pickle=False)
             if not isinstance(loaded, np.ndarray):
                 return {name: _fields(array) for name, array in loaded.items()}
-    except (UserError, MemoryError):
-        raise
-    except Exception as error:  # a damaged file raises all kinds
-        cause = (
-            "it is a pickle, or holds objects, which could run code"
-            if "pickle" in str(error)
-            else error
-        )
-        raise UserError(f"cannot read {path} as NumPy's arrays: {cause}") from None
+        except ValueError as error:
+            if "pickle" not in str(error):
+                raise
+            raise ValueError("it is a pickle, or holds objects, which could run code") from None
     if isinstance(fields := _fields(loaded), dict):
         return fields
     return {"column" if fields.ndim > 1 else "column_1": fields}
@@ -114,12 +107,10 @@ def _fields(array: Array) -> Array | dict[str, Array]:
 def _load_mat(path: Path) -> Any:
     import scipy.io
 
-    try:
+    with reading(path, "a MAT file"):
+        if scipy.io.matlab.matfile_version(path)[0] > 1:
+            raise UserError(f"{path} is a MAT file of version 7.3; save it with -v7")
         return scipy.io.loadmat(path, simplify_cells=True)
-    except NotImplementedError:
-        raise UserError(f"{path} is a MAT file of version 7.3; save it with -v7") from None
-    except Exception as error:  # a damaged file raises all kinds
-        raise UserError(f"cannot read {path} as a MAT file: {error}") from None
 
 
 def _arrays(content: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Array]]:

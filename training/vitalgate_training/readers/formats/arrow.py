@@ -1,6 +1,6 @@
 """Parquet and JSON, which Arrow reads with a type for each column."""
 
-from dataclasses import replace
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,29 +8,23 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vitalgate_edge.errors import UserError
+from vitalgate_training.readers.damage import reading
 from vitalgate_training.readers.options import SECONDS_IN
-from vitalgate_training.readers.table import (
-    Table,
-    check_size,
-    table_of,
-)
+from vitalgate_training.readers.table import Table, check_size, table_of
 
 
 def read_parquet(path: Path) -> Table:
     import pyarrow.parquet
 
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            check_size(file.metadata.num_rows, file.metadata.num_columns, str(path))
-            return _from_arrow(file.read(use_threads=False), str(path))
-    except (pa.ArrowException, OSError) as error:
-        raise UserError(f"cannot read {path} as a flat Parquet table: {error}") from None
+    with reading(path, "a flat Parquet table"), pyarrow.parquet.ParquetFile(path) as file:
+        check_size(file.metadata.num_rows, file.metadata.num_columns, str(path))
+        return _from_arrow(file.read(use_threads=False), str(path))
 
 
 def read_json(text: str, source: str) -> Table:
     """A list of objects, or an object on each line. `{"a": {"b": 1}}` has the column `a.b`."""
-    try:
+    text = re.sub(r'": ?NaN\b', '":null', text)  # as Python's json writes a missing number
+    with reading(source, "JSON with an object a row"):
         if text.lstrip().startswith("["):
             records = msgspec.json.decode(text, type=list[dict[str, Any]])
         else:
@@ -39,8 +33,6 @@ def read_json(text: str, source: str) -> Table:
         while any(map(pa.types.is_struct, content.schema.types)):
             content = content.flatten()
         return _from_arrow(content, source)
-    except (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException) as error:
-        raise UserError(f"cannot read {source} as JSON with an object a row: {error}") from None
 
 
 def _from_arrow(content: pa.Table, source: str) -> Table:
@@ -65,4 +57,4 @@ def _from_arrow(content: pa.Table, source: str) -> Table:
             cells = cells.cast(pa.string())
         names.append(name)
         columns.append(cells.fill_null("") if cells.null_count else cells)
-    return replace(table_of(source, names, columns), units=units, declared=frozenset(declared))
+    return table_of(source, names, columns, units=units, declared=frozenset(declared))

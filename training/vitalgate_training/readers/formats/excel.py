@@ -1,11 +1,12 @@
 """Excel and OpenDocument workbooks."""
 
-import zipfile
 from collections.abc import Collection
 from pathlib import Path
 
 from vitalgate_edge.errors import UserError
 from vitalgate_training.readers import layout
+from vitalgate_training.readers.archives import unpacked_bytes
+from vitalgate_training.readers.damage import reading
 from vitalgate_training.readers.delimited import parse_delimited
 from vitalgate_training.readers.names import Names, listed
 from vitalgate_training.readers.options import DataOptions
@@ -17,16 +18,14 @@ def read_excel(path: Path, options: DataOptions, known_names: Collection[str]) -
     """A sheet, laid out as a CSV file may be. Of several, the only one with a known column."""
     import python_calamine
 
-    try:
-        if zipfile.is_zipfile(path) and _unpacked_bytes(path) > MAX_TEXT_BYTES:
+    with reading(path, "a workbook"):
+        if unpacked_bytes(path) > MAX_TEXT_BYTES:
             raise UserError(f"{path} unpacks to more than {MAX_TEXT_BYTES >> 20} MB; split it")
         with python_calamine.CalamineWorkbook.from_path(path) as book:
             names = book.sheet_names
             if options.sheet is not None:
                 names = [names[Names(names, str(path), "sheet").one(options.sheet, "--sheet")]]
             sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
-    except (python_calamine.CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
-        raise UserError(f"cannot read {path} as a workbook: {error}") from None
     rows = {
         name: [list(map(str, row)) for row in sheet.to_python(skip_empty_area=False)]
         for name, sheet in sheets.items()
@@ -39,8 +38,3 @@ def read_excel(path: Path, options: DataOptions, known_names: Collection[str]) -
     text = layout.to_csv(iter(rows[candidates[0]]), "\t")
     source = f"{path}, sheet {candidates[0]!r}"
     return parse_delimited(text, source, known_names, options.decimal, "\t", "row")
-
-
-def _unpacked_bytes(path: Path) -> int:
-    with zipfile.ZipFile(path) as archive:
-        return sum(part.file_size for part in archive.infolist())

@@ -1,7 +1,6 @@
 """The series matrices of the Gene Expression Omnibus."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -41,4 +40,4 @@ def parse_geo(text: str, source: str) -> Table:
     values = np.stack([probes.numbers(column) for column in range(1, len(probes.names))], 1)
     names = [*notes, *probes.cells[0].take(probes.rows).to_pylist()]
     cells = [*map(strings, notes.values()), *map(pa.array, values)]
-    return replace(table_of(source, names, cells, "sample"), notes=frozenset(range(len(notes))))
+    return table_of(source, names, cells, "sample", notes=frozenset(range(len(notes))))

@@ -2,19 +2,12 @@
 
 import io
 import re
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from vitalgate_edge.errors import UserError
-from vitalgate_training.readers.table import (
-    Table,
-    check_size,
-    numbered,
-    strings,
-    table_of,
-)
+from vitalgate_training.readers.table import Table, check_size, numbered, strings, table_of
 
 
 def is_libsvm(text: str) -> bool:
@@ -44,5 +37,5 @@ def parse_libsvm(text: str, source: str) -> Table:
     first = min(1, matrix.indices.min(initial=1))
     names = ["label", *["feature_0", *numbered(matrix.shape[1] - 1, "feature")][first:]]
     labels = strings(line.split(None, 1)[0] for _, line in lines)
-    table = table_of(source, names, [labels, *map(pa.array, matrix.T.toarray()[first:])])
-    return replace(table, place=lambda position: f"line {lines[position][0]}", sparse=True)
+    cells = [labels, *map(pa.array, matrix.T.toarray()[first:])]
+    return table_of(source, names, cells, place=lambda at: f"line {lines[at][0]}", sparse=True)

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
 from typing import Annotated
 
 import msgspec
@@ -36,8 +35,8 @@ def parse_hrm(text: str, source: str) -> Table:
         raise UserError(f"{source} is a Polar HRM file with no `Interval` or no [HRData] to read")
     lines = [line.split()[:1] for line in rest.partition("[")[0].split("\n")]
     numbers = head.count("\n") + 1 + np.flatnonzero([*map(len, lines)])
-    written = table_of(source, ["HRData"], [strings(line[0] for line in lines if line)])
-    values = replace(written, place=lambda row: f"line {numbers[row]}").numbers(0)
+    cells = [strings(line[0] for line in lines if line)]
+    values = table_of(source, ["HRData"], cells, place=lambda at: f"line {numbers[at]}").numbers(0)
     day = re.sub(r"(\d{4})(\d\d)(\d\d)", r"\1-\2-\3", stated.get("Date", ""))
     start_s = read_time(f"{day} {stated.get('StartTime', '')}", "ymd", None) or 0
     name = "rr_ms" if interval == _BEAT_BY_BEAT else "heart_rate_bpm"
@@ -133,5 +132,6 @@ def _beats(messages: list[_Message]) -> Columns:
 
 
 def _as_table(columns: Columns, source: str) -> Table:
-    table = table_of(source, list(columns), [*map(pa.array, columns.values())], "sample")
-    return replace(table, units={at: _UNITS[n] for at, n in enumerate(columns) if n in _UNITS})
+    cells = [*map(pa.array, columns.values())]
+    units = {at: _UNITS[name] for at, name in enumerate(columns) if name in _UNITS}
+    return table_of(source, list(columns), cells, "sample", units=units)
