@@ -26,8 +26,8 @@ class WearerView(Protocol):
         """Those that are open and live, by their rule's name."""
 
     @property
-    def readings(self) -> Mapping[str, tuple[float, float]]:
-        """Each measure's newest value, however old, and its time."""
+    def readings(self) -> Mapping[str, tuple[float | None, float]]:
+        """Of each measure that has ever had one: its newest value, however old, and its time."""
 
     @property
     def latest(self) -> Diagnosis | None: ...

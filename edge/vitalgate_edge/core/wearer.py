@@ -185,11 +185,13 @@ class Wearer:
         return {name: one for name, one in self.present.watch.episodes.items() if one.is_live}
 
     @property
-    def readings(self) -> dict[str, tuple[float, float]]:
-        """Each measure's newest value, however old, and its time."""
+    def readings(self) -> dict[str, tuple[float | None, float]]:
+        """Of each measure that has ever had one: its newest value, however old, and its time."""
         watch = self.present.watch
-        values = watch.values.items()
-        return {name: (v, watch.paces[name].last_s) for name, v in values if v is not None}
+        paces = watch.paces.items()
+        return {
+            name: (watch.values.get(name), p.last_s) for name, p in paces if p.last_s > -math.inf
+        }
 
     @property
     def feeds(self) -> list[WindowFeed]:

@@ -51,7 +51,7 @@ class WearerFacts(Struct, frozen=True, gc=False):
     heard_s: float | None = None
     """None if nothing good has come since the gateway started."""
     alarms: tuple[OpenAlarm, ...] = ()
-    readings: Mapping[str, tuple[float, float]] = {}
+    readings: Mapping[str, tuple[float | None, float]] = {}
     trace: bytes = b""
     refusals: Refusals | None = None
     values: tuple[float | None, ...] = ()

@@ -1,6 +1,7 @@
 """The ward's page in Chromium."""
 
 import signal
+import time
 
 from playwright.sync_api import expect
 
@@ -14,6 +15,7 @@ from tests.edge.dashboards.support import (
     send,
     watched_page,
 )
+from tests.support.broker import wait_until
 from tests.support.models import number_model, toy_model
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;\"'"
@@ -146,6 +148,25 @@ def test_an_alarm_among_a_thousand_comes_first_and_a_new_token_clears_all(
         assert "p999" not in page.content()
         sign_in(token[::-1])
         expect(page.locator(".person")).to_have_text(["p999"])
+
+
+def test_a_strap_shows_only_its_own_measures_and_is_lost_only_once(browser, broker, gateway_with):
+    streams = "".join(
+        f'[streams.{name}]\npreset = "bluetooth"\nsilence_s = 1\n' for name in ("one", "two")
+    )
+    gateway = gateway_with(f"{WEB}{streams}[alarms.no_signal]\nfor_s = 1").start()
+    client = broker.client()
+    for rate_bpm in range(70, 76):
+        client.publish("bluetooth/strap", {"time": time.time(), "heart_rate_bpm": rate_bpm})
+        time.sleep(0.6)
+    wait_until(lambda: len(board(gateway)["waiting"]) == 2)
+    with watched_page(browser) as page:
+        page.goto(page_url(gateway))
+        expect(page.locator(".vitals dt")).to_have_text(["Heart rate"])
+        expect(page.locator("#waiting li, .card .open li")).to_contain_text(["no signal"] * 2)
+        assert page.locator("#waiting li, .card .open li").count() == 2
+        page.click(".acknowledge[aria-disabled=false]")
+        wait_until(lambda: board(gateway)["waiting"] == [])
 
 
 def test_a_number_is_shown_with_its_interval_and_its_limit(browser, broker, gateway_with):

@@ -19,6 +19,16 @@ let latest, timer, changed;
 export const priorityBadge = ({ priority, equipment }) => h("span.badge", {}, equipment ? "device" : priority);
 export const toneOf = ({ priority, equipment }) => (equipment ? "equipment" : priority);
 
+/** A device that feeds several streams is lost in each, which is one thing to a reader. `ids` has them all. */
+export function onceForEachDevice(alarms) {
+  const rows = new Map();
+  for (const alarm of alarms) {
+    const key = alarm.equipment ? `${alarm.name}|${alarm.event}|${alarm.device}` : alarm, twin = rows.get(key);
+    rows.set(key, { ...(twin?.raised_s < alarm.raised_s ? twin : alarm), ids: [...(twin?.ids ?? []), alarm.id] });
+  }
+  return [...rows.values()];
+}
+
 export function alarmPanel(isOpen, onChange) {
   changed = onChange;
   const name = h("input", { id: "reviewer", name: "reviewer", maxlength: 100, autocomplete: "name", value: reviewer() });
@@ -42,7 +52,7 @@ function showReviewer() {
 export function showAlarms(answer) {
   const { waiting, acknowledged, time, streams } = (latest = answer);
   // An acknowledged row keeps its place for a while, so the next does not slide under the finger.
-  const rows = [...waiting, ...acknowledged.filter((alarm) => time - alarm.acknowledged < UNDO_WITHIN_S)];
+  const rows = [...waiting, ...onceForEachDevice(acknowledged.filter((alarm) => time - alarm.acknowledged < UNDO_WITHIN_S))];
   const rank = (alarm) => 6 * alarm.equipment + 2 * PRIORITIES.indexOf(alarm.priority) + (alarm.event === "end");
   rows.sort((a, b) => rank(a) - rank(b) || a.since - b.since || a.id.localeCompare(b.id));
   const [first] = waiting;
@@ -98,7 +108,7 @@ function acknowledgeAll() {
 
 async function send(alarms, undo) {
   try {
-    await sendReviews(alarms.map(({ id }) => ({ type: "acknowledgement", id, undo })));
+    await sendReviews(alarms.flatMap(({ ids }) => ids).map((id) => ({ type: "acknowledgement", id, undo })));
     for (const { id } of alarms) failures.delete(id);
     changed();
   } catch (error) {

@@ -1,6 +1,6 @@
 // A person's present: their alarms, their vital signs, and what is wrong with any device.
 
-import { priorityBadge, toneOf } from "./alarms.js";
+import { onceForEachDevice, priorityBadge, toneOf } from "./alarms.js";
 import { h } from "./dom.js";
 import { clock, duration } from "./times.js";
 import { alarmName, figure, listed, measureOf, spoken, titleOf } from "./words.js";
@@ -37,7 +37,8 @@ function alarmList(alarms, { streams, acknowledged }) {
 function vitals({ devices, alarms }, streams) {
   const found = new Map();
   for (const { stream, device, readings, low, high } of devices) {
-    for (const name of streams[stream].vitals) {
+    // A stream of channels may serve several kinds of device, each of which gives only some.
+    for (const name of streams[stream].vitals.filter((one) => streams[stream].model || one in readings)) {
       const reading = readings[name] ?? { old_s: Infinity };
       const alarm = alarms.find((one) => one.measure === name && one.stream === stream && one.device === device);
       const measure = measureOf(name, streams[stream]);
@@ -95,7 +96,7 @@ export function cardBody(card, answer, addressOf) {
   return [
     alarmList(card.alarms.filter((alarm) => !alarm.equipment), answer),
     vitals(card, answer.streams),
-    alarmList(card.alarms.filter((alarm) => alarm.equipment), answer),
+    alarmList(onceForEachDevice(card.alarms.filter((alarm) => alarm.equipment)), answer),
     deviceList(card, answer.streams, addressOf),
   ];
 }

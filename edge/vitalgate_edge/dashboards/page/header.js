@@ -1,6 +1,6 @@
 // What stays in view on every page: whether it is live, its sound, and the alarms.
 
-import { alarmPanel, showAlarms } from "./alarms.js";
+import { alarmPanel, onceForEachDevice, showAlarms } from "./alarms.js";
 import { get } from "./api.js";
 import { find, h, show } from "./dom.js";
 import { sound, soundButton } from "./sound.js";
@@ -49,6 +49,7 @@ export function follow(path, query, showPage, { listsAlarms = false } = {}) {
     let detail;
     try {
       latest = await get(path, query, { signal: mine.signal });
+      latest.waiting = onceForEachDevice(latest.waiting);
       showAlarms(latest);
       title = showPage(latest);
       trouble = latest.trouble;

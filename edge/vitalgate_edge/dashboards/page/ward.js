@@ -28,7 +28,7 @@ function personCard(card, board) {
 
 function episodeItem(episode, { streams, time }) {
   const soFar = episode.event === "start" && !episode.late && { duration_s: time - episode.since };
-  const words = [alarmName(episode, streams[episode.stream]), describeEpisode({ ...episode, ...soFar }), describeReview(episode)];
+  const words = [alarmName(episode, streams[episode.stream]), episode.equipment && episode.stream, describeEpisode({ ...episode, ...soFar }), describeReview(episode)];
   return h("li", { "data-tone": episode.event === "end" ? "seen" : toneOf(episode) },
     h("div.row", {}, h("a.who", { href: episodeAddress(episode) }, h("bdi", {}, whose(episode))), h("time", {}, clock(episode.since))),
     h("p.what", {}, listed(words)));
