@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from vitalgate_edge.core.alarming import digest
 from vitalgate_edge.core.events import Discharged, Event, Now
 from vitalgate_edge.core.gateway import Gateway
+from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import write_atomically
 from vitalgate_edge.messages import EpisodeEvent
 from vitalgate_edge.model.card import NO_LABEL
@@ -119,12 +120,15 @@ class AlarmList:
             groups = ([a for a in g if a.acknowledged is None] for g in self._by_key.values())
             return [group for group in groups if group]
 
+    def still_on(self) -> list[Alarm]:
+        with self._lock:
+            return [alarm for alarm in self._all() if alarm.event == "start"]
+
     def counts(self) -> tuple[int, int]:
         """How many about a patient are on, and how many `waiting` would give."""
         with self._lock:
             if self._counted[0] != self.revision:
-                newest = (group[-1] for group in self._by_key.values())
-                on = sum(alarm.event == "start" and not alarm.equipment for alarm in newest)
+                on = sum(not alarm.equipment for alarm in self.still_on())
                 self._counted = self.revision, (on, len(self.waiting_groups()))
             return self._counted[1]
 
@@ -284,6 +288,21 @@ class AlarmList:
                 self._saved_revision = revision
 
 
+def stored_alarms(folder: Path) -> list[Alarm]:
+    """As the daemon last saved them."""
+    with suppress(OSError, ValueError):
+        return msgspec.json.decode((folder / FILE).read_bytes(), type=_Stored).alarms
+    return []
+
+
+def check_none_waits(alarms: Iterable[Alarm], moved: set[str], otherwise: str = "") -> None:
+    """Giving a device or taking it back removes its alarms, though their patient is still here."""
+    for alarm in alarms:
+        if alarm.device in moved and alarm.acknowledged is None and not alarm.equipment:
+            fix = f"acknowledge it first{otherwise}"
+            raise UserError(f"{alarm.device} has an alarm that waits; {fix}")
+
+
 def _is_recent(alarm: Alarm, wall_s: float) -> bool:
     if alarm.acknowledged is not None:
         return wall_s - alarm.acknowledged < _UNDO_WITHIN_S
@@ -303,6 +322,7 @@ def _open_alarms(gateway: Gateway, wall_s: float) -> Iterator[Alarm]:
                 since=since_s,
                 priority=rule.priority,
                 equipment=int(name in stream.book.equipment),
+                label=name if name in stream.book.classes else NO_LABEL,
                 measure=rule.measure,
                 raised_s=wall_s,
             )

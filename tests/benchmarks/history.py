@@ -102,9 +102,10 @@ def writes(options):
                         hour[(second + 97 * wearer) % 3600] | {"time": frame["time"]},
                         f"in/{wearer}",
                     )
-                is_due = second % COMMIT_EVERY_S == 0 or second % 600 == 0  # or a checkpoint
-                if is_due:
+                if second % 600 == 0:  # a checkpoint
                     ward.history.unsaved()
+                if second % COMMIT_EVERY_S == 0:
+                    ward.history._seal()
                 if second % COMMIT_EVERY_S == 0 or any(
                     hasattr(e, "since") for e in ward.events[told:]
                 ):
@@ -135,7 +136,7 @@ def sizes(options):
                 for rows in np.split(np.arange(len(signal.times_s)), starts[1:]):
                     run = start_s + signal.times_s[rows], signal.values[rows]
                     ward.history.on_events([Recorded("s", "p1", signal.names, *run)])
-                    ward.history.unsaved()
+                    ward.history._seal()
                 samples += signal.values.size
             size = ward.saved().saved().path.stat().st_size - before
             ward.history.close()

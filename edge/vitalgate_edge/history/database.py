@@ -22,7 +22,6 @@ WAITING = "acknowledged IS NULL AND NOT late"
 # Format 1 stored neither of these.
 NAME, PERSON = "coalesce(name, label)", "coalesce(person, device)"
 _MOST_PARAMETERS = 30_000
-_CATCH_UP_WITHIN_S = 10
 
 # Times are Unix seconds, except that `stored` is read from the table `clock`. A later format may
 # add tables, and columns at a table's end: an upgrade then rewrites no row.
@@ -93,14 +92,14 @@ def path_of(config: Config) -> Path:
 
 
 def catch_up_path(path: Path) -> Path:
-    """A command makes this file, and the daemon removes it once all that it holds is stored."""
+    """A reader makes this file, and the daemon removes it once all that it holds is stored."""
     return path.with_name("catch-up")
 
 
-def catch_up(config: Config) -> None:
+def catch_up(config: Config, within_s: float = 10) -> None:
     """Have a running daemon store what it holds in memory, which is up to a minute."""
     if config.history and is_in_use(config.gateway.state_dir):
-        request, deadline_s = catch_up_path(path_of(config)), time.monotonic() + _CATCH_UP_WITHIN_S
+        request, deadline_s = catch_up_path(path_of(config)), time.monotonic() + within_s
         with suppress(OSError):  # a full disk can still be read
             request.touch(0o600)
             while request.exists() and time.monotonic() < deadline_s:

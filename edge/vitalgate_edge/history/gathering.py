@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from vitalgate_edge.addon import StreamView
+from vitalgate_edge.alarm_list import AlarmList
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.core.events import Recorded, Samples
 from vitalgate_edge.core.people import People
@@ -20,17 +21,16 @@ from vitalgate_edge.history.changes import (
     Layout,
     Origin,
     Points,
+    Resumed,
 )
-from vitalgate_edge.history.database import digest
 from vitalgate_edge.history.handovers import holder_of
 from vitalgate_edge.history.minutes import ANSWER
 from vitalgate_edge.history.packing import pack_samples
 from vitalgate_edge.history.queries import StoredSignal
 from vitalgate_edge.history.trails import MARGIN_S, Cutter, Trail
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent
-from vitalgate_edge.model.card import NO_LABEL, Input
+from vitalgate_edge.model.card import Input
 from vitalgate_edge.model.decision import ANSWERED, Status
-from vitalgate_edge.model.rules import AlarmRule
 
 _NO_DATA = Status.NO_DATA
 _LIVE_S = 10.0
@@ -41,12 +41,14 @@ _START_KEYS, _END_KEYS = Began.__struct_fields__[2:], Ended.__struct_fields__[3:
 class _Lane(Trail):
     """A wearer's present, or their late data."""
 
-    __slots__ = ("alarming_s", "late", "points", "previous_s", "runs")
+    __slots__ = ("alarming_s", "late", "packed", "points", "previous_s", "runs")
 
     def __init__(self, cutter: Cutter, late: int) -> None:
         super().__init__(cutter)
         self.late, self.previous_s = late, 0.0
+        self.packed = b""
         self.points: list[float | None] = []
+        """The values for the next `Points`: first those that are packed already."""
         self.runs: list[Recorded] = []
         self.alarming_s: dict[str, float] = {}
         """By class, when it was last the label."""
@@ -73,6 +75,7 @@ class Gatherer:
         self._name, self._people, self._changes = name, people, changes
         self.model, self.card, self._purpose = stream.model, stream.card, _purpose_of(stream)
         self._classes, self._measures = stream.book.classes, tuple(stream.book.measures)
+        self._series = ANSWER, *self._measures
         self._alarm_keys = [f"p_{name}" for name in self._classes]
         self._wearers: dict[str, _Wearer] = {}
         card, self._cutter = stream.card, Cutter(stream.card)
@@ -146,6 +149,17 @@ class Gatherer:
         for wearer in self._wearers.values():
             self._seal(wearer)
 
+    def unsaved(self) -> Iterator[Points]:
+        """Put the signal into changes, and give a copy of the points.
+
+        A large ward has a checkpoint every few seconds, and a change for each would fill memory.
+        """
+        for wearer in self._wearers.values():
+            for lane in wearer.lanes:
+                self._add_signal(wearer, lane)
+                if points := self._points(wearer, lane):
+                    yield points
+
     def forget(self, name: str) -> None:
         if wearer := self._wearers.pop(name, None):
             self._seal(wearer)
@@ -170,18 +184,24 @@ class Gatherer:
 
     def _seal(self, wearer: _Wearer) -> None:
         for lane in wearer.lanes:
-            self._add_clip(wearer, lane)
-            if lane.runs:
-                self._add_recording(wearer, lane)
-            if points := lane.points:
-                series = ANSWER, *self._measures
-                spans = lane.previous_s, self._cutter.window_s, self._reach_s
-                values = np.array(points, float).tobytes()
-                self._changes.append(Points(self._origin(wearer, lane), *spans, series, values))
-                lane.points, lane.previous_s = [], points[-2 - len(series)] or 0
-        live = wearer.live
-        while len(live) > 30 and not 0 <= live[-1].times_s[-1] - live[0].times_s[-1] < _LIVE_S:
-            live.popleft()
+            self._add_signal(wearer, lane)
+            if points := self._points(wearer, lane):
+                self._changes.append(points)
+                lane.previous_s = np.frombuffer(lane.packed).item(-2 - len(self._series))
+                lane.packed = b""
+
+    def _points(self, wearer: _Wearer, lane: _Lane) -> Points | None:
+        if lane.points:
+            lane.packed, lane.points = lane.packed + np.array(lane.points, float).tobytes(), []
+        if not lane.packed:
+            return None
+        spans = lane.previous_s, self._cutter.window_s, self._reach_s
+        return Points(self._origin(wearer, lane), *spans, self._series, lane.packed)
+
+    def _add_signal(self, wearer: _Wearer, lane: _Lane) -> None:
+        self._add_clip(wearer, lane)
+        if lane.runs:
+            self._add_recording(wearer, lane)
 
     def _add_clip(self, wearer: _Wearer, lane: _Lane) -> None:
         for pieces in lane.take_clip():
@@ -189,6 +209,9 @@ class Gatherer:
             self._changes.append(Chunk(self._origin(wearer, lane), True, self._layout_json, *chunk))
 
     def _add_recording(self, wearer: _Wearer, lane: _Lane) -> None:
+        live = wearer.live
+        while len(live) > 30 and not 0 <= live[-1].times_s[-1] - live[0].times_s[-1] < _LIVE_S:
+            live.popleft()
         runs, lane.runs, origin = lane.runs, [], self._origin(wearer, lane)
         for layout, times_s, values in self._joined(runs):
             json = msgspec.json.encode(layout).decode()
@@ -215,24 +238,19 @@ class Gatherer:
             yield StoredSignal(Layout(inputs, self._layout.is_table), times_s[order], values[order])
 
 
-def open_episodes(name: str, stream: StreamView, people: People) -> Iterator[Began]:
-    """In place of starts that the history may have missed."""
-    for device, wearer in stream.wearers.items():
-        for rule_name, episode in wearer.episodes.items():
-            if (since_s := episode.since_s) is not None:
-                rule = stream.book.rules.get(rule_name, AlarmRule())
-                yield Began(
-                    Origin(name, device, holder_of(people, device), 0),
-                    since_s,
-                    digest(repr((name, device, rule_name, since_s))).hex(),
-                    since_s,
-                    rule_name,
-                    since_s,
-                    label=rule_name if rule_name in stream.book.classes else NO_LABEL,
-                    priority=rule.priority,
-                    equipment=int(rule_name in stream.book.equipment),
-                    measure=rule.measure,
-                )
+def resumed(alarms: AlarmList, people: People) -> Resumed:
+    """The episodes that are on, in place of starts that the history may have missed."""
+    return Resumed(
+        [
+            Began(
+                Origin(alarm.stream, alarm.device, holder_of(people, alarm.device), 0),
+                from_s=alarm.since,
+                time=alarm.since,
+                **{key: getattr(alarm, key) for key in _START_KEYS if hasattr(alarm, key)},
+            )
+            for alarm in alarms.still_on()
+        ]
+    )
 
 
 def _purpose_of(stream: StreamView) -> object:

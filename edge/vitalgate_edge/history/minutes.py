@@ -31,6 +31,8 @@ MINUTE = np.dtype(
     ]
 )
 NO_MINUTES = np.zeros(0, MINUTE)
+# All the rows of a large ward at once would take more memory than the rest of the gateway.
+WEARERS_TOGETHER = 32
 _JOINS: dict[str, np.ufunc] = {
     "known": np.bitwise_or,
     "seconds": np.add,
@@ -49,7 +51,11 @@ def summarise(filed: Iterable[tuple[int, Points]]) -> Minutes:
     alike = defaultdict(list)
     for wearer, points in filed:
         alike[points.series].append((wearer, points))
-    return merged(rows for parts in alike.values() for rows in _rows(*zip(*parts, strict=True)))
+    return merged(
+        merged(_rows(*zip(*parts[at : at + WEARERS_TOGETHER], strict=True)))
+        for parts in alike.values()
+        for at in range(0, len(parts), WEARERS_TOGETHER)
+    )
 
 
 def merged(parts: Iterable[Minutes]) -> Minutes:
@@ -173,7 +179,7 @@ def _rows(wearers: Sequence[int], parts: Sequence[Points]) -> Iterator[Minutes]:
             rows["low"] = rows["high"] = values[is_known]
         if is_counted:
             rows["total"] = rows["high"] >= EVENTS[name] if name in EVENTS else rows["high"]
-        yield merged([{name: rows}])  # at once, since a large ward has many rows
+        yield {name: rows}
 
 
 def _merged_rows(rows: Array) -> Array:

@@ -2,9 +2,7 @@
 
 import os
 import sqlite3
-import threading
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
@@ -29,6 +27,7 @@ from vitalgate_edge.history.changes import (
 )
 from vitalgate_edge.history.database import (
     FORMAT,
+    catch_up,
     catch_up_path,
     check_path,
     execute_for,
@@ -36,7 +35,7 @@ from vitalgate_edge.history.database import (
     open_to_read,
     path_of,
 )
-from vitalgate_edge.history.gathering import Gatherer, open_episodes
+from vitalgate_edge.history.gathering import Gatherer, resumed
 from vitalgate_edge.history.handovers import Handovers
 from vitalgate_edge.history.unstored import with_unstored
 from vitalgate_edge.history.writer import Writer
@@ -70,7 +69,6 @@ class Recorder(Addon):
         self._is_resumed = self._commits_at_tick = False
         self._handovers = Handovers(self._open_stays)
         self._erasing: dict[Request, Future[bool]] = {}
-        self._readers: deque[threading.Event] = deque()
         self._catch_up_path = catch_up_path(self._writer.path)
         self._check_path = check_path(self._writer.path)
         self.gatherers: dict[str, Gatherer] = {}
@@ -93,10 +91,11 @@ class Recorder(Addon):
         self._resume()
 
     def unsaved(self) -> bytes:
-        self._seal()
+        points = [one for gatherer in self.gatherers.values() for one in gatherer.unsaved()]
+        self._hand_over()
         # The next start says for itself which episodes are open.
         kept: list[Change] = [c for c in self._writer.unsaved if not isinstance(c, Resumed)]
-        return msgspec.msgpack.encode(Unsaved(FORMAT, kept))
+        return msgspec.msgpack.encode(Unsaved(FORMAT, [*kept, *points]))
 
     def on_events(self, events: Sequence[Event]) -> None:
         if self._take(events):
@@ -142,12 +141,13 @@ class Recorder(Addon):
         if os.access(self._check_path, os.F_OK):
             self._writer.check()
             self._check_path.unlink()
-        readers = [self._readers.popleft() for _ in range(len(self._readers))]
         is_asked = os.access(self._catch_up_path, os.F_OK)
-        if readers or is_asked or time.monotonic() >= self._commit_at_s:
+        if is_asked or time.monotonic() >= self._commit_at_s:
             self._commit_at_s = time.monotonic() + COMMIT_EVERY_S
             self._seal()
-            self._writer.do(lambda _: self._release(readers, is_asked))
+            self._writer.do(
+                lambda _: self._catch_up_path.unlink(missing_ok=True) if is_asked else None
+            )
         self._publish_reviews()
         problems = self._host.problems
         if failure := self._writer.failure:
@@ -178,8 +178,7 @@ class Recorder(Addon):
 
     def catch_up(self, wait_s: float) -> None:
         """Have the last minute stored now, for a reader who wants it."""
-        self._readers.append(stored := threading.Event())
-        stored.wait(wait_s)
+        catch_up(self._host.config, wait_s)
 
     def latest_episodes(self, search: str, limit: int) -> list[dict[str, Any]]:
         """As in `queries`, whether or not the disk works."""
@@ -267,16 +266,8 @@ class Recorder(Addon):
         except OSError as error:
             raise UserError(f"an erase has to wait: {error}") from None
 
-    def _release(self, readers: list[threading.Event], is_asked: bool) -> None:
-        for reader in readers:
-            reader.set()
-        if is_asked:
-            self._catch_up_path.unlink(missing_ok=True)
-
     def _resume(self) -> None:
-        streams, people = self._host.streams, self._host.people
-        still_open = [b for name in streams for b in open_episodes(name, streams[name], people)]
-        self._changes.append(Resumed(still_open))
+        self._changes.append(resumed(self._host.alarms, self._host.people))
         self._is_resumed = self._commits_at_tick = True
 
     def _seal(self) -> None:

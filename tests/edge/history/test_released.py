@@ -91,7 +91,7 @@ def test_it_takes_in_what_the_journal_held_and_ends_its_open_episodes(clinic):
     config, problems = load_config(clinic / "gateway.toml"), Problems()
     engine = open_engine(config, load_models(config, problems), clinic / "journal.log", problems)
     host = SimpleNamespace(config=config, streams=engine.gateway.streams, problems=problems)
-    host.people = engine.gateway.people
+    host.people, host.alarms = engine.gateway.people, engine.alarms
     history = Recorder(host, config.history)
     unsaved, events = engine.share_journal(dict)
     history.on_resume(unsaved["history"], events)
