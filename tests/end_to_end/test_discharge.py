@@ -9,6 +9,7 @@ import pytest
 from tests.support.broker import wait_until
 from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
+from vitalgate_edge.alarm_list import stored_alarms
 from vitalgate_edge.cli.main import main
 from vitalgate_edge.storage import requests
 
@@ -89,6 +90,21 @@ def test_a_gateway_that_has_never_run_knows_nobody(tmp_path, capsys):
     assert discharge(gateway) == 2
     assert "no wearer is known" in capsys.readouterr().err
     assert not gateway.state.exists()
+
+
+def test_a_device_whose_alarm_waits_changes_hands_only_by_force(tmp_path, broker, client, capsys):
+    models, page = {"s": toy_model()}, "[web]\nport = 0"
+    with GatewayProcess(tmp_path, broker.url, models, tables=page).start() as gateway:
+        config = str(gateway.config)
+        assert main(["admit", config, "bed-4", "--device", "p1"]) == 0
+        for _ in range(2):
+            client.publish("in/s/p1", {"a": 3, "b": 3})
+        wait_until(lambda: stored_alarms(gateway.state))
+        assert main(["admit", config, "bed-4", "--device", "p1", "--device", "p2"]) == 0
+        assert main(["admit", config, "bed-5", "--device", "p1"]) == 2
+        assert main(["discharge", config, "p1"]) == 2
+        assert "acknowledge it first, or add --force" in capsys.readouterr().err
+        assert main(["discharge", config, "p1", "--force"]) == 0
 
 
 def test_people_their_limits_and_their_alarms_outlast_a_power_cut(tmp_path, broker, client, capsys):

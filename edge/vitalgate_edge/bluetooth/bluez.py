@@ -1,6 +1,7 @@
 """What bleak does not ask of BlueZ: why it cannot be used, when it is lost, and pairing."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
@@ -12,6 +13,8 @@ from dbus_fast.aio import MessageBus
 from dbus_fast.errors import DBusFastError
 
 from vitalgate_edge.errors import Refusal, UserError, internal_error
+
+logging.getLogger("bleak").setLevel(logging.ERROR)
 
 CALL_TIMEOUT_S = 10.0
 # Long enough to read a passkey off the device, and type it.

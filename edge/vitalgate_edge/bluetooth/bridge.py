@@ -56,7 +56,6 @@ class Bridge:
     def run_as_process(self) -> None:
         """Run until a signal asks it to stop."""
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-        logging.getLogger("bleak").setLevel(logging.ERROR)
         os.umask(0o077)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self.stop())

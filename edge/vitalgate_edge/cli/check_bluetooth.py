@@ -1,7 +1,6 @@
 """`vitalgate check` for `[bluetooth]`: the right to publish, the adapter, and each device."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -37,7 +36,6 @@ _RETAINED_WAIT_S = 0.3
 def check_bluetooth(config: Config, offline: bool) -> Iterator[Finding]:
     """A device that is away is a note, since it is no mistake in the setup."""
     assert config.bluetooth
-    logging.getLogger("bleak").setLevel(logging.ERROR)
     Endpoint(config.broker)
     if config.streams and not any(map(bluetooth_sources, config.streams.values())):
         yield Finding("note", 'no stream has preset = "bluetooth"')

@@ -78,6 +78,8 @@ def add_parsers(subparsers: Subparsers) -> None:
         help="their own, as in bradycardia.below=35; RULE= goes back to the usual one",
     )
     discharge = on_config("discharge", "end the stay of a person, or of one device", _discharge)
+    for parser in (admit, discharge):
+        parser.add_argument("--force", action="store_true", help="drop a device's alarms that wait")
     history = on_config("history", "print the stored episodes, as CSV", _history)
     dataset = on_config("dataset", "write the stored signal as data to train on", _dataset)
     erase = on_config("erase", "delete the history of one stay", _erase)
@@ -186,13 +188,15 @@ def _check(options: argparse.Namespace) -> None:
 def _admit(options: argparse.Namespace) -> None:
     from vitalgate_edge.cli.asking import admit
 
-    admit(options.config, options.person, options.device, options.name, options.limit)
+    admit(
+        options.config, options.person, options.device, options.name, options.limit, options.force
+    )
 
 
 def _discharge(options: argparse.Namespace) -> None:
     from vitalgate_edge.cli.asking import discharge
 
-    discharge(options.config, options.device)
+    discharge(options.config, options.device, options.force)
 
 
 def _history(options: argparse.Namespace) -> None:

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import os
 import re
 import socket
@@ -79,8 +78,12 @@ Choice = dict[str, Chosen]
 """By address."""
 
 
+class _Remembered(msgspec.Struct):
+    devices: Choice = {}
+    adapter: str | None = None
+
+
 def monitor(options: argparse.Namespace) -> None:
-    logging.getLogger("bleak").setLevel(logging.ERROR)
     state_home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
     folder = Path(state_home, "vitalgate", NAME)
     if is_in_use(folder / "state") and not options.write_config:
@@ -108,17 +111,20 @@ def _page_port(given: int | None) -> int:
 
 
 def _choose(options: argparse.Namespace, file: Path) -> Choice:
-    before: Choice = {}
+    """With the last choice of devices, `options` gets the adapter that went with it."""
+    before = _Remembered()
     with suppress(FileNotFoundError, ValueError):
-        before = msgspec.json.decode(file.read_bytes(), type=Choice)
-    given = options.devices or ([] if options.choose else before)
+        before = msgspec.json.decode(file.read_bytes(), type=_Remembered)
+    given = options.devices
+    if not (given or options.choose):
+        given, options.adapter = before.devices, options.adapter or before.adapter
     if addresses := BluetoothConfig(tuple(given)).addresses:
-        choice = {address: before.get(address, Chosen()) for address in addresses}
+        choice = {address: before.devices.get(address, Chosen()) for address in addresses}
         _look_for(choice, options)
     else:
         choice = _ask(options)
     file.parent.mkdir(0o700, parents=True, exist_ok=True)
-    write_atomically(file, msgspec.json.encode(choice))
+    write_atomically(file, msgspec.json.encode(_Remembered(choice, options.adapter)))
     return choice
 
 

@@ -1,7 +1,6 @@
 """`vitalgate scan`: list the wearables in range, try and pair some, or report on them."""
 
 import asyncio
-import logging
 import platform
 import re
 import shutil
@@ -31,7 +30,6 @@ _REPORT_LISTEN_S = 10.0
 
 
 def scan(devices: Sequence[str], adapter: str | None, seconds: float, is_report: bool) -> None:
-    logging.getLogger("bleak").setLevel(logging.ERROR)
     addresses = BluetoothConfig(tuple(devices)).addresses
     if is_report:
         print(*_versions(), sep="\n")

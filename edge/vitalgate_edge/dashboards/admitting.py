@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from vitalgate_edge.alarm_list import check_none_waits
 from vitalgate_edge.core.people import Person
 from vitalgate_edge.dashboards.site import Site
 from vitalgate_edge.errors import UserError
@@ -47,7 +48,7 @@ def change(site: Site, asked: Change) -> None:
     if isinstance(asked, Discharge):
         return _ask(site, Request("discharge", asked.id))
     had = {*(here.devices if here else ())}
-    _check_nothing_waits(site, (had ^ {*asked.devices}) - {asked.id})
+    check_none_waits(site.alarms.waiting(), (had ^ {*asked.devices}) - {asked.id})
     rules = {name for stream in site.snapshot.streams.values() for name in stream.rules}
     # An empty one goes back to the usual limit.
     limits: dict[str, dict[str, float]] = {n: {} for n in rules if here and n in here.limits}
@@ -66,13 +67,6 @@ def _difference(here: Person | None, shown: Person | None) -> str:
     if shown and shown.since_s == here.since_s:
         return "was changed while this form was open; close it and open it again"
     return "is someone else's id; discharge them first"
-
-
-def _check_nothing_waits(site: Site, moved: set[str]) -> None:
-    """Giving a device or taking it back removes its alarms, though their patient is still here."""
-    for alarm in site.alarms.waiting():
-        if alarm.device in moved and not alarm.equipment:
-            raise UserError(f"{alarm.device} has an alarm that waits; acknowledge it first")
 
 
 def _ask(site: Site, request: Request) -> None:

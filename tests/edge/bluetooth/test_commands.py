@@ -95,9 +95,15 @@ def test_monitor_asks_remembers_and_writes_a_config(radio, vitalgate, tmp_path):
     radio.bring(H10(A), Strap(B), Oximeter(C))
     first, second = tmp_path / "first.toml", tmp_path / "second.toml"
     assert "none was chosen" in vitalgate("monitor", *QUICKLY)[1]
-    assert vitalgate("monitor", "--write-config", first, *QUICKLY, typed="9\n1, 3\n")[0] == 0
+    assert (
+        vitalgate(
+            "monitor", "--write-config", first, "--adapter=hci0", *QUICKLY, typed="9\n1, 3\n"
+        )[0]
+        == 0
+    )
     assert vitalgate("monitor", "--write-config", second, *QUICKLY)[0] == 0
     assert load_config(first).bluetooth.devices == load_config(second).bluetooth.devices == (A, C)
+    assert load_config(second).bluetooth.adapter == "hci0"
     assert "exists already" in vitalgate("monitor", "--write-config", first, *QUICKLY)[1]
     assert radio.attempts == []
 
