@@ -3,59 +3,24 @@
 import json
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from tests.edge.dashboards.support import ILL, send
 from tests.support.broker import free_port, wait_until
+from tests.support.webhook import SECRET, serving_webhook
 from vitalgate_edge.cli.main import main
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.notify.errand import Errand
 from vitalgate_edge.notify.sending import service_of
 
-SECRET = "s3cr3t-t0ken"
 HEALTH = "vitalgate/g/health"
-
-
-class Webhook(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.status, self.taken, self.tries = 200, [], 0
-        self.may_answer = threading.Event()
-        self.may_answer.set()
-
-    def table(self, name, more=""):
-        url = f"json://user:{SECRET}@127.0.0.1:{self.server_port}/{SECRET}/{name}"
-        return f'[[notify]]\nurl = "{url}"\n{more}\n'
-
-    def told(self, name):
-        return [notice for path, notice in self.taken if path.endswith(name)]
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        notice = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.tries += 1
-        self.server.may_answer.wait()
-        if (status := self.server.status) == 200:
-            self.server.taken.append((self.path, notice))
-        self.send_response(status)
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def webhook():
-    with Webhook() as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+    with serving_webhook() as server:
         yield server
-        server.may_answer.set()
-        server.shutdown()
 
 
 def test_a_notice_outlasts_an_outage_and_a_kill_and_escalates(broker, gateway_with, webhook):
