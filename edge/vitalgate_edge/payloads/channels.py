@@ -31,6 +31,7 @@ class ChannelReader:
         contact = Contact(mapping.contact) if isinstance(mapping.contact, str) else mapping.contact
         self._contact = contact and _ContactReader(contact, self.path)
         self.path.is_text = bool(self._categories)
+        self.takes_numbers_as_sent = self._is_plain and not contact
         self.paths = [self.path, *(self._contact.paths if self._contact else ())]
 
     def read(self, document: Document) -> list[float]:

@@ -38,21 +38,21 @@ class StampReader:
 
     def __init__(self, stamp: Stamp) -> None:
         self.stamp = stamp
-        self._epoch_s = EARLIEST_S if stamp.epoch == "2000" else 0.0
+        self.epoch_s = EARLIEST_S if stamp.epoch == "2000" else 0.0
         self._earliest_s = 0.0 if stamp.epoch == "boot" else EARLIEST_S
-        self._per_second = float(_PER_SECOND[stamp.unit])
+        self.per_second = float(_PER_SECOND[stamp.unit])
         self._zone = time_zone(stamp.zone)
 
     def one(self, value: object) -> float:
         if isinstance(value, str) and _NUMBER.fullmatch(value):  # many sketches quote theirs
             value = float(value)
         if type(value) is float or (type(value) is int and abs(value) < 2**64):
-            time_s = value / self._per_second + self._epoch_s
+            time_s = value / self.per_second + self.epoch_s
         elif isinstance(value, str):
             time_s = self._from_text(value)
         else:
             raise Refusal(f"`{self.stamp.path}` is neither a number nor an ISO 8601 time")
-        if not self._earliest_s <= time_s <= LATEST_S:
+        if not self.are_possible(time_s, time_s):
             raise self._impossible()
         return time_s
 
@@ -69,12 +69,15 @@ class StampReader:
         if math.isnan(sum(values, 0.0)):
             raise Refusal(f"`{self.stamp.path}` holds NaN")
         ordered = sorted(values)  # they nearly always are, which makes this quicker than numpy
-        low_s, high_s = ordered[0] / self._per_second, ordered[-1] / self._per_second
-        if low_s + self._epoch_s < self._earliest_s or high_s + self._epoch_s > LATEST_S:
+        low_s, high_s = ordered[0] / self.per_second, ordered[-1] / self.per_second
+        if not self.are_possible(low_s + self.epoch_s, high_s + self.epoch_s):
             raise self._impossible()
-        if self._per_second != 1:
-            times_s = times_s / self._per_second
-        return Stamps(times_s + self._epoch_s if self._epoch_s else times_s, ordered == values)
+        if self.per_second != 1:
+            times_s = times_s / self.per_second
+        return Stamps(times_s + self.epoch_s if self.epoch_s else times_s, ordered == values)
+
+    def are_possible(self, first_s: float, last_s: float) -> bool:
+        return self._earliest_s <= first_s and last_s <= LATEST_S
 
     def _impossible(self) -> Refusal:
         return Refusal(

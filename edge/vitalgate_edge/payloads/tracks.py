@@ -1,6 +1,7 @@
 """Read one track's run from a message: its channels side by side, with their times and units."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from vitalgate_edge.model.card import Input
 from vitalgate_edge.payloads.channels import ChannelReader
 from vitalgate_edge.payloads.packing import as_rows, by_sample
 from vitalgate_edge.payloads.paths import Document, KeyPath
+from vitalgate_edge.payloads.plain import PlainReader
 from vitalgate_edge.payloads.stamps import StampReader, Stamps, Times
 from vitalgate_edge.signal.runs import Run
 
@@ -48,6 +50,13 @@ class TrackReader:
         self._is_in_each_sample = mapping.format == "binary" and (
             not self._terms and self.paths[0].text in (mapping.sample or ())
         )
+        ways = filter(None, ([self._own], self._terms))
+        self._plain: list[PlainReader] = []
+        """For its own paths, and then for the sum that stands in."""
+        if mapping.format in (None, "json") and isinstance(mapping.time, Stamp):
+            stamps = StampReader(mapping.time)
+            for terms in takewhile(lambda terms: all(term.is_plain for term in terms), ways):
+                self._plain.append(PlainReader(number, [t.paths for t in terms], units, stamps))
 
     @property
     def rows(self) -> tuple[object, ...] | None:
@@ -60,6 +69,15 @@ class TrackReader:
         return rows if all(rows) else None
 
     def read(self, document: Document) -> Run | None:
+        for plain in self._plain:
+            try:
+                if records := plain.records.reach(document):
+                    return plain.read(records, document) or self._read_any(document)
+            except LookupError:
+                break
+        return self._read_any(document)
+
+    def _read_any(self, document: Document) -> Run | None:
         addends: Sequence[_Columns] = ()
         if not (samples := self._own.read(document)):
             if not (self._terms and (samples := self._terms[0].read(document))):
@@ -111,6 +129,15 @@ class _Columns:
         self.stamped_records = path.records if path.records == self._time_path.records else ()
         """The steps to the records that each hold a sample and its time, if there are such."""
         self.paths = [*(path for reader in self.readers for path in reader.paths), self._time_path]
+        self.is_plain = (
+            all(reader.takes_numbers_as_sent for reader in self.readers)
+            and all(
+                step.key and not step.each
+                for path in self.paths
+                for step in path.steps[len(self.stamped_records) :]
+            )
+            and bool(self.stamped_records)
+        )
 
     def read(self, document: Document) -> _Samples | None:
         columns, count = [], 0

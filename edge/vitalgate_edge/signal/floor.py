@@ -40,10 +40,16 @@ def scatter_s(late_s: Array) -> float:
 def mean_delay_s(late_s: Array, count: int, horizon: int) -> float:
     """The mean delay of the newest stamps, measured against earlier and against later ones.
     A wrong rate inflates only one of the two, so the smaller counts."""
-    above_s = (late_s - _sliding_min(late_s[::-1], horizon)[::-1])[-count:]
-    ahead_s = (late_s - _sliding_min(late_s, horizon))[:-horizon]
-    delay_s = min(each_s.sum() / each_s.size for each_s in (above_s, ahead_s) if each_s.size)
-    return max(float(delay_s), scatter_s(late_s))
+    # The least of each stamp and those before it is also that of an earlier one and those after.
+    behind_s = _sliding_min(late_s[::-1], horizon)[::-1]
+    delay_s = _mean(late_s[-count:] - behind_s[-count:])
+    if len(late_s) > horizon:
+        delay_s = min(delay_s, _mean(late_s[:-horizon] - behind_s[horizon - 1 : -1]))
+    return max(delay_s, scatter_s(late_s))
+
+
+def _mean(values: Array) -> float:
+    return float(np.add.reduce(values)) / len(values)
 
 
 def is_falling(late_s: Array, due_s: Array, jitter_s: float, buffering_s: float) -> bool:
