@@ -53,7 +53,7 @@ class MappedDecoder:
         for root in self._parse(payload, now_s):
             document, device, anchor_s, before = document_of(root), None, None, len(runs)
             for reader in readers:
-                if run := reader.read(document):
+                if run := (reader.plain and reader.plain.read(root)) or reader.read(document):
                     runs.append(run)
             if len(runs) == before:
                 if not self._may_be_empty and all(reader.optional for reader in readers):

@@ -1,7 +1,6 @@
 """Read one track's run from a message: its channels side by side, with their times and units."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -50,13 +49,12 @@ class TrackReader:
         self._is_in_each_sample = mapping.format == "binary" and (
             not self._terms and self.paths[0].text in (mapping.sample or ())
         )
-        ways = filter(None, ([self._own], self._terms))
-        self._plain: list[PlainReader] = []
-        """For its own paths, and then for the sum that stands in."""
-        if mapping.format in (None, "json") and isinstance(mapping.time, Stamp):
-            stamps = StampReader(mapping.time)
-            for terms in takewhile(lambda terms: all(term.is_plain for term in terms), ways):
-                self._plain.append(PlainReader(number, [t.paths for t in terms], units, stamps))
+        sums = [terms for terms in ([self._own], self._terms) if terms]
+        self.plain = None
+        if mapping.format in (None, "json") and all(t.is_plain for terms in sums for t in terms):
+            assert isinstance(mapping.time, Stamp)
+            paths = [[term.paths for term in terms] for terms in sums]
+            self.plain = PlainReader(number, paths, units, StampReader(mapping.time))
 
     @property
     def rows(self) -> tuple[object, ...] | None:
@@ -69,15 +67,6 @@ class TrackReader:
         return rows if all(rows) else None
 
     def read(self, document: Document) -> Run | None:
-        for plain in self._plain:
-            try:
-                if records := plain.records.reach(document):
-                    return plain.read(records, document) or self._read_any(document)
-            except LookupError:
-                break
-        return self._read_any(document)
-
-    def _read_any(self, document: Document) -> Run | None:
         addends: Sequence[_Columns] = ()
         if not (samples := self._own.read(document)):
             if not (self._terms and (samples := self._terms[0].read(document))):
@@ -129,14 +118,11 @@ class _Columns:
         self.stamped_records = path.records if path.records == self._time_path.records else ()
         """The steps to the records that each hold a sample and its time, if there are such."""
         self.paths = [*(path for reader in self.readers for path in reader.paths), self._time_path]
+        fields = [step for path in self.paths for step in path.steps[len(self.stamped_records) :]]
         self.is_plain = (
-            all(reader.takes_numbers_as_sent for reader in self.readers)
-            and all(
-                step.key and not step.each
-                for path in self.paths
-                for step in path.steps[len(self.stamped_records) :]
-            )
-            and bool(self.stamped_records)
+            bool(self.stamped_records)
+            and all(step.key and not step.each for step in fields)
+            and all(reader.takes_numbers_as_sent for reader in self.readers)
         )
 
     def read(self, document: Document) -> _Samples | None:

@@ -21,6 +21,7 @@ from vitalgate_edge.signal.floor import (
     count_settled,
     find_holes,
     floor_of,
+    highest,
     is_falling,
     lowest,
     lowest_ahead,
@@ -140,30 +141,33 @@ class Clock:
         late_s = stamps.times_s - head_s - due_s
         resolution = self._resolution(float(elapsed_s[-1]) / len(due_s), tolerance)
         horizon = resolution.horizon
-        if is_falling(late_s[-horizon:], due_s[-horizon:], self.jitter_s, tolerance.buffering_s):
+        past_s = self.late_s[-horizon:] if len(self.late_s) else np.zeros(1)
+        lately_s, new_s, is_exact = lowest(past_s), late_s, self.is_exact(tolerance)
+        late_s = np.concatenate(([lately_s] * (horizon - len(past_s)), past_s, late_s))
+        # Mostly the stamps keep too close together to hide a step, and need no search for one.
+        if not (is_exact or tolerance.buffering_s) and highest(late_s) - lowest(late_s) < JITTER_S:
+            floor_s, count, anomaly, holes_s, since = late_s, len(due_s), None, due_s * 0, 0
+        elif is_falling(new_s[-horizon:], due_s[-horizon:], self.jitter_s, tolerance.buffering_s):
             if elapsed_s[-1] < BACKLOG_S and not is_final:
                 return Placed(_NONE)
-            if late_s.min() < -resolution.early_s:
+            if new_s.min() < -resolution.early_s:
                 return Placed(_NONE, Anomaly.OTHER_CLOCK)
             self.late_s = _NONE
             return Placed(head_s + elapsed_s, Anomaly.BACKLOG)
-
-        past_s = self.late_s[-horizon:] if len(self.late_s) else np.zeros(1)
-        lately_s = lowest(past_s)
-        late_s = np.concatenate(([lately_s] * (horizon - len(past_s)), past_s, late_s))
-        floor_s = floor_of(late_s, horizon)
-        count, went_back = count_settled(floor_s, resolution, is_final)
-        anomaly = Anomaly.OTHER_CLOCK if went_back else None
-        if not (stops := stamps.stops.searchsorted(count, "right")):
-            return Placed(_NONE, anomaly)
-        count = stamps.stops.item(stops - 1)
-        late_s, floor_s = late_s[: horizon + count], floor_s[: horizon + count]
-        holes_s, since = self._holes(stamps, floor_s, resolution, tolerance)
+        else:
+            floor_s = floor_of(late_s, horizon)
+            count, went_back = count_settled(floor_s, resolution, is_final)
+            anomaly = Anomaly.OTHER_CLOCK if went_back else None
+            if not (stops := stamps.stops.searchsorted(count, "right")):
+                return Placed(_NONE, anomaly)
+            count = stamps.stops.item(stops - 1)
+            late_s, floor_s = late_s[: horizon + count], floor_s[: horizon + count]
+            holes_s, since = self._holes(stamps, floor_s, resolution, tolerance)
         if self._keeps_another_rate(holes_s, lately_s, resolution, tolerance):
             return Placed(_NONE, Anomaly.OTHER_CLOCK)
 
         samples = int(stamps.firsts[count]) if count < len(due_s) else len(elapsed_s)
-        is_exact, elapsed_s, lost_s = self.is_exact(tolerance), elapsed_s[:samples], holes_s.sum()
+        elapsed_s, lost_s = elapsed_s[:samples], float(np.add.reduce(holes_s))
         recent_s = late_s[max(since, count) :] - lost_s
         off_s = float(floor_s[-1] - lost_s if is_exact else lowest(recent_s))
         if since:  # an error in the size of a hole must not change the period
@@ -244,7 +248,7 @@ class Clock:
         hole after every stamp. With jitter, it is more holes than a link would make."""
         short_s = holes_s * (holes_s < max(HORIZON_S, 3 * spacing_s))
         if not is_exact:
-            self.lost_s += float(short_s.sum()) - _MOST_LOST * spacing_s * len(holes_s)
+            self.lost_s += float(np.add.reduce(short_s)) - _MOST_LOST * spacing_s * len(holes_s)
             self.lost_s = max(0, self.lost_s)
             return self.lost_s > HORIZON_S + 3 * spacing_s
         whole = np.flatnonzero(short_s == 0)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import accumulate
 from operator import attrgetter
 
 import numpy as np
@@ -88,16 +89,16 @@ def all_times_of(track: Track, held: Sequence[Held]) -> Array:
 
 def stamps_of(track: Track, held: Sequence[Held]) -> Stamps:
     runs = [one.run for one in held]
-    counts = np.array([run.count for run in runs])
-    ends = counts.cumsum()
+    counts = [run.count for run in runs]
+    ends = np.array(list(accumulate(counts)))
     if track.spec.is_irregular:
         stamps_s = all_times_of(track, held)
         steps_s = np.diff(stamps_s, prepend=track.times[-1] if track.times else stamps_s[0])
         steps_s = steps_s.clip(ROUNDING_S / 1000, track.period_s + track.slack_s)
         return Stamps.of_each(stamps_s, steps_s, ends)
-    steps_s = np.empty(ends[-1])
+    steps_s = np.empty(sum(counts))
     steps_s[:] = track.steps_s(values_of(held) if track.spec.interval else b"")
-    if any(run.times for run in runs):
+    if runs[0].times or any(run.times for run in runs):
         return Stamps.of_each(all_times_of(track, held), steps_s, ends)
     firsts = ends - counts
     stamped = np.where([run.marks_last for run in runs], ends - 1, firsts)

@@ -69,9 +69,10 @@ class RateEstimator:
 
     def __init__(self, track: Track, held: Sequence[Held], is_final: bool) -> None:
         self._track, self._spec, self._held, self._is_final = track, track.spec, held, is_final
-        self._stamps = stamps_of(track, sorted(held, key=by_stamp))
+        self._stamps = stamps_of(track, in_order := sorted(held, key=by_stamp))
         self._fit = _fit_of(self._stamps)
-        if not self._fit.is_even:  # then stamps may pass each other, and arrival gives the order
+        # Uneven stamps may pass each other, and then arrival gives the order.
+        if not self._fit.is_even and in_order != held:
             self._stamps = stamps_of(track, held)
             self._fit = _fit_of(self._stamps)
         self._count, self._span_s = len(self._stamps.times_s), float(np.ptp(self._stamps.times_s))
