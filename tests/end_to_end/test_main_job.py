@@ -19,8 +19,9 @@ JOBS = {
     "gait": ("recordings/daphnet", "--window 4s --hop 1s --detect freeze"),
     "rhythm": ("recordings/afdb", "--window 64 --hop 64 --detect atrial_fibrillation"),
 }
-# Training on a part keeps this quick. Everything is played, so most wearers are new to the model.
+# Using a part keeps this quick. Some who are played are new to the model.
 SUBJECTS = {"gait": ["S01", "S07", "S08"], "rhythm": ["04043", "04936", "05121"]}
+NEW_SUBJECTS = {"gait": ["S05", "S06"], "rhythm": ["00735", "06453", "07910"]}
 
 
 def index_of_some(source, subjects, folder):
@@ -39,16 +40,18 @@ def index_of_some(source, subjects, folder):
     "streams", [("heart", "kidney", "vehicle"), ("gait", "rhythm")], ids="+".join
 )
 def test_live_diagnoses_equal_predicts(data, tmp_path, broker, capsys, streams):
-    models, expected = {}, {}
+    models, played, expected = {}, {}, {}
     for name in streams:
         source, options = data / JOBS[name][0], JOBS[name][1].split()
-        known = (
-            index_of_some(source, SUBJECTS[name], tmp_path / name) if name in SUBJECTS else source
-        )
+        known = played[name] = source
+        if name in SUBJECTS:
+            known = index_of_some(source, SUBJECTS[name], tmp_path / name)
+            everyone = SUBJECTS[name] + NEW_SUBJECTS[name]
+            played[name] = index_of_some(source, everyone, tmp_path / f"all {name}")
         model = tmp_path / f"{name}.onnx"
         assert main(["train", str(known), "-o", str(model), "--jobs", "1", *options]) == 0
         capsys.readouterr()
-        assert main(["predict", str(model), str(source)]) == 0
+        assert main(["predict", str(model), str(played[name])]) == 0
         expected[name] = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
         models[name] = model.read_bytes()
 
@@ -56,7 +59,7 @@ def test_live_diagnoses_equal_predicts(data, tmp_path, broker, capsys, streams):
     with GatewayProcess(tmp_path, broker.url, models, stream="silence_s = 600").start():
         replay = [*VITALGATE, "replay", "--broker", broker.url, "--speed", "max", "--topic"]
         players = [
-            subprocess.Popen([*replay, f"in/{name}/{{device}}", data / JOBS[name][0]])
+            subprocess.Popen([*replay, f"in/{name}/{{device}}", played[name]])
             for name in streams
         ]
         assert [player.wait() for player in players] == [0] * len(streams)

@@ -98,13 +98,19 @@ class Announcer:
             and last.status is state.status
             and last.reason == state.reason
             and last.alarms == state.alarms
-            and (not book.measures or self._as_read(last.measures) == self._as_read(state.measures))
+            and not (book.measures and self._read_differently(last.measures, state.measures))
         ):
             self._output.events.append(StateChanged(self._stream, wearer.name))
 
-    def _as_read(self, values: Values) -> list[float | None]:
-        measures = self._book.measures.values()
-        return [(v := values.get(m.name)) and round(v, m.decimals) for m in measures]
+    def _read_differently(self, before: Values, after: Values) -> bool:
+        for name, measure in self._book.measures.items():
+            if (old := before.get(name)) != (new := after.get(name)) and (
+                old is None
+                or new is None
+                or round(old, measure.decimals) != round(new, measure.decimals)
+            ):
+                return True
+        return False
 
 
 def no_reading(measure: str) -> str:

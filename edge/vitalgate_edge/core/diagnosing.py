@@ -49,6 +49,8 @@ class Case(Struct, gc=False):
     values: Values | None = None
     tracks: int = 0
     """The measures that came straight from a message, and on which tracks, one bit for each."""
+    is_followed: bool = False
+    """Another reading comes in the same message, so the state may wait for that."""
 
 
 class Diagnoser:
@@ -184,6 +186,8 @@ class Diagnoser:
 
     def _judge_reading(self, case: Case) -> None:
         wearer, changes = case.wearer, self._judge(case, None) or []
+        if case.is_followed and wearer.latest and not changes:
+            return
         self._announcer.announce(
             wearer, case.lane, changes, None if case.is_late else wearer.latest
         )

@@ -156,11 +156,12 @@ class Intake:
         """Have a run's measures judged at once, with no wait for their window or record."""
         inputs, shift_s = self._tracks[run.track][0], _to_wall_s(wearer, now) * wearer.on_our_clock
         samples = np.frombuffer(run.values, np.float32).reshape(run.count, -1).tolist()
+        tracks, is_past = bit_of(run.track), lane is not wearer.present
         for time_s, sample in zip(times_s, samples, strict=True):
-            is_late = lane is not wearer.present or _is_old(wearer, time_s, now)
+            is_late = is_past or _is_old(wearer, time_s, now)
             case = Case(wearer, lane, whole_ms(time_s + shift_s), None, is_late=is_late)
             case.values = self._values_of(wearer, lane, inputs, sample, now)
-            case.tracks = bit_of(run.track)
+            case.tracks, case.is_followed = tracks, sample is not samples[-1]
             self._diagnoser.queue(case)
 
     def _trust_lone_readings(self, wearer: Wearer, lane: Lane) -> None:
