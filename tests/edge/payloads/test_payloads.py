@@ -2,6 +2,7 @@
 
 import struct
 from pathlib import Path
+from unittest.mock import patch
 
 import cbor2
 import msgspec
@@ -10,11 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support import senders
 from tests.support.core import T0, Core, config_of
 from tests.support.models import WINDOW, toy_model
 from vitalgate_edge.errors import Refusal
 from vitalgate_edge.model.card import Input
 from vitalgate_edge.payloads.sources import sources_for
+from vitalgate_edge.payloads.tracks import TrackReader
 
 EXAMPLES = Path(__file__).parent / "examples"
 NAN = float("nan")
@@ -359,6 +362,40 @@ def test_an_outline_of_json_reads_as_the_whole_document_does(seed, data):
         for name, encode in [("json", msgspec.json.encode), ("cbor", cbor2.dumps)]
     )
     assert as_json == as_cbor
+
+
+def plain_message(sender):
+    signal = np.random.default_rng(0).normal(size=(50, 3))
+    if sender == "polar":
+        messages = senders.polar_ecg("p1", signal.ravel(), 130, T0)
+        return 'preset = "polar-ecg"', [Input("ecg")], next(messages)[1]
+    stream = """preset = "sensor-logger"
+    channels.acc_z.path = "totalacceleration.z"
+    channels.acc_z.otherwise = ["accelerometer.z", "gravity.z"]
+    channels.acc_z.offset = 1"""
+    messages = senders.sensor_logger("p1", signal, T0, sender, batch_s=0.04)
+    return stream, [Input(f"acc_{axis}", unit="g") for axis in "xyz"], list(messages)[1][1]
+
+
+@settings(max_examples=200)
+@given(st.sampled_from(["polar", "ios", "android"]), st.data())
+def test_compiled_paths_give_what_the_general_reader_does(sender, data):
+    stream, inputs, document = plain_message(sender)
+    (fast,), (general,) = (
+        sources_for(config_of(f'format = "{name}"\n{stream}').streams["s"], inputs)
+        for name in ("json", "cbor")
+    )
+    with patch.object(TrackReader, "read", side_effect=AssertionError("it was not compiled")):
+        assert fast.decoder.decode(msgspec.json.encode(document), None, T0)
+    for _ in range(3):
+        found = []
+        for source, encode in [(fast, msgspec.json.encode), (general, cbor2.dumps)]:
+            try:
+                found.append(source.decoder.decode(encode(document), None, T0))
+            except Refusal:
+                found.append("refused")
+        assert repr(found[0]) == repr(found[1])
+        document = mutated(document, data, PARTS | st.sampled_from([1e308, -1e308, 1e300]))
 
 
 def test_a_key_that_json_escapes_and_a_whole_number_as_text_are_found():
