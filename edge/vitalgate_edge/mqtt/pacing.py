@@ -4,12 +4,13 @@ RETRY_REFUSED_S = 5.0
 # A backlog goes out in bursts no larger than this, well within a broker's queue for a dashboard.
 BURST = 200
 # Input may wait for this share of a hop, but no longer than this.
-_SHARE_OF_HOP, _LONGEST_WAIT_S = 1 / 200, 0.05
+_SHARE_OF_HOP, _LONGEST_WAIT_S = 1 / 8, 0.25
 # Input of any kind that comes this fast may wait for this long.
 _BUSY_PER_S, _BUSY_WAIT_S = 1000, 0.008
 # The rate is measured over at least this long, so that a single message never counts as busy.
 _LEAST_SPAN_S = 2 / _BUSY_PER_S
-# A wait must end before the batch is full, or it would lower the throughput.
+# A wait must end before the batch is full, or it would lower the throughput. So while batches
+# are full, each wait is shorter than the last.
 _MOST_FULLNESS = 0.75
 
 
@@ -61,8 +62,6 @@ class Gathering:
     def note_batch(self, count: int, fullness: float, hop_s: float, steady_s: float) -> None:
         """`hop_s` is the shortest of any stream; 0 for records, whose sender may be waiting."""
         span_s, self.last_s = steady_s - self.last_s, steady_s
-        if fullness >= 1:  # more may be waiting already
-            return
         wait_s = min(hop_s * _SHARE_OF_HOP, _LONGEST_WAIT_S)
         if count / max(span_s, _LEAST_SPAN_S) > _BUSY_PER_S:
             wait_s = max(wait_s, _BUSY_WAIT_S)

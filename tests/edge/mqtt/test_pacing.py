@@ -44,16 +44,15 @@ def waits_s(batches, hop_s):
         now_s += wait_s
 
 
-def test_records_wait_only_under_load_and_windows_for_a_sliver_of_their_hop():
+def test_records_wait_only_under_load_and_windows_for_a_share_of_their_hop():
     one_by_one = [(4, 500, 1), (1, 500, 1), *[(1, 500, 0.0001)] * 4]
     assert max(waits_s(one_by_one, hop_s=0)) == 0
-    assert list(waits_s(one_by_one, hop_s=1)) == pytest.approx([0, *[0.005] * 5])
-    assert list(waits_s(one_by_one, hop_s=3600))[-1] == pytest.approx(0.05)
+    assert list(waits_s(one_by_one, hop_s=1)) == pytest.approx([0.125] * 6)
+    assert list(waits_s(one_by_one, hop_s=3600))[-1] == pytest.approx(0.25)
     load = [(400, 500, 0.001), *[(100, 500, 0.001)] * 5]
     assert list(waits_s(load, hop_s=0))[-1] == pytest.approx(0.008)
 
 
 @pytest.mark.parametrize("batch", [(1, 100, 0), (20, 100, 0), (1, 2**19, 0)])
 def test_waiting_is_no_brake_on_a_broker_that_sends_little_ahead_or_on_large_messages(batch):
-    *_, last_s = waits_s([(1, 1, 60), *[batch] * 20], hop_s=10)
-    assert last_s == 0
+    assert sum(waits_s([(1, 1, 60), *[batch] * 2000], hop_s=10)) <= 1.001
