@@ -184,6 +184,8 @@ class Tensor:
 
     def take(self, indices: ArrayLike, axis: int = 1) -> Tensor:
         source, picks = self, np.asarray(indices, int)
+        if axis == -1:  # Gather would copy one value at a time, and take ten times as long
+            return self.op("ArrayFeatureExtractor", self.graph.ints(picks), domain=ML_DOMAIN)
         if axis != 1 or picks.ndim != 1:
             return self.op("Gather", self.graph.ints(picks), axis=axis)
         if self.picked_from:
@@ -193,7 +195,8 @@ class Tensor:
 
     def spread(self, present: Array) -> Tensor:
         """A wider matrix, with these columns where the mask is true and zeros between them."""
-        return self.op("Pad", self.graph.ints([0, 1, 0, 0])).take(np.cumsum(present) * present)
+        padded = self.op("Pad", self.graph.ints([0, 1, 0, 0]))
+        return padded.take(np.cumsum(present) * present, axis=-1)
 
     def slice(self, start: int, stop: int | None, axis: int = -1) -> Tensor:
         end = np.iinfo(np.int32).max if stop is None else stop

@@ -54,7 +54,7 @@ def fill_nan(x: Values, values: Array) -> Values:
 
 
 def columns(x: Values, indices: Array) -> Values:
-    return x.take(indices, axis=1)
+    return x.take(indices, axis=-1)
 
 
 def join(parts: Sequence[Values]) -> Values:

@@ -19,7 +19,9 @@ _MOST_PLACES = 128
 _WINDOWS_MEASURED = 1000
 # Brings the raw axes, as shares of their sensor's RMS, to about the range of the other views.
 _RAW_GAIN = 3
-_PARTS, _QUANTILES = 4, np.array([0, 0.1, 0.5, 0.9, 1])
+_PARTS, _QUANTILES = 4, np.array([0.9, 0.5, 0.1])
+# Sorting is slow, so quantiles come from no more places than this.
+_MOST_SORTED = 32
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,12 @@ class Views:
         spreads = (views - views.reduce("Mean")).op("Abs") @ shares
         change = views @ (shares[:, [_PARTS - 1]] - shares[:, [0]])
         steps = (views - ahead(views, 1)).slice(0, max(1, places - 1)).op("Abs")
-        ordered = x.graph.node("TopK", [views, x.graph.ints([places])], [np.float32, np.int64])[0]
-        quantiles = ordered.take(np.round(_QUANTILES * (places - 1)), axis=2)
-        found = [levels, spreads, change, quantiles, steps.reduce("Mean"), steps.reduce("Max")]
-        return concat(found, 2).reshape(0, -1)
+        count = min(places, _MOST_SORTED)
+        some = views.take(np.linspace(0, places - 1, count).round(), axis=-1)
+        falling = x.graph.node("TopK", [some, x.graph.ints([count])], [np.float32, np.int64])[0]
+        quantiles = falling.take(np.round((1 - _QUANTILES) * (count - 1)), axis=-1)
+        found = [levels, spreads, change, views.reduce("Max"), quantiles, views.reduce("Min")]
+        return concat([*found, steps.reduce("Mean"), steps.reduce("Max")], 2).reshape(0, -1)
 
     @property
     def _stride(self) -> int:
@@ -95,6 +99,15 @@ class Views:
             views += [vertical, level, total, along, *directed]
         joined = concat(views)
         if stride > 1:
-            joined = joined.op("AveragePool", kernel_shape=[stride], strides=[stride])
+            joined = _averaged(joined, self._places, stride)
         # Draws outliers in, as asinh would at several times the cost.
         return joined / (joined.op("Abs") + 1).op("Sqrt")
+
+
+def _averaged(x: Tensor, places: int, stride: int) -> Tensor:
+    """The mean of each `stride` samples. As a product of blocks, it is faster than AveragePool."""
+    block = max(size for size in range(1, 33) if places % size == 0)
+    means = np.eye(block).repeat(stride, axis=0) / stride
+    return (x.slice(0, places * stride).reshape(0, -1, block * stride) @ means).reshape(
+        0, -1, places
+    )

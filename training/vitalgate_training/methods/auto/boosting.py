@@ -62,7 +62,7 @@ class SoftTrees:
 
     def to_graph(self, filled: Tensor, scaled: Tensor) -> Tensor:
         levels, trees = self.columns.shape
-        excess = scaled.take(self.columns.ravel()) - self.thresholds.ravel()
+        excess = scaled.take(self.columns.ravel(), axis=-1) - self.thresholds.ravel()
         above = (excess * _STEEPNESS).op("Sigmoid").reshape(0, levels, trees)
         first = above.slice(0, 1, axis=1)
         shares = concat([1 - first, first])

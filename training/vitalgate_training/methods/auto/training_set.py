@@ -39,7 +39,7 @@ class Preprocessing:
         return filled, self.scaling.apply(filled)
 
     def to_graph(self, x: Tensor, width: int) -> tuple[Tensor, Tensor]:
-        read = x if len(self.columns) == width else x.take(self.columns)
+        read = x if len(self.columns) == width else x.take(self.columns, axis=-1)
         filled = fill(read.cast(np.float32), self.fillers)
         return filled, self.scaling.to_graph(filled)
 
