@@ -59,8 +59,7 @@ def test_live_diagnoses_equal_predicts(data, tmp_path, broker, capsys, streams):
     with GatewayProcess(tmp_path, broker.url, models, stream="silence_s = 600").start():
         replay = [*VITALGATE, "replay", "--broker", broker.url, "--speed", "max", "--topic"]
         players = [
-            subprocess.Popen([*replay, f"in/{name}/{{device}}", played[name]])
-            for name in streams
+            subprocess.Popen([*replay, f"in/{name}/{{device}}", played[name]]) for name in streams
         ]
         assert [player.wait() for player in players] == [0] * len(streams)
         wait_until(lambda: len(client.messages) >= sum(map(len, expected.values())), 120)
