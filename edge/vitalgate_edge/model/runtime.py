@@ -56,6 +56,8 @@ def open_session(content: bytes) -> Any:
     options.intra_op_num_threads = 1
     # In the order written, a node mostly reads what is still in the CPU's cache.
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+    # It would keep a plan for each shape of input, and with memory those are countless.
+    options.enable_mem_pattern = False
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(
         content, options, providers=["CPUExecutionProvider"], enable_fallback=False
