@@ -55,7 +55,7 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._added: dict[Hashable, list[Tensor]] = {}
-        self._optional_inputs: list[onnx.ValueInfoProto] = []
+        self._optional_inputs: dict[str, tuple[onnx.ValueInfoProto, Mapping[str, Tensor]]] = {}
         self._names = (f"t{number}" for number in itertools.count())
 
     def constant(self, value: ArrayLike, dtype: DTypeLike) -> Tensor:
@@ -67,13 +67,18 @@ class Graph:
             self._added[key] = [Tensor(self, proto.name, array.dtype)]
         return self._added[key][0]
 
-    def optional_input(self, name: str, default: Array) -> Tensor:
-        """An input with any number of rows, which is `default` unless it is fed."""
-        shape = [f"{name}_rows", *default.shape[1:]]
-        self._optional_inputs.append(
-            helper.make_tensor_value_info(name, _element_type(default.dtype), shape)
-        )
-        self._constants.append(numpy_helper.from_array(default, name))
+    def optional_input(
+        self, name: str, default: Array, sources: Mapping[str, Tensor] = {}
+    ) -> Tensor:
+        """An input with any number of rows, which is `default` unless it is fed.
+
+        `sources` are outputs that a caller feeds it from. A model has them if it has the input.
+        """
+        if name not in self._optional_inputs:
+            shape = [f"{name}_rows", *default.shape[1:]]
+            described = helper.make_tensor_value_info(name, _element_type(default.dtype), shape)
+            self._optional_inputs[name] = described, sources
+            self._constants.append(numpy_helper.from_array(default, name))
         return Tensor(self, name, default.dtype)
 
     def ints(self, value: ArrayLike) -> Tensor:
@@ -114,25 +119,23 @@ class Graph:
 
     def to_model(self, outputs: Mapping[str, Tensor], ranks: Sequence[int] = ()) -> onnx.ModelProto:
         """The nodes that `outputs` need. An output is a matrix unless `ranks` says otherwise."""
-        ends = [helper.make_node("Identity", [t.name], [name]) for name, t in outputs.items()]
-        needed, nodes = set(outputs), []
-        for node in reversed([*self._nodes, *ends]):
-            if needed.intersection(node.output):
-                needed.update(node.input)
-                nodes.append(node)
+        needed = self._needed_for(outputs)[1]
+        optional = [each for name, each in self._optional_inputs.items() if name in needed]
+        for _, sources in optional:
+            outputs = {**outputs, **sources}
+        nodes, needed = self._needed_for(outputs)
+        all_ranks = itertools.chain(ranks, itertools.repeat(2))
         describe = helper.make_tensor_value_info
         graph = helper.make_graph(
-            nodes[::-1],
+            nodes,
             "vitalgate",
             [
                 describe("x", _element_type(np.float32), ["batch", *self.shape]),
-                *self._optional_inputs,
+                *(described for described, _ in optional),
             ],
             [
                 describe(name, _element_type(tensor.dtype), ["batch", *[None] * (rank - 1)])
-                for (name, tensor), rank in zip(
-                    outputs.items(), ranks or [2] * len(outputs), strict=True
-                )
+                for (name, tensor), rank in zip(outputs.items(), all_ranks, strict=False)
             ],
             [constant for constant in self._constants if constant.name in needed],
         )
@@ -141,6 +144,16 @@ class Graph:
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="vitalgate"
         )
+
+    def _needed_for(self, outputs: Mapping[str, Tensor]) -> tuple[list[onnx.NodeProto], set[str]]:
+        """The nodes, in order, and the names of all that they read."""
+        ends = [helper.make_node("Identity", [t.name], [name]) for name, t in outputs.items()]
+        needed, nodes = set(outputs), []
+        for node in reversed([*self._nodes, *ends]):
+            if needed.intersection(node.output):
+                needed.update(node.input)
+                nodes.append(node)
+        return nodes[::-1], needed
 
 
 @dataclass(frozen=True, eq=False)

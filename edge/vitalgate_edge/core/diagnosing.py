@@ -143,7 +143,7 @@ class Diagnoser:
             return map(self._outcome_of_values, cases)
         # Each lane has a memory of its own, so that no answer rests on a later sample.
         recall = None
-        if self._card.memory:
+        if self._card.recalls:
             recall = Recall([case.lane.memories for case in cases], [case.time_s for case in cases])
         inputs = [case.x for case in cases if type(case.x) is bytes]
         return iter(self._answerer.answer(inputs, [case.wearer.name for case in cases], recall))

@@ -70,6 +70,14 @@ class Window(Struct, frozen=True):
     timed: bool = False
     """For events: a window holds those of `samples / rate_hz` seconds, and then padding. So
     `rate_hz` is the most that it has room for."""
+    pieces: Annotated[tuple[Annotated[int, Meta(ge=0)], ...], Meta(max_length=16)] = ()
+    """Where the graph offers a step: the first sample of each piece that it reads apart. They are
+    of one length, and the last ends with the window."""
+
+    @property
+    def pieces_kept(self) -> int:
+        """How many windows' newest pieces are still to come again."""
+        return self.pieces[-1] // self.hop
 
     @property
     def length_s(self) -> float:
@@ -288,6 +296,11 @@ class Card(Struct, frozen=True, kw_only=True):
             return self.quantity.alarm_sides
         named = self.decision.detect, *(n for n, rule in self.alarms.items() if not rule.measure)
         return tuple(name for name in self.classes if name in named)
+
+    @property
+    def recalls(self) -> bool:
+        """Whether it is of use to know whose windows are answered, and in what order."""
+        return bool(self.memory or (self.window and self.window.pieces))
 
     @property
     def output(self) -> str:

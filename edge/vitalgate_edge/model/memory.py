@@ -7,7 +7,7 @@ batch may hold many windows of a wearer, and how they are batched changes no ans
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,6 +25,8 @@ class Memories:
     last_s: float = -math.inf
     model: str = ""
     """The digest of the model that made them: no other could read them."""
+    pieces: dict[int, tuple[bytes, ...]] = field(default_factory=dict)
+    """For a `Step`, oldest first. They only save work, so they are never stored."""
 
 
 class Recall(NamedTuple):

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cache
 from pathlib import Path
@@ -21,6 +21,7 @@ from vitalgate_edge.model.decision import Answers, decide, estimates, poor_signa
 from vitalgate_edge.model.frames import as_input
 from vitalgate_edge.model.measures import USUAL
 from vitalgate_edge.model.memory import Lookup, Memories, Recall
+from vitalgate_edge.model.step import NEWEST, Step
 
 MAX_MODEL_BYTES = 256 * 2**20
 MAX_WORKING_BYTES = 2**30
@@ -124,6 +125,7 @@ class Model:
         self._outputs = [self.card.output, *({"novelty", "departures"} & outputs)]
         self._outputs += [measure.name for measure in self.card.measures]
         self._marks_beats, self._tells_kinds = "beats" in outputs, "beat_kinds" in outputs
+        self._tables = sorted(name[len(NEWEST) :] for name in outputs if name.startswith(NEWEST))
         self._check_test_vectors()
 
     @classmethod
@@ -179,6 +181,8 @@ class Model:
         if recall and self.card.memory:
             is_poor = poor_signals(self.card, x) if is_poor is None else is_poor
             parts = [self._recalling(x[rows], recall.part(rows), is_poor[rows]) for rows in batches]
+        elif recall and self.card.recalls:
+            parts = [self._stepping(x[rows], recall.wearers[rows]) for rows in batches]
         else:
             parts = [self._session.run(self._outputs, _as_x(x[rows])) for rows in batches]
         results = _joined(parts)
@@ -195,6 +199,15 @@ class Model:
         *results, summaries = self._session.run([*self._outputs, "summary"], feed)
         lookup.remember(summaries)
         return list(results)
+
+    def _stepping(self, x: Array, wearers: Sequence[Memories]) -> list[Array]:
+        assert self.card.window
+        feed, count = _as_x(x), len(self._outputs)
+        step = Step(self.card.window, self.digest, feed["x"], wearers)
+        wanted = self._outputs + [NEWEST + name for name in self._tables]
+        results: list[Array] = self._session.run(wanted, feed | step.feed(self._tables))
+        step.keep(results[count:])
+        return results[:count]
 
     def _check_test_vectors(self) -> None:
         vectors, quantity = self.card.test_vectors, self.card.quantity

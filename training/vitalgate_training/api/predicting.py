@@ -65,7 +65,7 @@ class _Predictor:
         if rows.recordings is not None and rows.time_s is not None:
             times_s = [round(time_s, 6) for time_s in rows.time_s.tolist()]
             place = {"recording": rows.recordings.tolist(), "time": times_s}
-            if card.memory:
+            if card.recalls:
                 recall = Recall.of_recordings(rows.recordings, rows.time_s, self._memories)
         answers = self._model.diagnose(rows.x, recall)
         columns: Columns = {"status": np.array(STATUSES)[answers.status_index].tolist()}

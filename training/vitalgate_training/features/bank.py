@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_export.graph import Graph, Tensor, concat
-from vitalgate_training.features.beats.network import hidden_features
+from vitalgate_training.features.beats.network import state_names
 from vitalgate_training.features.beats.quality import Quality
 from vitalgate_training.features.beats.rhythm import Rhythm
 from vitalgate_training.features.beats.shapes import Shapes
@@ -142,5 +142,5 @@ def _beat_families(quality: Quality) -> dict[str, Features]:
         **rhythm.families(),
         **Shapes(rhythm).families(),
         "quality": quality.features(),
-        DETECTOR_FAMILY: hidden_features(beats.frames, beats.seen),
+        DETECTOR_FAMILY: [(state_names(beats.grid.kind), beats.states)],
     }

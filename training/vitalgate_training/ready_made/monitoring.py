@@ -1,6 +1,5 @@
 """What a heart monitor reads from one window of ECG: the rhythm, and measures for its alarms."""
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +22,8 @@ _SHORTEST_RUN_S = 1.5
 _HINT_OF_FIBRILLATION = 0.15
 # A T wave has ended this long after its beat.
 _BEAT_LASTS_S = 0.6
+# Of the height of the beats.
+_FAINT = 0.1
 _FEWEST_IN_RUN = 3
 _FAST_INTERVALS = 12
 # The log odds at which a window is as likely to be atrial fibrillation as not.
@@ -45,9 +46,10 @@ class Monitor:
         self._either = (self._fibrillation + self._chance(self._findings.run)).op("Min", 1)
         # The network never learnt a line that is exactly flat.
         still = quality.stillness * self._beats.seen
-        self._arrest = (self._chance(self._findings.arrest) * (1 - quality.drowned)).op(
-            "Max", still
-        )
+        # In a piece that a pause fills, it has no beat by which to tell that the noise is faint.
+        faint = (quality.loudness < _FAINT).cast(np.float32) * self._beats.seen
+        likely = self._chance(self._findings.arrest) * (1 - quality.drowned)
+        self._arrest = likely.op("Max", still, faint)
 
     def probabilities(self) -> Tensor:
         """[windows, 4, 1]: atrial fibrillation, none, a ventricular rhythm, and no beats."""
@@ -88,7 +90,7 @@ class Monitor:
             own = beats.kind.op("Equal", index, dtype=bool).cast(np.float32) * beats.filled
             measures[f"{name}_beats"] = (own * counted).reduce("Sum")
             if index:
-                lengths = _total_since(own, 1 - own, beats.most_slots) * (1 - later(own))
+                lengths = _total_since(own, 1 - own) * (1 - later(own))
                 longest = (lengths * counted).reduce("Max")
                 measures[f"{name}_run_beats"] = longest.where(longest > _FEWEST_IN_RUN - 0.5, 0)
         return measures
@@ -121,11 +123,10 @@ class Monitor:
     @cached_property
     def _silence_s(self) -> Tensor:
         """For each frame, the time since the last beat, hole or jolt if it is a pause; else 0."""
-        beats, length = self._beats, self._grid.frames
+        beats = self._beats
         is_beat = (beats.peaks > 0).cast(np.float32)
         ends = is_beat.op("Max", 1 - beats.seen, self._jolts(is_beat))
-        totals = _total_since(concat([1 - ends, self._arrest]), ends, length)
-        frames, arrest = totals.slice(0, 1, axis=1), totals.slice(1, 2, axis=1)
+        frames, arrest = _total_since(1 - ends, ends), _total_since(self._arrest, ends)
         length_s = (frames + 1) * self._grid.frame_s
         return length_s.where((arrest > frames * 0.5).op("And", length_s > _SHORTEST_PAUSE_S), 0)
 
@@ -162,21 +163,14 @@ class Monitor:
         return highest.where(highest > 0, np.nan)
 
 
-def _padded(values: Tensor, before: int, fill: float = 0) -> Tensor:
-    return values.op("Pad", values.graph.ints([0, 0, before, 0, 0, 0]), fill)
-
-
 def _sum_of_last(values: Tensor, count: int) -> Tensor:
-    return _padded(values, count - 1).op("AveragePool", kernel_shape=[count]) * count
+    return values.op("Conv", np.ones((1, 1, count)), pads=[count - 1, 0])
 
 
-def _total_since(values: Tensor, resets: Tensor, most_values: int) -> Tensor:
-    """A running total of values that are never negative. It is 0 wherever `resets` is 1."""
-    total = values.op("CumSum", values.graph.ints(2))
-    # The total at the last reset is the highest so far, which two short pools find.
-    reach, at_reset = math.isqrt(most_values) + 1, total * resets
-    for step in (1, reach):
-        # onnxruntime 1.31 folds a padding of zeros into the pool, and then refuses its length.
-        padded = _padded(at_reset, (reach - 1) * step, fill=-1)
-        at_reset = padded.op("MaxPool", kernel_shape=[reach], dilations=[step])
-    return total - at_reset
+def _total_since(values: Tensor, resets: Tensor) -> Tensor:
+    """A running total, which is 0 wherever `resets` is 1."""
+    total, count = (each.op("CumSum", each.graph.ints(2)) for each in (values, resets))
+    # Before the first reset this is -1, the last place, which then holds no total.
+    stretch = (count - 1).cast(np.int64)
+    at_resets = (total * 0).op("ScatterElements", stretch, total * resets, axis=2, reduction="add")
+    return total - at_resets.op("GatherElements", stretch, axis=2)

@@ -8,7 +8,7 @@ import numpy as np
 
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.beats.conditioning import Grid, band_passed, levelled
-from vitalgate_training.features.beats.network import Frames, read_frames
+from vitalgate_training.features.beats.network import Frames, Reading, read_frames, summed_up
 from vitalgate_training.features.holes import bridged
 from vitalgate_training.features.moments import Presence, WindowMoments, ahead
 
@@ -57,8 +57,22 @@ class Beats:
         return band_passed(bridged(self.signal, sagging=False), self.grid)
 
     @cached_property
-    def frames(self) -> Frames:
+    def _reading(self) -> Reading:
         return read_frames(levelled(self.wave, self.grid), self.grid.kind)
+
+    @cached_property
+    def outputs(self) -> Tensor:
+        """The network's: [windows, outputs, frames]."""
+        return self._reading.outputs
+
+    @cached_property
+    def states(self) -> Tensor:
+        """What the network made of the window on its way to the beats: waves that they omit."""
+        return summed_up(self._reading.hidden, self.seen)
+
+    @cached_property
+    def frames(self) -> Frames:
+        return Frames.of(self.outputs, self.grid.kind)
 
     @cached_property
     def seen(self) -> Tensor:

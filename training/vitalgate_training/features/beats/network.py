@@ -1,14 +1,14 @@
 """The detectors' networks, as pieces of graph. `learning` fits their twins."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.features.beats.kinds import ECG, Kind
-from vitalgate_training.features.moments import Features, Presence, log
+from vitalgate_training.features.moments import Presence, log
 
 PPG_DILATIONS = (2, 4, 8, 16, 32, 21, 11, 5, 1)
 ECG_DILATIONS = ((1, 2, 4), (1, 2, 4, 8, 16, 1, 3, 6, 12, 1), (2, 1))
@@ -43,15 +43,35 @@ class Frames(NamedTuple):
     """From this frame to that beat, in frames."""
     noise: Tensor
     """The log of the noise's power over the heart's."""
-    hidden: dict[range, Tensor]
-    """By the units' numbers, [windows, units, frames]: states from the first layers to the last."""
-    findings: Findings | None = None
+    findings: Findings | None
+
+    @classmethod
+    def of(cls, outputs: Tensor, kind: Kind) -> Self:
+        beat, offset, noise, *more = (outputs.slice(i, i + 1, 1) for i in range(output_count(kind)))
+        return cls(beat, offset, noise, Findings(*more) if more else None)
+
+
+class Reading(NamedTuple):
+    outputs: Tensor
+    """[windows, outputs, frames], in the order of `Frames`."""
+    hidden: list[Tensor]
+    """[windows, units, frames]: states from the first layers to the last."""
 
 
 @cache
 def _weights(kind: Kind) -> list[tuple[Array, Array]]:
     with np.load(kind.weights_path) as saved:
         return [(saved[f"weights{i}"], saved[f"bias{i}"]) for i in range(len(saved) // 2)]
+
+
+def output_count(kind: Kind) -> int:
+    return len(_weights(kind)[-1][1])
+
+
+def state_names(kind: Kind) -> list[str]:
+    units = _weights(kind)[-1][0].shape[1] * (2 if kind is ECG else 3)
+    summaries = "mean", "highest", "lowest", "log variance"
+    return [f"{name} of the detector's unit {u + 1}" for name in summaries for u in range(units)]
 
 
 class _Layers:
@@ -77,33 +97,25 @@ class _Layers:
             x += self.next(x, dilation).op("Relu")
         return x
 
-    def outputs(self, x: Tensor) -> list[Tensor]:
-        outputs = self.next(x).reshape(0, 0, -1)
-        return [outputs.slice(i, i + 1, axis=1) for i in range(self.units)]
-
-    def numbered(self, *states: Tensor) -> dict[range, Tensor]:
-        """States that are as wide as the latest layer."""
-        return {
-            range(at * self.units, (at + 1) * self.units): state.reshape(0, 0, -1)
-            for at, state in enumerate(states)
-        }
+    def reading(self, *states: Tensor) -> Reading:
+        """The last layer reads the last of these."""
+        outputs, *hidden = (each.reshape(0, 0, -1) for each in (self.next(states[-1]), *states))
+        return Reading(outputs, hidden)
 
 
-def read_frames(levelled: Tensor, kind: Kind) -> Frames:
+def read_frames(levelled: Tensor, kind: Kind) -> Reading:
     read = _read_ecg if kind is ECG else _read_ppg
     return read(levelled.reshape(0, 1, 1, -1), _Layers(kind), kind.stride)
 
 
-def _read_ppg(wave: Tensor, layers: _Layers, stride: int) -> Frames:
+def _read_ppg(wave: Tensor, layers: _Layers, stride: int) -> Reading:
     early = layers.next(layers.next(wave, stride=stride).op("Abs"))
     midway = layers.residual(early, PPG_DILATIONS[:3])
     late = layers.residual(midway, PPG_DILATIONS[3:])
-    hidden = layers.numbered(early, midway, late)
-    beat, offset, noise = layers.outputs(late)
-    return Frames(beat, offset, noise, hidden)
+    return layers.reading(early, midway, late)
 
 
-def _read_ecg(wave: Tensor, layers: _Layers, stride: int) -> Frames:
+def _read_ecg(wave: Tensor, layers: _Layers, stride: int) -> Reading:
     of_shape, of_rhythm, of_both = ECG_DILATIONS
     # Turned so that its tallest waves point up, a lead reads the same either way round.
     upright = (-wave).where((wave * wave * wave).reduce("Sum") < 0, wave)
@@ -116,25 +128,18 @@ def _read_ecg(wave: Tensor, layers: _Layers, stride: int) -> Frames:
     steps = layers.next(rhythm).reshape(0, POOLED_FRAMES, layers.units // POOLED_FRAMES, -1)
     spread = steps.op("Transpose", perm=[0, 2, 3, 1]).reshape(0, 0, 1, -1)
     both = layers.residual(shapes + spread, of_both)
-    hidden = layers.numbered(shapes, both)
-    beat, offset, noise, *findings = layers.outputs(both)
-    return Frames(beat, offset, noise, hidden, Findings(*findings))
+    return layers.reading(shapes, both)
 
 
-def hidden_features(frames: Frames, seen: Tensor) -> Features:
-    """What the network made of the window on its way to the beats: waves that they leave out."""
+def summed_up(hidden: list[Tensor], seen: Tensor) -> Tensor:
+    """[windows, 1, `state_names`]."""
     frames_seen, summaries = Presence(seen), []
-    for state in frames.hidden.values():
+    for state in hidden:
         mean = frames_seen.mean(state * seen)
         centred = (state - mean) * seen
         variance = frames_seen.mean(centred * centred)
         summaries.append(
             [mean, centred.reduce("Max") + mean, centred.reduce("Min") + mean, log(variance, 1e-4)]
         )
-    units = [unit for numbers in frames.hidden for unit in numbers]
-    return [
-        ([f"{name} of the detector's unit {u + 1}" for u in units], concat(parts).reshape(0, 1, -1))
-        for name, *parts in zip(
-            ("mean", "highest", "lowest", "log variance"), *summaries, strict=True
-        )
-    ]
+    parts = [part for alike in zip(*summaries, strict=True) for part in alike]
+    return concat(parts).reshape(0, 1, -1)

@@ -51,15 +51,20 @@ class Quality:
         return (self.doubt * 4 - 1).op("Relu")
 
     @cached_property
+    def loudness(self) -> Tensor:
+        """For each frame, the height of the signal nearby over that of the beats."""
+        size = log(self.highest(self.power, _SPOILT_S / 2), 1e-30) * 0.5
+        floor = size.reduce("Min")
+        at_beats = Weighted(self.beats.near(size - floor), self.beat_weights).mean() + floor
+        return (size - at_beats).op("Exp")
+
+    @cached_property
     def drowned(self) -> Tensor:
         """For each frame, 1 where noise is so loud that it could hide any beat.
 
         The detector's gain rises in a pause until it sees only noise, so the true size counts too.
         """
-        size = log(self.highest(self.power, _SPOILT_S / 2), 1e-30) * 0.5
-        floor = size.reduce("Min")
-        at_beats = Weighted(self.beats.near(size - floor), self.beat_weights).mean() + floor
-        loud = ((size - at_beats).op("Exp") * (2 / _FAINT) - 2).op("Clip", 0, 1)
+        loud = (self.loudness * (2 / _FAINT) - 2).op("Clip", 0, 1)
         return (self.noise * 5 - 3.5).op("Clip", 0, 1) * loud
 
     @cached_property

@@ -7,6 +7,7 @@ from vitalgate_export.graph import Tensor
 from vitalgate_training.features.beats.conditioning import Grid
 from vitalgate_training.features.beats.detection import Beats
 from vitalgate_training.features.beats.kinds import KINDS
+from vitalgate_training.features.beats.pieces import PiecedBeats
 from vitalgate_training.features.beats.quality import Quality
 from vitalgate_training.features.moments import moments
 
@@ -28,5 +29,6 @@ def split_channels(x: Tensor, window: Window, inputs: tuple[Input, ...]) -> Chan
         if channel.signal:
             grid = Grid(KINDS[channel.signal], window.samples, window.rate_hz)
             signal = moments(x.slice(at, at + 1, axis=1), window.samples)
-            hearts[at] = Quality(Beats(grid, signal))
+            pieced = window.pieces and PiecedBeats(grid, signal, starts=window.pieces)
+            hearts[at] = Quality(pieced or Beats(grid, signal))
     return Channels(hearts, x.take(plain_channels(inputs)) if hearts else x)
