@@ -9,6 +9,7 @@ import gzip
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 from tests.benchmarks.processes import cost_of
@@ -32,8 +33,17 @@ import sys, numpy, pyarrow, pyarrow.csv, scipy.signal, wfdb
 record = wfdb.read_record(sys.argv[1], layout="uniform")
 lead = scipy.signal.resample_poly(record.signals.values[:, 0], 25, 36).round(3)
 rows = numpy.arange(86_400 * 250)
-columns = {"time": (rows / 250).round(3), "ecg": lead[rows % len(lead)]}
-pyarrow.csv.write_csv(pyarrow.table(columns), sys.argv[2])
+seconds, dates = (rows / 250).round(3), numpy.datetime64("2026-01-01", "ms") + 4 * rows
+for time, path in zip((seconds, dates), sys.argv[2:]):
+    pyarrow.csv.write_csv(pyarrow.table({"time": time, "ecg": lead[rows % len(lead)]}), path)
+"""
+MILLION_ROWS = """
+import sys, numpy, pandas
+random, rows = numpy.random.default_rng(0), 1_000_000
+table = pandas.DataFrame(random.normal(100, 20, (rows, 9)).round(1)).add_prefix("x")
+for name in ("sex", "pain", "site", "smoker", "label"):
+    table[name] = random.choice([f"{name} {kind}" for kind in "abc"], rows)
+table.to_csv(sys.argv[1], index=False)
 """
 
 
@@ -63,12 +73,14 @@ def main(scratch):
     header, rows = gzip.decompress(long.read_bytes()).split(b"\n", 1)
     (scratch / "long.csv").write_bytes(header + b"\n" + rows * 10)
     subprocess.run([sys.executable, "-c", CONVERT, scratch / "long.csv", scratch / "t"], check=True)
+    subprocess.run([sys.executable, "-c", MILLION_ROWS, million := scratch / "m.csv"], check=True)
     afdb, afdb_10 = recordings / "afdb", ten_times_afdb(scratch / "afdb")
 
     print("| Case | Wall, s | CPU, s | Peak, MB |\n|---|---|---|---|")
     load("CSV, 303 x 13", small)
     load("CSV, 44,453 x 20", long)
     load("CSV, 444,530 x 20", scratch / "long.csv")
+    load("CSV, 1,000,000 x 13, four of them text", million)
     load("Parquet, 444,530 x 20", scratch / "t.parquet")
     load("Excel, 5,000 x 20", scratch / "t.xlsx")
     load("CSV, 102 x 12,600", tables / "prostate-singh.csv.gz")
@@ -92,10 +104,12 @@ def main(scratch):
     measure("`predict`, 303 x 13", [*COMMAND, "predict", heart, small])
     measure("`predict`, afdb", [*COMMAND, "predict", rhythm, afdb])
     measure("`predict`, afdb x 10", [*COMMAND, "predict", rhythm, afdb_10])
-    record, day = min((recordings / "mitdb").glob("*.hea")).with_suffix(""), scratch / "day.csv"
-    subprocess.run([sys.executable, "-c", DAY_OF_ECG, record, day], check=True)
-    for command in (["inspect"], ["beats"], ["predict", "builtin:af-ecg"]):
-        measure(f"`{' '.join(command)}`, a day of 250 Hz ECG as CSV", [*COMMAND, *command, day])
+    record = min((recordings / "mitdb").glob("*.hea")).with_suffix("")
+    days = [scratch / "seconds.csv", scratch / "dates.csv"]
+    subprocess.run([sys.executable, "-c", DAY_OF_ECG, record, *days], check=True)
+    for day, command in product(days, (["inspect"], ["beats"], ["predict", "builtin:ecg"])):
+        name = f"`{' '.join(command)}`, a day of 250 Hz ECG as CSV, timed in {day.stem}"
+        measure(name, [*COMMAND, *command, day])
     with Mosquitto() as broker:
         replay = [*COMMAND, "replay", "--broker", broker.url, "--topic", "{device}", "--speed", "0"]
         measure("`replay --speed max`, 44,453 rows", [*replay, long])

@@ -103,6 +103,7 @@ def rows_with_classes(table: Table, options: DataOptions) -> tuple[Table, Texts,
         raise UserError("one column cannot be both the label and the subject; check --subject")
     if not labels.names:
         raise UserError(f"no row of {table.source} has a label; check --target")
+    _check_one_header(table, labels, roles.target)
     if not (known := labels.codes >= 0).all():
         tell(f"left out {np.count_nonzero(~known):,} of {len(table):,} rows, which have no label")
         table, labels = table.taking(known), labels._replace(codes=labels.codes[known])
@@ -113,6 +114,14 @@ def rows_with_classes(table: Table, options: DataOptions) -> tuple[Table, Texts,
     classes = classes.mapped(lambda name: final.get(name, name))
     check_classes(classes.names, len(table), table.source, options)
     return table, labels, classes
+
+
+def _check_one_header(table: Table, labels: Texts, target: int | None) -> None:
+    """Where files of text alone were joined, the second header would pass for a row."""
+    if target is not None and (name := table.names[target]) in labels.names:
+        row = int((labels.codes == labels.names.index(name)).argmax())
+        if all(table.cell(row, column) == own for column, own in enumerate(table.names.all)):
+            raise table.fault(row, target, "is in a second header; delete that row")
 
 
 def model_classes(roles: Roles, card: Card) -> Texts | None:

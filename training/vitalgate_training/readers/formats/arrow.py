@@ -29,7 +29,7 @@ def read_json(text: str, source: str) -> Table:
             records = msgspec.json.decode(text, type=list[dict[str, Any]])
         else:
             records = msgspec.json.Decoder(dict[str, Any]).decode_lines(text)
-        content = pa.Table.from_struct_array(pa.array(records))
+        content = pa.Table.from_struct_array(pa.array(records or [{}]))
         while any(map(pa.types.is_struct, content.schema.types)):
             content = content.flatten()
         return _from_arrow(content, source)
@@ -42,6 +42,8 @@ def _from_arrow(content: pa.Table, source: str) -> Table:
     names: list[str] = []
     columns, units, declared = [], {}, set()
     for name, column in zip(content.column_names, content.columns, strict=True):
+        if pa.types.is_nested(column.type):
+            raise ValueError(f"{name!r} holds several values in one row")
         cells = column.combine_chunks()
         # pandas stores an unnamed index so: row numbers, or a clock.
         if name.startswith("__index_"):
