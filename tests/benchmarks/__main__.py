@@ -6,7 +6,7 @@ import sys
 NAMES = [
     *("race", "gateway", "payloads", "commands", "reading", "fleet", "dashboards", "history"),
     *("tables", "wearables", "regression", "familiarity", "heart", "radio", "papers"),
-    *("ready_made", "bluetooth", "drift", "monitor", "normal"),
+    *("ready_made", "bluetooth", "drift", "operating", "monitor", "normal"),
 ]
 
 for name in sys.argv[1:] or NAMES:
