@@ -28,7 +28,7 @@ from tests.support.daemon import GatewayProcess
 from tests.support.models import toy_model
 from vitalgate_edge.core.events import Recorded
 from vitalgate_edge.history import minutes, storing
-from vitalgate_edge.history.changes import Holder, Origin, Points
+from vitalgate_edge.history.changes import Holder, Origin, Points, pack_points
 from vitalgate_edge.history.database import (
     PAGE_BYTES,
     catch_up_path,
@@ -143,12 +143,12 @@ def sizes(options):
         print(f"{name}: {size / samples:.2f} bytes a sample")
 
 
-def fill_a_month(path, now_s):
-    """100 simulated wearers, each with ten alarms a day, and a clip of 20 kB for ten days."""
+def fill_a_month(path, now_s, wearers=100):
+    """Simulated wearers, each with ten alarms a day, and a clip of 20 kB for ten days."""
     rng, first_s = np.random.default_rng(0), (now_s // 3600 - 719) * 3600
     times_s = first_s + 20.0 * np.arange(1, 719 * 180)
     measures = rng.uniform([0, 60, 20], [0.4, 90, 60], (len(times_s), 3))
-    points = np.column_stack([times_s, times_s > 0, measures]).tobytes()
+    points = pack_points(np.column_stack([times_s, times_s > 0, measures]), 3)
     series = minutes.ANSWER, "heart_rate_bpm", "rmssd_ms"
     summary = minutes.summarise(
         [(0, Points(Origin("s", "", Holder(""), 0), 0, 20, 60, series, points))]
@@ -156,12 +156,12 @@ def fill_a_month(path, now_s):
     hours = minutes.by_hour(summary).values()
     with closing(open_to_write(path)) as db, transaction(db):
         db.execute("INSERT INTO layouts VALUES (1, '{}')")
-        for wearer in range(1, 101):
+        for wearer in range(1, wearers + 1):
             add = "INSERT INTO wearers (id, device, stream, stay, stored) VALUES (?, ?, 's', 1, 0)"
             db.execute(add, [wearer, f"p{wearer}"])
         for hour, rows in enumerate(hours):
             at_s = first_s + 3600 * hour
-            for wearer in range(1, 101):
+            for wearer in range(1, wearers + 1):
                 for part in rows.values():
                     part["wearer"] = wearer
                 row = wearer, at_s // 3600, at_s + 1800, minutes.pack_minutes(rows)

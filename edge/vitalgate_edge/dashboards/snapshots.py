@@ -172,7 +172,7 @@ class Snapshots:
         if refusals and refusals.heard_s != heard_s:
             refusals = None
         alarms = tuple(_open_alarms(wearer, book)) if latest and latest.alarms else ()
-        readings = wearer.readings if stream.measures else {}
+        readings = before.readings if latest is before.latest else wearer.readings
         return WearerFacts(
             *key, wearer.person, latest, heard_s, alarms, readings, trace, refusals, values
         )

@@ -3,8 +3,14 @@
 The journal keeps those that are not yet stored, so their fields are part of the history's format.
 """
 
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
 from msgspec import Struct
 
+from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input
 
 
@@ -96,7 +102,25 @@ class Points(_Change):
     """Diagnoses further apart than this have a gap between them."""
     series: tuple[str, ...]
     values: bytes
-    """float64 rows: a diagnosis's time, 1 if it has an answer, and each of `series` or NaN."""
+    """A row of `_point` for each diagnosis."""
+
+    @property
+    def rows(self) -> Array:
+        return np.frombuffer(self.values, _point(len(self.series)))
+
+
+def pack_points(values: Sequence[float | None], series: int) -> bytes:
+    """Takes each diagnosis's time, whether it has an answer, and a value for each series."""
+    wide = np.array(values, float).reshape(-1, 2 + series)
+    rows = np.empty(len(wide), _point(series))
+    with np.errstate(over="ignore"):
+        rows["time_s"], rows["is_answered"], rows["series"] = wide[:, 0], wide[:, 1], wide[:, 2:]
+    return rows.tobytes()
+
+
+@cache
+def _point(series: int) -> np.dtype[Any]:
+    return np.dtype([("time_s", "<f8"), ("is_answered", "?"), ("series", "<f4", (series,))])
 
 
 class Chunk(_Change):

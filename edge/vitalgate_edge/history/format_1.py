@@ -7,7 +7,17 @@ import msgspec
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_edge.history.changes import Began, Change, Chunk, Ended, Holder, Left, Origin, Points
+from vitalgate_edge.history.changes import (
+    Began,
+    Change,
+    Chunk,
+    Ended,
+    Holder,
+    Left,
+    Origin,
+    Points,
+    pack_points,
+)
 
 # Its minutes had these three, and the first was a probability or the model's number.
 _SERIES = ("\0answer", "heart_rate_bpm", "rmssd_ms")
@@ -44,7 +54,7 @@ def _change(kind: str, *fields: Any) -> Change:
         stream, device, previous_s, window_s, reach_s, values = fields
         origin = Origin(stream, device, Holder(device), 0)
         return Points(
-            origin, previous_s, window_s, reach_s, _SERIES, np.array(values, float).tobytes()
+            origin, previous_s, window_s, reach_s, _SERIES, pack_points(values, len(_SERIES))
         )
     if kind == "Chunk":
         stream, device, *rest = fields

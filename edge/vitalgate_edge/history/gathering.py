@@ -22,6 +22,7 @@ from vitalgate_edge.history.changes import (
     Origin,
     Points,
     Resumed,
+    pack_points,
 )
 from vitalgate_edge.history.handovers import holder_of
 from vitalgate_edge.history.minutes import ANSWER
@@ -187,12 +188,12 @@ class Gatherer:
             self._add_signal(wearer, lane)
             if points := self._points(wearer, lane):
                 self._changes.append(points)
-                lane.previous_s = np.frombuffer(lane.packed).item(-2 - len(self._series))
-                lane.packed = b""
+                lane.previous_s, lane.packed = points.rows["time_s"].item(-1), b""
 
     def _points(self, wearer: _Wearer, lane: _Lane) -> Points | None:
         if lane.points:
-            lane.packed, lane.points = lane.packed + np.array(lane.points, float).tobytes(), []
+            lane.packed += pack_points(lane.points, len(self._series))
+            lane.points = []
         if not lane.packed:
             return None
         spans = lane.previous_s, self._cutter.window_s, self._reach_s

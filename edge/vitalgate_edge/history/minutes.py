@@ -145,13 +145,12 @@ def figures(rows: Array, edges_s: Array) -> dict[str, list[float]]:
 
 def _rows(wearers: Sequence[int], parts: Sequence[Points]) -> Iterator[Minutes]:
     """A diagnosis speaks for the time since the one before it, or after a gap for its window."""
-    width = 2 + len(parts[0].series)
-    points = np.frombuffer(b"".join(part.values for part in parts)).reshape(-1, width)
-    owner = np.repeat(np.arange(len(parts)), [len(part.values) // (8 * width) for part in parts])
-    points = points[np.lexsort((points[:, 0], owner))]
+    owner = np.repeat(np.arange(len(parts)), [len(part.rows) for part in parts])
+    points = np.frombuffer(b"".join(part.values for part in parts), parts[0].rows.dtype)
+    points = points.take(np.lexsort((points["time_s"], owner)))
     facts = np.array([(part.previous_s, part.window_s, part.reach_s) for part in parts])
     previous_s, window_s, reach_s = facts[owner].T
-    end_s, is_answered = points[:, 0], points[:, 1] > 0
+    end_s, is_answered = points["time_s"], points["is_answered"]
     start_s = np.where(np.diff(owner, prepend=-1), previous_s, np.roll(end_s, 1))
     follows = (start_s <= end_s) & (end_s - start_s <= reach_s)
     start_s = np.where(follows, start_s, end_s - window_s * is_answered)
@@ -167,8 +166,7 @@ def _rows(wearers: Sequence[int], parts: Sequence[Points]) -> Iterator[Minutes]:
     worn["wearer"], worn["minute"] = np.array(wearers)[owner[at]], minute
     worn["known"] = (2 << high) - (1 << low)
     yield {WORN: worn, ANALYSABLE: worn.compress(is_answered[at])}
-    for column, name in enumerate(parts[0].series, 2):
-        values = points[at, column]
+    for name, values in zip(parts[0].series, points["series"][at].T, strict=True):
         is_known, is_counted = np.isfinite(values), name in COUNTS or name in EVENTS
         if is_counted:  # each counts once, in the minute in which it ends
             is_known &= minute == last[at] // 60

@@ -156,8 +156,8 @@ def _between(change: Observed, from_s: float, before_s: float) -> Observed | Non
     if isinstance(change, Began | Ended):
         return change if from_s <= change.since < before_s else None
     if isinstance(change, Points):
-        points = np.frombuffer(change.values).reshape(-1, 2 + len(change.series))
-        inside = points[(from_s <= points[:, 0]) & (points[:, 0] < before_s)]
+        times_s = change.rows["time_s"]
+        inside = change.rows[(from_s <= times_s) & (times_s < before_s)]
         return replace(change, values=inside.tobytes()) if len(inside) else None
     if from_s <= change.start_s and change.end_s < before_s:
         return change

@@ -12,7 +12,7 @@ from tests.support.broker import wait_until
 from tests.support.core import T0
 from vitalgate_edge.cli.main import main
 from vitalgate_edge.history import salvage
-from vitalgate_edge.history.changes import Began, Chunk, Holder, Left, Origin, Points
+from vitalgate_edge.history.changes import Began, Chunk, Holder, Left, Origin, Points, pack_points
 from vitalgate_edge.history.database import PAGE_BYTES, open_to_read, open_to_write, transaction
 from vitalgate_edge.history.packing import pack_samples
 from vitalgate_edge.history.sqlite_pages import Pages
@@ -32,7 +32,7 @@ def fill(path, episodes=EPISODES, chunks=CHUNKS):
         )
         reason = "long " * 500 if n == 7 else None
         changes.append(Began(origin, at_s, f"{n:016x}", at_s, "ill", at_s, reason=reason))
-        changes.append(Points(origin, 0, 1, 1, ("x",), np.array([at_s, 1.0, n]).tobytes()))
+        changes.append(Points(origin, 0, 1, 1, ("x",), pack_points([at_s, True, n], 1)))
         if n < chunks:
             samples = at_s + np.arange(2000) / 250, rng.normal(size=(2000, 1)).astype(np.float32)
             layout = '{"inputs":[{"name":"ecg"}]}'
