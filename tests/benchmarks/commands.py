@@ -7,6 +7,7 @@ Each case is a process of its own, so its time includes the imports. The inputs 
     table      500 rows of 30 columns
     movement   24 minutes of three axes at 25 Hz from 6 wearers, which is 714 windows
     ECG        30 minutes at 130 Hz from 6 wearers, which is 168 windows
+    large      1,000,000 rows of 13 columns, three of them categories
 
 `evaluate` takes its default 5 folds for a table, and 3 for the wearers.
 """
@@ -22,14 +23,6 @@ from vitalgate_training.methods import DEFAULT_METHOD, METHODS
 
 SCALES = (1, 10)
 IMPORT = "import vitalgate_training as v"
-PREDICT = """
-from vitalgate_edge.model import Model
-from vitalgate_edge.model.memory import Recall
-from vitalgate_training.datasets.loading import DataOptions, load_for_model
-model = Model.load({model!r})
-data = load_for_model({data!r}, model.card, DataOptions())
-model.diagnose(data.x, model.card.memory and Recall.of_recordings(data.recordings, data.time_s))
-"""
 CONFIG = """gateway.name = "g"
 broker.url = "mqtt://127.0.0.1"
 streams.s = { topic = "in/{device}", model = "builtin:af-ecg" }
@@ -61,7 +54,7 @@ def fitting(title, command, data, **options):
 
 
 def predicting(title, model, data):
-    python, is_built_in = PREDICT.format(model=model, data=data), model.startswith("builtin:")
+    python, is_built_in = f"{IMPORT}; v.predict({model!r}, {data!r})", model.startswith("builtin:")
     return Case(title, ["predict", model, data], python, None if is_built_in else model)
 
 
@@ -83,6 +76,15 @@ def published(method):
     return case._replace(python=None, scales=(10,))
 
 
+LARGE = [
+    fitting("`train`, large", "train", "large.csv", output="large.onnx"),
+    fitting(
+        "`train --regress`, large", "train", "large_numbers.csv", output="other.onnx", regress=True
+    ),
+    fitting("`train --normal`, large", "train", "large.csv", output="other.onnx", normal=True),
+    predicting("`predict`, large", "large.onnx", "large.csv"),
+    fitting("`evaluate --model`, large", "evaluate", "large.csv", model="large.onnx"),
+]
 CASES = [
     *main_job("table", "classes.csv"),
     fitting("`evaluate --model`, table", "evaluate", "classes.csv", model="classes.csv.onnx"),
@@ -104,6 +106,26 @@ CASES = [
         model="movement.onnx",
         labels="spells.csv",
     ),
+    fitting("`train --normal`, table", "train", "classes.csv", output="other.onnx", normal=True),
+    fitting(
+        "`train --normal`, movement",
+        "train",
+        "unlabelled",
+        output="other.onnx",
+        normal=True,
+        window="4s",
+    ),
+    fitting(
+        "`evaluate --model --by`, table",
+        "evaluate",
+        "classes.csv",
+        model="classes.csv.onnx",
+        by="f0",
+    ),
+    predicting("`predict builtin:ecg`", "builtin:ecg", "ecg"),
+    Case("`beats`", ["beats", "ecg"]),
+    Case("`report` of a file", ["report", "ecg/wearer1.csv", "-o", "holter.html"]),
+    *(case._replace(scales=(1,)) for case in LARGE),
     Case("`inspect DATA`, table", ["inspect", "classes.csv"]),
     Case("`inspect DATA`, ECG", ["inspect", "ecg"]),
     Case("`inspect DATA --labels`, movement", ["inspect", "unlabelled", "--labels", "spells.csv"]),
@@ -128,17 +150,19 @@ def row(case, folders):
 
 
 def main(scratch, words):
+    cases = [case for case in CASES if not words or any(word in case.title for word in words)]
     folders = {scale: scratch / f"x{scale}" for scale in SCALES}
     for scale, folder in folders.items():
         write = [sys.executable, "-m", "tests.benchmarks.simulated", folder, str(scale)]
         subprocess.run(write, check=True)
         (folder / "gateway.toml").write_text(CONFIG)
+    if any(case.title.endswith("large") for case in cases):
+        cost_of(["-m", "tests.benchmarks.simulated", folders[1], "large"])
     print("Seconds of wall time, and in brackets of CPU time.\n")
     print("| Case | Command | Ten times the data | Python | Ten times the data | Peak MB |")
     print("|---|---|---|---|---|---|")
-    for case in CASES:
-        if not words or any(word in case.title for word in words):
-            print(f"| {' | '.join(row(case, folders))} |", flush=True)
+    for case in cases:
+        print(f"| {' | '.join(row(case, folders))} |", flush=True)
 
 
 if __name__ == "__main__":

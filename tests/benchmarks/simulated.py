@@ -1,6 +1,6 @@
 """Write the simulated inputs of the benchmark `commands`.
 
-Usage: python -m tests.benchmarks.simulated FOLDER SCALE
+Usage: python -m tests.benchmarks.simulated FOLDER SCALE      (or `large` for the largest tables)
 """
 
 import pickle
@@ -27,6 +27,28 @@ def write_tables(folder, rows):
     x, y = make_friedman1(rows, 30, noise=1, random_state=0)
     table = pd.DataFrame(x).add_prefix("f").assign(label=y)
     table.round(3).to_csv(folder / "numbers.csv", index=False)
+
+
+def large_table(rows, seed=0):
+    """13 columns that act in pairs and in steps; and each row's class, number and subject."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(10, rows))
+    ward, sex, drug = (random.integers(count, size=rows) for count in (6, 2, 12))
+    risk = x[0] * x[1] + np.sin(2 * x[2]) + (x[3] > 0.5) * x[4] + np.abs(x[5]) - 1
+    risk += x[6] * (sex - 0.5) + 0.6 * (ward % 3 - 1) + np.cos(drug) * (x[7] > 0) + 0.3 * x[8]
+    x[4, random.random(rows) < 0.03] = np.nan
+    letters = np.array(list("abcdefghijkl"))
+    table = pd.DataFrame((100 + 10 * x.T).round(2)).add_prefix("f")
+    table = table.assign(ward=letters[ward], sex=np.where(sex, "f", "m"), drug=letters[drug])
+    labels = np.where(2 * risk + random.logistic(size=rows) > 0, "ill", "well")
+    values = (50 + 10 * risk + random.normal(0, 5, rows)).round(2)
+    return table, labels, values, np.arange(rows) // 20
+
+
+def write_large_tables(folder):
+    table, labels, values, subjects = large_table(1_000_000)
+    table.assign(label=labels).to_csv(folder / "large.csv", index=False)
+    table.assign(label=values, subject=subjects).to_csv(folder / "large_numbers.csv", index=False)
 
 
 def write_movement(folder, seconds, rate_hz=25):
@@ -65,9 +87,16 @@ def _write(table, folder, name):
     table.to_csv(folder / f"{name}.csv", index=False)
 
 
-if __name__ == "__main__":
-    folder, scale = Path(sys.argv[1]), int(sys.argv[2])
+def write_all(folder, scale):
     folder.mkdir()
     write_tables(folder, 500 * scale)
     write_movement(folder, 240 * scale)
     write_ecg(folder, 300 * scale)
+
+
+if __name__ == "__main__":
+    folder, size = Path(sys.argv[1]), sys.argv[2]
+    if size == "large":
+        write_large_tables(folder)
+    else:
+        write_all(folder, int(size))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from vitalgate_edge import VERSION
 from vitalgate_edge.cli import commands, fleet
-from vitalgate_edge.errors import UserError
+from vitalgate_edge.errors import UserError, is_out_of_memory
 
 USER_MISTAKE = 2
 _INTERRUPTED = 130
@@ -50,10 +50,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     except (UserError, OSError) as error:
         problem = str(error)
-    except MemoryError:
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
         problem = (
             f"`{arguments[0]}` ran out of memory; give it less data at a time, such as a folder of "
-            "shorter recordings, fewer --columns or a longer --hop"
+            "shorter recordings, fewer rows or --columns, or a longer --hop"
         )
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -29,10 +29,16 @@ def test_a_worker_joins_slow_work_and_its_error_comes_back(tmp_path, monkeypatch
         marker.touch()
         raise UserError("too many rows")
 
+    def killed():
+        marker.touch()
+        os._exit(1)
+
     here, there = parallel.run_all([slow, quick], "work", jobs=2)
     assert here == os.getpid() != there
     with pytest.raises(UserError, match="too many rows"):
         parallel.run_all([slow, refusing], "work", jobs=2)
+    with pytest.raises(UserError, match="lack of memory"):
+        parallel.run_all([slow, killed], "work", jobs=2)
 
 
 def test_brief_work_starts_no_worker(monkeypatch):

@@ -39,7 +39,7 @@ from vitalgate_training.fitting.preparing import (
     paths_of,
     training_data,
 )
-from vitalgate_training.methods import DEFAULT_METHOD, METHODS
+from vitalgate_training.methods import DEFAULT_METHOD, METHODS, why_unfit
 from vitalgate_training.methods.parallel import on_cluster
 
 DEFAULT_FOLDS = 5
@@ -136,8 +136,9 @@ def _of_methods(
     jobs: int | None,
     explain: bool,
 ) -> ClassEvaluation | NumberEvaluation:
-    # Only the default method learns a number.
-    every = [DEFAULT_METHOD] if dataset.quantity else METHODS
+    every = [name for name in METHODS if not why_unfit(name, dataset)]
+    if "all" in named and len(every) < len(METHODS):
+        tell(f"left out the published methods: {why_unfit(METHODS[-1], dataset)}")
     methods = [each for name in named for each in (every if name == "all" else [name])]
     specs = make_specs(methods, dataset, settings, aims, seed)
     y = strata(dataset.values) if dataset.quantity else np.asarray(dataset.labels)

@@ -80,7 +80,11 @@ def train(
     (spec,) = make_specs(methods, dataset, settings or {}, aims, seed)
     features = encode(dataset)
     fitted = fit_pipeline(dataset, features, spec, jobs)
-    performance = {} if options.normal else _performance(fitted, spec, dataset)
+    sample = with_rows(dataset, rows := fitted.held_out.rows)
+    performance = {} if options.normal else _performance(fitted, spec, sample)
+    if performance and len(sample.x) < len(dataset.x):
+        performance["validation"] += f", on a sample of {len(sample.x):,} rows"
+        performance |= {"rows": len(dataset.x), "groups": len(np.unique(dataset.groups))}
     graph, holds_training_rows = fitted.to_onnx(dataset)
     x = np.ascontiguousarray(dataset.x[:, fitted.kept_inputs], np.float32)
     card = msgspec.structs.replace(
@@ -93,12 +97,12 @@ def train(
         Path(output),
         graph,
         card,
-        x,
-        fitted.probabilities(features, x, recall_of(dataset)),
+        x := x[rows],
+        fitted.probabilities(features[rows], x, recall_of(sample)),
         fitted.familiarity.novelty(x),
-        recall_of(dataset),
-        partial(verified, dataset),
-        dataset.people,
+        recall_of(sample),
+        partial(verified, sample),
+        sample.people,
     )
 
 

@@ -1,4 +1,4 @@
-"""Split rows into folds that keep each group on one side and spread each class evenly."""
+"""Draw rows, and split them into folds that keep each group on one side, with care for classes."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,6 +65,27 @@ def _deal_groups(shares: Array, shuffled: Array, n_folds: int) -> Array:
         fold = fold_of_group[group] = np.lexsort((held.sum(1), held @ shares[group]))[0]
         held[fold] += shares[group]
     return fold_of_group
+
+
+def draw(y: Array, counts: Array, rng: np.random.Generator) -> Array:
+    """The indices, in order, of `counts[c]` random rows of each class c."""
+    drawn = [rng.permutation(np.flatnonzero(y == c))[:count] for c, count in enumerate(counts)]
+    return np.sort(np.concatenate(drawn))
+
+
+def draw_share(y: Array, share: float, rng: np.random.Generator) -> Array:
+    """A stratified sample in which every class appears."""
+    return draw(y, np.ceil(share * np.bincount(y)).astype(int), rng)
+
+
+def at_most(count: int, rows: Array, y: Array, seed: int) -> Array:
+    """A sample of `rows` that thins the largest classes first."""
+    shuffled = np.random.default_rng(seed).permutation(rows)
+    place = np.empty(len(rows), int)
+    for label in np.unique(y):
+        own = y[shuffled] == label
+        place[own] = np.arange(own.sum())
+    return np.sort(shuffled[np.argsort(place, kind="stable")[:count]])
 
 
 def effective_count(groups: Array) -> float:

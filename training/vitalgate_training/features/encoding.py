@@ -38,8 +38,8 @@ def signal_features(dataset: Dataset) -> "SignalFeatures":
 
 
 def encode(dataset: Dataset) -> Array:
-    """float64 [rows, features], with NaN where a value is missing."""
-    return np.asarray(encoding_for(dataset).transform(dataset.x), float)
+    """[rows, features], with NaN where a value is missing."""
+    return encoding_for(dataset).transform(dataset.x)
 
 
 class TableEncoding:
@@ -69,10 +69,10 @@ class TableEncoding:
 
     def transform(self, x: Array) -> Array:
         """A category that is missing or unseen is missing in each of its columns."""
-        values = x[:, self.sources].astype(float)
-        codes = values[:, self._is_text]
-        marks = codes == self._categories[self._is_text]
-        values[:, self._is_text] = np.where(codes >= 0, marks, np.nan)
+        values = x[:, self.sources].astype(np.float32, copy=False)
+        for at in np.flatnonzero(self._is_text):
+            codes = values[:, at]
+            values[:, at] = np.where(codes >= 0, codes == self._categories[at], np.nan)
         return values
 
     def to_graph(self, x: Tensor) -> Tensor:

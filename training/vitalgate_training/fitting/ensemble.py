@@ -13,7 +13,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.datasets.folds import Fold, split
+from vitalgate_training.datasets.folds import Fold, at_most, split
 from vitalgate_training.features.running import run_graph
 from vitalgate_training.fitting.convolution import fit_convolution
 from vitalgate_training.fitting.convolution.views import Views
@@ -26,7 +26,6 @@ from vitalgate_training.methods.auto.training_set import Preprocessing
 from vitalgate_training.methods.auto.windows import (
     LEAST_SPREAD,
     AutoWindowClassifier,
-    at_most,
     balanced,
 )
 from vitalgate_training.methods.parallel import run_all

@@ -16,7 +16,7 @@ from sklearn.cluster import KMeans
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Check, Input, Window
 from vitalgate_export.graph import Graph, Tensor, concat
-from vitalgate_training.datasets.folds import split
+from vitalgate_training.datasets.folds import at_most, split
 from vitalgate_training.features.beats.channels import holds_heartbeat_intervals
 from vitalgate_training.features.beats.split import plain_channels, split_channels
 from vitalgate_training.features.moments import TINY, WindowMoments, fill, log, moments
@@ -24,7 +24,7 @@ from vitalgate_training.features.running import run_graph
 from vitalgate_training.features.sensors import sensor_axes
 from vitalgate_training.fitting.readability import Plausibility, Readability
 
-_FOLDS = 5
+_FOLDS, _MOST_ROWS = 5, 50_000
 # Fences move out until no class has more than this share of its held-out rows near them.
 _REFUSED = 0.01
 _FAR = 1e30
@@ -100,6 +100,9 @@ class Familiarity:
 
     def fit(self, x: Array, y: Array, groups: Array) -> Self:
         window, inputs = self.window, self.inputs
+        if len(x) > _MOST_ROWS:
+            rows = at_most(_MOST_ROWS, np.arange(len(x)), y, 0)
+            x, y, groups = x[rows], y[rows], groups[rows]
         self._fit_hearts(x)
         if self._hearts:
             # Beats are found at any gain and offset, so their channels need no fences.

@@ -17,6 +17,8 @@ class HeldOut(NamedTuple):
     y: Array
     groups: Array
     seed: int
+    rows: Array | slice = slice(None)
+    """Which of the training rows these are. Of a large table, they are a sample."""
 
     def without_fold_shares(self, committee: Committee) -> Self:
         """With the class shares of all rows. A fold's own are biased against its test subjects."""

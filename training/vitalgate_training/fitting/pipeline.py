@@ -28,7 +28,7 @@ from vitalgate_training.features.moments import moments
 from vitalgate_training.fitting.alarms import learn_alarms
 from vitalgate_training.fitting.decision_rule import Aims, max_missing
 from vitalgate_training.fitting.ensemble import Ensemble, fit_ensemble
-from vitalgate_training.fitting.estimates import validated
+from vitalgate_training.fitting.estimates import described, validated
 from vitalgate_training.fitting.familiarity import Familiarity
 from vitalgate_training.fitting.held_out import HeldOut
 from vitalgate_training.fitting.loss import LossPenalty, LossySample, with_loss_limits
@@ -81,7 +81,7 @@ class FittedPipeline:
 
         Without `x`, only the features count. Without `recall`, nothing is remembered.
         """
-        features = np.where(self.hidden, 0, features)
+        features = np.where(self.hidden, 0, features) if self.hidden.any() else features
         if self.calibration is None:
             return np.asarray(self.classifier.predict(features)[:, None])
         raw = np.asarray(self.classifier.predict_proba(features))
@@ -170,7 +170,8 @@ def fit_pipeline(
     if dataset.quantity:
         calibration, rule = None, Decision((), coverage=spec.aims.coverage)
         values = held_out.probabilities[:, 0]
-        quantity = validated(dataset.quantity, y, values, dataset.groups, spec.aims)
+        quantity = validated(dataset.quantity, held_out.y, values, held_out.groups, spec.aims)
+        quantity = described(quantity, y, spec.aims)
     else:
         calibration, rule = held_out.calibrate(classes.tolist(), spec.aims)
     kept_inputs = _inputs_read(dataset, classifier)
@@ -249,12 +250,12 @@ def _fit_with_held_out(
     alongside = [] if spec.method in SELF_VALIDATING else inner
     classifier, *answers = run_all([final, *alongside], "fitting", jobs)
     if is_number(y):
-        return classifier, HeldOut(classifier.out_of_fold_[:, None], y, groups, spec.seed)
-    probabilities = getattr(classifier, "out_of_fold_proba_", None)
-    if probabilities is None:
+        probabilities = classifier.out_of_fold_[:, None]
+    elif (probabilities := getattr(classifier, "out_of_fold_proba_", None)) is None:
         answers = answers or run_all(inner, "calibrating", jobs)
         probabilities = np.vstack(answers)[np.argsort(np.concatenate([test for _, test in folds]))]
-    return classifier, HeldOut(probabilities, y, groups, spec.seed)
+    rows = getattr(classifier, "validated_rows_", slice(None))
+    return classifier, HeldOut(probabilities, y[rows], groups[rows], spec.seed, rows)
 
 
 def _fit(spec: FitSpec, features: Array, y: Array, groups: Array, jobs: int | None = 1) -> Any:

@@ -25,6 +25,20 @@ _PUBLISHED = {
 METHODS = (DEFAULT_METHOD, *_PUBLISHED)
 # These usually have `out_of_fold_proba_`, so no inner folds are started beside their fit.
 SELF_VALIDATING = (DEFAULT_METHOD, "sp-dfsaela")
+# The published methods widen every row, and fit to them many times over.
+_MOST_PUBLISHED_ROWS = 200_000
+
+
+def why_unfit(name: str, dataset: Dataset) -> str | None:
+    """Why a method cannot learn from this data, if that is plain beforehand."""
+    if name in _PUBLISHED and dataset.quantity:
+        return f"{name} was published for classes, and cannot learn a number with --regress"
+    if name in _PUBLISHED and len(dataset.x) > _MOST_PUBLISHED_ROWS:
+        return (
+            f"{name} would take too much time and memory on {len(dataset.x):,} rows, and its "
+            f"limit is {_MOST_PUBLISHED_ROWS:,}"
+        )
+    return None
 
 
 def make_method(name: str, dataset: Dataset, seed: int) -> Any:
@@ -33,13 +47,10 @@ def make_method(name: str, dataset: Dataset, seed: int) -> Any:
         return importlib.import_module(f"{__name__}.normal").NormalDetector()
     if name not in METHODS:
         raise UserError(f"there is no method {name!r}; choose from {', '.join(METHODS)}")
+    if obstacle := why_unfit(name, dataset):
+        raise UserError(f"{obstacle}; leave out --method, or give {DEFAULT_METHOD}")
     if name == DEFAULT_METHOD:
         classifier = importlib.import_module(f"{__name__}.auto").auto_for(dataset)
-    elif dataset.quantity:
-        raise UserError(
-            f"{name} was published for classes, and cannot learn a number; with --regress, "
-            f"leave out --method, or give {DEFAULT_METHOD}"
-        )
     else:
         module = importlib.import_module(f"{__name__}.published.{name.replace('-', '_')}")
         classifier = getattr(module, _PUBLISHED[name])()

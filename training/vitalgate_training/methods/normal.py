@@ -40,7 +40,7 @@ class Autoencoder:
 
     @classmethod
     def fit(cls, x: Array, least_spread: float) -> Self:
-        x = x[:: 1 + len(x) // _MOST_ROWS]
+        x = x[:: 1 + len(x) // _MOST_ROWS].astype(float)
         known = np.isfinite(x)
         x = np.where(known, x, np.where(known, x, 0).sum(0) / np.maximum(known.sum(0), 1))
 

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 import joblib
-from joblib.externals.loky import get_reusable_executor
+from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 from threadpoolctl import threadpool_limits
 
 from vitalgate_edge.errors import UserError
@@ -72,6 +72,10 @@ class _SharedWork(Generic[Result]):
         if self._finished.empty() and (number := next(self._unclaimed, None)) is not None:
             return number, _on_one_thread(self._tasks[number])
         number, future = self._finished.get()
+        if isinstance(future.exception(), BrokenProcessPool):
+            raise UserError(
+                "a worker process was ended, most likely for lack of memory; --jobs 1 needs less"
+            )
         return number, future.result()
 
     def close(self) -> None:

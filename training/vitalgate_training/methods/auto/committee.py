@@ -27,7 +27,7 @@ _LEAST_VOTE = 0.02
 _ROWS_AT_ONCE = 4096
 # scikit-learn's checks of rows and settings take longer than a small member's fit.
 _unchecked = partial(config_context, assume_finite=True, skip_parameter_validation=True)
-_VALUES = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+_VALUES = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 
 
 def tested_classes(y: Array, groups: Array, n_classes: int) -> Array:
@@ -83,6 +83,9 @@ class BaseCommittee(BaseEstimator):
         """For the fold's test rows: the start, an offset with no vote, and each one's evidence."""
         raise NotImplementedError
 
+    def _rows_to_validate(self, y: Array, seed: int) -> Array | slice:
+        return slice(None)
+
     def _tested(self, y: Array, groups: Array) -> Array:
         """A mask of the rows whose held-out answers tell something."""
         return np.ones(len(y), bool)
@@ -96,8 +99,9 @@ class BaseCommittee(BaseEstimator):
         groups = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
         seed = int(check_random_state(self.random_state).randint(2**31))
         learners = self._learners(X, y, groups)
+        self.validated_rows_ = rows = self._rows_to_validate(y, seed)
         with _unchecked():
-            votes = self._validate(X, y, groups, learners, seed)
+            votes = self._validate(X[rows], y[rows], groups[rows], learners, seed)
             self.votes_ = {
                 name: float(vote)
                 for name, vote in zip(learners, votes, strict=True)

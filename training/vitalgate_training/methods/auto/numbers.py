@@ -17,7 +17,7 @@ from vitalgate_training.methods.auto.members import STEPS, Basis, Layer, Linear,
 from vitalgate_training.methods.auto.rates import RateFinder
 from vitalgate_training.methods.auto.scaling import Scaling
 from vitalgate_training.methods.auto.stacking import blend, credence
-from vitalgate_training.methods.auto.tables import TableMembers, row_weights
+from vitalgate_training.methods.auto.tables import TableMembers, of_a_sample, row_weights
 from vitalgate_training.methods.auto.training_set import Preprocessing, TrainingSet
 
 _MOST_COLUMNS = 400
@@ -77,7 +77,8 @@ class AutoRegressor(TableMembers, NumberCommittee):
 
     def _learners(self, x: Array, y: Array, groups: Array) -> Learners:
         columns = max(10, int(row_weights(groups).sum()) // 4)
-        return {"straight": partial(_straight, columns)} | super()._learners(x, y, groups)
+        straight = partial(of_a_sample, partial(_straight, columns))
+        return {"straight": straight} | super()._learners(x, y, groups)
 
 
 @dataclass(frozen=True)

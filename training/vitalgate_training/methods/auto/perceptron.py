@@ -24,7 +24,7 @@ def fit_perceptron(data: TrainingSet, units: int, steps: int, penalty: float) ->
     """
     random, worth = np.random.default_rng(data.seed), float(data.weights.sum())
     factor = min(1, 4 / data.scaled.shape[1] ** 0.5)
-    x, is_value = np.ascontiguousarray(data.scaled * factor), is_number(data.y)
+    x, is_value = np.multiply(data.scaled, factor, order="C"), is_number(data.y)
     truth = (data.y[:, None] if is_value else np.eye(data.y.max() + 1)[data.y]).astype(np.float32)
     shapes = (x.shape[1], units), (1, units), (units, truth.shape[1]), (1, truth.shape[1])
     # One vector holds all four, so that a step of Adam is a few calls.

@@ -1,7 +1,7 @@
 """`auto` for tables."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -9,23 +9,24 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.datasets.folds import is_number
+from vitalgate_training.datasets.folds import draw_share, is_number, strata
 from vitalgate_training.methods.auto.committee import BaseCommittee, Committee, Learners
 from vitalgate_training.methods.auto.members import (
     STEPS,
     Forest,
     Layer,
     Linear,
+    Member,
     NumberTrees,
     Trees,
     fit_linear,
 )
 from vitalgate_training.methods.auto.perceptron import fit_perceptron
 from vitalgate_training.methods.auto.stacking import stack
-from vitalgate_training.methods.auto.training_set import TrainingSet
+from vitalgate_training.methods.auto.training_set import MANY_ROWS, TrainingSet, thinned
 
 # From this many rows on, boosting beats a forest.
-_MANY_ROWS = 2000
+_ROWS_FOR_BOOSTING = 2000
 _ROWS_FOR_A_NETWORK = 400
 # In a larger table, each of the extra trees sees a sample of the rows.
 _VALUES_A_TREE = 500_000
@@ -37,6 +38,10 @@ _TOTAL_VOTE = 1.1
 _VOTE_PENALTY = 300
 _COSINES = 256
 _BINS = 64
+# Of a larger table, a sample sets the votes. Its scores are then known to about 0.003.
+_ROWS_VALIDATED = 100_000
+# These take about 1 GB to learn from. Of a longer table, a sample is learnt.
+_MOST_VALUES = 32_000_000
 
 
 class TableMembers(BaseCommittee):
@@ -60,20 +65,27 @@ class TableMembers(BaseCommittee):
         self.n_jobs = n_jobs
 
     def _training_set(self, x: Array, y: Array, groups: Array, seed: int) -> TrainingSet:
+        count = max(_ROWS_VALIDATED, _MOST_VALUES // x.shape[1])
+        rows, weights = thinned(count, y, row_weights(groups), seed)
         return TrainingSet.prepare(
-            x,
-            y,
-            groups,
-            row_weights(groups),
+            x[rows],
+            y[rows],
+            groups[rows],
+            weights,
             allowed=np.arange(x.shape[1]),
             most_columns=self.max_columns,
             least_spread=0,
             seed=seed,
         )
 
+    def _rows_to_validate(self, y: Array, seed: int) -> Array | slice:
+        if len(y) <= _ROWS_VALIDATED:
+            return slice(None)
+        return draw_share(strata(y), _ROWS_VALIDATED / len(y), np.random.default_rng(seed))
+
     def _learners(self, x: Array, y: Array, groups: Array) -> Learners:
         trees = self.trees
-        if len(y) >= _MANY_ROWS:  # each leaf is then the mean of many rows
+        if len(y) >= _ROWS_FOR_BOOSTING:  # each leaf is then the mean of many rows
             trees = math.ceil(trees / 2)
         elif _outputs(y) > 2:  # each leaf then costs a row of a table in the graph
             trees = math.ceil(trees * 2 / 3)
@@ -84,9 +96,10 @@ class TableMembers(BaseCommittee):
             "kernel": _kernel,
             "extra trees": partial(_extra_trees, trees),
         }
+        learners = {name: partial(of_a_sample, learner) for name, learner in learners.items()}
         if row_weights(groups).sum() >= _ROWS_FOR_A_NETWORK:
             learners["network"] = _network
-        if len(y) < _MANY_ROWS:
+        if len(y) < _ROWS_FOR_BOOSTING:
             return learners | {"forest": partial(_forest, trees)}
         return learners | {"boosting": _boosting}
 
@@ -101,6 +114,15 @@ class AutoClassifier(TableMembers, Committee):
 def row_weights(groups: Array) -> Array:
     """In independent rows: one subject's rows are partly alike, and count for less."""
     return np.asarray(np.bincount(groups)[groups] ** -0.5)
+
+
+def of_a_sample(learner: Callable[[TrainingSet], Member], data: TrainingSet) -> Member:
+    return learner(data.sample())
+
+
+def _growth(data: TrainingSet) -> float:
+    """How many times its usual size the network or boosting is: 2.1 for a million rows."""
+    return float(max(1, len(data.y) / MANY_ROWS) ** 0.25)
 
 
 def _outputs(y: Array) -> int:
@@ -142,9 +164,9 @@ def _kernel(data: TrainingSet) -> Linear:
 
 
 def _network(data: TrainingSet) -> Linear:
-    rows = len(data.y)
-    units, penalty = (32, 2.5) if rows < _MANY_ROWS else (64, 5)
-    return fit_perceptron(data, units, int(np.clip(8 * rows**0.5, 300, 2000)), penalty)
+    rows, growth = len(data.y), _growth(data)
+    units, penalty = (32, 2.5) if rows < _ROWS_FOR_BOOSTING else (round(64 * growth), 5)
+    return fit_perceptron(data, units, int(max(8 * rows**0.5, 300) * growth), penalty)
 
 
 def _grow(data: TrainingSet, x: Array, weights: Iterable[Array | None], splitter: str) -> Trees:
@@ -169,7 +191,7 @@ def _tree_count(count: int, data: TrainingSet) -> int:
 
 def _extra_trees(count: int, data: TrainingSet) -> Trees:
     # Cuts are drawn between a column's extremes, so an outlier would waste most of them.
-    low, high = np.quantile(data.filled, [0.02, 0.98], axis=0)
+    low, high = np.quantile(data.filled.astype(float), [0.02, 0.98], axis=0)
     inliers = np.where(low < high, np.clip(data.filled, low, high), data.filled)
     rows, random = len(inliers), np.random.default_rng(data.seed)
     chances = data.weights * min(1, _VALUES_A_TREE / inliers.size)
@@ -185,30 +207,31 @@ def _forest(count: int, data: TrainingSet) -> Trees:
 
 
 def _boosting(data: TrainingSet) -> Trees:
-    classes = max(2, _outputs(data.y))
+    classes, growth = max(2, _outputs(data.y)), _growth(data)
+    bins = min(round(_BINS * growth**2), 255)
     kind = HistGradientBoostingRegressor if is_number(data.y) else HistGradientBoostingClassifier
     boosting = kind(
         max_iter=int(np.clip(200 // classes, 20, 100)),
-        learning_rate=0.2 if len(data.y) > 5 * _MANY_ROWS else 0.1,
-        max_leaf_nodes=24,
-        max_depth=7,
-        max_bins=_BINS,
+        learning_rate=0.2 if len(data.y) > 5 * _ROWS_FOR_BOOSTING else 0.1,
+        max_leaf_nodes=round(24 * growth),
+        max_depth=round(7 + 2 * math.log2(growth)),
+        max_bins=bins,
         max_features=0.5,
         l2_regularization=3,
         early_stopping=False,
         random_state=data.seed,
     )
-    binned = np.transpose([_binned(column) for column in data.filled.T])
+    binned = np.apply_along_axis(_binned, 0, data.filled, bins)
     return _trees(data, boosting.fit(binned, data.y, sample_weight=data.weights))
 
 
-def _binned(column: Array) -> Array:
+def _binned(column: Array, bins: int) -> Array:
     """Each value as the nearest of a few levels, so that boosting cuts midway between those.
 
     Left to find its own bins for weighted rows, it takes longer over them than over its trees.
     """
-    levels = np.unique(column)
-    if len(levels) > _BINS:
+    levels = np.unique(column).astype(float)
+    if len(levels) > bins:
         # Of the distinct values, and closer together in the tails, where a rare illness shows.
-        levels = np.quantile(levels, np.sin(np.linspace(0, np.pi / 2, _BINS)) ** 2)
+        levels = np.quantile(levels, np.sin(np.linspace(0, np.pi / 2, bins)) ** 2)
     return np.asarray(levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, column)])

@@ -12,6 +12,7 @@ from sklearn.metrics import balanced_accuracy_score
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.model.categories import fold_text
+from vitalgate_training.datasets.folds import at_most
 from vitalgate_training.features.bank import ACTIVITY, GAIN_FAMILIES, Feature
 from vitalgate_training.methods.auto.committee import Committee, Learners
 from vitalgate_training.methods.auto.members import STEPS, Linear, logistic
@@ -153,16 +154,6 @@ class AutoWindowClassifier(Committee):
 def _one_label_each(y: Array, groups: Array) -> bool:
     subjects = len(np.unique(groups))
     return subjects < len(y) and len(set(zip(groups, y, strict=True))) == subjects
-
-
-def at_most(count: int, rows: Array, y: Array, seed: int) -> Array:
-    """A sample of `rows` that thins the largest classes first."""
-    shuffled = np.random.default_rng(seed).permutation(rows)
-    place = np.empty(len(rows), int)
-    for label in np.unique(y):
-        own = y[shuffled] == label
-        place[own] = np.arange(own.sum())
-    return np.sort(shuffled[np.argsort(place, kind="stable")[:count]])
 
 
 def _cells(y: Array, groups: Array) -> Array:

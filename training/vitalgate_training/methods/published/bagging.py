@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from vitalgate_edge.arrays import Array
+from vitalgate_training.datasets.folds import draw_share
 from vitalgate_training.methods.arithmetic import Values, columns, through
 from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.elm import ExtremeLearningMachine
-from vitalgate_training.methods.published.sampling import draw_share
 from vitalgate_training.methods.published.settings import (
     BOOLEAN,
     COUNT,

@@ -7,9 +7,9 @@ from scipy.stats import f_oneway
 from sklearn.ensemble import ExtraTreesClassifier
 
 from vitalgate_edge.arrays import Array
+from vitalgate_training.datasets.folds import draw_share
 from vitalgate_training.methods.published.anova import f_scores
 from vitalgate_training.methods.published.base import Seeded, Selector
-from vitalgate_training.methods.published.sampling import draw_share
 from vitalgate_training.methods.published.settings import (
     COUNT,
     NOT_NEGATIVE,

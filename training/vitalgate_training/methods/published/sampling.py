@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.datasets.folds import split
+from vitalgate_training.datasets.folds import draw, split
 
 Folds = Sequence[tuple[Array, Array]]
 
@@ -27,17 +27,6 @@ def inner_folds(y: Array, groups: Array | None, count: int, rng: np.random.Gener
 
 def subjects_of(rows: Array, groups: Array | None) -> Array | None:
     return None if groups is None else groups[rows]
-
-
-def draw(y: Array, counts: Array, rng: np.random.Generator) -> Array:
-    """The indices, in order, of `counts[c]` random rows of each class c."""
-    drawn = [rng.permutation(np.flatnonzero(y == c))[:count] for c, count in enumerate(counts)]
-    return np.sort(np.concatenate(drawn))
-
-
-def draw_share(y: Array, share: float, rng: np.random.Generator) -> Array:
-    """A stratified sample in which every class appears."""
-    return draw(y, np.ceil(share * np.bincount(y)).astype(int), rng)
 
 
 def thin(y: Array, max_rows: int, rng: np.random.Generator) -> Array:

@@ -5,9 +5,10 @@ from scipy.linalg import eigh, orthogonal_procrustes
 from scipy.spatial.distance import pdist, squareform
 
 from vitalgate_edge.arrays import Array
+from vitalgate_training.datasets.folds import draw_share
 from vitalgate_training.methods.arithmetic import Values
 from vitalgate_training.methods.published.base import Seeded, Transformer
-from vitalgate_training.methods.published.sampling import draw_share, thin
+from vitalgate_training.methods.published.sampling import thin
 from vitalgate_training.methods.published.settings import (
     COUNT,
     NOT_NEGATIVE,
