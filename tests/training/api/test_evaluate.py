@@ -4,6 +4,7 @@ from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import LocalCluster
 
@@ -125,6 +126,16 @@ def test_by_scores_each_value_and_changes_no_other_score(clinic, tmp_path):
     assert scores["chosen_features"][0] == {"name": "pulse", "rank": 1, "chosen_in": 2}
     with pytest.raises(UserError, match=r"no column 'sex'.*--by"):
         evaluate(frame, by="sex", **QUICK)
+
+
+def test_by_cuts_a_number_at_given_edges(card_for, model_file):
+    frame = pd.DataFrame({"age": [39, 40, 59, 60, 80, None], "label": ["ill", "well"] * 3, "a": 1})
+    model = model_file(card_for([Input("a")]))
+    (scores,) = evaluate(frame, model=model, by="age=60,40")
+    sizes = {band: own["rows"] for band, own in scores["by"]["age"].items()}
+    assert sizes == {"39 to 39": 1, "40 to 59": 2, "60 to 80": 2, "(missing)": 1}
+    with pytest.raises(UserError, match="holds text"):
+        evaluate(frame, model=model, by="label=1")
 
 
 def test_by_takes_a_column_of_a_folders_index(write, recording_csv, card_for, model_file):

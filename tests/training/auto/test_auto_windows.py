@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 
+from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.card import Input, Window
 from vitalgate_training.api.training import train
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.features.encoding import encode
-from vitalgate_training.methods.auto import auto_for
+from vitalgate_training.methods import apply_settings
+from vitalgate_training.methods.auto import AutoWindowClassifier, auto_for
 
 SUBJECTS = np.arange(240) // 20
 
@@ -69,3 +71,8 @@ def test_a_subjects_trait_is_not_learnt_from_how_often_they_are_ill():
     dataset = simulated(y, np.where(often_ill, 1, 4), np.ones(240))
     ill = fitted(dataset).predict_proba(encode(dataset))[:, 1]
     assert abs(ill[often_ill].mean() - ill[~often_ill].mean()) < 0.15
+
+
+def test_a_word_is_not_taken_for_true():
+    with pytest.raises(UserError, match="'network' is true or false, not 'no'"):
+        apply_settings({"auto": AutoWindowClassifier()}, {"network": "no"})

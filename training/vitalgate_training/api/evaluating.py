@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,10 @@ from vitalgate_training.evaluation.number_report import render_number_report
 from vitalgate_training.evaluation.numbers import NumberEvaluation
 from vitalgate_training.evaluation.provenance import command_for, flag_for
 from vitalgate_training.evaluation.scoring import ClassEvaluation
-from vitalgate_training.evaluation.subgroups import subgroups_of
+from vitalgate_training.evaluation.subgroups import column_in, subgroups_of
 from vitalgate_training.evaluation.trials import cross_validate, try_model
 from vitalgate_training.features.encoding import encode
-from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
+from vitalgate_training.fitting.decision_rule import Aims
 from vitalgate_training.fitting.estimates import described
 from vitalgate_training.fitting.preparing import (
     Data,
@@ -37,6 +37,7 @@ from vitalgate_training.fitting.preparing import (
     make_specs,
     methods_for,
     paths_of,
+    read_options,
     training_data,
 )
 from vitalgate_training.methods import DEFAULT_METHOD, METHODS, why_unfit
@@ -57,53 +58,40 @@ def evaluate(
     report: str | os.PathLike[str] | None = None,
     folds: int = DEFAULT_FOLDS,
     settings: Mapping[str, Any] | None = None,
-    min_sensitivity: float | None = None,
-    coverage: float = DEFAULT_COVERAGE,
-    max_false_alarms: float | None = None,
-    alarm_above: float | None = None,
-    alarm_below: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
-    **data_options: Any,
+    **keywords: Any,
 ) -> list[dict[str, Any]]:
     """The scores of each method, as `vitalgate evaluate --json` prints them.
 
-    The arguments are that command's options; `data_options` are fields of `DataOptions`.
+    The arguments are that command's options; `keywords` are fields of `DataOptions` and `Aims`.
     """
     given = _given(locals())
-    options, explain = DataOptions(**data_options), report is not None
+    if model is not None and (misplaced := [flag_for(n) for n in _OF_FITTING if n in given]):
+        raise UserError(f"--model scores a file as it is: leave out {', '.join(misplaced)}")
+    (options, aims), explain = read_options(keywords), report is not None
+    by, options = options.by, replace(options, by=[column_in(each) for each in options.by])
     if report is not None:
         file = None if isinstance(model, Model) else model
         check_writable(Path(report), sources=[*paths_of(data), options.labels, file])
     if model is None:
-        aims = Aims(
-            options.detect,
-            min_sensitivity,
-            coverage,
-            max_false_alarms,
-            regress=options.regress,
-            alarm_below=alarm_below,
-            alarm_above=alarm_above,
-        )
         with on_cluster(scheduler):
             named = [method] if isinstance(method, str) else method or [DEFAULT_METHOD]
             named, dataset = methods_for(options, named, aims), training_data(data, options)
             if options.normal and len(np.unique(np.asarray(dataset.labels))) < 2:
                 raise UserError("to score --normal, the data needs labels, and some ill rows")
-            subgroups = subgroups_of(dataset, options.by)
+            subgroups = subgroups_of(dataset, by)
             evaluation = _of_methods(
                 dataset, named, settings or {}, aims, folds, seed, jobs, explain
             )
-    elif misplaced := [flag_for(name) for name in _OF_FITTING if given.get(name, {}) != {}]:
-        raise UserError(f"--model scores a file as it is: leave out {', '.join(misplaced)}")
     else:
         if isinstance(model, Model):
             given["model"] = "MODEL.onnx"
         else:
             model = Model.load(Path(model))
         evaluation = _of_model(model, data, options, seed, explain)
-        subgroups = subgroups_of(evaluation.dataset, options.by)
+        subgroups = subgroups_of(evaluation.dataset, by)
     evaluation = replace(evaluation, subgroups=subgroups)
     if report is not None:
         title = " and ".join(path.resolve().name for path in paths_of(data)) or "data"
@@ -121,9 +109,13 @@ def _rendered(evaluation: ClassEvaluation | NumberEvaluation, title: str, comman
 def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The options of `evaluate` that can change a score, where they are not the default."""
     defaults = evaluate.__kwdefaults__ or {}
-    changed = {name: arguments[name] for name in defaults if arguments[name] != defaults[name]}
-    given = arguments["data_options"] | changed
-    return {name: value for name, value in given.items() if name not in ("jobs", "scheduler")}
+    given = arguments["keywords"] | {name: arguments[name] for name in defaults}
+    usual = defaults | asdict(Aims())
+    return {
+        name: value
+        for name, value in given.items()
+        if value not in ({}, usual.get(name)) and name not in ("jobs", "scheduler")
+    }
 
 
 def _of_methods(

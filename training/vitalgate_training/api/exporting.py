@@ -42,7 +42,7 @@ from vitalgate_training.fitting.decision_rule import (
 )
 from vitalgate_training.fitting.estimates import described, validated
 from vitalgate_training.fitting.familiarity import Familiarity
-from vitalgate_training.fitting.preparing import class_named, labelled_rows
+from vitalgate_training.fitting.preparing import class_named, labelled_rows, read_options
 from vitalgate_training.readers.names import Names, listed
 from vitalgate_training.readers.numbers import parse_number
 
@@ -56,11 +56,7 @@ def export(
     outputs: str | None = None,
     held_out: bool = False,
     allow_pickle: bool = False,
-    min_sensitivity: float | None = None,
-    coverage: float = DEFAULT_COVERAGE,
-    alarm_above: float | None = None,
-    alarm_below: float | None = None,
-    **data_options: Any,
+    **keywords: Any,
 ) -> Card:
     """Wrap a model, prove the graph on `data`, write it, and return its card.
 
@@ -68,16 +64,10 @@ def export(
     the path of one. `data` is a path, a frame, an array or a `Dataset`. The rest are the options of
     `vitalgate export`.
     """
-    options = DataOptions(**data_options)
-    aims = Aims(
-        options.detect,
-        min_sensitivity,
-        coverage,
-        regress=options.regress,
-        alarm_below=alarm_below,
-        alarm_above=alarm_above,
-    )
-    if not held_out and (min_sensitivity or coverage != DEFAULT_COVERAGE):
+    options, aims = read_options(keywords)
+    if aims.max_false_alarms is not None:
+        raise UserError("`max_false_alarms` is for `train`, which learns an alarm rule")
+    if not held_out and (aims.min_sensitivity or aims.coverage != DEFAULT_COVERAGE):
         raise UserError(
             "--min-sensitivity and --coverage need rows that the model never saw; "
             "give such DATA, and say --held-out"

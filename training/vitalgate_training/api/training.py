@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Card
@@ -17,7 +18,6 @@ from vitalgate_training.datasets.classes import UNUSUAL
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.fingerprint import fingerprint
 from vitalgate_training.datasets.folds import split
-from vitalgate_training.datasets.loading import DataOptions
 from vitalgate_training.datasets.subsets import with_rows
 from vitalgate_training.evaluation.numbers import number_performance
 from vitalgate_training.evaluation.outcomes import Outcomes
@@ -27,7 +27,6 @@ from vitalgate_training.evaluation.summary import card_performance, plain
 from vitalgate_training.evaluation.verdicts import limit_missed
 from vitalgate_training.evaluation.verifying import verified
 from vitalgate_training.features.encoding import encode
-from vitalgate_training.fitting.decision_rule import DEFAULT_COVERAGE, Aims
 from vitalgate_training.fitting.held_out import HeldOut
 from vitalgate_training.fitting.memory import recall_of
 from vitalgate_training.fitting.pipeline import FitSpec, FittedPipeline, fit_pipeline
@@ -36,6 +35,7 @@ from vitalgate_training.fitting.preparing import (
     make_specs,
     methods_for,
     paths_of,
+    read_options,
     training_data,
 )
 from vitalgate_training.methods import DEFAULT_METHOD
@@ -49,29 +49,15 @@ def train(
     *,
     method: str = DEFAULT_METHOD,
     settings: Mapping[str, Any] | None = None,
-    min_sensitivity: float | None = None,
-    coverage: float = DEFAULT_COVERAGE,
-    max_false_alarms: float | None = None,
-    alarm_above: float | None = None,
-    alarm_below: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
-    **data_options: Any,
+    **keywords: Any,
 ) -> Card:
     """Fit a method, prove the exported graph on the training rows, write it, and return its card.
 
-    The arguments are the options of `vitalgate train`; `data_options` are fields of `DataOptions`.
+    The arguments are those of `vitalgate train`; `keywords` are fields of `DataOptions` and `Aims`.
     """
-    options = DataOptions(**data_options)
-    aims = Aims(
-        options.detect,
-        min_sensitivity,
-        coverage,
-        max_false_alarms,
-        regress=options.regress,
-        alarm_below=alarm_below,
-        alarm_above=alarm_above,
-    )
+    options, aims = read_options(keywords)
     check_writable(Path(output), sources=[*paths_of(data), options.labels])
     methods, dataset = methods_for(options, [method], aims), training_data(data, options)
     if options.normal and (is_ill := np.asarray(dataset.labels) == UNUSUAL).any():
@@ -93,12 +79,15 @@ def train(
         fingerprint=fingerprint(x),
         performance=performance,
     )
+    x = x[rows]
+    with threadpool_limits(1):  # on a busy machine, boosting's threads mostly wait for each other
+        answers = fitted.probabilities(features[rows], x, recall_of(sample))
     return write_model(
         Path(output),
         graph,
         card,
-        x := x[rows],
-        fitted.probabilities(features[rows], x, recall_of(sample)),
+        x,
+        answers,
         fitted.familiarity.novelty(x),
         recall_of(sample),
         partial(verified, sample),

@@ -28,7 +28,7 @@ def add_parser(subparsers: Subparsers) -> None:
         "--by",
         action="append",
         metavar="COLUMN",
-        help="also score each sex, age or site; may repeat",
+        help="also score each sex, age or site; age=40,60 cuts a number there; may repeat",
     )
     parser.add_argument("--json", action="store_true", help="print an object for each method")
     parser.add_argument("--report", type=Path, metavar="R.html", help="also write a page of charts")

@@ -1,5 +1,8 @@
 """Draw rows, and split them into folds that keep each group on one side, with care for classes."""
 
+from collections.abc import Callable, Iterable
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -65,6 +68,25 @@ def _deal_groups(shares: Array, shuffled: Array, n_folds: int) -> Array:
         fold = fold_of_group[group] = np.lexsort((held.sum(1), held @ shares[group]))[0]
         held[fold] += shares[group]
     return fold_of_group
+
+
+def pooled(parts: Iterable[Array], rows: Iterable[Array]) -> Array:
+    """An array for each fold's `rows`, joined in the order of the data."""
+    return np.asarray(np.concatenate([*parts])[np.argsort(np.concatenate([*rows]))])
+
+
+def fold_answers(
+    fit: Callable[[Array, Array, Any], Any], x: Array, y: Array, groups: Array | None, fold: Fold
+) -> Array:
+    """The test rows' probabilities from a fit to the others: 0 for a class that those lack."""
+    train, test = fold
+    answers, learnt = np.zeros((len(test), y.max() + 1)), np.unique(y[train])
+    if len(learnt) == 1:
+        answers[:, learnt] = 1
+    else:
+        classifier = fit(x[train], y[train], None if groups is None else groups[train])
+        answers[:, learnt] = classifier.predict_proba(x[test])
+    return answers
 
 
 def draw(y: Array, counts: Array, rng: np.random.Generator) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import msgspec
+from msgspec.structs import asdict, replace
 
 from vitalgate_training.evaluation.alarm_scores import AlarmScores
 from vitalgate_training.evaluation.trials import MethodTrial
@@ -23,15 +23,15 @@ class AlarmTrial:
     def _playbacks(self) -> list[Playback]:
         outcomes, playbacks = self.trial.outcomes, []
         evidence = evidence_for(self.positive, outcomes.labels, outcomes.probabilities)
-        for rows, plan in self.trial.plans:
-            answered = rows[outcomes.answered[rows]]
-            playbacks.append(Playback(self.truth, answered, evidence[answered], plan.stride))
+        for fit in self.trial.fits:
+            answered = fit.rows[outcomes.answered[fit.rows]]
+            playbacks.append(Playback(self.truth, answered, evidence[answered], fit.stride))
         return playbacks
 
     def alarms(self, threshold: float | None = None) -> Alarms:
         """With each fit's own rule, or with `threshold` in place of the one that it chose."""
         change = {} if threshold is None else {"min_probability": threshold}
-        rules = (msgspec.structs.replace(plan.rule, **change) for _, plan in self.trial.plans)
+        rules = (replace(fit.card.episode, **change) for fit in self.trial.fits)
         return self.truth.joined(list(map(Playback.alarms, self._playbacks, rules)))
 
     @cached_property
@@ -40,8 +40,8 @@ class AlarmTrial:
 
     def scores(self) -> dict[str, Any]:
         rules = [
-            {"hop": self.truth.window_at(plan.stride).hop, **msgspec.structs.asdict(plan.rule)}
-            for _, plan in self.trial.plans
+            {"hop": self.truth.window_at(fit.stride).hop, **asdict(fit.card.episode)}
+            for fit in self.trial.fits
         ]
         return {**self.scored.of(), "rules": rules, "curve": self._curve()}
 

@@ -11,7 +11,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Card, Quantity
 from vitalgate_edge.model.decision import STATUSES, Status, estimates, sides_of
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.datasets.folds import split, strata
+from vitalgate_training.datasets.folds import pooled, split, strata
 from vitalgate_training.datasets.subsets import with_rows
 from vitalgate_training.evaluation.alarm_scores import AlarmScores
 from vitalgate_training.evaluation.counts import share_interval
@@ -39,8 +39,9 @@ class NumberEvaluation(Evaluation):
     @cached_property
     def outcomes(self) -> "NumberOutcomes":
         (trial,) = self.trials
-        found = trial.pooled(fit.values for fit in trial.fits)
-        statuses = trial.pooled(fit.statuses for fit in trial.fits)
+        rows = [fit.rows for fit in trial.fits]
+        found = pooled((fit.values for fit in trial.fits), rows)
+        statuses = pooled((fit.statuses for fit in trial.fits), rows)
         card = msgspec.structs.replace(trial.fits[0].card, quantity=self.quantity)
         return NumberOutcomes(self.dataset, self.quantity, found, statuses, card)
 

@@ -17,6 +17,7 @@ from vitalgate_edge.model.decision import (
     plausible_classes,
 )
 from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.folds import pooled
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,8 @@ class Outcomes:
     @classmethod
     def pooled(cls, parts: Sequence[Self], rows: Sequence[Array]) -> Self:
         """The folds' outcomes, back in the order of the data."""
-        order = np.argsort(np.concatenate(rows))
         columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(*(np.concatenate(column)[order] for column in columns))
+        return cls(*(pooled(column, rows) for column in columns))
 
     def of_rows(self, rows: Array) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))

@@ -1,6 +1,6 @@
 """Get answers to unseen rows: by cross-validating a method, or from a finished model file."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -26,7 +26,6 @@ from vitalgate_training.evaluation.subgroups import Subgroups
 from vitalgate_training.features.encoding import TableEncoding, encoding_for
 from vitalgate_training.fitting.memory import recall_of
 from vitalgate_training.fitting.pipeline import FitSpec, FittedPipeline, fit_pipeline
-from vitalgate_training.fitting.playback import Plan
 from vitalgate_training.fitting.preparing import labelled_rows
 from vitalgate_training.methods.parallel import run_all
 
@@ -64,16 +63,6 @@ class MethodTrial:
     @property
     def importance(self) -> dict[str, float]:
         return mean_losses([fit.importance for fit in self.fits])
-
-    @property
-    def plans(self) -> list[tuple[Array, Plan]]:
-        """For each fit, the rows that it answered and how it alarms."""
-        return [(fit.rows, Plan(fit.stride, fit.card.episode)) for fit in self.fits]
-
-    def pooled(self, parts: Iterable[Array]) -> Array:
-        """An array from each fit, joined in the order of the data."""
-        order = np.argsort(np.concatenate([fit.rows for fit in self.fits]))
-        return np.asarray(np.concatenate(list(parts))[order])
 
     @cached_property
     def classes(self) -> list[str]:

@@ -1,10 +1,8 @@
-"""The transformer from windows to features."""
+"""From windows to features."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Input, Window
@@ -63,23 +61,15 @@ class _Block(NamedTuple):
         return table.reshape(0, -1)
 
 
-class SignalFeatures(TransformerMixin, BaseEstimator):
+class SignalFeatures:
     """[windows, channels, samples] to [windows, features]. It learns nothing from data."""
 
     def __init__(self, window: Window, inputs: tuple[Input, ...]) -> None:
         self.window = window
         self.inputs = inputs
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = False
-        return tags
-
-    def fit(self, X: Array, y: Array | None = None) -> Self:
-        return self
-
-    def transform(self, X: Array) -> Array:
-        return run_graph(self.to_graph, X).astype(float)
+    def transform(self, x: Array) -> Array:
+        return run_graph(self.to_graph, x).astype(float)
 
     def describe(self) -> list[Feature]:
         """What each column is."""
@@ -97,7 +87,7 @@ class SignalFeatures(TransformerMixin, BaseEstimator):
             ]
         return described
 
-    def get_feature_names_out(self, input_features: None = None) -> Array:
+    def get_feature_names_out(self) -> Array:
         return np.array([feature.name for feature in self.describe()], object)
 
     def to_graph(self, x: Tensor, support: Array | None = None) -> Tensor:

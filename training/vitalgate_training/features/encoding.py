@@ -1,7 +1,7 @@
 """From a model's inputs to the matrix of numbers that a method learns from."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,17 +14,8 @@ if TYPE_CHECKING:
     from vitalgate_training.features.bank import SignalFeatures
 
 
-class Encoding(Protocol):
+def encoding_for(dataset: Dataset) -> "SignalFeatures | TableEncoding":
     """It learns nothing from the data, so one matrix serves every fold."""
-
-    def transform(self, x: Array) -> Array: ...
-
-    def get_feature_names_out(self) -> Array: ...
-
-    def to_graph(self, x: Tensor) -> Tensor: ...
-
-
-def encoding_for(dataset: Dataset) -> Encoding:
     return signal_features(dataset) if dataset.window else TableEncoding(dataset.inputs)
 
 

@@ -1,7 +1,7 @@
 """Learn when to alarm: the hop, the threshold and the episode rule, from held-out answers."""
 
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.fitting.decision_rule import Aims
 from vitalgate_training.fitting.episodes import Alarms, TrueEpisodes
-from vitalgate_training.fitting.playback import Plan, Playback, evidence_for
+from vitalgate_training.fitting.playback import Playback, evidence_for
 
 THRESHOLDS = np.unique(np.append(expit(np.arange(-6, 10, 0.25)).round(5), [0, 1]))
 _START_AFTER = (1, 2, 3, 4, 6)
@@ -30,6 +30,13 @@ _REPEAT_COST = 0.5
 _STEP_COST, _STEP_SHARE = 0.5, 0.02
 # Under a stated limit, the other errors only decide between rules that find about as many.
 _UNDER_A_LIMIT = 0.1
+
+
+class Plan(NamedTuple):
+    """How to alarm: on every `stride`th window, by this rule."""
+
+    stride: int
+    rule: EpisodeRule
 
 
 def learn_alarms(

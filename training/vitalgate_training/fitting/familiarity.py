@@ -158,7 +158,7 @@ class Familiarity:
 
     def novelty(self, x: Array) -> Array:
         """[rows]; above 1 is unfamiliar."""
-        return run_graph(lambda x: self.to_graph(x).reshape(-1, 1), x)[:, 0]
+        return run_graph(lambda x: self.outputs(x)["novelty"].reshape(-1, 1), x)[:, 0]
 
     def outputs(self, x: Tensor) -> dict[str, Tensor]:
         """A model file's `novelty` and `departures`."""
@@ -171,9 +171,6 @@ class Familiarity:
         departures = concat(parts)
         novelty = departures.op("Abs").reduce("Max", keepdims=False)
         return {"novelty": novelty, "departures": departures}
-
-    def to_graph(self, x: Tensor) -> Tensor:
-        return self.outputs(x)["novelty"]
 
 
 class _Records:

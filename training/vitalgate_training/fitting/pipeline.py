@@ -1,6 +1,5 @@
 """Fit all that a model file holds: encoding, method, calibration, decision rule and familiarity."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -20,7 +19,7 @@ from vitalgate_export.converters import convert
 from vitalgate_export.graph import Graph, Tensor
 from vitalgate_training.datasets.classes import UNUSUAL, USUAL
 from vitalgate_training.datasets.dataset import Dataset
-from vitalgate_training.datasets.folds import is_number, split, strata
+from vitalgate_training.datasets.folds import fold_answers, is_number, pooled, split, strata
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs, with_rows
 from vitalgate_training.features.beats.vitals import vital_outputs
 from vitalgate_training.features.encoding import TableEncoding, signal_features
@@ -245,15 +244,16 @@ def _fit_with_held_out(
     features: Array, y: Array, groups: Array, spec: FitSpec, jobs: int | None
 ) -> tuple[Any, HeldOut]:
     folds = split(strata(y), groups, INNER_FOLDS, spec.seed)
-    final = partial(_fit, spec, features, y, groups, jobs)
-    inner = [partial(_inner_answers, spec, features, y, groups, fold) for fold in folds]
+    fit = partial(_fit, spec)
+    final = partial(fit, features, y, groups, jobs)
+    inner = [partial(fold_answers, fit, features, y, groups, fold) for fold in folds]
     alongside = [] if spec.method in SELF_VALIDATING else inner
     classifier, *answers = run_all([final, *alongside], "fitting", jobs)
     if is_number(y):
         probabilities = classifier.out_of_fold_[:, None]
     elif (probabilities := getattr(classifier, "out_of_fold_proba_", None)) is None:
         answers = answers or run_all(inner, "calibrating", jobs)
-        probabilities = np.vstack(answers)[np.argsort(np.concatenate([test for _, test in folds]))]
+        probabilities = pooled(answers, (test for _, test in folds))
     rows = getattr(classifier, "validated_rows_", slice(None))
     return classifier, HeldOut(probabilities, y[rows], groups[rows], spec.seed, rows)
 
@@ -268,19 +268,6 @@ def _fit(spec: FitSpec, features: Array, y: Array, groups: Array, jobs: int | No
         raise
     except ValueError as error:  # how scikit-learn estimators refuse a setting or their data
         raise UserError(f"{spec.method} cannot be fitted: {error}") from error
-
-
-def _inner_answers(
-    spec: FitSpec, features: Array, y: Array, groups: Array, fold: Sequence[Array]
-) -> Array:
-    train, test = fold
-    answers, learnt = np.zeros((len(test), y.max() + 1)), np.unique(y[train])
-    if len(learnt) == 1:
-        answers[:, learnt] = 1
-    else:
-        classifier = _fit(spec, features[train], y[train], groups[train])
-        answers[:, learnt] = classifier.predict_proba(features[test])
-    return answers
 
 
 def _inputs_read(dataset: Dataset, classifier: Any) -> Array:

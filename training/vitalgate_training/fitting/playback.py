@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +11,6 @@ from vitalgate_edge.model.episodes import Cadence, Episode, Pace
 from vitalgate_edge.model.rulebook import Rulebook
 from vitalgate_edge.model.watch import Watch
 from vitalgate_training.fitting.episodes import Alarms, TrueEpisodes
-
-
-class Plan(NamedTuple):
-    """How to alarm: on every `stride`th window, by this rule."""
-
-    stride: int
-    rule: EpisodeRule
 
 
 def evidence_for(positive: int, labels: Array, probabilities: Array) -> Array:

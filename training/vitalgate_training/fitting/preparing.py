@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -37,6 +37,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Data: TypeAlias = "Paths | Dataset | pd.DataFrame"
+
+
+def read_options(given: Mapping[str, Any]) -> tuple[DataOptions, Aims]:
+    """Keywords, sorted into what is said of the data and what is asked of the decision rule."""
+    asked = {each.name: given[each.name] for each in fields(Aims) if each.name in given}
+    said = given.keys() - asked.keys() | given.keys() & {"detect", "regress"}
+    return DataOptions(**{name: given[name] for name in said}), Aims(**asked)
 
 
 def load(data: Data, options: DataOptions, card: Card | None = None) -> Dataset:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Mapping
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from vitalgate_edge.errors import UserError
@@ -82,15 +81,6 @@ def apply_settings(classifiers: Mapping[str, Any], settings: Mapping[str, Any]) 
                 for method, each in classifiers.items()
             )
             raise UserError(f"there is no setting {name!r}: {known}")
+        # A wrong value fails here, and not after the methods ahead of it have been fitted.
         for classifier in takers:
-            _set(classifier, name, value)
-
-
-def _set(classifier: Any, name: str, value: Any) -> None:
-    """A wrong value fails here, and not after the methods ahead of it have been fitted."""
-    default = classifier.get_params()[name]
-    classifier.set_params(**{name: value})
-    if hasattr(classifier, "check_settings"):
-        classifier.check_settings()
-    elif type(default) is int and not (isinstance(value, Integral) and int(value) > 0):
-        raise UserError(f"the setting {name!r} is a whole number above 0, not {value!r}")
+            classifier.set_params(**{name: value}).check_settings()

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.extmath import randomized_svd
 
 from vitalgate_edge.arrays import Array
@@ -13,6 +12,7 @@ from vitalgate_export.graph import Tensor, concat
 from vitalgate_training.datasets.folds import split
 from vitalgate_training.features.moments import fill
 from vitalgate_training.features.running import run_graph
+from vitalgate_training.methods.settings import Configurable, number, setting
 
 FEWEST_ROWS = 10
 _FOLDS, _MOST_ROWS, _MOST_UNITS = 5, 10_000, 64
@@ -75,18 +75,13 @@ class Autoencoder:
         return self.errors(x).reduce("Mean").op("Log")
 
 
-class NormalDetector(BaseEstimator):
+class NormalDetector(Configurable):
     """Answers [unusual, usual], with one half at the score that `limit_` names.
 
     `usual_share` is the share of new subjects' usual rows that should stay under that limit.
     """
 
-    def __init__(self, usual_share: float = 0.95) -> None:
-        self.usual_share = usual_share
-
-    def check_settings(self) -> None:
-        if type(self.usual_share) is not float or not 0.5 <= self.usual_share < 1:
-            raise UserError("the setting 'usual_share' is from 0.5 to under 1, such as 0.99")
+    usual_share: float = setting(0.95, number("from 0.5 to under 1", lambda v: 0.5 <= v < 1))
 
     def fit(self, X: Array, groups: Array, least_spread: float) -> Self:
         """The caller sets `limit_` from `held_out_`, the scores by fits to the other groups."""

@@ -20,9 +20,9 @@ def auto_for(dataset: Dataset) -> BaseCommittee:
     if dataset.quantity:
         encoding = signal_features(dataset)
         hz = encoding.scale.hz if isinstance(encoding, RateFeatures) else None
-        return AutoWindowRegressor(encoding.describe(), hz)
+        return AutoWindowRegressor(features=encoding.describe(), hz=hz)
     has_beats = any(channel.signal for channel in dataset.inputs)
     return (AutoBeatClassifier if has_beats else AutoWindowClassifier)(
-        SignalFeatures(dataset.window, dataset.inputs).describe(),
+        features=SignalFeatures(dataset.window, dataset.inputs).describe(),
         use_gain=gain_is_calibrated(dataset.window, dataset.inputs) or None,
     )

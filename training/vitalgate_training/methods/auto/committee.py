@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import softmax
 from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -19,6 +19,7 @@ from vitalgate_training.datasets.folds import Fold, split, strata
 from vitalgate_training.methods.auto.members import Member, merged
 from vitalgate_training.methods.auto.training_set import TrainingSet
 from vitalgate_training.methods.parallel import run_all
+from vitalgate_training.methods.settings import COUNT, SEED, SEVERAL, Configurable, setting
 
 Learners = dict[str, Callable[[TrainingSet], Member]]
 
@@ -41,15 +42,16 @@ def _pruned(votes: Array) -> Array:
     return np.asarray(kept * votes.sum() / (kept.sum() or 1))
 
 
-class BaseCommittee(BaseEstimator):
+class BaseCommittee(Configurable):
     """The answer of a model that knows nothing, plus the members' evidence, each times its vote.
 
     A subclass names the members, prepares their training set, and sets their votes.
     """
 
-    random_state: int | None
-    folds: int
-    n_jobs: int | None = 1
+    folds: int = setting(5, SEVERAL)
+    """Of the validation that sets the votes."""
+    random_state: int | None = setting(0, SEED, optional=True)
+    n_jobs: int | None = setting(1, COUNT, optional=True)
     """The most cores that validation uses, or None for all. No answer depends on it."""
 
     def __sklearn_tags__(self) -> Tags:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -19,6 +20,7 @@ from vitalgate_training.methods.auto.scaling import Scaling
 from vitalgate_training.methods.auto.stacking import blend, credence
 from vitalgate_training.methods.auto.tables import TableMembers, of_a_sample, row_weights
 from vitalgate_training.methods.auto.training_set import Preprocessing, TrainingSet
+from vitalgate_training.methods.settings import ANY, BOOLEAN, setting
 
 _MOST_COLUMNS = 400
 _MOST_ROWS = 15_000
@@ -33,7 +35,7 @@ _ADDITIVE_COLUMNS = 40
 class NumberCommittee(RegressorMixin, BaseCommittee):
     """Where held-out subjects show no skill, every vote is 0 and the answer is a constant."""
 
-    vote_penalty: float
+    vote_penalty: ClassVar[float]
     """It takes about this many rows to move the votes far from equal."""
 
     def _encoded(self, y: Array) -> Array:
@@ -126,23 +128,11 @@ class AutoWindowRegressor(NumberCommittee):
     `use_gain` says whether the size of a signal may count. `hz` is the grid of the rate spectra.
     """
 
-    vote_penalty = 2
+    features: Sequence[Feature] = setting((), ANY)
+    hz: Array | None = setting(None, ANY)
+    use_gain: bool = setting(True, BOOLEAN)
 
-    def __init__(
-        self,
-        features: Sequence[Feature] = (),
-        hz: Array | None = None,
-        use_gain: bool = True,
-        folds: int = 5,
-        random_state: int | None = 0,
-        n_jobs: int | None = 1,
-    ) -> None:
-        self.features = features
-        self.hz = hz
-        self.use_gain = use_gain
-        self.folds = folds
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    vote_penalty = 2
 
     @property
     def _are_spectra(self) -> Array:

@@ -24,6 +24,7 @@ from vitalgate_training.methods.auto.members import (
 from vitalgate_training.methods.auto.perceptron import fit_perceptron
 from vitalgate_training.methods.auto.stacking import stack
 from vitalgate_training.methods.auto.training_set import MANY_ROWS, TrainingSet, thinned
+from vitalgate_training.methods.settings import COUNT, SEVERAL, setting
 
 # From this many rows on, boosting beats a forest.
 _ROWS_FOR_BOOSTING = 2000
@@ -45,24 +46,12 @@ _MOST_VALUES = 32_000_000
 
 
 class TableMembers(BaseCommittee):
-    """Linear, additive, kernel, network and tree models of the `max_columns` most relevant columns.
+    """Linear, additive, kernel, network and tree models of the most relevant columns."""
 
-    `trees` is the size of each forest, and `folds` that of the validation that sets the votes.
-    """
-
-    def __init__(
-        self,
-        max_columns: int = 300,
-        trees: int = 90,
-        folds: int = 4,
-        random_state: int | None = 0,
-        n_jobs: int | None = 1,
-    ) -> None:
-        self.max_columns = max_columns
-        self.trees = trees
-        self.folds = folds
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    max_columns: int = setting(300, COUNT)
+    trees: int = setting(90, COUNT)
+    """The size of each forest."""
+    folds: int = setting(4, SEVERAL)
 
     def _training_set(self, x: Array, y: Array, groups: Array, seed: int) -> TrainingSet:
         count = max(_ROWS_VALIDATED, _MOST_VALUES // x.shape[1])

@@ -19,6 +19,7 @@ from vitalgate_training.methods.auto.members import STEPS, Linear, logistic
 from vitalgate_training.methods.auto.rest import RestDetector
 from vitalgate_training.methods.auto.stacking import weigh_by_loss
 from vitalgate_training.methods.auto.training_set import TrainingSet, cell_means
+from vitalgate_training.methods.settings import ANY, BOOLEAN, setting
 
 _MOST_COLUMNS = 700
 _MOST_ROWS = 15_000
@@ -53,27 +54,12 @@ class AutoWindowClassifier(Committee):
     `boosting`, `network` and `memory` let the pipeline add those to the committee.
     """
 
-    def __init__(
-        self,
-        features: Sequence[Feature] = (),
-        use_gain: bool | None = None,
-        boosting: bool = True,
-        network: bool = True,
-        memory: bool = True,
-        folds: int = 5,
-        without: Sequence[str] = (),
-        random_state: int | None = 0,
-        n_jobs: int | None = 1,
-    ) -> None:
-        self.features = features
-        self.use_gain = use_gain
-        self.boosting = boosting
-        self.network = network
-        self.memory = memory
-        self.folds = folds
-        self.without = without
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    features: Sequence[Feature] = setting((), ANY)
+    use_gain: bool | None = setting(None, BOOLEAN)
+    boosting: bool = setting(True, BOOLEAN)
+    network: bool = setting(True, BOOLEAN)
+    memory: bool = setting(True, BOOLEAN)
+    without: Sequence[str] = setting((), ANY)
 
     def fit(self, X: Array, y: Array, groups: Array | None = None) -> Self:
         suspect = self.use_gain is None and groups is not None and _one_label_each(y, groups)

@@ -2,9 +2,9 @@
 
 from vitalgate_training.methods.published.base import Chain, Stage
 from vitalgate_training.methods.published.bee_selection import BeeColonySelector
-from vitalgate_training.methods.published.settings import BOOLEAN, like, setting
 from vitalgate_training.methods.published.standardizer import Standardizer
 from vitalgate_training.methods.published.tuned_svm import GridSvm
+from vitalgate_training.methods.settings import BOOLEAN, like, setting
 
 
 class AbcfsSvm(Chain):

@@ -18,7 +18,7 @@ from vitalgate_training.methods.published.networks import (
     train_classifier,
 )
 from vitalgate_training.methods.published.sampling import fitted
-from vitalgate_training.methods.published.settings import (
+from vitalgate_training.methods.settings import (
     COUNT,
     NOT_NEGATIVE,
     PROPER_SHARE,

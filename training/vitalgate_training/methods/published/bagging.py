@@ -10,7 +10,9 @@ from vitalgate_training.datasets.folds import draw_share
 from vitalgate_training.methods.arithmetic import Values, columns, through
 from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.elm import ExtremeLearningMachine
-from vitalgate_training.methods.published.settings import (
+from vitalgate_training.methods.published.svm import KernelSvm
+from vitalgate_training.methods.published.wlppd import Wlppd
+from vitalgate_training.methods.settings import (
     BOOLEAN,
     COUNT,
     SEVERAL,
@@ -18,8 +20,6 @@ from vitalgate_training.methods.published.settings import (
     one_of,
     setting,
 )
-from vitalgate_training.methods.published.svm import KernelSvm
-from vitalgate_training.methods.published.wlppd import Wlppd
 
 FOREST_TREES = 15
 """For each subset, so that the bag as a whole has over a hundred."""

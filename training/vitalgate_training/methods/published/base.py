@@ -15,7 +15,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_edge.errors import UserError
 from vitalgate_export.graph import Tensor
 from vitalgate_training.methods.arithmetic import Values, columns
-from vitalgate_training.methods.published.settings import SEED, Configurable, setting
+from vitalgate_training.methods.settings import SEED, Configurable, setting
 
 BATCH_ROWS = 1024
 """Rows answered at once: it bounds the kernel and distance matrices."""

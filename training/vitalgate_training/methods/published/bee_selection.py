@@ -9,14 +9,14 @@ from vitalgate_training.methods.published.base import Seeded, Selector
 from vitalgate_training.methods.published.sampling import Folds, inner_folds, thin
 from vitalgate_training.methods.published.searches.bee_colony import BeeColony
 from vitalgate_training.methods.published.searches.population import Search
-from vitalgate_training.methods.published.settings import (
+from vitalgate_training.methods.published.standardizer import Standardizer
+from vitalgate_training.methods.settings import (
     COUNT,
     NOT_NEGATIVE,
     at_least,
     like,
     setting,
 )
-from vitalgate_training.methods.published.standardizer import Standardizer
 
 CENTRE_ROWS = 64
 """In each run, a class's centre is fitted to this many of its training rows at most."""

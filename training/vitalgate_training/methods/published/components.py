@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 from vitalgate_edge.arrays import Array
 from vitalgate_training.methods.arithmetic import Values
 from vitalgate_training.methods.published.base import Transformer
-from vitalgate_training.methods.published.settings import SHARE, setting
+from vitalgate_training.methods.settings import SHARE, setting
 
 
 class PrincipalComponents(Transformer):

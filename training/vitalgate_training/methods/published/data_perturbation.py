@@ -10,14 +10,14 @@ from vitalgate_edge.arrays import Array
 from vitalgate_training.datasets.folds import draw_share
 from vitalgate_training.methods.published.anova import f_scores
 from vitalgate_training.methods.published.base import Seeded, Selector
-from vitalgate_training.methods.published.settings import (
+from vitalgate_training.methods.published.standardizer import Standardizer
+from vitalgate_training.methods.settings import (
     COUNT,
     NOT_NEGATIVE,
     PROPER_SHARE,
     SHARE,
     setting,
 )
-from vitalgate_training.methods.published.standardizer import Standardizer
 
 PARTITION_ROWS = 1000
 SPLIT_CANDIDATES = 200

@@ -6,8 +6,8 @@ from vitalgate_training.methods.published.autoencoders import (
 )
 from vitalgate_training.methods.published.base import Chain, Stage
 from vitalgate_training.methods.published.linear_model import SwarmLinearModel
-from vitalgate_training.methods.published.settings import BOOLEAN, like, setting
 from vitalgate_training.methods.published.standardizer import Standardizer
+from vitalgate_training.methods.settings import BOOLEAN, like, setting
 
 
 class DsaePso(AutoencoderSettings, Chain):

@@ -6,7 +6,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_training.methods.arithmetic import Values, softmax, tanh
 from vitalgate_training.methods.calibration import LOG_ODDS_PER_UNIT
 from vitalgate_training.methods.published.base import Classifier
-from vitalgate_training.methods.published.settings import COUNT, POSITIVE, setting
+from vitalgate_training.methods.settings import COUNT, POSITIVE, setting
 
 
 class ExtremeLearningMachine(Classifier):

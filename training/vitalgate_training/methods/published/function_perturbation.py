@@ -12,8 +12,8 @@ from vitalgate_training.methods.published.sampling import Folds, inner_folds
 from vitalgate_training.methods.published.searches.flamingo import FlamingoSearch
 from vitalgate_training.methods.published.searches.garra_rufa import GarraRufaSearch
 from vitalgate_training.methods.published.searches.seagull import SeagullSearch
-from vitalgate_training.methods.published.settings import COUNT, NOT_NEGATIVE, SEVERAL, setting
 from vitalgate_training.methods.published.standardizer import Standardizer
+from vitalgate_training.methods.settings import COUNT, NOT_NEGATIVE, SEVERAL, setting
 
 SWARMS = (FlamingoSearch, GarraRufaSearch, SeagullSearch)
 RIDGE = 30.0

@@ -11,7 +11,7 @@ from vitalgate_training.datasets.folds import split
 from vitalgate_training.methods.arithmetic import Values, through
 from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.sampling import fitted, out_of_fold
-from vitalgate_training.methods.published.settings import CLASSIFIER, SEVERAL, setting
+from vitalgate_training.methods.settings import CLASSIFIER, SEVERAL, setting
 
 
 def fusion_weight(first: Array, second: Array, y: Array) -> float:

@@ -6,8 +6,8 @@ from vitalgate_training.methods.published.base import Chain, Stage
 from vitalgate_training.methods.published.data_perturbation import PartitionSelector
 from vitalgate_training.methods.published.function_perturbation import SwarmSelector
 from vitalgate_training.methods.published.leaky_network import LeakyNetwork
-from vitalgate_training.methods.published.settings import BOOLEAN, like, setting
 from vitalgate_training.methods.published.standardizer import Standardizer
+from vitalgate_training.methods.settings import BOOLEAN, like, setting
 
 
 class IhegsDnn(Chain):

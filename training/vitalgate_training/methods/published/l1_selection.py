@@ -8,7 +8,7 @@ from sklearn.linear_model import Lasso
 
 from vitalgate_edge.arrays import Array
 from vitalgate_training.methods.published.base import Selector
-from vitalgate_training.methods.published.settings import COUNT, PROPER_SHARE, setting
+from vitalgate_training.methods.settings import COUNT, PROPER_SHARE, setting
 
 
 class L1Selector(Selector):

@@ -9,7 +9,7 @@ from vitalgate_edge.arrays import Array
 from vitalgate_training.methods.arithmetic import Values, softmax
 from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.networks import dense, run, train_classifier
-from vitalgate_training.methods.published.settings import COUNT, NOT_NEGATIVE, list_of, setting
+from vitalgate_training.methods.settings import COUNT, NOT_NEGATIVE, list_of, setting
 
 L2_ROWS = 5.0
 """The default weight penalty is this over the number of rows."""

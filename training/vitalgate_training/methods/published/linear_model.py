@@ -12,7 +12,7 @@ from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.sampling import fitted, inner_folds, out_of_fold
 from vitalgate_training.methods.published.searches.particle_swarm import ParticleSwarm
 from vitalgate_training.methods.published.searches.population import Search
-from vitalgate_training.methods.published.settings import (
+from vitalgate_training.methods.settings import (
     CLASSIFIER,
     COUNT,
     NOT_NEGATIVE,

@@ -2,9 +2,9 @@
 
 from vitalgate_training.methods.published.base import Chain, Stage
 from vitalgate_training.methods.published.components import PrincipalComponents
-from vitalgate_training.methods.published.settings import like
 from vitalgate_training.methods.published.standardizer import Standardizer
 from vitalgate_training.methods.published.tuned_svm import GeneticSvm
+from vitalgate_training.methods.settings import like
 
 
 class PcaGaHksvm(Chain):

@@ -9,8 +9,8 @@ from vitalgate_edge.arrays import Array
 from vitalgate_export.graph import Tensor
 from vitalgate_training.methods.arithmetic import Values, join, reveals_rows, squared_distances
 from vitalgate_training.methods.published.base import BATCH_ROWS, Seeded, Transformer
-from vitalgate_training.methods.published.settings import SEVERAL, setting
 from vitalgate_training.methods.published.svm import MAX_ROWS
+from vitalgate_training.methods.settings import SEVERAL, setting
 
 # These are shares of a row's mean squared length.
 SAME_ROW = 1e-10

@@ -1,6 +1,7 @@
 """Draw rows and make inner folds, with care for rare classes and for subjects."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.datasets.folds import draw, split
+from vitalgate_training.datasets.folds import draw, fold_answers, pooled, split
 
 Folds = Sequence[tuple[Array, Array]]
 
@@ -44,13 +45,6 @@ def fitted(estimator: Any, x: Array, y: Array, groups: Array | None) -> Any:
 
 
 def out_of_fold(estimator: Any, x: Array, y: Array, groups: Array | None, folds: Folds) -> Array:
-    """Each row's probabilities from a clone that never saw it: 0 for a class that it never saw."""
-    proba = np.zeros((len(y), y.max() + 1))
-    for train, test in folds:
-        seen = np.unique(y[train])
-        if len(seen) == 1:
-            proba[test, seen] = 1
-        else:
-            model = fitted(estimator, x[train], y[train], subjects_of(train, groups))
-            proba[np.ix_(test, seen)] = model.predict_proba(x[test])
-    return proba
+    """Each row's probabilities from a clone that never saw it."""
+    answers = (fold_answers(partial(fitted, estimator), x, y, groups, fold) for fold in folds)
+    return pooled(answers, (test for _, test in folds))

@@ -10,8 +10,8 @@ from vitalgate_training.methods.published.base import Chain, Stage
 from vitalgate_training.methods.published.fusion import WeightedFusion
 from vitalgate_training.methods.published.l1_selection import L1Selector
 from vitalgate_training.methods.published.sample_pairs import SamplePairs
-from vitalgate_training.methods.published.settings import BOOLEAN, like, setting
 from vitalgate_training.methods.published.standardizer import Standardizer
+from vitalgate_training.methods.settings import BOOLEAN, like, setting
 
 
 class DiamondModel(AutoencoderSettings, Chain):

@@ -5,7 +5,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_training.methods.arithmetic import Values, fill_nan, sqrt
 from vitalgate_training.methods.published.base import Transformer
-from vitalgate_training.methods.published.settings import POSITIVE, setting
+from vitalgate_training.methods.settings import POSITIVE, setting
 
 
 class Standardizer(Transformer):

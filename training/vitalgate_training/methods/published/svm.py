@@ -14,7 +14,7 @@ from vitalgate_training.methods.calibration import Calibration
 from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.kernels import SINGLE, Kernel
 from vitalgate_training.methods.published.sampling import Folds, inner_folds, subjects_of, thin
-from vitalgate_training.methods.published.settings import (
+from vitalgate_training.methods.settings import (
     COUNT,
     NOT_NEGATIVE,
     POSITIVE,

@@ -13,13 +13,13 @@ from vitalgate_training.methods.published.base import Classifier
 from vitalgate_training.methods.published.kernels import SINGLE, Kernel, hybrid_mix
 from vitalgate_training.methods.published.sampling import Folds, inner_folds, subjects_of, thin
 from vitalgate_training.methods.published.searches.genetic import GeneticAlgorithm
-from vitalgate_training.methods.published.settings import COUNT, SEVERAL, one_of, setting
 from vitalgate_training.methods.published.svm import (
     MAX_ROWS,
     KernelSvm,
     fold_blocks,
     held_out_votes,
 )
+from vitalgate_training.methods.settings import COUNT, SEVERAL, one_of, setting
 
 SEARCH_ROWS = 800
 """Settings are compared on this many rows at most; the final machine trains on more."""

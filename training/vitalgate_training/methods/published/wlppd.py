@@ -9,7 +9,7 @@ from vitalgate_training.datasets.folds import draw_share
 from vitalgate_training.methods.arithmetic import Values
 from vitalgate_training.methods.published.base import Seeded, Transformer
 from vitalgate_training.methods.published.sampling import thin
-from vitalgate_training.methods.published.settings import (
+from vitalgate_training.methods.settings import (
     COUNT,
     NOT_NEGATIVE,
     POSITIVE,

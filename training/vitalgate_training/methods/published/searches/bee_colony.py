@@ -4,7 +4,7 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_training.methods.published.searches.population import Population, Search, pick
-from vitalgate_training.methods.published.settings import COUNT, setting
+from vitalgate_training.methods.settings import COUNT, setting
 
 
 class BeeColony(Search):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vitalgate_training.methods.published.searches.population import Population, Search
-from vitalgate_training.methods.published.settings import POSITIVE, PROPER_SHARE, setting
+from vitalgate_training.methods.settings import POSITIVE, PROPER_SHARE, setting
 
 Z_95 = 1.96
 MIN_DIVISOR = 0.5

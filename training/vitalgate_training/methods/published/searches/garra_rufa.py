@@ -4,7 +4,7 @@ import numpy as np
 
 from vitalgate_edge.arrays import Array
 from vitalgate_training.methods.published.searches.population import Population, Search, pick
-from vitalgate_training.methods.published.settings import COUNT, POSITIVE, setting
+from vitalgate_training.methods.settings import COUNT, POSITIVE, setting
 
 INERTIA, PULL = 0.73, 1.5
 """Clerc's constriction, under which a particle swarm converges."""

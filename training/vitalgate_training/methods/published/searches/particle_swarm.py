@@ -3,7 +3,7 @@
 import numpy as np
 
 from vitalgate_training.methods.published.searches.population import Population, Search
-from vitalgate_training.methods.published.settings import NOT_NEGATIVE, POSITIVE, setting
+from vitalgate_training.methods.settings import NOT_NEGATIVE, POSITIVE, setting
 
 
 class ParticleSwarm(Search):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from vitalgate_edge.arrays import Array
-from vitalgate_training.methods.published.settings import COUNT, SEVERAL, Configurable, setting
+from vitalgate_training.methods.settings import COUNT, SEVERAL, Configurable, setting
 
 Cost = Callable[[Array], Array]
 """From positions [problems, members, dimensions] to their costs [problems, members]."""

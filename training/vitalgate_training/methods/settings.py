@@ -20,14 +20,14 @@ class Legal(NamedTuple):
 
 
 def at_least(least: int) -> Legal:
-    return _number(f"a whole number from {least}", lambda v: v >= least, Integral)
+    return number(f"a whole number from {least}", lambda v: v >= least, Integral)
 
 
 def one_of(*names: str) -> Legal:
     return Legal(f"one of {', '.join(names)}", lambda v: isinstance(v, str) and v in names)
 
 
-def _number(described: str, allows: Callable[[Any], bool], kind: Any = Real) -> Legal:
+def number(described: str, allows: Callable[[Any], bool], kind: Any = Real) -> Legal:
     return Legal(described, lambda v: isinstance(v, kind) and math.isfinite(v) and allows(v))
 
 
@@ -40,12 +40,13 @@ def list_of(item: Legal) -> Legal:
 
 COUNT = at_least(1)
 SEVERAL = at_least(2)
-POSITIVE = _number("a number above 0", lambda v: v > 0)
-NOT_NEGATIVE = _number("a number from 0", lambda v: v >= 0)
-SHARE = _number("above 0 and at most 1", lambda v: 0 < v <= 1)
-PROPER_SHARE = _number("between 0 and 1", lambda v: 0 < v < 1)
+POSITIVE = number("a number above 0", lambda v: v > 0)
+NOT_NEGATIVE = number("a number from 0", lambda v: v >= 0)
+SHARE = number("above 0 and at most 1", lambda v: 0 < v <= 1)
+PROPER_SHARE = number("between 0 and 1", lambda v: 0 < v < 1)
 BOOLEAN = Legal("true or false", lambda v: isinstance(v, bool | np.bool_))
 SEED = Legal("a seed", lambda v: at_least(0).allows(v) or isinstance(v, np.random.RandomState))
+ANY = Legal("anything", lambda v: True)
 CLASSIFIER = Legal("a classifier with predict_proba", lambda v: hasattr(v, "predict_proba"))
 
 
