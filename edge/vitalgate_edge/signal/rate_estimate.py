@@ -54,7 +54,8 @@ def may_tell_more(track: Track, held: Sequence[Held], held_s: float, seen_s: flo
 
     A few more stamps add little to many, unless they pass a length that `estimate` waits for.
     """
-    if track.spec.window.events or len(held) <= _FEW_STAMPS or held_s >= _GROWTH * seen_s:
+    are_few = len(held) <= _FEW_STAMPS and not held[-1].run.times
+    if track.spec.window.events or are_few or held_s >= _GROWTH * seen_s:
         return True
     span_s, is_filled = held[-1].run.end_s(0) - held[0].stamp_s, track.spec.is_filled_by
     return (

@@ -99,15 +99,14 @@ class Views:
             views += [vertical, level, total, along, *directed]
         joined = concat(views)
         if stride > 1:
-            joined = _averaged(joined, self._places, stride)
+            joined = _averaged(joined, samples, stride)
         # Draws outliers in, as asinh would at several times the cost.
         return joined / (joined.op("Abs") + 1).op("Sqrt")
 
 
-def _averaged(x: Tensor, places: int, stride: int) -> Tensor:
+def _averaged(x: Tensor, samples: int, stride: int) -> Tensor:
     """The mean of each `stride` samples. As a product of blocks, it is faster than AveragePool."""
-    block = max(size for size in range(1, 33) if places % size == 0)
-    means = np.eye(block).repeat(stride, axis=0) / stride
-    return (x.slice(0, places * stride).reshape(0, -1, block * stride) @ means).reshape(
-        0, -1, places
-    )
+    places, spare = divmod(samples, stride)
+    block = max(size for size in range(1, 16) if places % size == 0)
+    blocks = (x.slice(0, -spare) if spare else x).reshape(0, -1, block * stride)
+    return (blocks @ (np.eye(block).repeat(stride, axis=0) / stride)).reshape(0, -1, places)
