@@ -52,9 +52,6 @@ class Gateway:
         self.subscriptions = without_overlap(
             each for s in self.streams.values() for one in s.sources for each in one.pattern.filters
         )
-        windows = [stream.card.window for stream in self.streams.values()]
-        self.hop_s = min((window.hop_s if window else 0 for window in windows), default=0)
-        """The shortest time between a wearer's diagnoses in any stream."""
         self._routes: dict[bytes, list[_Route]] = {}
         self._expendable: OrderedDict[Wearer, Stream] = OrderedDict()
         """Wearers that might give their place to a new one, oldest first."""
@@ -63,6 +60,11 @@ class Gateway:
         """When messages could last arrive live, on the steady clock."""
         self.deaf_s = -math.inf
         """When they last could not."""
+
+    @property
+    def hop_s(self) -> float:
+        """The shortest of any stream's windows. It is 0 where input should not wait."""
+        return min([stream.intake.hop_s for stream in self.streams.values()], default=0)
 
     @property
     def wearer_count(self) -> int:

@@ -56,6 +56,8 @@ class Intake:
         self.waiting: dict[Wearer, None] = {}
         """Wearers that hold messages or readings for which time must pass."""
         self.specs: list[TrackSpec] = []
+        self.hop_s = card.window.hop_s if card.window else 0.0
+        """0 for records, and once arrival has had to time samples, since a wait would blur it."""
         # A window's time is worked out from rounded stamps, so its id goes by a coarser one.
         self._id_step_s = min(card.window.hop_s / 4, 1) if card.window else 1e-6
 

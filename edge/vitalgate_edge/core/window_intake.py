@@ -49,6 +49,7 @@ class WindowIntake(Intake):
         if self._readings.beats:
             self._check_beats(runs)
         if is_untimed := first.time_s is None:
+            self.hop_s = 0
             for run in runs:
                 run.time_s, run.marks_last = arrival_s, True
         is_several = sender != feed.senders[first.track] or wearer.senders

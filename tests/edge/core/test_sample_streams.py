@@ -347,3 +347,10 @@ def test_the_windows_of_one_long_message_never_all_exist_at_once():
         tracemalloc.stop()
     assert core.output.answered == 1001  # windows of 40 kB each
     assert peak_bytes < 10e6
+
+
+def test_input_may_wait_for_a_batch_only_while_it_has_its_own_stamps():
+    core = Core(MODEL).send_all(frames(VALUES, 4))
+    assert core.gateway.hop_s == WINDOW.hop_s
+    core.send({"a": 1, "b": 2}, "in/p2")
+    assert core.gateway.hop_s == 0
