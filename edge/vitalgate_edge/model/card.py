@@ -72,12 +72,16 @@ class Window(Struct, frozen=True):
     `rate_hz` is the most that it has room for."""
     pieces: Annotated[tuple[Annotated[int, Meta(ge=0)], ...], Meta(max_length=16)] = ()
     """Where the graph offers a step: the first sample of each piece that it reads apart. They are
-    of one length, and the last ends with the window."""
+    of one length, and leave out as many samples at the window's end as at its start."""
+
+    @property
+    def piece_samples(self) -> int:
+        return self.samples - self.pieces[0] - self.pieces[-1]
 
     @property
     def pieces_kept(self) -> int:
         """How many windows' newest pieces are still to come again."""
-        return self.pieces[-1] // self.hop
+        return (self.pieces[-1] - self.pieces[0]) // self.hop
 
     @property
     def length_s(self) -> float:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import cache
 from pathlib import Path
@@ -182,7 +182,7 @@ class Model:
             is_poor = poor_signals(self.card, x) if is_poor is None else is_poor
             parts = [self._recalling(x[rows], recall.part(rows), is_poor[rows]) for rows in batches]
         elif recall and self.card.recalls:
-            parts = [self._stepping(x[rows], recall.wearers[rows]) for rows in batches]
+            parts = list(self._in_steps(x, recall.wearers))
         else:
             parts = [self._session.run(self._outputs, _as_x(x[rows])) for rows in batches]
         results = _joined(parts)
@@ -200,14 +200,15 @@ class Model:
         lookup.remember(summaries)
         return list(results)
 
-    def _stepping(self, x: Array, wearers: Sequence[Memories]) -> list[Array]:
+    def _in_steps(self, x: Array, wearers: Sequence[Memories]) -> Iterator[list[Array]]:
         assert self.card.window
-        feed, count = _as_x(x), len(self._outputs)
-        step = Step(self.card.window, self.digest, feed["x"], wearers)
-        wanted = self._outputs + [NEWEST + name for name in self._tables]
-        results: list[Array] = self._session.run(wanted, feed | step.feed(self._tables))
-        step.keep(results[count:])
-        return results[:count]
+        x, wanted = _as_x(x)["x"], self._outputs + [NEWEST + name for name in self._tables]
+        while len(x):
+            step = Step(self.card.window, self.digest, x, wearers)
+            results = self._session.run(wanted, step.feed(self._tables))
+            step.keep(results[len(self._outputs) :])
+            yield results[: len(self._outputs)]
+            x, wearers = x[step.count :], wearers[step.count :]
 
     def _check_test_vectors(self) -> None:
         vectors, quantity = self.card.test_vectors, self.card.quantity

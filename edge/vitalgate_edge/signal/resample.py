@@ -1,8 +1,15 @@
 """Change the number of samples in a window without aliasing."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from vitalgate_edge.arrays import Array
+
+# Of the slower rate, to each side.
+_FILTER_SAMPLES = 5
 
 
 def stretch(values: Array, samples: int) -> Array:
@@ -27,6 +34,34 @@ def stretch(values: Array, samples: int) -> Array:
     spectrum[:, min(count, samples) - 1] *= 0.5 if count < samples else 0
     resampled: Array = np.fft.irfft(spectrum, 2 * samples - 2, norm="forward")[:, :samples] + level
     return resampled.astype(np.float32)
+
+
+def stretch_steadily(values: Array, samples: int, taken: int, given: int) -> Array:
+    """Resample to [channels, samples], giving `given` for every `taken`.
+
+    Windows that start `taken` apart agree exactly where they overlap, but for a few samples at
+    their ends. So a model can know a piece again, as it never could after `stretch`.
+    """
+    nearest, weights = _filter(taken, given, min(given, samples))
+    starts = np.arange(math.ceil(samples / given))[:, None] * taken + nearest
+    starts, reach = starts.clip(max=values.shape[1] - 1), weights.shape[1] // 2
+    whole = _bridged(values) if np.isnan(values).any() else values
+    held = np.concatenate([whole[:, :1].repeat(reach, 1), whole, whole[:, -1:].repeat(reach, 1)], 1)
+    around = sliding_window_view(held, 2 * reach + 1, axis=1)[:, starts]
+    # As changes from the nearest sample, a flat line stays exactly flat and a hole stays a hole.
+    around -= whole[:, starts, None]
+    resampled: Array = values[:, starts] + np.einsum("chst,st->chs", around, weights)
+    return resampled.reshape(len(values), -1)[:, :samples]
+
+
+@lru_cache(maxsize=16)
+def _filter(taken: int, given: int, count: int) -> tuple[Array, Array]:
+    """For each of the first samples given: the nearest taken, and a windowed sinc around that."""
+    places, slower = np.arange(count) * taken / given, max(1, taken / given)
+    nearest, reach = places.round().astype(int), math.ceil(_FILTER_SAMPLES * slower)
+    lags = ((nearest - places)[:, None] + np.arange(-reach, reach + 1)) / slower
+    weights = np.sinc(lags) * (1 + np.cos(np.pi * (lags / _FILTER_SAMPLES).clip(-1, 1)))
+    return nearest, (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
 
 def _bridged(values: Array) -> Array:

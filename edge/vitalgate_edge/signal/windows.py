@@ -16,7 +16,7 @@ import numpy as np
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Window
 from vitalgate_edge.signal import reasons
-from vitalgate_edge.signal.resample import stretch
+from vitalgate_edge.signal.resample import stretch, stretch_steadily
 from vitalgate_edge.signal.tracks import USUAL_EVENTS, Track
 
 # Samples whose rate is this close to the model's are not resampled.
@@ -144,7 +144,7 @@ class Windower:
                 is_news = self.started and self.gap_s is None
                 return self._gap(span, reasons.gap(track.spec)) if is_news else []
             spans.append((track, *span))
-        self.position += window.hop * (last - first or 1) / (window.samples - 1)
+        self.position += _hop(window, first, last)
         self.gap_s, self.started = None, True
         parts = []
         for track, first, last in spans:
@@ -152,7 +152,7 @@ class Windower:
             if last + 1 - first != window.samples:
                 if reason := _too_slow(window, track, first, last):
                     return [Cut(start_s, end_s, None, reason)]
-                part = stretch(part, window.samples)
+                part = _resampled(window, part)
             parts.append(part)
         return [Cut(start_s, end_s, self._side_by_side(window, parts) if parts[1:] else parts[0])]
 
@@ -186,6 +186,19 @@ class Windower:
         if not window.events:
             lasts_s = (window.samples - 1) / window.rate_hz * (1 - _RATE_TOLERANCE)
             self.wake_s = start_s + lasts_s - slack_s
+
+
+def _hop(window: Window, first: int, last: int) -> float:
+    """In the samples of a track that has these at a window's ends. Pieces need a whole number."""
+    hop = window.hop * (last - first or 1) / (window.samples - 1)
+    return max(1, round(hop)) if window.pieces else hop
+
+
+def _resampled(window: Window, values: Array) -> Array:
+    if not window.pieces:
+        return stretch(values, window.samples)
+    taken = int(_hop(window, 1, values.shape[1]))
+    return stretch_steadily(values, window.samples, taken, window.hop)
 
 
 def _too_slow(window: Window, track: Track, first: int, last: int) -> str | None:

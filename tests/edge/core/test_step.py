@@ -89,10 +89,11 @@ def test_wearers_may_share_batches_in_any_way(name, wearers, size):
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_steady_stream_has_each_piece_read_once_and_little_is_kept(name):
+@pytest.mark.parametrize("rate_hz", [100, HZ, 256])
+def test_a_steady_stream_has_each_piece_read_once_and_little_is_kept(name, rate_hz):
     core, model = Core(FILES[name]), loaded(FILES[name])
     with patch.object(model, "_session", wraps=model._session) as session:
-        core.send_live(frames(irregular(0)[:, None], FRAME, T0, HZ, ["ecg"]))
+        core.send_live(frames(irregular(0, rate_hz)[:, None], FRAME, T0, rate_hz, ["ecg"]))
     lacks = ["lacking" in call.args[1] for call in session.run.call_args_list]
     kept = model.card.window.pieces_kept
     assert len(lacks) > 2 * kept and lacks == [True] * kept + [False] * (len(lacks) - kept)

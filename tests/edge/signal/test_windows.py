@@ -6,6 +6,7 @@ from vitalgate_edge.signal.recorded import RecordedTrack, cut_recording
 from vitalgate_edge.signal.resample import stretch
 
 ECG = Window(samples=520, hop=130, rate_hz=130)
+PIECED = Window(samples=520, hop=130, rate_hz=130, max_lost=0.25, pieces=(8, 138))
 ONE = [Input("a")]
 
 
@@ -43,9 +44,24 @@ def test_another_rate_is_brought_to_the_models(rate_hz):
         assert np.abs(one.x[0] - expected)[10:-10].max() < 0.01
 
 
-def test_a_tone_above_the_models_nyquist_frequency_does_not_alias():
+@pytest.mark.parametrize("window", [ECG, PIECED])
+def test_a_tone_above_the_models_nyquist_frequency_does_not_alias(window):
     times_s = np.arange(5000) / 500
-    assert max(np.abs(one.x[0, 20:-20]).max() for one in cut(times_s, tone(100, times_s))) < 0.02
+    cuts = cut(times_s, tone(100, times_s), window)
+    assert max(np.abs(one.x[0, 20:-20]).max() for one in cuts) < 0.02
+
+
+@pytest.mark.parametrize("rate_hz", [100, 128, 360, 1000])
+def test_windows_with_pieces_are_resampled_alike_where_they_overlap(rate_hz):
+    times_s = np.arange(12 * rate_hz) / rate_hz
+    values = np.where(abs(times_s - 5.5) < 0.1, np.nan, tone(25, times_s))
+    cuts = cut(times_s, values, PIECED)
+    x = np.array([one.x[0] for one in cuts])
+    assert len(x) > 7 and np.array_equal(x[:-1, 138:-8], x[1:, 8:-138], equal_nan=True)
+    at_s = (np.array([one.start_s for one in cuts])[:, None] + np.arange(520) / 130)[:, 8:-8]
+    assert np.abs(x[:, 8:-8] - tone(25, at_s))[abs(at_s - 5.5) > 0.16].max() < 0.02
+    assert np.isnan(x[:, 8:-8][abs(at_s - 5.5) < 0.09]).all()
+    assert {*cut(times_s, times_s * 0 + 0.3, PIECED)[0].x[0]} == {np.float32(0.3)}
 
 
 @pytest.mark.parametrize("rate_hz", [10, 60])

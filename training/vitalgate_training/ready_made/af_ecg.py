@@ -19,7 +19,7 @@ from vitalgate_training.ready_made.sources import Examples, joined
 # A Polar H10's rate, so that its samples pass untouched. The heart rate is a mean over the window
 # and an alarm waits for minutes, so a shorter hop would add cost and little else. The hop is under
 # a third of the window, so that its three pieces overlap and no beat is cut in two.
-_WINDOW = Window(samples=3900, hop=1248, rate_hz=130.0, pieces=(0, 1248, 2496))
+_WINDOW = Window(samples=3900, hop=1248, rate_hz=130.0, pieces=(8, 1256, 2504))
 _INPUTS = (Input("ecg", "mV", signal="ecg"),)
 _ECTOPIC_COPIES = {"normal": 1400, AF: 150}
 _FEWEST_BEATS = 12

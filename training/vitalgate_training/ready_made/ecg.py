@@ -25,8 +25,9 @@ SCORES_PATH = Path(__file__).with_name("ecg_scores.json")
 """`python -m tests.benchmarks.monitor --save` writes it."""
 # A Polar H10's rate, so that its samples pass untouched. The window is a little under 16 s, so
 # that resampling, which waits for a few more samples, does not hold it until the next second comes.
-# Its newest 10 s are its oldest three hops later, and are read only once.
-_WINDOW = Window(samples=2066, hop=260, rate_hz=130.0, max_lost=0.5, pieces=(0, 780))
+# Its newest 10 s are its oldest three hops later, and are read only once. The pieces leave out
+# the few samples at each end that resampling cannot get right.
+_WINDOW = Window(samples=2066, hop=260, rate_hz=130.0, max_lost=0.5, pieces=(8, 788))
 _INPUTS = (Input("ecg", may_be_flat=True, signal="ecg"),)
 _CLASSES = (AF, NOT_AF, "ventricular_rhythm", "no_beats")
 _MOST_UNREADABLE = 0.5

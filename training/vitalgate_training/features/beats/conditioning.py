@@ -61,7 +61,7 @@ def band_passed(x: Tensor, grid: Grid) -> Tensor:
     filters = np.sinc(2 * cycles_per_sample * lags) * taper
     filters /= filters.sum(1, keepdims=True)
     past_end = math.ceil(grid.samples / phases) * step - grid.input_samples
-    resampled = _held(x, reach, reach + past_end).op("Conv", filters[:, None], strides=[step])
+    resampled = held(x, reach, reach + past_end).op("Conv", filters[:, None], strides=[step])
     wave = resampled.op("Transpose", perm=[0, 2, 1]).reshape(0, 1, -1).slice(0, grid.samples)
     # The baseline is slow, so once for each frame is enough.
     blocks = wave.reshape(0, -1, _BLOCK_FRAMES * grid.kind.stride)
@@ -85,9 +85,9 @@ def levelled(wave: Tensor, grid: Grid) -> Tensor:
 def _smoothed(values: Tensor, length: int) -> Tensor:
     """A weighted mean over an odd `length` of neighbours, as [windows, values, 1]."""
     weights: Array = np.hanning(length + 2)[1:-1]
-    padded = _held(values.reshape(0, 1, -1), length // 2, length // 2)
+    padded = held(values.reshape(0, 1, -1), length // 2, length // 2)
     return padded.op("Conv", (weights / weights.sum())[None, None]).reshape(0, -1, 1)
 
 
-def _held(x: Tensor, before: int, after: int) -> Tensor:
+def held(x: Tensor, before: int, after: int) -> Tensor:
     return x.op("Pad", x.graph.ints([0, 0, before, 0, 0, after]), mode="edge")

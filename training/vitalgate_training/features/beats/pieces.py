@@ -10,6 +10,7 @@ import numpy as np
 
 from vitalgate_edge.model.step import KNOWN, NEWEST
 from vitalgate_export.graph import Tensor, concat
+from vitalgate_training.features.beats.conditioning import held
 from vitalgate_training.features.beats.detection import Beats
 from vitalgate_training.features.beats.network import output_count, state_names
 from vitalgate_training.features.moments import moments
@@ -28,7 +29,7 @@ class PiecedBeats(Beats):
     @cached_property
     def outputs(self) -> Tensor:
         own = self._pieces.outputs
-        apart = int(self.starts[1] / self.grid.ratio / self.grid.kind.stride)
+        apart = int((self.starts[1] - self.starts[0]) / self.grid.ratio / self.grid.kind.stride)
         kept = (self._pieces.grid.frames + apart) // 2 // _RHYTHM_FRAMES * _RHYTHM_FRAMES
         first, *others = self._earlier_outputs(own.slice(0, kept), kept)
         newest = self._of_newest(own).slice(0, self.grid.frames - apart * (len(others) + 1))
@@ -59,11 +60,14 @@ class PiecedBeats(Beats):
     @cached_property
     def _pieces(self) -> Beats:
         """Each window's newest, and then the earlier ones that are not known."""
-        x, length = self.signal.x, self.signal.samples - self.starts[-1]
+        x, (*starts, last), margin = self.signal.x, self.starts, self.starts[0]
+        length = self.signal.samples - margin - last
         lacking = x.graph.optional_input("lacking", np.zeros((0, 1, length), np.float32))
-        earlier = concat([self._unaided.slice(at, at + length) for at in self.starts[:-1]])
-        pieces = concat([x.slice(-length, None), lacking, earlier.reshape(-1, 1, length)], 0)
-        return Beats(replace(self.grid, input_samples=length), moments(pieces, length))
+        earlier = concat([self._unaided.slice(at, at + length) for at in starts])
+        pieces = concat([x.slice(last, last + length), lacking, earlier.reshape(-1, 1, length)], 0)
+        # With the margins put back, a piece's frames fall on the window's.
+        grid = replace(self.grid, input_samples=length + 2 * margin)
+        return Beats(grid, moments(held(pieces, margin, margin), grid.input_samples))
 
     @property
     def _given_rows(self) -> Tensor:
