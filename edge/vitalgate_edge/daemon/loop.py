@@ -74,7 +74,9 @@ class MessageLoop:
             timeout_s = 0
         elif link.inbox or publisher.is_pacing or self._reporter.states.unsent:
             timeout_s = _POLL_S
-        if not link.inbox.is_full:
+        # Reading further ahead than a batch would only take memory.
+        has_work = self._online_since_s and link.inbox.has_whole_batch and self._may_take_input()
+        if not (has_work or link.inbox.is_full):
             link.exchange(timeout_s, [also_wake_on])
         publisher.hear(link)
         now_s = time.monotonic()

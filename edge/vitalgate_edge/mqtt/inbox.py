@@ -36,6 +36,10 @@ class Inbox:
         return len(self._messages) >= _MAX_MESSAGES or self._size_bytes > _MAX_BYTES
 
     @property
+    def has_whole_batch(self) -> bool:
+        return len(self._messages) >= RECEIVE_WINDOW or self._size_bytes >= _BATCH_BYTES
+
+    @property
     def waited_s(self) -> float:
         return time.monotonic() - self._oldest_s
 
