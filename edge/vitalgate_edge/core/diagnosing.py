@@ -51,6 +51,8 @@ class Case(Struct, gc=False):
     """The measures that came straight from a message, and on which tracks, one bit for each."""
     is_followed: bool = False
     """Another reading comes in the same message, so the state may wait for that."""
+    stood_s: int = 0
+    """How long its stamp has stood still. A delay must run out under a stopped clock too."""
 
 
 class Diagnoser:
@@ -218,7 +220,7 @@ class Diagnoser:
         book = (
             self.personal_books.get(wearer.person, self.book) if self.personal_books else self.book
         )
-        is_live = not case.is_late
+        is_live, time_s = not case.is_late, time_s + case.stood_s
         if outcome is None:
             changes = watch.judge(book, time_s, 0, values, is_live)
         else:

@@ -128,9 +128,10 @@ class Intake:
             wearer.unstamped += 1
             identity += f"#{wearer.unstamped}"
             time_s = round(time_s + _to_wall_s(wearer, now), 3)
-        self._diagnoser.queue(
-            Case(wearer, lane, time_s, x, identity, covers_s, is_late, is_repeat, values, tracks)
-        )
+        case = Case(wearer, lane, time_s, x, identity, covers_s, is_late, is_repeat, values, tracks)
+        if values and not (self._card.labels or is_late or is_repeat or wearer.on_our_clock):
+            case.stood_s = int(now.steady_s - wearer.clock.moved_s)
+        self._diagnoser.queue(case)
 
     def record_new(self, wearer: Wearer, feed: WindowFeed | None, now: Now) -> None:
         for track in feed.windower.tracks if feed and self.is_recording else ():

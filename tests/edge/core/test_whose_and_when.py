@@ -270,3 +270,17 @@ def test_a_cuffs_wrong_clock_is_known_after_a_discharge_or_a_reboot(tmp_path, is
         core.discharge()
     core.wait(600).send({"time": core.now.wall_s - DAY, "sys": 70})
     assert core.episodes("name", "late") == [("low_pressure", 0)]
+
+
+@pytest.mark.parametrize("stamp_s", [lambda second: 60, lambda second: second // 60 * 60])
+def test_a_clock_that_has_stopped_or_shows_only_minutes_delays_no_alarm(stamp_s):
+    core = Core(None, 'topic = "in/{device}"\nchannels = { spo2_percent = "spo2" }')
+
+    def send(seconds, spo2):
+        bodies = ({"time": T0 + min(s, stamp_s(s)), "spo2": spo2, "count": s} for s in seconds)
+        return core.send_all(bodies, every_s=1).episodes()
+
+    assert send(range(125), 97) == []
+    assert send(range(125, 155), 70) == [("start", "low_oxygen")]
+    assert send(range(155, 300), 97) == [("start", "low_oxygen"), ("end", "low_oxygen")]
+    assert {d["time"] for d in core.said()[61:]} == {T0 + stamp_s(s) for s in range(61, 300)}
