@@ -37,8 +37,8 @@ def cases():
 
 def record(folder):
     from vitalgate_training import train
+    from vitalgate_training.datasets.given import load
     from vitalgate_training.datasets.loading import DataOptions
-    from vitalgate_training.fitting.preparing import load
 
     draft, random = folder.with_suffix(".new"), np.random.default_rng(0)
     draft.mkdir(parents=True, exist_ok=True)

@@ -6,8 +6,8 @@ import pytest
 
 from vitalgate_edge.model import Model
 from vitalgate_training import evaluate, train
+from vitalgate_training.datasets.given import load
 from vitalgate_training.datasets.loading import DataOptions
-from vitalgate_training.fitting.preparing import load
 from vitalgate_training.methods import METHODS
 
 QUICK = {

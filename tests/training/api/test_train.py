@@ -13,8 +13,9 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.decision import STATUSES
 from vitalgate_training import evaluate, export, train
+from vitalgate_training.datasets.given import load
 from vitalgate_training.datasets.loading import DataOptions
-from vitalgate_training.fitting.preparing import load, training_data
+from vitalgate_training.fitting.preparing import training_data
 
 QUICK_SVM = ["--method", "pca-ga-hksvm", "--set", "population=4", "--set", "generations=1"]
 

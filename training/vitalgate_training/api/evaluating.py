@@ -18,6 +18,7 @@ from vitalgate_training.datasets.classes import UNUSUAL, USUAL, positive_class
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.fingerprint import was_trained_on
 from vitalgate_training.datasets.folds import split, strata
+from vitalgate_training.datasets.given import Data, load, paths_of
 from vitalgate_training.datasets.loading import DataOptions
 from vitalgate_training.datasets.usual import with_usual_labels
 from vitalgate_training.evaluation.class_report import render_class_report
@@ -31,12 +32,9 @@ from vitalgate_training.features.encoding import encode
 from vitalgate_training.fitting.decision_rule import Aims
 from vitalgate_training.fitting.estimates import described
 from vitalgate_training.fitting.preparing import (
-    Data,
     class_named,
-    load,
     make_specs,
     methods_for,
-    paths_of,
     read_options,
     training_data,
 )

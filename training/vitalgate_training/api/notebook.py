@@ -1,4 +1,7 @@
-"""The functions that a notebook calls. They take arrays and frames, as well as files."""
+"""The functions that a notebook calls. They take arrays and frames, as well as files.
+
+Each imports its own libraries, so that `predict` does not wait for those of training.
+"""
 
 import os
 from pathlib import Path
@@ -10,11 +13,10 @@ import pandas as pd
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import write_atomically
 from vitalgate_edge.model import Model
-from vitalgate_training.api import evaluating, training
 from vitalgate_training.api.arrays import is_paths, readable
 from vitalgate_training.api.predicting import predictions
+from vitalgate_training.datasets.given import load
 from vitalgate_training.datasets.loading import DataOptions, stream_for_model
-from vitalgate_training.fitting.preparing import load
 
 File = str | os.PathLike[str]
 
@@ -39,6 +41,8 @@ def train(
     `rate`. `y` and `groups` give each row's label and subject, unless `data` holds those; `output`
     may then come second. `options` are those of `vitalgate train`.
     """
+    from vitalgate_training.api import training
+
     if isinstance(y, str | os.PathLike):
         if output is not None:
             raise UserError("`y` holds a label for each row; name a column with `target`")
@@ -60,6 +64,8 @@ def evaluate(
 
     The arguments are as for `train`, and `options` are those of `vitalgate evaluate`.
     """
+    from vitalgate_training.api import evaluating
+
     card = None if model is None or is_paths(data) else _loaded(model).card
     with readable(data, y, groups, options, card) as (rows, options):
         return evaluating.evaluate(rows, model=model, **options)

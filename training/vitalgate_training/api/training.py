@@ -18,6 +18,7 @@ from vitalgate_training.datasets.classes import UNUSUAL
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.fingerprint import fingerprint
 from vitalgate_training.datasets.folds import split
+from vitalgate_training.datasets.given import Data, paths_of
 from vitalgate_training.datasets.subsets import with_rows
 from vitalgate_training.evaluation.numbers import number_performance
 from vitalgate_training.evaluation.outcomes import Outcomes
@@ -31,10 +32,8 @@ from vitalgate_training.fitting.held_out import HeldOut
 from vitalgate_training.fitting.memory import recall_of
 from vitalgate_training.fitting.pipeline import FitSpec, FittedPipeline, fit_pipeline
 from vitalgate_training.fitting.preparing import (
-    Data,
     make_specs,
     methods_for,
-    paths_of,
     read_options,
     training_data,
 )

@@ -1,28 +1,21 @@
 """What `train` and `evaluate` both do before any fitting: load, check, and choose the methods."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from vitalgate_edge.errors import UserError
-from vitalgate_edge.model.card import NO_LABEL, Card
+from vitalgate_edge.model.card import NO_LABEL
 from vitalgate_edge.model.categories import text_key
 from vitalgate_training.console import tell
-from vitalgate_training.datasets import records
-from vitalgate_training.datasets.classes import UNUSUAL, Numbers, quantity_named
+from vitalgate_training.datasets.classes import UNUSUAL
 from vitalgate_training.datasets.dataset import Dataset
+from vitalgate_training.datasets.given import Data, load, paths_of
 from vitalgate_training.datasets.groups import of_copies
 from vitalgate_training.datasets.loading import (
     DataOptions,
-    Paths,
-    as_paths,
-    load_for_model,
-    load_for_training,
-    options_for,
 )
 from vitalgate_training.datasets.subsets import varying_inputs, with_inputs, with_rows
 from vitalgate_training.datasets.usual import with_usual_labels
@@ -33,41 +26,12 @@ from vitalgate_training.fitting.hops import with_choice_of_hop
 from vitalgate_training.fitting.pipeline import FitSpec
 from vitalgate_training.methods import DEFAULT_METHOD, NORMAL, apply_settings, make_method
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Data: TypeAlias = "Paths | Dataset | pd.DataFrame"
-
 
 def read_options(given: Mapping[str, Any]) -> tuple[DataOptions, Aims]:
     """Keywords, sorted into what is said of the data and what is asked of the decision rule."""
     asked = {each.name: given[each.name] for each in fields(Aims) if each.name in given}
     said = given.keys() - asked.keys() | given.keys() & {"detect", "regress"}
     return DataOptions(**{name: given[name] for name in said}), Aims(**asked)
-
-
-def load(data: Data, options: DataOptions, card: Card | None = None) -> Dataset:
-    """For training, or as the model with this card takes it."""
-    options = options_for(card, options) if card else options
-    if isinstance(data, Dataset):
-        if options.regress and data.labels is not None and not data.quantity:
-            labels = np.array([*map(Numbers().of, data.labels.astype(str).tolist())])
-            return replace(data, labels=labels, quantity=quantity_named(options.target or "label"))
-        return data
-    if isinstance(data, str | os.PathLike | list | tuple):
-        return load_for_model(data, card, options) if card else load_for_training(data, options)
-    from vitalgate_training.readers.frames import as_table
-
-    if not hasattr(data, "columns") or options.window or (card and card.window):
-        raise UserError(
-            "data is a path or a list of them, a Dataset, or for a table a pandas frame"
-        )
-    table = as_table(data, options)
-    return records.for_model(table, card, options) if card else records.for_training(table, options)
-
-
-def paths_of(data: Data) -> list[Path]:
-    return as_paths(data) if isinstance(data, str | os.PathLike | list | tuple) else []
 
 
 def training_data(data: Data, options: DataOptions) -> Dataset:
