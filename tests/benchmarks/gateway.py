@@ -167,12 +167,14 @@ def live(models):
 
 
 def ward_row(model, wearers=1000):
-    """All play the same ECG, so their alarms and clips come together too."""
-    work = ecg_workload(round(WARD_S * 130 / ECG_FRAME), model=model, age_s=-5)
+    """They start at ten places in the ECG, so that a tenth of them alarm at once."""
+    count = round(WARD_S * 130 / ECG_FRAME)
+    works = [ecg_workload(count, model=model, age_s=-5, from_s=s) for s in range(0, 1500, 150)]
+    work = works[0]
     every_s = Model.load(work.model).card.window.hop_s / work.per_hop
-    turns = np.arange(len(work.bodies))[:, None] + np.arange(wearers) / wearers * work.per_hop
+    turns = np.arange(count)[:, None] + np.arange(wearers) / wearers * work.per_hop
     order = zip(*np.unravel_index(turns.argsort(None), turns.shape), strict=True)
-    messages = (work.addressed(f"d{n}", work.bodies[number]) for number, n in order)
+    messages = (work.addressed(f"d{n}", works[n % 10].bodies[number]) for number, n in order)
     with (
         running(work, "health_every_s = 2", tables=f"[history]\n{WEB}") as (broker, gateway),
         ThreadPoolExecutor() as pool,

@@ -53,12 +53,14 @@ def trained(name, folder):
     return path
 
 
-def ecg_workload(count=500, name="ecg", model="af-ecg", age_s=1200):
+def ecg_workload(count=500, name="ecg", model="af-ecg", age_s=1200, from_s=0):
     """MIT-BIH's record 201, which has atrial fibrillation."""
     record = wfdb.read_record(
-        race.DATA / "recordings/mitdb/201", layout="uniform", stop=count * 360
+        race.DATA / "recordings/mitdb/201", layout="uniform", stop=(from_s + count) * 360
     )
-    messages = senders.polar_ecg("{device}", record.signals.values[:, 0], 360, time.time() - age_s)
+    messages = senders.polar_ecg(
+        "{device}", record.signals.values[from_s * 360 :, 0], 360, time.time() - age_s
+    )
     return _preset_workload(name, model, "polar-ecg", islice(messages, count), ECG_FRAME)
 
 

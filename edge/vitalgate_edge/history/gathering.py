@@ -1,7 +1,6 @@
 """Turn one stream's events into changes. This runs for every diagnosis, so it does little."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -35,7 +34,7 @@ from vitalgate_edge.model.decision import ANSWERED, Status
 
 _NO_DATA = Status.NO_DATA
 _LIVE_S = 10.0
-_MOST_LIVE_RUNS = 4000
+_LEAST_LIVE_RUNS, _MOST_LIVE_RUNS = 30, 4000
 _START_KEYS, _END_KEYS = Began.__struct_fields__[2:], Ended.__struct_fields__[3:]
 
 
@@ -64,7 +63,7 @@ class _Wearer:
         self.lanes = _Lane(cutter, 0), _Lane(cutter, 1)
         self.episode_ids: dict[str, str] = {}
         """By name, those of the open live episodes."""
-        self.live: deque[Recorded] = deque(maxlen=_MOST_LIVE_RUNS)
+        self.live: list[Recorded] = []
 
 
 class Gatherer:
@@ -143,7 +142,12 @@ class Gatherer:
         spans_two_stays = event.times_s[0] < wearer.began_s <= event.times_s[-1]
         wearer.lanes[bool(event.late or spans_two_stays)].runs.append(event)
         if not event.late:
-            wearer.live.append(event)
+            (live := wearer.live).append(event)
+            while len(live) > _MOST_LIVE_RUNS or (
+                len(live) > _LEAST_LIVE_RUNS
+                and not 0 <= event.times_s[-1] - live[0].times_s[-1] < _LIVE_S
+            ):
+                del live[0]
 
     def seal(self) -> None:
         """Put all that has gathered into changes."""
@@ -210,9 +214,6 @@ class Gatherer:
             self._changes.append(Chunk(self._origin(wearer, lane), True, self._layout_json, *chunk))
 
     def _add_recording(self, wearer: _Wearer, lane: _Lane) -> None:
-        live = wearer.live
-        while len(live) > 30 and not 0 <= live[-1].times_s[-1] - live[0].times_s[-1] < _LIVE_S:
-            live.popleft()
         runs, lane.runs, origin = lane.runs, [], self._origin(wearer, lane)
         for layout, times_s, values in self._joined(runs):
             json = msgspec.json.encode(layout).decode()

@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
 from operator import itemgetter
@@ -124,7 +123,7 @@ class Trail:
         self.clear()
 
     def clear(self) -> None:
-        self._pieces: deque[Piece] = deque(maxlen=self._cutter.most_pieces)
+        self._pieces: list[Piece] = []
         self.end_s, self.window_lasts_s = -math.inf, 0.0
         """Of the newest window."""
         self._added, self._stored = 0, range(0)
@@ -139,10 +138,9 @@ class Trail:
         pieces.append((time_s, squeeze_values(x) if cutter.squeezes else x))
         self.end_s = time_s
         self._added += 1
-        if not (may_lead_to_alarm or self.clip_s):
-            old_s = time_s - cutter.keeps_s
-            while len(pieces) > cutter.least_pieces and pieces[0][0] <= old_s:
-                pieces.popleft()
+        old_s = -math.inf if may_lead_to_alarm or self.clip_s else time_s - cutter.keeps_s
+        while len(pieces) > (cutter.least_pieces if pieces[0][0] <= old_s else cutter.most_pieces):
+            del pieces[0]
 
     def newest(self, lasting_s: float) -> list[Piece]:
         pieces = list(self._pieces)
@@ -158,7 +156,7 @@ class Trail:
         """The runs of the clip's pieces that are not stored yet."""
         if not self.clip_s:
             return []
-        pieces, stored = list(self._pieces), self._stored
+        pieces, stored = self._pieces, self._stored
         oldest = self._added - len(pieces)
         first = oldest + bisect_left(pieces, self.clip_s[0], key=itemgetter(0))
         self._stored = range(
