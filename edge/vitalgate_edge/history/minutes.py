@@ -32,7 +32,7 @@ MINUTE = np.dtype(
 )
 NO_MINUTES = np.zeros(0, MINUTE)
 # All the rows of a large ward at once would take more memory than the rest of the gateway.
-WEARERS_TOGETHER = 32
+_WEARERS_TOGETHER = 32
 _JOINS: dict[str, np.ufunc] = {
     "known": np.bitwise_or,
     "seconds": np.add,
@@ -52,9 +52,9 @@ def summarise(filed: Iterable[tuple[int, Points]]) -> Minutes:
     for wearer, points in filed:
         alike[points.series].append((wearer, points))
     return merged(
-        merged(_rows(*zip(*parts[at : at + WEARERS_TOGETHER], strict=True)))
+        merged(_rows(*zip(*parts[at : at + _WEARERS_TOGETHER], strict=True)))
         for parts in alike.values()
-        for at in range(0, len(parts), WEARERS_TOGETHER)
+        for at in range(0, len(parts), _WEARERS_TOGETHER)
     )
 
 
@@ -68,6 +68,15 @@ def merged(parts: Iterable[Minutes]) -> Minutes:
         name: _merged_rows(np.frombuffer(b"".join(contents), MINUTE))
         for name, contents in by_series.items()
     }
+
+
+def by_wearers(minutes: Minutes) -> Iterator[Minutes]:
+    """The rows of a few wearers at a time."""
+    groups = {name: rows["wearer"] // _WEARERS_TOGETHER for name, rows in minutes.items()}
+    for group in sorted({group for found in groups.values() for group in found.tolist()}):
+        yield {
+            name: minutes[name][found == group] for name, found in groups.items() if group in found
+        }
 
 
 def by_hour(minutes: Minutes) -> dict[tuple[int, int], Minutes]:

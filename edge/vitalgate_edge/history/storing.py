@@ -71,15 +71,13 @@ def store(db: sqlite3.Connection, changes: Sequence[Change], now_s: int) -> None
 def file_minutes(db: sqlite3.Connection, now_s: int) -> None:
     """Move the new minutes to their wearers' hours."""
     new = [minutes.unpack_minutes(row[0]) for row in db.execute("SELECT packed FROM new_minutes")]
-    touched = sorted(minutes.by_hour(minutes.merged(new)).items())
-    for at in range(0, len(touched), minutes.WEARERS_TOGETHER):
-        keys, parts = zip(*touched[at : at + minutes.WEARERS_TOGETHER], strict=True)
+    for touched in minutes.by_wearers(minutes.merged(new)):
         old = db.execute(
             "SELECT packed FROM json_each(?) JOIN hours"
             " ON wearer = json_extract(value, '$[0]') AND hour = json_extract(value, '$[1]')",
-            [str([list(key) for key in keys])],
+            [str([list(key) for key in minutes.by_hour(touched)])],
         )
-        whole = minutes.merged([*(minutes.unpack_minutes(row[0]) for row in old), *parts])
+        whole = minutes.merged([*(minutes.unpack_minutes(row[0]) for row in old), touched])
         hours = sorted(minutes.by_hour(whole).items())
         rows = [(*key, now_s, minutes.pack_minutes(hour)) for key, hour in hours]
         execute_for(db, "INSERT OR REPLACE INTO hours {rows}", rows)

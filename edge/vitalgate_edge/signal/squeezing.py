@@ -1,10 +1,11 @@
-"""Hold samples and their times in about a byte each, and give back every bit of them.
+"""Hold samples and their times in a byte or two for both, and give back every bit of them.
 
 Each becomes the step from the one before. The history's packing is smaller, but it rounds, and it
 takes ten times as long. Checkpoints hold these bytes, so they are a stored form.
 """
 
 import struct
+import zlib
 
 import numpy as np
 
@@ -22,8 +23,12 @@ _BITS, _UNCHANGED = 0, -1
 
 
 def squeeze_times(times_s: bytes) -> bytes:
-    """Of float64."""
-    return _as_steps(np.frombuffer(times_s, np.int64), _BITS)
+    """Of float64. Their steps differ only by rounding, so they are worth deflating."""
+    return zlib.compress(_as_steps(np.frombuffer(times_s, np.int64), _BITS), 1)
+
+
+def unsqueeze_times(squeezed: bytes) -> bytes:
+    return unsqueeze(zlib.decompress(squeezed))
 
 
 def squeeze_values(values: bytes) -> bytes:

@@ -14,7 +14,12 @@ from vitalgate_edge.model.card import Input, Window
 from vitalgate_edge.signal.clock import Clock, Tolerance
 from vitalgate_edge.signal.floor import JITTER_S
 from vitalgate_edge.signal.rates import ROUNDING_S, quantile
-from vitalgate_edge.signal.squeezing import squeeze_times, squeeze_values, unsqueeze
+from vitalgate_edge.signal.squeezing import (
+    squeeze_times,
+    squeeze_values,
+    unsqueeze,
+    unsqueeze_times,
+)
 
 # For a model that takes no lost samples, a sample may be this late, or `JITTER_S`, with no gap.
 JITTER_PERIODS = 2.5
@@ -204,7 +209,8 @@ class Track:
 
     def bring_back(self) -> None:
         while self.older:
-            times_s, values = map(unsqueeze, self.older.pop())
+            squeezed_s, squeezed = self.older.pop()
+            times_s, values = unsqueeze_times(squeezed_s), unsqueeze(squeezed)
             count = len(times_s) // 8
             self.times[:0] = array("d", times_s)
             self.values[:0] = np.frombuffer(values, np.float32).reshape(-1, count).T.tobytes()

@@ -1,5 +1,6 @@
 """Wearers in a checkpoint. After a kill, the same release goes on exactly where it was."""
 
+import zlib
 from array import array
 from collections.abc import Iterator
 from contextlib import suppress
@@ -61,6 +62,8 @@ def restore_wearers(gateway: Gateway, found: AnyWearers) -> None:
 def _stored(wearer: Wearer, stream: Stream) -> StoredWearer:
     stored, past = stored_wearer(wearer, stream.book), wearer.past
     stored.rest = _encode(replace(wearer, present=_bare(wearer.present), past=past and _bare(past)))
+    if stream.intake.saves_room:
+        stored.rest, stored.is_rest_deflated = zlib.compress(stored.rest, 1), True
     return stored
 
 
@@ -78,8 +81,10 @@ def _bare(lane: _Lane) -> _Lane:
 def _exact(stored: StoredWearer) -> Wearer | None:
     """None unless the live types are just what they were: no field more, less or renamed."""
     with suppress(ValueError):
-        wearer = _decode(stored.rest)
-        if msgspec.msgpack.decode(_encode(wearer)) == msgspec.msgpack.decode(stored.rest):
+        wearer = _decode(
+            rest := zlib.decompress(stored.rest) if stored.is_rest_deflated else stored.rest
+        )
+        if msgspec.msgpack.decode(_encode(wearer)) == msgspec.msgpack.decode(rest):
             for lane, theirs in zip((wearer.present, wearer.past), stored.lanes, strict=False):
                 assert lane
                 lane.memories = Memories(*theirs.memories)

@@ -79,6 +79,7 @@ class StoredWearer(Struct):
     """The present, and any past."""
     rest: bytes = b""
     """All else, in a form that only the release which wrote it reads."""
+    is_rest_deflated: bool = False
 
 
 def stored_wearer(wearer: Wearer, book: Rulebook) -> StoredWearer:

@@ -8,7 +8,12 @@ from hypothesis import strategies as st
 from tests.support.core import T0, Core, frames, noise
 from tests.support.models import toy_model
 from vitalgate_edge.model.card import Window
-from vitalgate_edge.signal.squeezing import squeeze_times, squeeze_values, unsqueeze
+from vitalgate_edge.signal.squeezing import (
+    squeeze_times,
+    squeeze_values,
+    unsqueeze,
+    unsqueeze_times,
+)
 
 
 @pytest.mark.filterwarnings("error")
@@ -17,7 +22,7 @@ def test_every_bit_comes_back(numbers, decimals):
     values = (np.array(numbers, float) / 10**decimals).astype(np.float32).tobytes()
     times_s = (np.array(numbers, float) + T0 * decimals).tobytes()
     assert unsqueeze(squeeze_values(values)) == values
-    assert unsqueeze(squeeze_times(times_s)) == times_s
+    assert unsqueeze_times(squeeze_times(times_s)) == times_s
 
 
 def test_a_large_ward_holds_its_samples_in_less_room_and_gives_the_same_answers(monkeypatch):
