@@ -79,7 +79,7 @@ class WindowIntake(Intake):
         if is_due:
             self._cut(wearer, lane, now)
         if self.saves_room:
-            windower.save_room()
+            windower.save_room(first.count)
         return True
 
     def settle(self, wearer: Wearer, now: Now) -> bool:

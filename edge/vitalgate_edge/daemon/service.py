@@ -1,11 +1,13 @@
 """The daemon's life, on one thread: start, connect and reconnect, keep time, reload, and stop."""
 
+import ctypes
 import gc
 import logging
 import os
 import random
 import select
 import signal
+import sys
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -44,12 +46,15 @@ log = logging.getLogger("vitalgate")
 _BUSY_TICK_S, _IDLE_TICK_S = 0.25, 1.0
 _SHORTEST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.1, 5.0
 _WATCH_MODELS_EVERY_S = 0.5
+_M_ARENA_MAX = -8  # from malloc.h
 
 
 def serve(config_path: Path, stops_on_hangup: bool = False) -> None:
     """Run until SIGTERM or SIGINT. SIGHUP reloads the config, or means a closed terminal."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     os.umask(0o077)
+    if sys.platform == "linux":  # or each thread would keep all the memory that it has ever used
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     signals: set[int] = set()
     woken, wake_up = os.pipe()
     for end in (woken, wake_up):

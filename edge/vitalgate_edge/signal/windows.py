@@ -76,11 +76,15 @@ class Windower:
                 break
         self._forget_the_past(window)
 
-    def save_room(self) -> None:
-        """Between windows, the samples of a wearer's only track need not be at hand."""
+    def save_room(self, frame_samples: int) -> None:
+        """Between windows, the samples of a wearer's only track need not be at hand.
+
+        Near a window's end each message brings them back, which is too often for short frames.
+        """
         track = self.tracks[0]
-        is_worth_it = len(track.times) > _LEAST_PUT_ASIDE and track.times[-1] < self.wake_s
-        if is_worth_it and len(self.tracks) == 1 and not track.breaks:
+        if len(track.times) <= _LEAST_PUT_ASIDE or len(self.tracks) > 1 or track.breaks:
+            return
+        if track.times[-1] < self.wake_s or frame_samples * track.period_s > track.slack_s:
             track.put_aside()
 
     def restart(self, time_s: float, reason: str) -> list[Cut]:
