@@ -35,7 +35,7 @@ MAX_ANSWERS_PER_MESSAGE = 20_000
 _KEEP_SAMPLES_OFFLINE_S = 6 * 3600.0
 _EPISODE_HOLDS_PLACE_S = 3600.0
 # A stream's wearers share this many checksums, and hold this many samples as they are.
-_SHARED_CHECKSUMS, _UNSQUEEZED_SAMPLES = 2**18, 2**19
+_SHARED_CHECKSUMS, _UNSQUEEZED_SAMPLES = 2**18, 2**20
 _TRIM_EVERY_S = 60.0
 
 
@@ -107,7 +107,7 @@ class Stream:
                 self.diagnoser.abandon(wearer, lane, lane.watch.episodes.keys() - self.book.rules)
             self.wearers[wearer.name] = wearer
             self._waiting[wearer] = None
-        self._count_samples()
+            self._make_room(wearer)
 
     def new_wearer(self, name: str, people: People, now: Now) -> Wearer:
         wearer = Wearer(
@@ -127,7 +127,7 @@ class Stream:
     def admit(self, name: str, people: People, now: Now) -> Wearer:
         wearer = self.wearers[name] = self.new_wearer(name, people, now)
         self._output.events.append(Admitted(self.name, name))
-        self._count_samples()
+        self._make_room(wearer)
         return wearer
 
     def can_spare(self, wearer: Wearer, now: Now) -> bool:
@@ -232,9 +232,12 @@ class Stream:
         self._output.shed += 1
         self._output.events.append(Rejection(self.name, wearer.name, reason))
 
-    def _count_samples(self) -> None:
+    def _make_room(self, newcomer: Wearer) -> None:
+        """A large ward spends CPU time to save memory. No answer changes."""
         samples = len(self.wearers) * (self.card.window.samples if self.card.window else 0)
-        self.intake.saves_room = samples > _UNSQUEEZED_SAMPLES and not self.intake.is_recording
+        is_large = samples > _UNSQUEEZED_SAMPLES
+        self.intake.saves_room = is_large and not self.intake.is_recording
+        newcomer.present.memories.keeps_pieces = not is_large
 
     def _span_s(self, runs: list[Run]) -> float:
         """How much time a message's samples cover."""

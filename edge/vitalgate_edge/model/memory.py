@@ -27,6 +27,7 @@ class Memories:
     """The digest of the model that made them: no other could read them."""
     pieces: dict[int, tuple[bytes, ...]] = field(default_factory=dict)
     """For a `Step`, oldest first. They only save work, so they are never stored."""
+    keeps_pieces: bool = True
 
 
 class Recall(NamedTuple):

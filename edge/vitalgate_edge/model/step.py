@@ -68,5 +68,5 @@ class Step:
         for (wearer, key), row in self._newest.items():
             wearer.pieces.pop(key, None)
             wearer.pieces[key] = tuple([table[row].tobytes() for table in newest])
-            if len(wearer.pieces) > self._most:
+            if len(wearer.pieces) > self._most * wearer.keeps_pieces:
                 del wearer.pieces[next(iter(wearer.pieces))]
