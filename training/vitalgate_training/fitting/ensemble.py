@@ -6,7 +6,6 @@ worse on new ones.
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import Fold, at_most, split
 from vitalgate_training.features.running import run_graph
 from vitalgate_training.fitting.convolution import fit_convolution
+from vitalgate_training.fitting.convolution.network import Convolution
 from vitalgate_training.fitting.convolution.views import Views
 from vitalgate_training.fitting.held_out import HeldOut
 from vitalgate_training.fitting.loss import LossySample
@@ -36,14 +36,6 @@ _TREES, _LEVELS, _MOST_ROWS = 300, 5, 12_000
 # falls from 1, and they share the rest.
 _FEW_SUBJECTS, _LEAST_VOTE = 4, 0.2
 _FLOOR = 1e-7
-
-
-class EnsembleMember(Protocol):
-    """Gives logits from a window's features or samples, as if all classes were equally common."""
-
-    def logits(self, features: Array, x: Array) -> Array: ...
-
-    def to_graph(self, features: Tensor, x: Tensor) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -71,7 +63,8 @@ class Boosting:
 class Ensemble:
     """softmax(start + the committee's evidence and each member's logits, times their votes)."""
 
-    members: list[EnsembleMember]
+    members: list[Boosting | Convolution]
+    """Each gives logits as if all classes were equally common."""
     start: Array
     votes: Array
 
@@ -110,7 +103,7 @@ def fit_ensemble(
         return None, rows
     views, x = Views.of(dataset, committee.uses_gain_, either_way), dataset.x.copy()
     x[lossy.rows] = lossy.x
-    fitted: list[tuple[EnsembleMember, Array]] = []
+    fitted: list[tuple[Boosting | Convolution, Array]] = []
     if committee.boosting:
         fitted.append(_fit_boosting(features, x, views, committee, rows, folds, jobs))
     if committee.network and x.shape[2] >= _FEWEST_SAMPLES:

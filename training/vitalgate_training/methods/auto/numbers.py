@@ -14,11 +14,17 @@ from vitalgate_training.datasets.folds import Fold
 from vitalgate_training.features.bank import GAIN_FAMILIES, Feature
 from vitalgate_training.features.rates import RATE_FAMILY
 from vitalgate_training.methods.auto.committee import BaseCommittee, Learners
-from vitalgate_training.methods.auto.members import STEPS, Basis, Layer, Linear, fit_linear
+from vitalgate_training.methods.auto.members import STEPS, Linear, fit_linear
 from vitalgate_training.methods.auto.rates import RateFinder
 from vitalgate_training.methods.auto.scaling import Scaling
 from vitalgate_training.methods.auto.stacking import blend, credence
-from vitalgate_training.methods.auto.tables import TableMembers, of_a_sample, row_weights
+from vitalgate_training.methods.auto.tables import (
+    TableMembers,
+    fit_kernel,
+    fit_smooth,
+    of_a_sample,
+    row_weights,
+)
 from vitalgate_training.methods.auto.training_set import Preprocessing, TrainingSet
 from vitalgate_training.methods.settings import ANY, BOOLEAN, setting
 
@@ -164,11 +170,11 @@ class AutoWindowRegressor(NumberCommittee):
 
     def _learners(self, x: Array, y: Array, groups: Array) -> Learners:
         learners: Learners = {
-            "linear": partial(_smooth, None, 0, _MOST_COLUMNS, 2),
-            "loose linear": partial(_smooth, None, 0.5, _MOST_COLUMNS, 100),
-            "additive": partial(_smooth, STEPS, 0.5, _ADDITIVE_COLUMNS, 10),
-            "narrow": partial(_smooth, STEPS, 1, 4, 50),
-            "kernel": _kernel,
+            "linear": partial(fit_smooth, None, 0, _MOST_COLUMNS, 2),
+            "loose linear": partial(fit_smooth, None, 0.5, _MOST_COLUMNS, 100),
+            "additive": partial(fit_smooth, STEPS, 0.5, _ADDITIVE_COLUMNS, 10),
+            "narrow": partial(fit_smooth, STEPS, 1, 4, 50),
+            "kernel": partial(fit_kernel, 0.5, _ADDITIVE_COLUMNS, 0.7, _COSINES),
             "straight": partial(_straight, 2),
         }
         if self.hz is not None:
@@ -176,26 +182,6 @@ class AutoWindowRegressor(NumberCommittee):
             if (rates := RateFinder.rates_for(self.hz, values)) is not None:
                 learners["rate"] = partial(_rate, (rates - self.mean_) / self.spread_)
         return learners
-
-
-def _smooth(
-    steps: Basis | None, power: float, columns: int, inverse_penalty: float, data: TrainingSet
-) -> Linear:
-    emphasis, x = data.emphasis(power, columns), data.scaled
-    if steps:
-        emphasis, x = STEPS.spread(emphasis), steps.apply(x)
-    read = emphasis > 0
-    weights = np.zeros((len(read), 1))
-    weights[read], bias = fit_linear(
-        x[:, read] * emphasis[read], data.y, data.weights, C=inverse_penalty
-    )
-    return Linear(steps, weights * emphasis[:, None], bias)
-
-
-def _kernel(data: TrainingSet) -> Linear:
-    layer = Layer.of_cosines(data.emphasis(0.5, _ADDITIVE_COLUMNS) * 0.7, _COSINES, data.seed)
-    cosines = layer.apply(data.scaled)
-    return Linear(layer, *fit_linear(cosines, data.y, data.weights, C=16 / _COSINES))
 
 
 def _rate(rates: Array, data: TrainingSet) -> RateFinder:

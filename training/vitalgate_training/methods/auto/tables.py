@@ -18,6 +18,7 @@ from vitalgate_training.methods.auto.members import (
     Linear,
     Member,
     NumberTrees,
+    Steps,
     Trees,
     fit_linear,
 )
@@ -127,10 +128,26 @@ def _column_count(data: TrainingSet, at_least: int) -> int:
     return max(at_least, int(data.weights.sum()) * at_least // 250)
 
 
+def fit_smooth(
+    steps: Steps | None, power: float, columns: int, inverse_penalty: float, data: TrainingSet
+) -> Linear:
+    """Linear in the most relevant `columns`, or in steps along each."""
+    emphasis, x = data.emphasis(power, columns), data.scaled
+    if steps:
+        emphasis, x = steps.spread(emphasis), steps.apply(x)
+    read, weights = emphasis > 0, np.zeros((len(emphasis), _outputs(data.y)))
+    x = x[:, read] * emphasis[read]
+    weights[read], bias = fit_linear(x, data.y, data.weights, C=inverse_penalty)
+    return Linear(steps, weights * emphasis[:, None], bias)
+
+
+def fit_kernel(power: float, columns: int, scale: float, count: int, data: TrainingSet) -> Linear:
+    layer = Layer.of_cosines(scale * data.emphasis(power, columns), count, data.seed)
+    return Linear(layer, *fit_linear(layer.apply(data.scaled), data.y, data.weights, C=16 / count))
+
+
 def _linear(data: TrainingSet) -> Linear:
-    emphasis = data.emphasis(0, _column_count(data, 10))
-    weights, bias = fit_linear(data.scaled * emphasis, data.y, data.weights, C=2)
-    return Linear(None, weights * emphasis[:, None], bias)
+    return fit_smooth(None, 0, _column_count(data, 10), 2, data)
 
 
 def _sparse_linear(data: TrainingSet) -> Linear:
@@ -140,16 +157,11 @@ def _sparse_linear(data: TrainingSet) -> Linear:
 
 
 def _additive(data: TrainingSet) -> Linear:
-    emphasis = STEPS.spread(data.emphasis(0.25, _column_count(data, 30)))
-    weights, bias = fit_linear(STEPS.apply(data.scaled) * emphasis, data.y, data.weights, C=1.5)
-    return Linear(STEPS, weights * emphasis[:, None], bias)
+    return fit_smooth(STEPS, 0.25, _column_count(data, 30), 1.5, data)
 
 
 def _kernel(data: TrainingSet) -> Linear:
-    bandwidths = 0.85 * data.emphasis(0.25, _column_count(data, 30))
-    layer = Layer.of_cosines(bandwidths, _COSINES, data.seed)
-    cosines = layer.apply(data.scaled)
-    return Linear(layer, *fit_linear(cosines, data.y, data.weights, C=16 / _COSINES))
+    return fit_kernel(0.25, _column_count(data, 30), 0.85, _COSINES, data)
 
 
 def _network(data: TrainingSet) -> Linear:
