@@ -155,10 +155,11 @@ def decide(
         for row in np.flatnonzero(labels >= 0).tolist():
             if card.labels[labels[row]] == card.decision.detect:
                 why[row] = reasons.explanation(check, departures[row])
-    trusted = {
-        name: np.where((status != _POOR_SIGNAL) & np.isfinite(found), found, np.nan)
-        for name, found in (measures or {}).items()
-    }
+    trusted = {}
+    if measures:
+        table = np.array(list(measures.values()))
+        table = np.where((status != _POOR_SIGNAL) & np.isfinite(table), table, np.nan)
+        trusted = dict(zip(measures, table, strict=True))
     remaining: list[str | None] = [None] * len(x)
     for row in () if card.quantity else (status == _UNCERTAIN).nonzero()[0].tolist():
         remaining[row] = "|".join(compress(card.classes, sets[row].tolist()))
