@@ -17,7 +17,7 @@ from vitalgate_edge.model.memory import Memories
 KNOWN, NEWEST = "known_", "newest_"
 """These begin the names of a table's input, and of the output that gives its rows."""
 # A run's scratch memory grows with the samples that it reads.
-_SAMPLES_PER_RUN = 22_000
+_SAMPLES_PER_RUN = 16_000
 
 
 class Step:
