@@ -79,6 +79,14 @@ def test_a_hole_is_never_a_pause():
     assert rows["alarm"].sum() == 0 and rows["pause_s"].max() == 0 and rows["asystole_s"].max() < 3
 
 
+def test_an_arrest_alarms_even_if_holes_break_up_its_first_seconds(data):
+    ecg, rate_hz = lead(data, "svdb/887", 0, 30)
+    quiet = np.random.default_rng(0).normal(np.median(ecg), 0.015, round(20 * rate_hz))
+    for hole_s in (2.5, 5.5, 8.5):
+        quiet[round(hole_s * rate_hz) : round((hole_s + 0.5) * rate_hz)] = np.nan
+    assert starts(alarms(np.r_[ecg, quiet], rate_hz))["asystole"] == 1
+
+
 def test_a_tall_narrow_t_wave_is_no_beat():
     true_s, times_s = beat_times(60, 60), np.arange(60 * HZ) / HZ
     t_waves = np.exp(-0.5 * ((times_s - true_s[:, None] - 0.28) / 0.028) ** 2).sum(0)

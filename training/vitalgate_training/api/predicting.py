@@ -66,7 +66,9 @@ class _Predictor:
             times_s = [round(time_s, 6) for time_s in rows.time_s.tolist()]
             place = {"recording": rows.recordings.tolist(), "time": times_s}
             if card.recalls:
-                recall = Recall.of_recordings(rows.recordings, rows.time_s, self._memories)
+                # Pieces only save work, so they need not pile up over a folder's recordings.
+                known = self._memories if card.memory else None
+                recall = Recall.of_recordings(rows.recordings, rows.time_s, known)
         answers = self._model.diagnose(rows.x, recall)
         columns: Columns = {"status": np.array(STATUSES)[answers.status_index].tolist()}
         columns |= _estimates(answers) if card.quantity else _classes(card, rows.x, answers)

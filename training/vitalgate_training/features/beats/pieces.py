@@ -43,8 +43,8 @@ class PiecedBeats(Beats):
         size = edge + (output_count(self.grid.kind) - _FIRST_RHYTHM) * frames // _RHYTHM_FRAMES
         outputs = []
         for row in self._of_earlier("frames", concat([sharp, means]), size):
-            held = row.slice(edge, None).reshape(0, -1, 1) @ np.ones((1, _RHYTHM_FRAMES))
-            outputs.append(concat([row.slice(0, edge), held.reshape(0, -1)]).reshape(0, -1, frames))
+            wide = row.slice(edge, None).reshape(0, -1, 1) @ np.ones((1, _RHYTHM_FRAMES))
+            outputs.append(concat([row.slice(0, edge), wide.reshape(0, -1)]).reshape(0, -1, frames))
         return outputs
 
     @cached_property
