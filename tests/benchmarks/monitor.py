@@ -1,6 +1,6 @@
 """Score `builtin:ecg` through `predict` and `beats`, on the people whom its detector never saw.
 
-Usage: python -m tests.benchmarks.monitor [scores] [stress] [arrests] [atrial] [--save]
+Usage: python -m tests.benchmarks.monitor [scores] [placings] [stress] [arrests] [atrial] [--save]
 
 `--save` keeps the scores for the model's card, which takes them when it is next rebuilt. The peer
 is scored too if sleepecg is installed.
@@ -93,6 +93,19 @@ def scores(unseen):
                 found.setdefault(title, {})[figure] = value
     if "--save" in sys.argv:
         SCORES_PATH.write_text(json.dumps(found, indent=2) + "\n")
+
+
+def placings(unseen):
+    """The challenge's score as the windows move through a hop, since a record ends at its alarm."""
+
+    def score(shift_s):
+        def shifted(x, rate_hz):
+            return alarms(x[round(shift_s * rate_hz) :], rate_hz).eval(f"time = time + {shift_s}")
+
+        return rhythms.bedside_scores(unseen / "cinc2015-alarms", shifted)["score"]
+
+    found = np.array([score(shift_s) for shift_s in np.arange(8) / 4])
+    print(f"the challenge's score by placing: {found.round(1)}, mean {found.mean():.1f}")
 
 
 def with_noise(name, decibels):
@@ -205,7 +218,7 @@ def atrial(unseen):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scores, stress, arrests, atrial)}
+    parts = {part.__name__: part for part in (scores, placings, stress, arrests, atrial)}
     with tempfile.TemporaryDirectory() as root:
         people = linked(Path(root, "unseen"), True)
         for part in [name for name in sys.argv[1:] if name != "--save"] or parts:
