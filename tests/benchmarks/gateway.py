@@ -5,6 +5,7 @@ Gait wearers play Daphnet's S05R01 in native frames. ECG wearers and phones are 
 
 import argparse
 import statistics
+import sys
 import tempfile
 import time
 import timeit
@@ -180,6 +181,7 @@ def ward_row(model, wearers=1000):
         ThreadPoolExecutor() as pool,
     ):
         health, pid = broker.client("vitalgate/g/health"), gateway.start().process.pid
+        began_s = time.monotonic()
         sending = pool.submit(send_live, broker.port, messages, np.sort(turns, None) * every_s)
         viewing, journal_mb = pool.submit(view_until, gateway, sending.done), 0
         while not sending.done():
@@ -190,6 +192,8 @@ def ward_row(model, wearers=1000):
         sending.result(), viewing.result()
         assert health_after(health, turns.size)["answered_share"] > 0.9
         share, peak_mb = cpu_s(pid) / WARD_S, memory_mb(pid)
+        if (late_s := time.monotonic() - began_s - WARD_S) > 30:
+            print(f"The machine was too busy: this run ended {late_s:.0f} s late.", file=sys.stderr)
     cells = f"{share:.0%} | {peak_mb:.0f} | {journal_mb:.0f} | {peak_mb + journal_mb:.0f}"
     print(f"| {wearers:,} through `{model}` | {cells} |", flush=True)
 
