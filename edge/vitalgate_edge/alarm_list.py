@@ -120,6 +120,10 @@ class AlarmList:
             groups = ([a for a in g if a.acknowledged is None] for g in self._by_key.values())
             return [group for group in groups if group]
 
+    def newest_first(self) -> list[Alarm]:
+        with self._lock:
+            return sorted(self._all(), key=lambda alarm: alarm.raised_s)[::-1]
+
     def still_on(self) -> list[Alarm]:
         with self._lock:
             return [alarm for alarm in self._all() if alarm.event == "start"]

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -59,16 +60,18 @@ def board(site: Site, now: Now, asked: BoardQuery) -> dict[str, Any]:
     ]
     least = sum(not is_other or GROUPS[group] == "alarm" for is_other, group, *_ in ranked)
     first = heapq.nsmallest(min(max(asked.limit, least), MAX_SHOWN), ranked)
-    if site.history:
-        episodes = site.history.latest_episodes(search, EVENTS_KEPT)
-    else:
-        episodes = [e for e in _episodes(snapshot) if not search or e["person"] in found]
+    episodes = site.history.latest_episodes(search, EVENTS_KEPT) if site.history else None
+    if episodes is None:  # the alarm list has the recent ones, whatever the disk does
+        alarms = (
+            alarm for alarm in site.alarms.newest_first() if not search or alarm.person in found
+        )
+        episodes = [asdict(alarm) for alarm in islice(alarms, EVENTS_KEPT)]
     return header(site, now) | {
         "counts": dict.fromkeys(GROUPS, 0) | Counter(groups.values()),
         "matches": len(ranked),
         "max_shown": MAX_SHOWN,
         "people": [card(snapshot, id, people[id], now) for *_, id in first],
-        "episodes": [_named(snapshot, episode) for episode in episodes[:EVENTS_KEPT]],
+        "episodes": [_named(snapshot, episode) for episode in episodes],
     }
 
 
@@ -101,15 +104,3 @@ def _urgency(theirs: Sequence[WearerFacts]) -> tuple[float, float]:
     """The gravest alarm first, and then the newest."""
     alarms = (alarm for wearer in theirs for alarm in wearer.alarms if not alarm.equipment)
     return min(((PRIORITIES.index(a.priority), -a.since) for a in alarms), default=(0, 0))
-
-
-def _episodes(snapshot: Snapshot) -> list[dict[str, Any]]:
-    """With no history: those since the start, and then the older ones that are still open."""
-    listed = {(e.stream, e.device, e.name, e.since) for e in snapshot.episodes}
-    return [asdict(episode) for episode in snapshot.episodes] + [
-        asdict(alarm)
-        | {"stream": w.stream, "device": w.device, "person": w.person, "event": "start"}
-        for w in snapshot.wearers
-        for alarm in w.alarms
-        if (w.stream, w.device, alarm.name, alarm.since) not in listed
-    ]

@@ -12,7 +12,7 @@ from vitalgate_edge.core.people import People, Person
 from vitalgate_edge.dashboards.freshness import current_status
 from vitalgate_edge.dashboards.streams import StreamFacts, facts_of
 from vitalgate_edge.dashboards.traces import TRACE_POINTS, point_of, scaled
-from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Health, Rejected
+from vitalgate_edge.messages import Diagnosis, Health, Rejected
 from vitalgate_edge.model.rulebook import Rulebook
 from vitalgate_edge.model.rules import AlarmRule, Priority
 
@@ -71,8 +71,6 @@ class Snapshot(Struct, frozen=True):
     streams: dict[str, StreamFacts]
     people: dict[str, Person]
     wearers: tuple[WearerFacts, ...]
-    episodes: tuple[EpisodeEvent, ...]
-    """Each episode's newest event."""
     rejections: tuple[Rejected, ...]
 
     @property
@@ -102,7 +100,6 @@ class Snapshots:
 
     def __init__(self) -> None:
         self.rejections: deque[Rejected] = deque(maxlen=EVENTS_KEPT)
-        self._episodes: dict[tuple[str, str, str, float], EpisodeEvent] = {}
         self._refusals: dict[tuple[str, str], Refusals] = {}
         self._streams: dict[str, StreamFacts] = {}
         self._wearers: dict[WearerView, WearerFacts] = {}
@@ -110,9 +107,7 @@ class Snapshots:
 
     def note(self, events: Sequence[Event], views: Mapping[str, StreamView], now_s: float) -> None:
         for event in events:
-            if type(event) is EpisodeEvent:
-                self._note_episode(event)
-            elif type(event) is Rejection and event.stream and event.wearer:
+            if type(event) is Rejection and event.stream and event.wearer:
                 wearer = views[event.stream].wearers.get(event.wearer)
                 self._note_refusal((event.stream, event.wearer), event.reason, wearer, now_s)
             elif type(event) is Discharged:
@@ -121,7 +116,6 @@ class Snapshots:
 
     def _forget(self, device: str) -> None:
         """After a discharge, the device's next patient must not be shown with these."""
-        self._episodes = {key: e for key, e in self._episodes.items() if key[1] != device}
         self._refusals = {key: r for key, r in self._refusals.items() if key[1] != device}
         self.rejections = deque((r for r in self.rejections if r.device != device), EVENTS_KEPT)
 
@@ -153,10 +147,10 @@ class Snapshots:
             if device not in views[stream].wearers
         ]
         admitted = {id: replace(p, devices=[*p.devices]) for id, p in people.admitted.items()}
-        self._episodes = {k: e for k, e in self._episodes.items() if not _is_of_past(e, people)}
-        news = tuple(reversed(self._episodes.values())), tuple(self.rejections)
-        everyone = (*wearers.values(), *strangers)
-        return Snapshot(now.steady_s, health, broker_quiet_s, streams, admitted, everyone, *news)
+        everyone, rejections = (*wearers.values(), *strangers), tuple(self.rejections)
+        return Snapshot(
+            now.steady_s, health, broker_quiet_s, streams, admitted, everyone, rejections
+        )
 
     def _facts(
         self, before: WearerFacts, wearer: WearerView, stream: StreamFacts, book: Rulebook
@@ -177,11 +171,6 @@ class Snapshots:
             *key, wearer.person, latest, heard_s, alarms, readings, trace, refusals, values
         )
 
-    def _note_episode(self, event: EpisodeEvent) -> None:
-        self._episodes[event.stream, event.device, event.name, event.since] = event
-        if len(self._episodes) > EVENTS_KEPT:
-            del self._episodes[next(iter(self._episodes))]
-
     def _note_refusal(
         self, key: tuple[str, str], reason: str, wearer: WearerView | None, now_s: float
     ) -> None:
@@ -193,12 +182,6 @@ class Snapshots:
         self._refusals[key] = Refusals(reason, now_s, in_a_row, heard_s)
         if len(self._refusals) > _MOST_REFUSED_WEARERS:
             del self._refusals[next(iter(self._refusals))]
-
-
-def _is_of_past(episode: EpisodeEvent, people: People) -> bool:
-    """A past patient's backlog must not stand under the name of the next with their id."""
-    handover = people.handover_of(episode.device)
-    return bool(episode.late and handover and episode.since < handover.time_s)
 
 
 def _open_alarms(wearer: WearerView, book: Rulebook) -> Iterator[OpenAlarm]:

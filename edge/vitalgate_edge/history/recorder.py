@@ -37,7 +37,6 @@ from vitalgate_edge.history.database import (
 )
 from vitalgate_edge.history.gathering import Gatherer, resumed
 from vitalgate_edge.history.handovers import Handovers
-from vitalgate_edge.history.unstored import with_unstored
 from vitalgate_edge.history.writer import Writer
 from vitalgate_edge.messages import Diagnosis, EpisodeEvent, Review
 from vitalgate_edge.storage.requests import Request
@@ -180,13 +179,11 @@ class Recorder(Addon):
         """Have the last minute stored now, for a reader who wants it."""
         catch_up(self._host.config, wait_s)
 
-    def latest_episodes(self, search: str, limit: int) -> list[dict[str, Any]]:
-        """As in `queries`, whether or not the disk works."""
-        if not self._writer.is_behind:
-            with suppress(OSError), self.reading() as db:
-                return queries.latest_episodes(db, search, limit)
-        with with_unstored(self._writer.path, self._writer.unsaved) as db:
-            return queries.latest_episodes(db, search, limit)
+    def latest_episodes(self, search: str, limit: int) -> list[dict[str, Any]] | None:
+        """As in `queries`. None while the disk fails, since the newest would be missing."""
+        with suppress(OSError), self.reading() as db:
+            return None if self._writer.failure else queries.latest_episodes(db, search, limit)
+        return None
 
     def review(self, asked: Sequence[reviews.Asked]) -> None:
         """Returns once it is on the disk. Raises `UserError` if refused, or `OSError`."""

@@ -25,7 +25,6 @@ _SAVE_CLOCK_EVERY_S = 600.0
 _RETRY_S = 5.0
 # Commits are at least this far apart, so that a burst of alarms shares them.
 _PAUSE_S = 0.2
-_SLOW_STEP_S = 1.0
 _CLOSE_WITHIN_S = 20.0
 # What may wait in memory for a disk that fails or cannot keep up
 _MOST_WAITING_BYTES = 32 * 2**20
@@ -57,7 +56,6 @@ class Writer:
         self._clock: purging.RunningTime | None = None
         self._is_damaged = self._is_suspect = self._is_salvaging = False
         self._expire_at_s = 0.0
-        self._step_began_s: float | None = None
         self._thread = threading.Thread(target=self._run, name="history", daemon=True)
         self._thread.start()
 
@@ -65,12 +63,6 @@ class Writer:
     def unsaved(self) -> list[Change]:
         with self._lock:
             return self._writing + self._waiting
-
-    @property
-    def is_behind(self) -> bool:
-        """Whether what is urgent may wait for longer than a moment."""
-        began_s = self._step_began_s
-        return bool(self.failure or (began_s and time.monotonic() > began_s + _SLOW_STEP_S))
 
     @property
     def now_s(self) -> int:
@@ -111,13 +103,12 @@ class Writer:
 
     def _run(self) -> None:
         while True:
-            is_last, self._step_began_s = self._closing.is_set(), time.monotonic()
+            is_last = self._closing.is_set()
             self._wake.clear()
             try:
                 has_more, self.failure = self._step(is_last), None
             except Exception as error:
                 has_more = self._fail(error)
-            self._step_began_s = None
             if is_last and not (has_more and self._is_damaged):
                 return self._disconnect()
             self._closing.wait(0.01 if has_more else _PAUSE_S)

@@ -16,7 +16,7 @@ from vitalgate_edge.core.people import Person
 from vitalgate_edge.dashboards import board, metrics
 from vitalgate_edge.dashboards.admitting import Admission, Discharge, change
 from vitalgate_edge.dashboards.site import Site
-from vitalgate_edge.dashboards.snapshots import EVENTS_KEPT, Snapshots
+from vitalgate_edge.dashboards.snapshots import Snapshots
 from vitalgate_edge.dashboards.traces import TRACE_POINTS
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.messages import Health
@@ -37,7 +37,7 @@ class Ward(Core):
         super().__init__(
             (has_model and toy_model(window=window)) or None, f'topic = "in/{{device}}"\n{stream}'
         )
-        self.snapshots = Snapshots()
+        self.snapshots, self.alarms = Snapshots(), AlarmList(Path(), Problems())
 
     def snapshot(self, quiet_s=0, **health):
         health = Health(**HEALTH | {"models": {}, "drift": {}, "version": "1"} | health)
@@ -47,11 +47,12 @@ class Ward(Core):
     def receive(self, messages):
         self.events = self.gateway.receive(messages, self.now)
         self.snapshots.note(self.events, self.gateway.streams, self.now.steady_s)
+        self.alarms.take(self.events, self.now.wall_s)
         return self
 
     @property
     def site(self):
-        return Site(self.snapshot(), None, AlarmList(Path(), Problems()), Path(), False)
+        return Site(self.snapshot(), None, self.alarms, Path(), False)
 
     def shown(self, **asked):
         found = board.board(self.site, self.now, board.BoardQuery(**asked))
@@ -150,9 +151,7 @@ def test_a_device_with_an_admitted_persons_id_is_not_offered():
 @pytest.mark.parametrize("devices", [[], ["p1", "p2"]])
 def test_a_form_moves_no_device_whose_alarm_waits(devices):
     ward = Ward().admit("bed-4", "p1").send(ILL).send(ILL, "in/p2").wait(1)
-    site = ward.site
-    for device in ("p1", "p2"):
-        site.alarms.take(ward.send(ILL, f"in/{device}").events, ward.now.wall_s)
+    site = ward.send(ILL).send(ILL, "in/p2").site
     with pytest.raises(UserError, match="acknowledge it first"):
         change(site, Admission("bed-4", site.snapshot.people["bed-4"], devices=devices))
 
@@ -203,7 +202,7 @@ def test_memory_is_bounded():
     ward = Ward("forget_after_s = 400")
     for record in [ILL, ILL, WELL, WELL, WELL] * 60:
         snapshot = ward.wait(1).send(record).snapshot()
-    assert (len(snapshot.wearers[0].trace), len(snapshot.episodes)) == (TRACE_POINTS, EVENTS_KEPT)
+    assert len(snapshot.wearers[0].trace) == TRACE_POINTS and len(ward.shown()["episodes"]) < 60
     assert ward.wait(301).wait(301).snapshot().wearers == ()
 
 
