@@ -203,6 +203,8 @@ class Timeline:
     def _take(self, track: Track, held: Held) -> None:
         reach_s, other = self._reach_s(track, held.lasts_s), self.ahead
         is_now = abs(held.stamp_s - held.since_s) <= reach_s  # our own clock confirms it
+        if other and abs(held.stamp_s - other.stamp_s) <= reach_s:
+            is_now = False  # the run that waits must go first, and this one confirms it below
         if held.stamp_s - self.newest_s <= reach_s or self.newest_s == -math.inf or is_now:
             self._hold(track, held)
             return

@@ -63,6 +63,14 @@ def test_answers_go_on_with_every_sample_in_its_place(link, size):
     assert all(map(is_in_place, answered(core)))
 
 
+def test_a_frame_after_a_gap_is_kept_when_only_the_next_agrees_with_our_clock():
+    sent = counting(16, 20)
+    core = watched(TAKES_LOSS).send_live(sent[:24]).wait(sent[48]["time"] + 2.1 - sent[23]["time"])
+    for message in sent[48:]:
+        core.send(message)
+    assert 48 * 16 in [window[0] for window in answered(core)]
+
+
 def test_loss_shows_through_jitter():
     core = watched(TAKES_LOSS).send_live(Link(0.05, 0.03).carry(counting(16))).wait(5)
     assert sum(map(is_in_place, answered(core))) >= 0.9 * WINDOWS
