@@ -48,8 +48,8 @@ class DeviceClock:
     newest_s: float = 0.0
     came_s: float | None = None
     """The time of the newest data, and when that came, on the steady clock."""
-    moved_s: float = 0.0
-    """When that time last changed."""
+    stood_s: float = 0.0
+    """How long data has kept coming with that same time. An outage hardly counts."""
     sampled: ClockTrial = field(default_factory=ClockTrial)
     sampled_s: float = -math.inf
     """A trial of what came before the newest data, every few seconds, and when it last looked. So
@@ -62,8 +62,10 @@ class DeviceClock:
             is_steady = self.sampled.keeps_pace(self.newest_s, self.came_s, _TRIAL_S)
             if is_steady and self.is_behind:
                 self.accept(now.wall_s - self.time_s(now))
-        if time_s != self.newest_s:
-            self.moved_s = now.steady_s
+        if time_s != self.newest_s or self.came_s is None:
+            self.stood_s = 0
+        else:
+            self.stood_s += min(now.steady_s - self.came_s, _IN_STEP_S)
         self.newest_s, self.came_s, age_s = time_s, now.steady_s, now.wall_s - time_s
         if age_s - self.lag_s <= (_CAUGHT_UP_S if self.is_behind else OLD_S):
             if self.lag_s or self.is_behind:

@@ -130,7 +130,7 @@ class Intake:
             time_s = round(time_s + _to_wall_s(wearer, now), 3)
         case = Case(wearer, lane, time_s, x, identity, covers_s, is_late, is_repeat, values, tracks)
         if values and not (self._card.labels or is_late or is_repeat or wearer.on_our_clock):
-            case.stood_s = int(now.steady_s - wearer.clock.moved_s)
+            case.stood_s = int(wearer.clock.stood_s)
         self._diagnoser.queue(case)
 
     def record_new(self, wearer: Wearer, feed: WindowFeed | None, now: Now) -> None:

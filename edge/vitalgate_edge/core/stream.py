@@ -35,7 +35,7 @@ MAX_ANSWERS_PER_MESSAGE = 20_000
 _KEEP_SAMPLES_OFFLINE_S = 6 * 3600.0
 _EPISODE_HOLDS_PLACE_S = 3600.0
 # A stream's wearers share this many checksums, and hold this many samples as they are.
-_SHARED_CHECKSUMS, _UNSQUEEZED_SAMPLES = 2**18, 2**20
+_SHARED_CHECKSUMS, _UNSQUEEZED_SAMPLES = 2**20, 2**20
 _TRIM_EVERY_S = 60.0
 
 

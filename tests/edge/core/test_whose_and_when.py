@@ -16,6 +16,7 @@ from tests.support.scenes import (
     beats,
     each_second,
 )
+from vitalgate_edge.core.events import Now
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage.roster import Roster
@@ -284,3 +285,15 @@ def test_a_clock_that_has_stopped_or_shows_only_minutes_delays_no_alarm(stamp_s)
     assert send(range(125, 155), 70) == [("start", "low_oxygen")]
     assert send(range(155, 300), 97) == [("start", "low_oxygen"), ("end", "low_oxygen")]
     assert {d["time"] for d in core.said()[61:]} == {T0 + stamp_s(s) for s in range(61, 300)}
+
+
+def test_an_outage_between_two_messages_of_one_stamp_is_no_stopped_clock():
+    core = Core(
+        None, 'topic = "in/{device}"\nchannels = { spo2_percent = "o", heart_rate_bpm = "p" }'
+    )
+    bodies = [{"time": T0 + s, key: 95} for s in range(200) for key in "op"]
+    core.send_live(bodies[:201])
+    core.now = Now(core.now.steady_s + 120, core.now.wall_s + 120)
+    for body in bodies[201:]:
+        core.send(body)
+    assert core.said("episode") == []
