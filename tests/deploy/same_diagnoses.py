@@ -19,6 +19,8 @@ MAX_INPUTS = 1000
 # A heartbeat is found or not, so where one lies on the threshold, rounding moves a probability.
 # Only this share of the rows may pass the tolerance, and none by more than ten times.
 MOST_TIES, LARGEST_TIE = 0.002, 10 * PROBABILITY_TOLERANCE
+# For measures near zero. None is published with more than a few decimals.
+MEASURE_ATOL = 1e-4
 
 
 def cases():
@@ -83,7 +85,9 @@ def compare(folder):
         ours = Model.load(path).diagnose(theirs["x"])
         differ = (ours.status_index != theirs["status"]) | (ours.label_index != theirs["label"])
         for name, values in ours.measures.items():
-            differ |= ~np.isclose(values, theirs[name], rtol=0.01, equal_nan=True)
+            differ |= ~np.isclose(
+                values, theirs[name], rtol=0.01, atol=MEASURE_ATOL, equal_nan=True
+            )
         errors = np.abs(ours.probabilities - theirs["probabilities"]).max(1)
         moved = ~(errors <= PROBABILITY_TOLERANCE)
         print(
