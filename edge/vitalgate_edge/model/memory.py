@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vitalgate_edge.arrays import Array
 from vitalgate_edge.model.card import Memory
@@ -38,13 +39,16 @@ class Recall(NamedTuple):
 
     @classmethod
     def of_recordings(
-        cls, recordings: Array, times_s: Array, known: dict[Hashable, Memories] | None = None
+        cls,
+        recordings: ArrayLike,
+        times_s: ArrayLike,
+        known: dict[Hashable, Memories] | None = None,
     ) -> Self:
         """Each recording is a wearer. `known` carries them from one batch to the next."""
         known = {} if known is None else known
-        names = recordings.tolist()
+        names = np.asarray(recordings).tolist()
         known |= {name: Memories() for name in set(names).difference(known)}
-        return cls([known[name] for name in names], times_s.tolist())
+        return cls([known[name] for name in names], np.asarray(times_s).tolist())
 
     def part(self, rows: slice) -> "Recall":
         return Recall(self.wearers[rows], self.times_s[rows])
