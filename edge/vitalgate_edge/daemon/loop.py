@@ -21,6 +21,8 @@ _FAREWELL_S = 2.0
 _POLL_S = 0.01
 # Input waits for output that is stuck behind it for no longer than this.
 _YIELD_TO_OUTPUT_S = 0.05
+# A broker sends each receipt on its own, no faster than this. A wait lets one read take many.
+_RECEIPT_S, _FEW_RECEIPTS = 8e-6, 16
 _OURS = f"{ROOT}/".encode()
 
 
@@ -70,6 +72,8 @@ class MessageLoop:
         wait_s = self._gathering.next_s - time.monotonic()
         if wait_s > 0 and not (link.inbox or publisher.has_unsent):
             time.sleep(wait_s)
+        elif link.in_flight > _FEW_RECEIPTS and not (link.inbox and self._may_take_input()):
+            time.sleep(link.in_flight * _RECEIPT_S)
         if link.outcomes or (link.inbox and self._may_take_input()):
             timeout_s = 0
         elif link.inbox or publisher.is_pacing or self._reporter.states.unsent:

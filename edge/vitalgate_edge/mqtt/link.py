@@ -90,6 +90,10 @@ class Link:
         return self._send_window - len(self._tickets)
 
     @property
+    def in_flight(self) -> int:
+        return len(self._tickets)
+
+    @property
     def quiet_s(self) -> float:
         """The time since the broker last sent anything."""
         return time.monotonic() - self._client.heard_s
