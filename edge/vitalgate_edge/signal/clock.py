@@ -80,6 +80,8 @@ class Placed(NamedTuple):
     times_s: Array
     """For as many of the samples as could be placed, from the first on."""
     anomaly: Anomaly | None = None
+    is_steady: bool = False
+    """They are all placed, and no hole is among them."""
 
 
 class Tolerance(NamedTuple):
@@ -145,7 +147,8 @@ class Clock:
         lately_s, new_s, is_exact = lowest(past_s), late_s, self.is_exact(tolerance)
         late_s = np.concatenate(([lately_s] * (horizon - len(past_s)), past_s, late_s))
         # Mostly the stamps keep too close together to hide a step, and need no search for one.
-        if not (is_exact or tolerance.buffering_s) and highest(late_s) - lowest(late_s) < JITTER_S:
+        is_narrow = highest(late_s) - lowest(late_s) < JITTER_S
+        if is_steady := is_narrow and not (is_exact or tolerance.buffering_s):
             floor_s, count, anomaly, holes_s, since = late_s, len(due_s), None, due_s * 0, 0
         elif is_falling(new_s[-horizon:], due_s[-horizon:], self.jitter_s, tolerance.buffering_s):
             if elapsed_s[-1] < BACKLOG_S and not is_final:
@@ -186,7 +189,7 @@ class Clock:
             if np.abs(stamps_s - times_s).max() < tolerance.exact_s / 2:
                 times_s = stamps_s
         self.placed_s = float(times_s[-1])
-        return Placed(times_s, anomaly)
+        return Placed(times_s, anomaly, is_steady)
 
     def _resolution(self, spacing_s: float, tolerance: Tolerance) -> Resolution:
         jitter_s = self.jitter_s
@@ -246,7 +249,8 @@ class Clock:
     def _is_slower(self, holes_s: Array, spacing_s: float, is_exact: bool) -> bool:
         """Whether the holes mean a slower rate rather than loss. With exact stamps, that is a short
         hole after every stamp. With jitter, it is more holes than a link would make."""
-        short_s = holes_s * (holes_s < max(HORIZON_S, 3 * spacing_s))
+        has_holes = np.count_nonzero(holes_s)
+        short_s = holes_s * (holes_s < max(HORIZON_S, 3 * spacing_s)) if has_holes else holes_s
         if not is_exact:
             self.lost_s += float(np.add.reduce(short_s)) - _MOST_LOST * spacing_s * len(holes_s)
             self.lost_s = max(0, self.lost_s)

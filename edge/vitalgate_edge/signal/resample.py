@@ -29,7 +29,8 @@ def stretch(values: Array, samples: int) -> Array:
         return np.where(missing[:, nearest], np.nan, stretch(_bridged(values), samples))
     # Without its level a flat line stays exactly flat, which is how it is recognised later.
     level = values[:, :1].astype(np.float64)
-    mirrored = np.concatenate([values, values[:, -2:0:-1]], 1) - level
+    mirrored = np.concatenate([values, values[:, -2:0:-1]], 1, dtype=np.float64)
+    mirrored -= level
     spectrum = np.fft.rfft(mirrored, norm="forward")
     spectrum[:, min(count, samples) - 1] *= 0.5 if count < samples else 0
     resampled: Array = np.fft.irfft(spectrum, 2 * samples - 2, norm="forward")[:, :samples] + level

@@ -280,11 +280,15 @@ class Timeline:
 
     def _place(self, track: Track, head_s: float, is_final: bool) -> Restart | None:
         held, clock = self._ordered(track, track.clock.jitter_s), track.clock
-        times_s, anomaly = clock.place(stamps_of(track, held), head_s, track.tolerance, is_final)
+        stamps = stamps_of(track, held)
+        times_s, anomaly, is_steady = clock.place(stamps, head_s, track.tolerance, is_final)
         if anomaly is Anomaly.BACKLOG and self.state is not State.DRAINING and track.times:
             track.breaks.append(len(track.times))  # the relay may have dropped some samples
         count = bisect_right(list(accumulate([one.run.count for one in held])), len(times_s))
-        if count:
+        if is_steady:
+            track.append(times_s, values_of(held))
+            self._keep([])
+        elif count:
             track.extend(times_s, values_of(held[:count]))
             placed = set(map(id, held[:count]))
             self._keep([one for one in self.held if id(one) not in placed])
