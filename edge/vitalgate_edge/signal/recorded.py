@@ -71,7 +71,8 @@ def _retimed(track: Track, signal: RecordedTrack, columns: Array) -> Array:
         part = slice(done, done + block)
         stamps = Stamps.of_each(stamps_s[part], steps_s[part] * (clock.period_s / period_s))
         head_s = clock.start(stamps) if head_s is None else head_s
-        placed_s, anomaly = clock.place(stamps, head_s, track.tolerance, part.stop >= len(stamps_s))
+        is_final = part.stop >= len(stamps_s)
+        placed_s, anomaly, _ = clock.place(stamps, head_s, track.tolerance, is_final)
         times_s[done : done + len(placed_s)] = placed_s
         # Where the clock can make nothing of them, the stamps stand.
         done += len(placed_s) or block // 4
