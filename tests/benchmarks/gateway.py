@@ -159,12 +159,13 @@ def live_row(title, work, wearers, seconds):
 def live(models):
     print_heading("Live wearers", "Share of a core", "For each", "Peak MB", "Journal MB")
     for title, work, counts in [
-        ("ECG", ecg_workload(), (10, 100, 1000)),
+        ("through `ecg`", ecg_workload(model="ecg"), (10, 100)),
+        ("through `af-ecg`", ecg_workload(), (10, 100)),
         ("gait", gait_workload(models), (10, 1000)),
         ("phones", phone_workload(), (100,)),
     ]:
         for wearers in counts:
-            live_row(title, work, wearers, 20 if title == "ECG" else 10)
+            live_row(title, work, wearers, 20 if "ecg" in title else 10)
 
 
 def ward_row(model, wearers=1000):
