@@ -117,3 +117,35 @@ def test_the_label_is_not_the_subject(table, load):
 def test_the_reserved_class_in_any_letter_case(write, load):
     with pytest.raises(UserError, match="reserved"):
         load(write("x,label\n1,Unknown\n2,unknown\n3,ill\n"))
+
+
+@pytest.mark.parametrize("options", [{}, {"where": "visit=2,3"}])
+def test_an_id_on_a_persons_first_row_alone_keeps_their_rows_together(write, load, options):
+    frame = pd.DataFrame({"x": np.sin(ROW), "visit": ROW % 4, "label": ILL})
+    ids = np.array([f"P{row // 4}" for row in ROW])
+    full, merged = (
+        load(write(frame.assign(subject=each).to_csv(index=False)), **options)
+        for each in (ids, np.where(ROW % 4, "", ids))
+    )
+    assert merged.subjects.tolist() == full.subjects.tolist()
+    assert len(set(merged.groups)) == 30
+
+
+def test_a_few_rows_with_no_subject_are_counted_and_given_to_no_one(table, load, capsys):
+    dataset = load(table("subject", ["" if row % 10 == 5 else f"P{row}" for row in ROW]))
+    assert len(set(dataset.groups)) == 120 and np.count_nonzero(dataset.subjects) == 108
+    assert "12 rows have no subject" in capsys.readouterr().err
+
+
+def test_an_id_that_has_lost_its_leading_zeros_is_the_same_person(table, load):
+    ids = [f"{row // 4:03}" if row % 2 else str(row // 4) for row in ROW]
+    assert len(set(load(table("subject", ids)).groups)) == 30
+
+
+def test_leaving_out_an_id_that_repeats_is_not_advised(table, load, capsys):
+    path = table("Patient ID", ROW // 4)
+    with pytest.raises(UserError, match="--subject") as refusal:
+        load(path)
+    assert "--ignore" not in str(refusal.value)
+    load(path, ignore="Patient ID")
+    assert "scores may be too good" in capsys.readouterr().err

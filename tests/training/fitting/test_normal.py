@@ -53,6 +53,19 @@ def test_a_value_never_seen_alarms_and_is_not_refused(path, name, value):
     assert all(reason.startswith(f"unusual in {name}") for reason in answers.reasons)
 
 
+@pytest.mark.parametrize("pulse", [20, 120])
+def test_one_value_far_out_alarms_though_the_rest_are_ordinary(path, pulse):
+    ordinary = people(2).drop(columns="label").median().to_frame().T
+    assert Model.load(path).diagnose(ordinary.assign(pulse=pulse)).reasons == ["unusual in pulse"]
+
+
+def test_labels_under_another_name_are_not_taken_for_an_input():
+    table = people(4, ill=0.3).rename(columns={"label": "Diagnosis"})
+    with pytest.raises(UserError, match="give --target 'Diagnosis'"):
+        train(table, normal=True)
+    assert len(train(table, normal=True, target="Diagnosis").card.inputs) == 5
+
+
 def test_evaluate_scores_the_file_and_the_method(path):
     table = people(3, ill=0.3)
     for scores in (*evaluate(table, model=path), *evaluate(table, normal=True, jobs=1)):

@@ -1,7 +1,8 @@
 """Tell whether many rows are among a model's training rows, from a digest that holds none of them.
 
 Each row's hash picks one bit and votes for 0 or 1, and the majority sets it. Several rows share a
-bit, so one row agrees with it little more often than a stranger does. A hundred leave no doubt.
+bit, so one row agrees with it little more often than a stranger does. It takes a few hundred
+to tell, or all of a small table.
 """
 
 import base64

@@ -1,8 +1,12 @@
 """Which rows must stay together when the data is split."""
 
+import re
+
 import numpy as np
 
 from vitalgate_edge.arrays import Array
+from vitalgate_edge.model.categories import text_key
+from vitalgate_training.console import tell
 
 _TIME_BLOCKS = 10
 # Rarer copies than this move a score by far less than its interval.
@@ -10,6 +14,8 @@ _MANY_COPIES = 0.03
 # Equal rows are copies where chance would repeat such a row less than once in e**5 tables.
 _SURPRISE_NATS = 5.0
 _VALUES_JUDGED = 256
+# A spreadsheet turns the id 007 into 7.
+_LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")
 
 
 def by_subject(subjects: Array | None, fallback: Array) -> Array | None:
@@ -19,7 +25,12 @@ def by_subject(subjects: Array | None, fallback: Array) -> Array | None:
     names, codes = np.unique(subjects, return_inverse=True)
     if np.count_nonzero(names) < 2:
         return None
-    groups = np.where(subjects == "", len(names) + fallback, codes)
+    keys = [_LEADING_ZEROS.sub("", text_key(name)) for name in names.tolist()]
+    # Each takes the place of its first spelling.
+    _, first, same = np.unique(keys, return_index=True, return_inverse=True)
+    if (is_blank := subjects == "").any():
+        tell(f"{is_blank.sum():,} rows have no subject, and are taken to be of other people")
+    groups = np.where(is_blank, len(names) + fallback, first[same][codes])
     return np.unique(groups, return_inverse=True)[1]
 
 

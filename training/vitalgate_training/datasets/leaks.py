@@ -14,6 +14,7 @@ _ID_NAME = re.compile(
     r"(?:.* )?(?:id|uuid)|(?:row ?)?(?:id|idx|index|number)|unnamed: 0|[es]id|case|record"
     r"|(?:case|record|study|hospital|chart) ?(?:id|no|nr|number)"
 )
+_LABEL_NAME = re.compile(r"labels|class|target|outcome|diagnosis|disease|condition|status|group|y")
 _CODE = re.compile(r"(\D*)\d+")
 _MIN_ROWS = 10
 _MIN_PEOPLE = 8
@@ -91,13 +92,16 @@ def why_not_a_feature(
     """
     column = _Column(name, numbers, categories, columns)
     ignore = f"leave it out with --ignore {name!r}"
-    as_person = ignore if subjects is not None else f"give --subject {name!r}, or {ignore}"
+    as_subject = f"give --subject {name!r}"
+    as_person = ignore if subjects is not None else f"{as_subject}, or {ignore}"
     if any(map(column.copies, labelings)):
         return f"is a copy of the label; {ignore}"
     if not column.could_be_ids():
         return None
+    # Leaving out an id that repeats would put a person on both sides of a split.
+    as_repeated = as_person if subjects is not None or column.kinds == column.rows else as_subject
     if names_a_person(name):
-        return f"looks like a person's id; {as_person}"
+        return f"looks like a person's id; {as_repeated}"
     if column.is_an_id():
         return f"looks like an id; {ignore if column.kinds == column.rows else as_person}"
     if column.numbers_the_rows():
@@ -130,6 +134,13 @@ def why_not_for_number(name: str, numbers: Array, targets: Array) -> str | None:
         return None
     is_copy = abs(np.corrcoef(pair)[0, 1]) > _COPY_CORRELATION
     return f"is a copy of the label; leave it out with --ignore {name!r}" if is_copy else None
+
+
+def why_not_healthy(name: str) -> str | None:
+    """The same where there are no labels, so that every row would be learnt as usual."""
+    if not _LABEL_NAME.fullmatch(name_words(name)):
+        return None
+    return f"looks like the labels; give --target {name!r}, so that only the healthy are learnt"
 
 
 def stop_at(faults: dict[str, str | None], source: object) -> None:

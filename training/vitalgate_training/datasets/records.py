@@ -14,9 +14,14 @@ from vitalgate_training.datasets.channels import scale_for
 from vitalgate_training.datasets.classes import USUAL, Classes, check_classes, quantity_named
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.datasets.folds import strata
-from vitalgate_training.datasets.leaks import stop_at, why_not_a_feature, why_not_for_number
+from vitalgate_training.datasets.leaks import (
+    stop_at,
+    why_not_a_feature,
+    why_not_for_number,
+    why_not_healthy,
+)
 from vitalgate_training.readers.categories import Texts, differing_by_case
-from vitalgate_training.readers.names import listed
+from vitalgate_training.readers.names import listed, names_a_person
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.roles import Roles, relabel
 from vitalgate_training.readers.table import ParsedColumn, Table
@@ -55,6 +60,10 @@ def for_training(table: Table, options: DataOptions, columns: list[int] | None =
     if notes := sorted(table.notes.intersection(roles.others()).difference(columns)):
         names = listed([table.names[at] for at in notes])
         tell(f"left out {names}, which describe the rows; --columns can pick them")
+    for column in set(roles.others()).difference(columns) if roles.subject is None else ():
+        name = table.names[column]
+        if names_a_person(name) and len(table.texts(column).names) < len(table):
+            tell(f"{name!r} repeats, so the scores may be too good; give --subject {name!r}")
     return as_dataset(np.ascontiguousarray(x[:, : len(inputs)]), tuple(inputs), classes, roles)
 
 
@@ -65,7 +74,10 @@ def _leak_test(
     subjects = people.codes if (people := roles.subjects) else None
     if not roles.options.regress:
         labelings = [labels.codes, classes.codes] if roles.options.detect else [labels.codes]
-        return lambda name, feature: why_not_a_feature(name, *feature, labelings, subjects, columns)
+        return lambda name, feature: (
+            why_not_a_feature(name, *feature, labelings, subjects, columns)
+            or (why_not_healthy(name) if roles.target is None else None)
+        )
     bands = [strata(targets := classes.spelled().astype(float))]
     return lambda name, feature: (
         why_not_a_feature(name, *feature, bands, subjects, columns)

@@ -27,7 +27,9 @@ def fit_detector(
         features = np.where(hidden, np.nan, LossySample.draw(dataset, seed).among(features))
     detector: NormalDetector = clone(unfitted)
     detector.fit(features, dataset.groups, LEAST_SPREAD if dataset.window else 0)
-    detector.limit_ = conformal_limit(detector.held_out_, dataset.groups, detector.usual_share)
+    detector.limits_ = [
+        conformal_limit(each, dataset.groups, detector.usual_share) for each in detector.held_out_.T
+    ]
     return detector
 
 

@@ -222,7 +222,7 @@ def _fit_normal(dataset: Dataset, features: Array, spec: FitSpec) -> FittedPipel
         settings={**settings_of(spec.classifier), "seed": spec.seed},
     )
     kept, hidden = np.arange(len(dataset.inputs)), np.zeros(features.shape[1], bool)
-    held_out = HeldOut(detector.held_out_[:, None], np.ones(len(features), int), dataset.groups, 0)
+    held_out = HeldOut(detector.held_out_[:, :1], np.ones(len(features), int), dataset.groups, 0)
     as_it_is = Calibration(1, np.zeros(2), floor=0)
     return FittedPipeline(card, detector, as_it_is, departures, kept, hidden, held_out)
 

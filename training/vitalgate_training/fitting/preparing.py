@@ -31,7 +31,9 @@ def read_options(given: Mapping[str, Any]) -> tuple[DataOptions, Aims]:
     """Keywords, sorted into what is said of the data and what is asked of the decision rule."""
     asked = {each.name: given[each.name] for each in fields(Aims) if each.name in given}
     said = given.keys() - asked.keys() | given.keys() & {"detect", "regress"}
-    return DataOptions(**{name: given[name] for name in said}), Aims(**asked)
+    options = DataOptions(**{name: given[name] for name in said})
+    asked["detect"] = options.detect
+    return options, Aims(**asked)
 
 
 def training_data(data: Data, options: DataOptions) -> Dataset:

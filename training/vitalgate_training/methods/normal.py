@@ -23,6 +23,8 @@ _WHOLE_VARIANCE = 0.05
 # A direction with this variance is half trusted. A column by itself has about 0.5.
 _NOISE = 2.0
 _FAR = 1e30
+# A row that only one column makes unusual ranks just over the limit.
+_JUST_OVER = 0.05
 
 
 @dataclass(frozen=True)
@@ -63,43 +65,52 @@ class Autoencoder:
         return cls(centre, factor, mean, axes.T, axes * rebuilt[:, None])
 
     def errors(self, x: Tensor) -> Tensor:
-        """[rows, columns]. A missing value counts as the usual one."""
-        scaled = fill((x.cast(np.float32) - self.centre) * self.factor, 0).op("Clip", -_FAR, _FAR)
-        bent = scaled.op("Asinh") - self.mean
+        """[rows, columns]."""
+        bent = self._scaled(x).op("Asinh") - self.mean
         size = (bent - bent @ self.encoder @ self.decoder).op("Abs")
         # Between the size and its square: one far column counts, and so do many that are near.
         return size * size.op("Sqrt") + 1e-9
 
-    def score(self, x: Tensor) -> Tensor:
-        """[rows, 1]."""
-        return self.errors(x).reduce("Mean").op("Log")
+    def scores(self, x: Tensor) -> Tensor:
+        """[rows, 2]: the log of the mean error, and how many spreads out the farthest column is."""
+        farthest = self._scaled(x).op("Abs").reduce("Max")
+        return concat([self.errors(x).reduce("Mean").op("Log"), farthest])
+
+    def _scaled(self, x: Tensor) -> Tensor:
+        """A missing value counts as the usual one."""
+        return fill((x.cast(np.float32) - self.centre) * self.factor, 0).op("Clip", -_FAR, _FAR)
 
 
 class NormalDetector(Configurable):
-    """Answers [unusual, usual], with one half at the score that `limit_` names.
+    """Answers [unusual, usual], with one half at the limit of the mean error.
 
     `usual_share` is the share of new subjects' usual rows that should stay under that limit.
+    A mean hides one column that is far out, such as a pulse of 20, so that has a limit too.
     """
 
     usual_share: float = setting(0.95, number("from 0.5 to under 1", lambda v: 0.5 <= v < 1))
 
     def fit(self, X: Array, groups: Array, least_spread: float) -> Self:
-        """The caller sets `limit_` from `held_out_`, the scores by fits to the other groups."""
+        """The caller sets `limits_` from `held_out_`, the scores by fits to the other groups."""
         if len(X) < FEWEST_ROWS:
             raise UserError(f"--normal needs {FEWEST_ROWS} healthy rows, and has {len(X)}")
-        self.held_out_ = np.empty(len(X))
+        self.held_out_ = np.empty((len(X), 2))
         for train, test in split(np.zeros(len(X), int), groups, _FOLDS, 0):
             fold = Autoencoder.fit(X[train if len(train) > 2 else slice(None)], least_spread)
-            self.held_out_[test] = run_graph(fold.score, X[test])[:, 0]
+            self.held_out_[test] = run_graph(fold.scores, X[test])
         self.autoencoder_ = Autoencoder.fit(X, least_spread)
-        self.limit_ = float(self.held_out_.max())
-        self.spread_ = float(self.held_out_.std()) + 0.01
+        self.limits_: list[float] = self.held_out_.max(0).tolist()
+        self.spread_ = float(self.held_out_[:, 0].std()) + 0.01
         return self
 
     def predict_proba(self, X: Array) -> Array:
         return run_graph(self.to_graph, X).astype(float)
 
     def to_graph(self, x: Tensor) -> Tensor:
+        scores, (limit, far) = self.autoencoder_.scores(x), self.limits_
         # asinh keeps far rows from all rounding to 1, and so keeps their order.
-        excess = ((self.autoencoder_.score(x) - self.limit_) / self.spread_).op("Asinh")
+        excess = ((scores.slice(0, 1) - limit) / self.spread_).op("Asinh")
+        # The column alone must lie farther out than a usual row's columns do together.
+        far = max(far, 2 + np.count_nonzero(self.autoencoder_.factor) ** 0.5)
+        excess = excess.op("Max", _JUST_OVER).where(scores.slice(1, 2) > far, excess)
         return concat([excess, -excess]).op("Softmax", axis=1)

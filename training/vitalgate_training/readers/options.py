@@ -72,6 +72,8 @@ class DataOptions:
             if field.default == ():  # one name is as good as a list of one
                 items = [value] if isinstance(value, str | int | float) else value or ()
                 object.__setattr__(self, field.name, tuple(map(str, items)))
+        if self.detect is not None:  # Python's labels may be numbers
+            object.__setattr__(self, "detect", str(self.detect))
         if labels := self.labels or self.annotations:
             object.__setattr__(self, "labels", str(labels))
         if self.regress and self.detect is not None:

@@ -1,7 +1,7 @@
 """What each column of a table is for, and its labels and subjects as the options have them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,7 +44,7 @@ class Roles:
     def subjects(self) -> Texts | None:
         if self.subject is None:
             return None
-        subjects, pattern = self.table.texts(self.subject), self.options.subject_pattern
+        subjects, pattern = _filled_down(self.table, self.subject), self.options.subject_pattern
         if not pattern:
             return subjects
         return subjects.mapped(lambda cell: person_in(cell, pattern, self.table.source))
@@ -87,6 +87,20 @@ class Roles:
         if given is None or given == default or (self.optional and not str(given).isdecimal()):
             return self.table.names.find(given or default)
         return self.table.names.one(given, option)
+
+
+def _filled_down(table: Table, column: int) -> Texts:
+    """An id that stands only on a person's first row, as in merged cells, holds for the rest."""
+    texts = table.texts(column)
+    if (texts.codes >= 0).all():
+        return texts
+    every_row = np.arange(len(table.cells[column]))
+    written = np.flatnonzero((whole := replace(table, rows=every_row).texts(column)).codes >= 0)
+    is_once_each = 0 < len(written) == len(whole.names)
+    if not is_once_each or np.median(np.diff(written, append=len(every_row))) == 1:
+        return texts
+    above = np.maximum.accumulate(np.where(whole.codes >= 0, every_row, 0))
+    return replace(table, rows=above[table.rows]).texts(column)
 
 
 def person_in(cell: str, pattern: str, source: str) -> str:
