@@ -30,7 +30,11 @@ def summary(
     to_s: float,
     midnights_s: Sequence[float],
 ) -> dict[str, Any]:
-    """The history's report, with `findings`, and the time that each episode was watched."""
+    """The history's report, with `findings`, and the time that each episode was watched.
+
+    Measures are kept by the minute, so the span grows to whole minutes.
+    """
+    from_s, to_s = 60 * math.floor(from_s / 60), 60 * math.ceil(to_s / 60)
     found = report.report(db, wearer, from_s, to_s, midnights_s)
     earliest_s = min([from_s, *(episode["since"] for episode in found["episodes"])])
     latest_s = max([to_s, *(episode["to_s"] for episode in found["episodes"])])
@@ -40,7 +44,7 @@ def summary(
         ends_s = np.round([episode["since"], episode["since"] + episode["duration_s"]])
         episode["watched_s"] = int(np.diff(minutes.seconds_before(evidence, ends_s))[0])
     within = {
-        name: series[(from_s // 60 <= series["minute"]) & (series["minute"] < to_s / 60)]
+        name: series[(from_s / 60 <= series["minute"]) & (series["minute"] < to_s / 60)]
         for name, series in rows.items()
         if name in found["total"]["measures"]
     }

@@ -131,6 +131,10 @@ def _burden(rows: Minutes, alarms: list[Episode], edges_s: Array) -> dict[str, A
     return {
         "watched_s": np.diff(minutes.seconds_before(watched, edges_s)).tolist(),
         "in_episode_s": [int(watched_s(apart_s, *edges).sum()) for edges in pairwise(edges_s)],
+        "unwatched_s": [
+            int(np.diff(apart_s.round().clip(*edges)).sum() - watched_s(apart_s, *edges).sum())
+            for edges in pairwise(edges_s)
+        ],
         "episodes": np.bincount(parts, minlength=len(longest_s)).tolist(),
         "longest_s": longest_s.tolist(),
     }

@@ -59,6 +59,26 @@ def test_an_open_episode_is_as_long_as_it_was_watched(tmp_path):
     (episode,) = (one for one in found["episodes"] if not one["equipment"])
     assert episode["duration_s"] > 3600
     assert 100 < episode["watched_s"] <= found["total"]["worn_s"][0] <= 122
+    assert found["total"]["by_name"][episode["name"]]["unwatched_s"][0] > 3500
+
+
+def test_an_arrest_that_does_not_end_is_not_reported_as_brief(browser, tmp_path):
+    (times_s, ecg), source, report = HEART.simulate(180), tmp_path / "a.csv", tmp_path / "a.html"
+    ecg = np.where(times_s > 60, np.random.default_rng(0).normal(0, 0.005, len(ecg)), ecg)
+    np.savetxt(source, np.c_[times_s, ecg], "%.5f", ",", header="time,ecg [mV]", comments="")
+    assert vitalgate(["report", str(source), "-o", str(report)]) == 0
+    with watched_page(browser) as page:
+        page.goto(report.as_uri())
+        assert "1 min" in page.locator("#findings tr", has_text="asystole").inner_text()
+
+
+def test_a_span_grows_to_the_whole_minutes_that_its_findings_are_of(tmp_path):
+    ward = Ward(tmp_path).play(signal((180, 2))).saved()
+    minute_s = 60 * (T0 // 60 + 1)
+    found = ward.read(holter.summary, minute_s + 30, minute_s + 55, [])
+    ward.history.close()
+    assert (found["from_s"], found["to_s"]) == (minute_s, minute_s + 60)
+    assert found["total"]["worn_s"] == [60]
 
 
 def test_the_report_of_a_file_finds_what_was_simulated_and_draws_its_samples(browser, tmp_path):
@@ -107,6 +127,6 @@ def test_the_report_of_a_history_is_of_one_wearer_and_span(broker, gateway_with,
     onset = data_of(report)["strips"][0]
     assert onset["episode"]["name"] == "asystole" and onset["from_s"] < start_s + 100
     assert len(onset["signals"][0]["channels"][0]["values"]) >= 14 * RATE_HZ
-    until = time.strftime("%FT%TZ", time.gmtime(start_s + 90))
+    until = time.strftime("%FT%TZ", time.gmtime(start_s + 39))  # it grows to a whole minute
     assert run("--device", "p1", "--to", until) == 0
     assert data_of(report)["report"]["episodes"] == []

@@ -4,23 +4,23 @@ import { h, show, table } from "./dom.js";
 import { showTimeline } from "./timeline.js";
 import { day, duration, minute, moment, zoneName } from "./times.js";
 import {
-  alarmName, alarmValue, amount, count, describeEpisode, describeReview, figure, listed, measureOf, percent, plural, titleOf, whose,
+  alarmName, alarmValue, amount, count, describeEpisode, describeReview, figure, lasted, listed, measureOf, percent, plural, titleOf, whose,
 } from "./words.js";
 
 const share = (part, whole) => (whole ? percent(part / whole) : "–");
 
 function alarmTable({ total, episodes }, stream) {
-  const none = { episodes: [0], in_episode_s: [0], watched_s: total.analysable_s, longest_s: [0] };
+  const none = { episodes: [0], in_episode_s: [0], unwatched_s: [0], watched_s: total.analysable_s, longest_s: [0] };
   const names = new Set([...Object.keys(total.by_name), ...(stream?.alarm_classes ?? [])]);
   const rows = [...names].map((name) => {
-    const { episodes: [number], in_episode_s, watched_s, longest_s } = total.by_name[name] ?? none;
+    const { episodes: [number], in_episode_s, unwatched_s, watched_s, longest_s } = total.by_name[name] ?? none;
     const judgedFalse = episodes.filter((one) => one.name === name && one.verdict === "false").length;
     // A brief event, such as a pause, keeps its alarm on for far longer than it lasts.
     const measure = stream?.rules[name]?.measure, hasBurden = !measure || stream.vitals.includes(measure);
     return [
       alarmName({ name }, stream),
       count(number) + (judgedFalse ? `, ${count(judgedFalse)} judged false` : ""),
-      duration(in_episode_s[0]),
+      lasted(in_episode_s[0], unwatched_s[0]),
       number ? duration(longest_s[0]) : "–",
       hasBurden ? share(in_episode_s[0], watched_s[0]) : "–",
     ];

@@ -53,7 +53,8 @@ function newest_s(span_s) {
 }
 
 function reportOf(span_s) {
-  const to_s = view.end_s ?? newest_s(span_s), from_s = Math.max(0, to_s - span_s);
+  // A report is of whole minutes, and would otherwise come back a minute longer.
+  const to_s = 60 * Math.ceil((view.end_s ?? newest_s(span_s)) / 60), from_s = Math.max(0, to_s - span_s);
   return get("report.json", { wearer: stay.id, from_s, to_s, midnights_s: midnights(from_s, to_s) });
 }
 

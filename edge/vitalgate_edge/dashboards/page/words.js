@@ -38,10 +38,13 @@ export function alarmValue({ measure, value }, stream) {
   return isKnown ? amount(value, measureOf(measure, stream)) : "";
 }
 
+/** An alarm stays on while nothing can be read, which a heart that has stopped can cause. */
+export const lasted = (seen_s, unseen_s) => duration(seen_s) + (unseen_s > 5 ? `, and ${duration(unseen_s)} with no readable signal` : "");
+
 /** Its length is the time in which there was evidence for it. */
 export function describeEpisode({ event, equipment, duration_s, no_data_s = 0, watched_s, late }) {
   const seen_s = equipment || event === "marked" ? duration_s : Math.min(duration_s, watched_s ?? duration_s - no_data_s);
-  const length = duration(seen_s) + (duration_s - seen_s > 5 ? `, and ${duration(duration_s - seen_s)} with no data` : "");
+  const length = lasted(seen_s, duration_s - seen_s);
   const course = { start: `still on: ${length} so far`, abandoned: `${length}; its data stopped before any end was seen` };
   return listed([course[event] ?? length, late && "from late data"]);
 }
