@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.support.hearts import beat_times, waveform
 from vitalgate_edge.errors import UserError
 from vitalgate_training import console, evaluate, live, predict, train
 
@@ -32,6 +33,25 @@ def test_arrays_give_the_model_that_their_table_gives(clinic, tmp_path, vitalgat
     np.testing.assert_allclose(printed.p_flu, answers.p_flu[::-1], rtol=1e-6)
     (scores,) = evaluate(x.to_numpy(), y, model=model, report=tmp_path / "r.html")
     assert scores["accuracy"] == (answers.label[::-1] == y).mean() and scores["on_training_data"]
+
+
+def test_a_frames_index_names_its_subjects_and_must_be_in_the_order_of_the_labels(clinic):
+    frame = clinic(visits=2)
+    x, y = frame[["pulse", "sugar"]], (frame.label == "flu").astype(int)
+    card = train(x.set_index(frame.subject), y.to_numpy(), detect=1, **QUICK).card
+    assert (card.performance["groups"], card.decision.detect) == (50, "1")
+    with pytest.raises(UserError, match="different orders"):
+        train(x[::-1], y, **QUICK)
+
+
+def test_a_ready_made_model_takes_a_frames_times_and_assumes_no_rate():
+    times_s = np.arange(30 * 250) / 250
+    frame = pd.DataFrame({"ecg": waveform("ecg", beat_times(30), 30, 250)})
+    with pytest.raises(UserError, match="--rate"):
+        predict("builtin:ecg", frame)
+    stated = predict("builtin:ecg", frame, rate=250).heart_rate_bpm
+    timed = predict("builtin:ecg", frame.set_index(pd.to_timedelta(times_s, "s"))).heart_rate_bpm
+    assert len(stated) > 5 and timed.tolist() == pytest.approx(stated.tolist(), abs=0.5)
 
 
 def test_an_array_of_windows_takes_labels_and_a_recording_is_cut(tremors):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vitalgate_edge.errors import UserError
-from vitalgate_training.readers.dates import AmbiguousDates, read_times
+from vitalgate_training.readers.dates import AmbiguousDates, looks_like_time, read_times
 
 START = datetime(2024, 3, 14, 23, 59, 50, tzinfo=UTC)
 STEPS_S = np.arange(40) / 2
@@ -82,6 +82,7 @@ def test_a_zone_is_applied():
 )
 def test_a_zones_abbreviation_is_applied(cell):
     assert read_times(pa.array([cell])) == datetime(2024, 3, 14, 9, tzinfo=UTC).timestamp()
+    assert looks_like_time(cell)
 
 
 def test_a_recording_runs_on_through_the_end_of_summer_time(write, read_group):

@@ -17,6 +17,7 @@ from vitalgate_training.api.export_data import from_windows
 from vitalgate_training.datasets import records
 from vitalgate_training.datasets.dataset import Dataset
 from vitalgate_training.readers.frames import as_table
+from vitalgate_training.readers.names import name_key
 from vitalgate_training.readers.options import DataOptions
 from vitalgate_training.readers.roles import Roles
 from vitalgate_training.readers.table import numbered
@@ -34,23 +35,48 @@ def readable(
             raise UserError("`y` and `groups` go with an array or a frame; a file has columns")
         yield data, options
         return
+    _check_same_order(data, y, groups)
     beside, options = _beside(len(data), y, groups, options)
     if np.ndim(data) == 3:
         yield _windows(np.asarray(data), beside, options, card), options
         return
     frame = _as_frame(data, options.pop("names", ()), card)
-    frame = frame.assign(**{name: column.array for name, column in beside.items()})
-    if not (card.window if card else options.get("window")):
+    is_recording = bool(card.window if card else options.get("window"))
+    columns = _of_index(frame, options, is_recording) | dict(beside.items())
+    frame = frame.assign(**{name: column.array for name, column in columns.items()})
+    if not is_recording:
         yield frame, options
         return
     with TemporaryDirectory() as folder:  # recordings are read from files
-        frame.to_parquet(path := Path(folder, "data.parquet"))
+        frame.to_parquet(path := Path(folder, "data.parquet"), index=False)
         yield path, options
 
 
 def is_paths(data: Any) -> bool:
     each = data if isinstance(data, list | tuple) else [data]
     return all(isinstance(item, str) or hasattr(item, "__fspath__") for item in each)
+
+
+def _check_same_order(*given: Any) -> None:
+    indexes = [each.index for each in given if isinstance(each, pd.DataFrame | pd.Series)]
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and index.sort_values().equals(indexes[0].sort_values()):
+            raise UserError(
+                "the data, `y` and `groups` have one index in different orders; align them, or "
+                "give `.to_numpy()` to pair them by position"
+            )
+
+
+def _of_index(frame: pd.DataFrame, options: Options, is_recording: bool) -> dict[str, Any]:
+    """The levels of the index that say whose a row is, or when a sample was taken."""
+    columns, subject = {}, name_key(str(options.get("subject") or "subject"))
+    for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
+        name = str(level.name)
+        if name_key(name) == subject or name == options.get("clock"):
+            columns[name] = level
+        elif is_recording and (level.dtype.kind in "mM" or name == "time"):
+            columns["time"] = level
+    return {name: level for name, level in columns.items() if name not in frame}
 
 
 def _beside(n_rows: int, y: Any, groups: Any, options: Options) -> tuple[pd.DataFrame, Options]:

@@ -64,6 +64,7 @@ def _open(paths: Sequence[Path], card: Card, options: DataOptions) -> Dataset | 
         options,
         names,
         model_rate_hz=window.rate_hz,
+        is_own_model=not card.about,
         intervals=intervals,
         model_detect=card.decision.detect,
     )

@@ -47,7 +47,7 @@ def looks_like_time(cell: str) -> bool:
     is_decimal = cell.removeprefix("-").replace(".", "", 1).isdecimal()
     if is_decimal or len(cell) > 60 or not _LOOKS_LIKE_TIME.search(cell):
         return False
-    words = re.findall(r"[^\W\d]{4,}", cell)
+    words = re.findall(r"[^\W\d]{4,}", without_zone(cell, "UTC+0")[0])
     return all(re.match(rf"{_MONTH}|.*days?$", word, re.IGNORECASE) for word in words)
 
 

@@ -133,7 +133,8 @@ class ReadRequest:
     rate_hz: float | None = None
     """The index's rate for this file."""
     model_rate_hz: float | None = None
-    """The last resort for a file that has no clock."""
+    is_own_model: bool = False
+    """Its rate is then the last resort for a file with no clock; a ready-made model's is not."""
     intervals: tuple[str, float] | None = None
     """A model's input that can stand in for a clock, and its unit in seconds."""
     model_detect: str | None = None

@@ -250,7 +250,7 @@ def _intervals_s(
 
 
 def _assumed_rate(table: Table, request: ReadRequest) -> float:
-    if request.model_rate_hz is None:
+    if request.model_rate_hz is None or not request.is_own_model:
         raise UserError(
             f"{table.source} has no `time` column; name its clock with --clock, give its rate "
             "with --rate, or name a column of intervals with --intervals"
