@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from vitalgate_edge.alarm_list import Acknowledged, AlarmList
 from vitalgate_edge.config import Config
-from vitalgate_edge.core.events import Event, Excuses
+from vitalgate_edge.core.events import Event, Excuses, Now
 from vitalgate_edge.core.people import People
 from vitalgate_edge.messages import Diagnosis, Health, Incoming, Notice, Rejected
 from vitalgate_edge.model import Model
@@ -37,6 +37,7 @@ class WearerView(Protocol):
     def was_heard(self) -> bool: ...
     @property
     def episode_since_s(self) -> float | None: ...
+    def lag_s(self, now: Now) -> float: ...
 
 
 class StreamView(Protocol):

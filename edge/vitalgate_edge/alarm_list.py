@@ -5,6 +5,7 @@ kill on a full disk, and in a file of the state folder, which outlasts a power c
 """
 
 import heapq
+import math
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,6 +24,7 @@ from vitalgate_edge.errors import UserError
 from vitalgate_edge.files import write_atomically
 from vitalgate_edge.messages import EpisodeEvent
 from vitalgate_edge.model.card import NO_LABEL
+from vitalgate_edge.model.measures import USUAL
 from vitalgate_edge.model.rules import AlarmRule, Priority
 from vitalgate_edge.problems import Problems
 from vitalgate_edge.storage.budget import WriteBudget
@@ -33,6 +35,8 @@ Label = Annotated[str, Meta(pattern=r"^[^\s\x00-\x1f][^\x00-\x1f]*\Z", max_lengt
 # An alarm that is over stays this long after its acknowledgement or, with none, after its end.
 _UNDO_WITHIN_S, _WAITS_S = 3600, 7 * 86_400
 _PRUNE_EVERY_S = 60
+# A vital sign that goes this share of its limit further past it needs acknowledging again.
+_WORSE_SHARE = 0.1
 _MOST_OF_A_RULE, _MOST_OVER = 20, 10_000
 
 _Key = tuple[str, str, str]
@@ -186,6 +190,16 @@ class AlarmList:
             self.revision += bool(news)
         return news
 
+    def note_worse(self, gateway: Gateway, wall_s: float) -> None:
+        """Whoever acknowledged a pressure of 85 has not been told of 55."""
+        with self._lock:
+            for alarm in [group[-1] for group in self._by_key.values()]:
+                if (value := _worse_value(alarm, gateway)) is not None:
+                    alarm.value, self.revision = value, self.revision + 1
+                    if alarm.acknowledged is not None:
+                        alarm.acknowledged = alarm.acknowledged_by = None
+                        alarm.raised_s, alarm.told = wall_s, ()
+
     def tend(self, now: Now) -> None:
         if now.steady_s >= self._prune_at_s:
             self._prune_at_s = now.steady_s + _PRUNE_EVERY_S
@@ -305,6 +319,19 @@ def check_none_waits(alarms: Iterable[Alarm], moved: set[str], otherwise: str = 
         if alarm.device in moved and alarm.acknowledged is None and not alarm.equipment:
             fix = f"acknowledge it first{otherwise}"
             raise UserError(f"{alarm.device} has an alarm that waits; {fix}")
+
+
+def _worse_value(alarm: Alarm, gateway: Gateway) -> float | None:
+    if alarm.event != "start" or alarm.equipment or alarm.measure not in USUAL:
+        return None
+    stream = gateway.streams.get(alarm.stream)
+    if not (stream and (wearer := stream.wearers.get(alarm.device))):
+        return None
+    rule, value = stream.book.rules.get(alarm.name), wearer.present.watch.values.get(alarm.measure)
+    if rule is None or value is None or alarm.value is None:
+        return None
+    step = _WORSE_SHARE * abs(rule.below or rule.above or math.inf)
+    return value if rule.excess(value) >= rule.excess(alarm.value) + step else None
 
 
 def _is_recent(alarm: Alarm, wall_s: float) -> bool:

@@ -9,6 +9,7 @@ from tests.edge.dashboards.support import ILL, WEB, WELL, board, review
 from tests.support.broker import wait_until
 from tests.support.core import Core
 from tests.support.models import toy_model
+from tests.support.scenes import VITALS
 from vitalgate_edge.alarm_list import FILE, Acknowledgement, AlarmList
 from vitalgate_edge.core.events import Now
 from vitalgate_edge.problems import Problems
@@ -84,3 +85,17 @@ def test_who_acknowledged_outlasts_a_power_cut_and_is_published(broker, gateway_
     assert len(board(gateway)["waiting"]) == 2
     said = [("acknowledged", "A"), ("unacknowledged", "B")]
     wait_until(lambda: list(dict.fromkeys((r["verdict"], r["by"]) for r in client.heard())) == said)
+
+
+def test_an_acknowledged_alarm_waits_again_when_its_value_gets_much_worse(tmp_path):
+    alarms, _ = listed(tmp_path, core := Core(None, VITALS).send({"sys": 85}))
+
+    def waiting_after(pressure):
+        alarms.note_worse(core.wait(900).send({"sys": pressure}).gateway, core.now.wall_s)
+        return [(alarm.value, alarm.told) for alarm in alarms.waiting()]
+
+    assert waiting_after(70) == [(70, ())]
+    alarms.note_told(alarms.waiting_groups()[0], "nurse")
+    alarms.acknowledge([Acknowledgement(alarms.waiting()[0].id)])
+    assert waiting_after(66) == waiting_after(80) == []
+    assert waiting_after(55) == [(55, ())]

@@ -50,6 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     except (UserError, OSError) as error:
         problem = str(error)
+    except UnicodeEncodeError as error:
+        problem = f"some text, such as an argument, is not valid {error.encoding}"
     except Exception as error:
         if not is_out_of_memory(error):
             raise

@@ -1,7 +1,7 @@
 """Tell old data from a wrong clock. Both are behind our clock, but a clock keeps pace with it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from vitalgate_edge.core.events import Now
 
@@ -78,8 +78,12 @@ class DeviceClock:
 
     def time_s(self, now: Now) -> float:
         """What it shows now, as far as that is known."""
-        if self.sampled.witnesses >= _WITNESSES:
-            return now.steady_s - self.sampled.lag_s
+        trial = self.sampled
+        if trial.witnesses < _WITNESSES and self.came_s is not None:
+            # A seldom sender's newest reading has not been sampled yet, and may be half of all.
+            (trial := replace(trial)).keeps_pace(self.newest_s, self.came_s, _TRIAL_S)
+        if trial.witnesses >= _WITNESSES:
+            return now.steady_s - trial.lag_s
         return now.wall_s - self.lag_s
 
     def accept(self, lag_s: float) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, product
 from operator import attrgetter
 
 from vitalgate_edge.config import Config
@@ -79,7 +79,7 @@ class Gateway:
         """Take these people, or take up a change among them."""
         self.people = people
         for stream in self.streams.values():
-            stream.follow_limits(people)
+            stream.follow(people)
 
     def adopt(self, name: str, layout: str, wearers: Iterable[Wearer]) -> None:
         """Carry on with a stream's wearers from another gateway, or from a checkpoint."""
@@ -165,7 +165,10 @@ class Gateway:
             if not 0 < len(name) <= MAX_DEVICE_ID_LENGTH:
                 raise UserError(f"an id must have 1 to {MAX_DEVICE_ID_LENGTH} characters")
         for stream in self.streams.values():
-            stream.book.with_limits(person.limits)  # to raise before anything has changed
+            stream.book.check_limits(person.limits)
+            for device, source in product(person.devices, stream.sources):
+                if (name := source.wearers.get(device, device)) != device:
+                    raise UserError(f"the config's `wearers` calls {device} {name}; give that id")
         known = {n for s in self.streams.values() for n, rule in s.book.in_order if rule.measure}
         if unknown := person.limits.keys() - known:
             raise UserError(f"no stream has a rule `{min(unknown)}` that watches a measure")
@@ -177,9 +180,12 @@ class Gateway:
         for device in person.devices:
             if device not in here.devices:
                 # A device with the person's own id was theirs all along.
+                ended = []
                 if device != person.id or self.people.is_given(device):
-                    self._end_stay(device, now, asked_s)
+                    ended = self._end_stay(device, now, asked_s)
                 self.people.give(device, here)
+                for stream, wearer in ended:
+                    stream.expect(wearer, self.people, now)
         self.know(self.people)
         return self._finish()
 
@@ -194,17 +200,18 @@ class Gateway:
         self.know(self.people)
         return self._finish()
 
-    def _end_stay(self, device: str, now: Now, asked_s: float) -> None:
-        self.output.wall_s, clocks = now.wall_s, []
-        for stream in self.streams.values():
-            if wearer := stream.wearers.get(device):
-                clocks.append(wearer.clock)
-                stream.forget(wearer, now)
-                self.output.events.append(Discharged(stream.name, device))
-        if clocks or self.people.is_given(device):
+    def _end_stay(self, device: str, now: Now, asked_s: float) -> list[tuple[Stream, Wearer]]:
+        self.output.wall_s = now.wall_s
+        ended = [(s, s.wearers[device]) for s in self.streams.values() if device in s.wearers]
+        for stream, wearer in ended:
+            stream.forget(wearer, now)
+            self.output.events.append(Discharged(stream.name, device))
+        if ended or self.people.is_given(device):
+            clocks = [wearer.clock for _, wearer in ended]
             clock = max(clocks, key=lambda clock: clock.time_s(now), default=DeviceClock())
             time_s = clock.time_s(now) - max(0, now.wall_s - asked_s) - _HANDOVER_SLACK_S
             self.people.take_back(device, time_s, clock.lag_s, now.wall_s)
+        return ended
 
     def _check_alarms(self) -> None:
         """A table that no stream heeds is a misspelling, which would leave someone unwatched."""

@@ -204,7 +204,8 @@ class Intake:
                 return past
             is_far_ahead = newest_s > time_s + _NEAR_OUR_CLOCK_S
             was_replay = is_far_ahead and self._was_diagnosed(wearer, time_s)
-            if not (was_replay or newest_s > arrival_s + FAR_FUTURE_S):
+            has_no_rival = is_far_ahead and now.steady_s - wearer.last_heard_s > _NEAR_OUR_CLOCK_S
+            if not (was_replay or has_no_rival or newest_s > arrival_s + FAR_FUTURE_S):
                 return past
         self.record_new(wearer, wearer.present.windows, now)
         wearer.present.windows, past.windows, past.unused = past.windows, None, 0

@@ -11,7 +11,7 @@ from vitalgate_edge.core.wearer import Arrivals, Wearer
 from vitalgate_edge.model.card import Card
 from vitalgate_edge.model.decision import Status
 from vitalgate_edge.model.episodes import NEAR_STEPS, SIGNAL_SILENCE_S
-from vitalgate_edge.model.rules import NO_SIGNAL
+from vitalgate_edge.model.rules import NO_SIGNAL, AlarmRule
 
 # Or a link that drops daily would keep a daily device from ever being missed.
 _LONGEST_WAIT_AFTER_OUTAGE_S = 1800.0
@@ -35,9 +35,20 @@ class Silence:
         self._of_sources = min if card.labels or window else max
         self.soonest_s = min(self._cadence.silence_s, SIGNAL_SILENCE_S)
         """No wearer who is heard now can fall silent sooner."""
+        self.admitted: set[str] = set()
 
     def notice(self, wearer: Wearer, now: Now, listening_since_s: float) -> float:
         """Say what is due, and give the steady time at which more may be."""
+        due_s = self._notice_loss(wearer, now, listening_since_s)
+        if wearer.person not in self.admitted or wearer.present.watch.seen_s > -math.inf:
+            return due_s
+        if (first_s := self._first_due_s(wearer, listening_since_s)) > now.steady_s:
+            return min(due_s, first_s)
+        time_s = round(wearer.clock.time_s(now), 3)
+        self._lose(wearer, time_s, round(time_s - (now.steady_s - wearer.began_s), 3))
+        return due_s
+
+    def _notice_loss(self, wearer: Wearer, now: Now, listening_since_s: float) -> float:
         if not wearer.silent:
             heard = (one.heard_s + self._limit_s(wearer, one) for one in wearer.arrivals)
             # One who is heard, but never gives enough for an answer, has no data either.
@@ -53,10 +64,13 @@ class Silence:
             self._diagnoser.restate_reason(wearer, self._reason(wearer, now))
         if (due_s := self._alarm_due_s(wearer, listening_since_s)) > now.steady_s:
             return due_s
-        watch = wearer.present.watch
-        time_s = max(watch.seen_s, round(wearer.clock.time_s(now), 3))
-        self._diagnoser.announce(wearer, wearer.present, watch.lose_signal(time_s, watch.seen_s))
+        seen_s = wearer.present.watch.seen_s
+        self._lose(wearer, max(seen_s, round(wearer.clock.time_s(now), 3)), seen_s)
         return math.inf
+
+    def _lose(self, wearer: Wearer, time_s: float, since_s: float) -> None:
+        lane = wearer.present
+        self._diagnoser.announce(wearer, lane, lane.watch.lose_signal(time_s, since_s))
 
     def pace_s(self, wearer: Wearer, arrivals: Arrivals) -> float | None:
         """Until messages have come for a while, their stamps tell. None if nothing does."""
@@ -80,15 +94,30 @@ class Silence:
         pace_s = self.pace_s(wearer, arrivals)
         return self._cadence.overdue_s(None if pace_s is None else max(pace_s, 1e-3))
 
+    def _rule_for(self, wearer: Wearer) -> AlarmRule | None:
+        """None if it is on already, or the device is meant to be quiet."""
+        excuse = self._diagnoser.excuse_of(wearer)
+        is_excused = excuse and excuse.is_by_design and not self._stated_s
+        is_on = NO_SIGNAL in wearer.present.watch.episodes
+        return None if is_excused or is_on else self._book.no_signal
+
+    def _first_due_s(self, wearer: Wearer, listening_since_s: float) -> float:
+        """For someone who was admitted and has never been seen. Fitting a sensor often fails."""
+        if not (rule := self._rule_for(wearer)):
+            return math.inf
+        if wearer.was_heard:
+            wait_s = 0 if wearer.latest else self._cadence.silence_s
+        else:
+            wait_s = NEAR_STEPS * max(one.pace_s or math.inf for one in wearer.arrivals)
+        since_s = max(wearer.began_s, listening_since_s)
+        return since_s + self._patience_s + max(rule.for_s, wait_s, self._stated_s)
+
     def _alarm_due_s(self, wearer: Wearer, listening_since_s: float) -> float:
         """Never, for a wearer who was not being watched."""
-        rule, watch = self._book.no_signal, wearer.present.watch
+        rule, watch = self._rule_for(wearer), wearer.present.watch
         paces_s = [self.pace_s(wearer, arrivals) for arrivals in wearer.arrivals]
         known_s = [pace_s for pace_s in paces_s if pace_s is not None]
-        if not (rule and known_s) or NO_SIGNAL in watch.episodes or watch.seen_s == -math.inf:
-            return math.inf
-        excuse = self._diagnoser.excuse_of(wearer)
-        if excuse and excuse.is_by_design and not self._stated_s:
+        if not (rule and known_s) or watch.seen_s == -math.inf:
             return math.inf
 
         def wait_s(pace_s: float) -> float:

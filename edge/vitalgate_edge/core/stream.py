@@ -1,5 +1,6 @@
 """One kind of input and its wearers: who they are, what they send, and how long they are kept."""
 
+import dataclasses
 import math
 from collections.abc import Iterable
 from zlib import crc32
@@ -25,6 +26,7 @@ from vitalgate_edge.model import Model
 from vitalgate_edge.model.decision import Status
 from vitalgate_edge.model.rulebook import Rulebook
 from vitalgate_edge.model.rules import NO_SIGNAL
+from vitalgate_edge.model.watch import LONE_AFTER_S
 from vitalgate_edge.payloads.sources import Source, sources_for
 from vitalgate_edge.payloads.stamps import resolve_repeated_hour
 from vitalgate_edge.signal.runs import Run
@@ -80,7 +82,8 @@ class Stream:
         names, window = [column.name for column in self.card.inputs], self.card.window
         return repr((names, window and window.events, tracks, len(self.sources)))
 
-    def follow_limits(self, people: People) -> None:
+    def follow(self, people: People) -> None:
+        self.silence.admitted = set(people.admitted)
         self.diagnoser.personal_books = {
             person.id: self.book.with_limits(person.limits)
             for person in people.admitted.values()
@@ -118,6 +121,7 @@ class Stream:
             now.steady_s,
             now.wall_s,
             Lane(self.intake.new_feed()),
+            now.steady_s,
             handover=people.handover_of(name),
         )
         if wearer.handover:
@@ -129,6 +133,20 @@ class Stream:
         self._output.events.append(Admitted(self.name, name))
         self._make_room(wearer)
         return wearer
+
+    def expect(self, before: Wearer, people: People, now: Now) -> None:
+        """A device that changes hands is still due at its pace, with the vital signs it gave."""
+        paces_s = [self.silence.pace_s(before, arrivals) for arrivals in before.arrivals]
+        if not (rule := self.book.no_signal) or None in paces_s:
+            return
+        wearer, watch = self.admit(before.name, people, now), before.present.watch
+        for arrivals, pace_s in zip(wearer.arrivals, paces_s, strict=True):
+            arrivals.assume(pace_s or 0)
+        for name in self.book.vital_readings:
+            pace = watch.paces.get(name)
+            if pace and pace.usual_s < LONE_AFTER_S and watch.seen_s - pace.last_s < rule.for_s:
+                time_s = now.wall_s - before.lag_s(now)
+                wearer.present.watch.paces[name] = dataclasses.replace(pace, last_s=time_s)
 
     def can_spare(self, wearer: Wearer, now: Now) -> bool:
         """Whether a wearer may give its place to a new one."""
@@ -176,7 +194,7 @@ class Stream:
         if is_first_in_batch and not wearer.on_our_clock:
             wearer.follow_wall_clock(now)
         if arrivals.first_span_s is None:
-            arrivals.first_span_s = self._span_s(runs)
+            arrivals.first_span_s, wearer.began_s = self._span_s(runs), now.steady_s
         is_held = from_boot and not self._leave_boot_clock(wearer, source, runs, now)
         if (is_held or intake.take(wearer, runs, sender, message, now)) and is_first_in_batch:
             arrivals.note(now.steady_s)

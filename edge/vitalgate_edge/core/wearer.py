@@ -97,6 +97,8 @@ class Wearer:
     answered_for_s: float
     """That diagnosis's own time."""
     present: Lane
+    began_s: float = 0.0
+    """When it was admitted or, later, first heard, on the steady clock."""
     past: Past | None = None
     awaiting: Past | None = None
     """Samples that no window could use, since another of the wearer's devices was away."""
@@ -141,6 +143,10 @@ class Wearer:
     def time_s(self, now: Now) -> float:
         """The time of arrival of what comes now."""
         return now.steady_s + self.clock_offset_s
+
+    def lag_s(self, now: Now) -> float:
+        """How far behind ours its own clock is known to run."""
+        return 0 if self.on_our_clock else now.wall_s - self.clock.time_s(now)
 
     def turn_to(self, sender: int) -> None:
         """Make that topic's clock the wearer's."""

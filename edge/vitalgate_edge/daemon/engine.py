@@ -61,6 +61,7 @@ class Engine:
         self._checkpoint_if_due()
         events = self._record(self.gateway.tick(now, listening), now, [], listening)
         self.publisher.tend()
+        self.alarms.note_worse(self.gateway, now.wall_s)
         self.alarms.tend(now)
         if self.roster.is_changed and self.roster.may_save(now.steady_s):
             self.roster.save(self.gateway, now)

@@ -70,7 +70,7 @@ def _device(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> dict[str, Any]
         if stream.quantity:
             shown |= {key: latest.by_class.get(key) for key in ESTIMATE}
     if latest and heard_s is not None and latest.status != Status.NO_DATA:
-        shown["age_s"] = round(age_s(latest.time, heard_s, now), 1)
+        shown["age_s"] = round(age_s(latest.time + wearer.lag_s, heard_s, now), 1)
         # How old its newest answer was when its last message came; below 0 for a fast clock
         behind_s = now.wall_s - (now.steady_s - heard_s) - latest.time
         if not -CLOCK_SLACK_S < behind_s < CLOCK_SLACK_S + 2 * stream.hop_s:
@@ -81,7 +81,7 @@ def _device(snapshot: Snapshot, wearer: WearerFacts, now: Now) -> dict[str, Any]
 def _readings(wearer: WearerFacts, current: dict[str, float | None], now: Now) -> dict[str, Any]:
     """By name, each value, and its age if it no longer speaks for the present."""
     old = {
-        name: {"value": value, "old_s": max(0, round(now.wall_s - time_s))}
+        name: {"value": value, "old_s": max(0, round(now.wall_s - wearer.lag_s - time_s))}
         for name, (value, time_s) in wearer.readings.items()
     }
     return old | {name: {"value": value} for name, value in current.items() if value is not None}

@@ -21,7 +21,10 @@ def shelf_life_s(stream: StreamView) -> float:
 
 
 def age_s(time_s: float, heard_s: float, now: Now) -> float:
-    """A backlog is old by its stamps; what a fast clock stamped is old by its arrival."""
+    """A backlog is old by its stamps; what a fast clock stamped is old by its arrival.
+
+    `time_s` is by our clock, as far as the device's lag is known.
+    """
     return max(now.wall_s - time_s, now.steady_s - heard_s, 0)
 
 

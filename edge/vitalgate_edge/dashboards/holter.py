@@ -99,7 +99,10 @@ def worst_strips(
     """Of the onset of each rule's worst episode, and then of each finding about the heart."""
 
     def around(time_s: float) -> dict[str, Any]:
-        return strip(db, model, wearer, time_s - _BEFORE_S, time_s + _AFTER_S)
+        from_s = time_s - _BEFORE_S
+        stored_s = [one.times_s[0] for one in queries.signals(db, wearer, from_s, time_s)]
+        from_s = max(from_s, float(min(stored_s, default=from_s)))
+        return strip(db, model, wearer, from_s, from_s + _BEFORE_S + _AFTER_S)
 
     alarms = [e for e in summarised["episodes"] if e["event"] != "marked" and not e["equipment"]]
     alarms.sort(key=lambda e: (e["verdict"] != "false", e["has_signal"], e["watched_s"]))
@@ -125,10 +128,13 @@ def _worst_s(
     """The history knows only the minute, so the model looks at that minute's signal again."""
     window, names = model.card.window, {measure.name for measure in model.card.measures}
     assert window
-    ends_s: Array = minute_s + np.arange(0, 60, window.hop_s / 4)
-    for signal in queries.signals(db, wearer, minute_s - window.length_s, ends_s[-1]):
-        if name in names and signal.layout.inputs[0].name == model.card.inputs[0].name:
-            x = windows_of(model.card, signal, ends_s - window.length_s)
-            values = model.diagnose(x).measures[name] * (1 if side == "high" else -1)
-            return float(ends_s[np.fmax(values, -math.inf).argmax()])
+    # The first answer after a gap speaks for its whole window, and may end in the next minute.
+    for from_s, to_s in ((0, 60), (60, 60 + window.length_s)):
+        ends_s: Array = minute_s + np.arange(from_s, to_s, window.hop_s / 4)
+        for signal in queries.signals(db, wearer, ends_s[0] - window.length_s, ends_s[-1]):
+            if name in names and signal.layout.inputs[0].name == model.card.inputs[0].name:
+                x = windows_of(model.card, signal, ends_s - window.length_s)
+                values = model.diagnose(x).measures[name] * (1 if side == "high" else -1)
+                if np.isfinite(values).any():
+                    return float(ends_s[np.nanargmax(values)])
     return minute_s + 30

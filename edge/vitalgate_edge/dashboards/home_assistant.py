@@ -117,7 +117,8 @@ class HomeAssistant(Addon):
         if not ((wearer := find_wearer(self._host, stream, name)) and (latest := wearer.latest)):
             return
         limit_s, now = shelf_life_s(self._host.streams[stream]), read_clocks()
-        status = current_status(latest.status, latest.time, wearer.last_heard_s, limit_s, now)
+        time_s = latest.time + wearer.lag_s(now)
+        status = current_status(latest.status, time_s, wearer.last_heard_s, limit_s, now)
         current = discovery.current(latest, status, self._shown[stream])
         topic = discovery.current_topic(self._gateway, stream, name)
         self._host.notify(Notice(topic, current))

@@ -56,6 +56,8 @@ class WearerFacts(Struct, frozen=True, gc=False):
     refusals: Refusals | None = None
     values: tuple[float | None, ...] = ()
     """For a model that gives a number: those behind the trace."""
+    lag_s: float = 0.0
+    """How far behind ours its clock is known to run."""
 
     @property
     def is_in_alarm(self) -> bool:
@@ -91,8 +93,8 @@ class Snapshot(Struct, frozen=True):
         """That of its newest diagnosis, or `outdated`."""
         if not (latest := wearer.latest):
             return None
-        limit_s = self.streams[wearer.stream].shelf_life_s
-        return current_status(latest.status, latest.time, wearer.heard_s or 0, limit_s, now)
+        limit_s, time_s = self.streams[wearer.stream].shelf_life_s, latest.time + wearer.lag_s
+        return current_status(latest.status, time_s, wearer.heard_s or 0, limit_s, now)
 
 
 class Snapshots:
@@ -139,7 +141,7 @@ class Snapshots:
             known = self._wearers if streams[name] == self._streams.get(name) else {}
             for device, wearer in stream.wearers.items():
                 before = known.get(wearer) or WearerFacts(name, device, wearer.person)
-                wearers[wearer] = self._facts(before, wearer, streams[name], stream.book)
+                wearers[wearer] = self._facts(before, wearer, streams[name], stream.book, now)
         self._streams, self._wearers = streams, wearers
         strangers = [
             WearerFacts(stream, device, people.owner_of(device), refusals=refusals)
@@ -153,7 +155,7 @@ class Snapshots:
         )
 
     def _facts(
-        self, before: WearerFacts, wearer: WearerView, stream: StreamFacts, book: Rulebook
+        self, before: WearerFacts, wearer: WearerView, stream: StreamFacts, book: Rulebook, now: Now
     ) -> WearerFacts:
         latest, trace, values = wearer.latest, before.trace, before.values
         if latest and stream.classes and not (before.latest and before.latest.id == latest.id):
@@ -167,8 +169,9 @@ class Snapshots:
             refusals = None
         alarms = tuple(_open_alarms(wearer, book)) if latest and latest.alarms else ()
         readings = before.readings if latest is before.latest else wearer.readings
+        lag_s = before.lag_s if latest is before.latest else wearer.lag_s(now)
         return WearerFacts(
-            *key, wearer.person, latest, heard_s, alarms, readings, trace, refusals, values
+            *key, wearer.person, latest, heard_s, alarms, readings, trace, refusals, values, lag_s
         )
 
     def _note_refusal(

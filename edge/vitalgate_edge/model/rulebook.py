@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model.card import Card, EpisodeRule
 from vitalgate_edge.model.episodes import Cadence
-from vitalgate_edge.model.measures import Measure, is_equipment, measure_named
+from vitalgate_edge.model.measures import USUAL, Measure, is_equipment, measure_named
 from vitalgate_edge.model.readings import Readings
 from vitalgate_edge.model.rules import DEFAULT_RULES, NO_SIGNAL, PRIORITIES, AlarmRule
 
@@ -63,6 +63,14 @@ class Rulebook:
         watched = {rule.measure for name, rule in self.in_order if name not in self.equipment}
         self.vital_readings = [m.name for m in self.readings.measures if m.name in watched]
         """The measures from messages without which a rule about the patient is blind."""
+
+    def check_limits(self, limits: Mapping[str, Mapping[str, float]]) -> None:
+        """A limit in another unit, such as an SpO2 of 0.88, would never alarm, or always."""
+        for name, rule in self.with_limits(limits).in_order:
+            if usual := USUAL.get(rule.measure or ""):
+                low, high = usual.lowest, usual.highest
+                if not all(low < limit < high for limit in limits.get(name, {}).values()):
+                    raise UserError(f"a limit of `{name}` must be between {low:g} and {high:g}")
 
     def with_limits(self, limits: Mapping[str, Mapping[str, float]]) -> "Rulebook":
         """For a person with their own `above` or `below` in some rules of measures."""

@@ -245,7 +245,7 @@ def _weigh(
 ) -> bool:
     """Take a value of the rule's measure. True if a start or an end is due."""
     step_s, excess = max(0, time_s - pace.last_s), rule.excess(value)
-    episode.is_lone = False
+    was_lone, episode.is_lone = episode.is_lone, False
     if (excess > 0) == episode.is_open:
         # A stray good reading must not hide a danger, so it only sets a graded delay back.
         if rule.halves_every and not (excess or covers_s) and step_s < rule.clear_s:
@@ -261,5 +261,5 @@ def _weigh(
         lasted_s = covers_s
     else:  # the first has lasted for no time, unless readings are too seldom to wait for another
         lasted_s = needed_s if min(step_s, pace.usual_s) >= needed_s else 0
-    episode.is_lone = not covers_s and (pace.steps < 2 or step_s >= needed_s)
+    episode.is_lone = not covers_s and (was_lone or pace.steps < 2 or step_s >= needed_s)
     return episode.advance(lasted_s / needed_s if needed_s else 1, time_s, is_in_row)

@@ -59,6 +59,18 @@ def test_a_spot_reading_alarms_alone_and_the_next_one_ends_it(body, name, within
     assert core.state["alarm"] == 0
 
 
+@pytest.mark.parametrize("seconds", [1, 4, 9])
+def test_a_brief_check_in_which_every_reading_is_low_alarms(seconds):
+    core = each_second(Core(None, VITALS), seconds, spo2=82).wait(6)
+    assert core.episodes() == [("start", "low_oxygen")]
+
+
+def test_one_stamp_from_the_future_does_not_make_a_cuffs_next_reading_late():
+    core = Core(None, VITALS).send({"time": T0 + 3000, "sys": 120}).wait(600)
+    core.send({"time": core.now.wall_s, "sys": 70})
+    assert core.episodes("name", "late") == [("low_pressure", 0)]
+
+
 def test_a_spot_reading_in_a_backlog_is_not_lost_to_the_next():
     sent = [{"time": T0 - 900 + 400 * i, "spo2": value} for i, value in enumerate([85, 97, 97])]
     assert Core(None, VITALS).send_all(sent).episodes("event") == [("start",), ("end",)]
