@@ -72,6 +72,15 @@ def test_an_arrest_that_does_not_end_is_not_reported_as_brief(browser, tmp_path)
         assert "1 min" in page.locator("#findings tr", has_text="asystole").inner_text()
 
 
+def test_each_strip_shows_signal_though_the_wear_began_just_before_a_minute(tmp_path):
+    times_s, ecg = HEART.simulate(90)
+    source, report, start_s = tmp_path / "a.csv", tmp_path / "a.html", 60 * (T0 // 60) + 55
+    np.savetxt(source, np.c_[start_s + times_s, ecg], "%.5f", ",", header="time,ecg", comments="")
+    assert vitalgate(["report", str(source), "-o", str(report)]) == 0
+    strips = data_of(report)["strips"]
+    assert strips and all(one["signals"] and one["from_s"] >= start_s - 0.1 for one in strips)
+
+
 def test_a_span_grows_to_the_whole_minutes_that_its_findings_are_of(tmp_path):
     ward = Ward(tmp_path).play(signal((180, 2))).saved()
     minute_s = 60 * (T0 // 60 + 1)

@@ -215,6 +215,13 @@ def test_an_old_diagnosis_is_not_current():
     assert ward.column("status") == ["outdated", "outdated"]
 
 
+def test_a_diagnosis_is_current_once_its_slow_clock_has_kept_pace():
+    ward = Ward()
+    for _ in range(30):
+        ward.wait(1).send(WELL | {"time": ward.now.wall_s - 900})
+    assert ward.column("status") == ["ok"] and ward.column("behind_s") == [900]
+
+
 def test_a_diagnosis_stays_current_until_the_next_window_is_due():
     minutes = Window(samples=120 * RATE_HZ, hop=120 * RATE_HZ, rate_hz=RATE_HZ)
     ward = Ward("silence_s = 5", minutes).send_all(frames(noise(230 * RATE_HZ), RATE_HZ), 1)

@@ -41,7 +41,7 @@ function findingTables({ findings }, stream, { openMinute, showsAll }) {
   return [
     ranges.length > 0 && table(["Measure", "Lowest", "Mean", "Highest"], ranges),
     events.length > 0 && table(["Pauses and runs", "Count", "Longest, at least"], events),
-    events.length > 0 && h("p.method", {}, "One that outlasts the model's window is cut to it."),
+    events.length > 0 && h("p.method", {}, "One that outlasts the model's window is cut to it. One whose end was not seen shows only as an alarm."),
     counts.length > 0 && table(["Beats", "Count", "Share", "Most in a minute"], counts),
   ];
 }
