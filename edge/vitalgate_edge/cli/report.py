@@ -73,7 +73,7 @@ def _known_span_s(db: sqlite3.Connection, wearer: int) -> tuple[float, float]:
     worn = queries.minutes_of(db, wearer, 0, 1e11).get(WORN, NO_MINUTES)
     if not len(worn):
         raise UserError("there is too little signal for a report")
-    return 60 * float(worn["minute"][0]), (last_known_s(db, wearer) or 0) + 1
+    return 60 * float(worn["minute"][0]), (last_known_s(db, wearer) or 0) // 1 + 1
 
 
 def _time_s(text: str, zone: tzinfo | None, start_s: float | None) -> float:

@@ -25,7 +25,7 @@ function alarmTable({ total, episodes }, stream) {
       hasBurden ? share(in_episode_s[0], watched_s[0]) : "–",
     ];
   });
-  return rows.length ? table(["Alarm", "Episodes", "Alarm on for", "Longest", "Burden"], rows) : h("p", {}, "No alarm about the patient was raised in this span.");
+  return rows.length ? table(["Alarm", "Episodes", "Alarm on for", "Longest seen", "Burden"], rows) : h("p", {}, "No alarm about the patient was raised in this span.");
 }
 
 function findingTables({ findings }, stream, { openMinute, showsAll }) {
