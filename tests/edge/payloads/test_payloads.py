@@ -1,6 +1,7 @@
 """Made-up messages in the shapes that real wearables send."""
 
 import struct
+from copy import deepcopy
 from pathlib import Path
 from unittest.mock import patch
 
@@ -312,7 +313,8 @@ def mutated(document, data, values=ODD_VALUES):
         if not data.draw(st.integers(0, 7)):
             del document[key]
         return document
-    return data.draw(values)
+    # A copy, or the next mutation would change the strategy's own lists.
+    return deepcopy(data.draw(values))
 
 
 @settings(max_examples=600)
