@@ -59,7 +59,8 @@ def test_the_gateway_answers_as_on_whole_windows_through_losses_and_kills(
     for number, body in enumerate(frames(irregular(seed)[:, None], FRAME, T0, HZ, ["ecg"])):
         if number in kills:
             before, core.gateway = core.gateway, Gateway(core.gateway.config, {"s": model})
-            restore_wearers(core.gateway, *stored_wearers(before))
+            for some in stored_wearers(before):
+                restore_wearers(core.gateway, some)
             core.gateway.output.with_samples = True
         if number not in lost and not gap <= number < gap + 20:
             core.send_live([body])
