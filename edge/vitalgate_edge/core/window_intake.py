@@ -149,7 +149,8 @@ class WindowIntake(Intake):
                 past.windows.windower.tracks[run.track],
                 past.windows.timelines[run.track],
             )
-            timeline.add(track, run, wearer.time_s(now), sender, -math.inf)
+            if timeline.newest_s < math.inf:  # or it is a copy that lacks nothing
+                timeline.add(track, run, wearer.time_s(now), sender, -math.inf)
         self._read_runs(wearer, past, past.windows, runs, now)
         self._cut(wearer, past, now)
 

@@ -93,6 +93,7 @@ class Window(Struct, frozen=True):
 
     def covers_s(self, span_s: float) -> float:
         """How much time a window of that span speaks for, with any that its hop skips."""
+        span_s = max(span_s, 0.0)  # the stamps of crowded events may pass each other
         return span_s * self.hop / self.samples if self.hop > self.samples else span_s
 
 

@@ -60,6 +60,8 @@ def restarted(core, spoil=lambda stored: stored):
 @pytest.mark.parametrize("model", MODELS, ids=range(len(MODELS)))
 @settings(max_examples=10, phases=[Phase.explicit, Phase.generate])
 @example(keys=STREAMS[2], seed=277)  # a restart changed the id of a `no_signal` event
+@example(keys=STREAMS[0], seed=672)  # a window of crowded events ends before it starts
+@example(keys=STREAMS[3], seed=28657)  # a backfill also brings a channel that had no gap
 @given(keys=st.sampled_from(STREAMS), seed=st.integers(0, 2**32))
 def test_no_stamps_break_it_and_a_checkpoint_holds_all_that_matters(model, keys, seed):
     """The gateway that crashes also puts samples aside, as in a large ward."""

@@ -57,9 +57,9 @@ def test_any_moment_reads_back(moment, form):
 @given(st.lists(st.text("0123456789:./- TZ+apmMar\n", max_size=24), min_size=1, max_size=3))
 def test_any_text_is_a_time_or_nan(cells):
     try:
-        assert len(read_times(pa.array(cells))) == len(cells)
+        assert len(read_times(pa.array(cells), zone="UTC-6")) == len(cells)
     except AmbiguousDates:
-        assert len(read_times(pa.array(cells), "dmy")) == len(cells)
+        assert len(read_times(pa.array(cells), "dmy", "UTC-6")) == len(cells)
 
 
 def test_a_zone_is_applied():

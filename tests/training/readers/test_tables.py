@@ -8,7 +8,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from vitalgate_edge.errors import UserError
@@ -211,5 +211,8 @@ def test_a_code_written_as_a_float_is_the_same_class(write, load):
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
 )
 def test_the_usual_encodings_need_no_option(tmp_path_factory, content, encoding):
+    if encoding == "cp1252" and not content.isascii():
+        # A few such bytes are valid UTF-8 too, and nothing tells which was meant.
+        assume("\ufffd" in content.encode(encoding).decode(errors="replace"))
     (path := tmp_path_factory.getbasetemp() / "text").write_bytes(f"{content}\n".encode(encoding))
     assert text.read_text(path) == f"{content}\n"
