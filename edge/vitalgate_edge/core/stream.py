@@ -69,7 +69,7 @@ class Stream:
         self.silence_s = self.book.cadence.silence_s
         self.max_run_samples = MAX_ANSWERS_PER_MESSAGE * (card.window.hop if card.window else 1)
         self._waiting = self.intake.waiting
-        self._quiet_until_s = -math.inf
+        self.quiet_until_s = -math.inf
         """No wearer can fall silent before this."""
         self._trimmed_s = math.inf
 
@@ -212,17 +212,17 @@ class Stream:
             del self._waiting[wearer]
 
     def notice_silence(self, now: Now, listening_since_s: float) -> None:
-        if now.steady_s < self._quiet_until_s:
+        if now.steady_s < self.quiet_until_s:
             return
         self.diagnoser.flush()
-        self._quiet_until_s = now.steady_s + self.silence.soonest_s
+        self.quiet_until_s = now.steady_s + self.silence.soonest_s
         for wearer in list(self.wearers.values()):
             due_s = self.silence.notice(wearer, now, listening_since_s)
             if (quiet_at_s := wearer.last_heard_s + self.silence_s) > now.steady_s:
                 due_s = min(due_s, quiet_at_s)
             elif wearer.silent and not wearer.past:
                 self._let_go(wearer, now)
-            self._quiet_until_s = min(self._quiet_until_s, due_s)
+            self.quiet_until_s = min(self.quiet_until_s, due_s)
 
     def trim_checksums(self, now: Now) -> None:
         self._trimmed_s = min(self._trimmed_s, now.steady_s)

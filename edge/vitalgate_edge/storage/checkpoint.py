@@ -1,5 +1,6 @@
 """Wearers in a checkpoint. After a kill, the same release goes on exactly where it was."""
 
+import math
 import zlib
 from array import array
 from collections.abc import Iterator
@@ -30,6 +31,8 @@ class StoredWearers(msgspec.Struct, array_like=True, tag=4):
     stream: str
     layout: str
     wearers: list[StoredWearer]
+    quiet_until_s: float = -math.inf
+    """A replay must notice silence at the same moment, or its events would get other ids."""
 
     def migrated(self, stream: Stream) -> tuple[str, list[StoredWearer]]:
         return self.layout, self.wearers
@@ -43,7 +46,7 @@ def stored_wearers(gateway: Gateway) -> Iterator[StoredWearers]:
     for name, stream in gateway.streams.items():
         layout, wearers = stream.layout, iter(stream.wearers.values())
         while some := [_stored(one, stream) for one in islice(wearers, _WEARERS_TOGETHER)]:
-            yield StoredWearers(name, layout, some)
+            yield StoredWearers(name, layout, some, stream.quiet_until_s)
 
 
 def restore_wearers(gateway: Gateway, found: AnyWearers) -> None:
@@ -51,6 +54,8 @@ def restore_wearers(gateway: Gateway, found: AnyWearers) -> None:
         gateway.output.events += [Forgotten(found.stream, one.name) for one in found.wearers]
         return
     layout, wearers = found.migrated(stream)
+    if isinstance(found, StoredWearers):
+        stream.quiet_until_s = found.quiet_until_s
     for stored in wearers:
         exact = _exact(stored)
         wearer = exact or revived(stored, stream, gateway.people, fits=layout == stream.layout)

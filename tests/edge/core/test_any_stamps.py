@@ -62,6 +62,7 @@ def restarted(core, spoil=lambda stored: stored):
 @example(keys=STREAMS[2], seed=277)  # a restart changed the id of a `no_signal` event
 @example(keys=STREAMS[0], seed=672)  # a window of crowded events ends before it starts
 @example(keys=STREAMS[3], seed=28657)  # a backfill also brings a channel that had no gap
+@example(keys=STREAMS[1], seed=2002718)  # a restart made it look for silence sooner
 @given(keys=st.sampled_from(STREAMS), seed=st.integers(0, 2**32))
 def test_no_stamps_break_it_and_a_checkpoint_holds_all_that_matters(model, keys, seed):
     """The gateway that crashes also puts samples aside, as in a large ward."""
