@@ -17,6 +17,7 @@ from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.core.people import Person
 from vitalgate_edge.messages import Incoming, Result, addressed, encode_state
 from vitalgate_edge.model import Model
+from vitalgate_edge.storage.checkpoint import StoredWearers, restore_wearers, stored_wearers
 
 T0 = 1_767_225_600
 # For a real daemon, to which `T0` is long ago
@@ -94,6 +95,15 @@ class Core:
     def swap(self, model, stream='topic = "in/{device}"', forced=False):
         models = {"s": loaded(model)}
         self.gateway = self.gateway.succeeded_by(config_of(stream), models, self.now, forced)
+        return self
+
+    def restart(self, spoil=lambda stored: stored):
+        """Go on from a checkpoint's bytes, as after a kill."""
+        stored = spoil(msgspec.msgpack.encode(list(stored_wearers(old := self.gateway))))
+        self.gateway = Gateway(old.config, {"s": old.streams["s"].model}, self.output)
+        self.gateway.listened_s = old.listened_s
+        for some in msgspec.msgpack.decode(stored, type=list[StoredWearers]):
+            restore_wearers(self.gateway, some)
         return self
 
     @property

@@ -3,7 +3,6 @@
 import random
 from unittest.mock import patch
 
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import Phase, example, given, settings
@@ -11,10 +10,8 @@ from hypothesis import strategies as st
 
 from tests.support.core import T0, Core, frames, loaded, noise
 from tests.support.models import remembering_model, toy_model
-from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.model.card import Input, Memory, Window
 from vitalgate_edge.model.rules import AlarmRule
-from vitalgate_edge.storage.checkpoint import StoredWearers, restore_wearers, stored_wearers
 
 BEATS = [Input("a", rate_hz=2, interval_s=0.5), "b"]
 MODELS = [
@@ -48,14 +45,6 @@ def erratic(chance, period_s, is_boot):
             yield size * step_s * pace, body
 
 
-def restarted(core, spoil=lambda stored: stored):
-    stored = spoil(msgspec.msgpack.encode(list(stored_wearers(old := core.gateway))))
-    core.gateway = Gateway(old.config, {"s": old.streams["s"].model}, core.output)
-    core.gateway.listened_s = old.listened_s
-    for some in msgspec.msgpack.decode(stored, type=list[StoredWearers]):
-        restore_wearers(core.gateway, some)
-
-
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("model", MODELS, ids=range(len(MODELS)))
 @settings(max_examples=10, phases=[Phase.explicit, Phase.generate])
@@ -77,7 +66,7 @@ def test_no_stamps_break_it_and_a_checkpoint_holds_all_that_matters(model, keys,
         with patch("vitalgate_edge.signal.windows._LEAST_PUT_ASIDE", 10):
             crashing.wait(wait_s).send(body)
         if chance.random() < 0.2:
-            restarted(crashing)
+            crashing.restart()
     assert [reason for reason in calm.wait(1000).reasons if "internal" in reason] == []
     assert crashing.wait(1000).published == calm.published
     assert all(bool(d["reason"]) == (d["label_index"] < 0) for d in calm.said())
@@ -88,7 +77,7 @@ def test_a_release_whose_live_types_differ_keeps_samples_memory_and_episodes():
     model = remembering_model(Memory(4, 1, 60))
     sent = frames(noise(200, channels=1) + np.repeat([2, -2], 100)[:, None], 4, names="a")
     calm, upgraded = Core(model).send_live(sent), Core(model).send_live(sent[:21])
-    restarted(upgraded, lambda stored: stored.replace(b"shared_until_s", b"shared_until_x"))
+    upgraded.restart(lambda stored: stored.replace(b"shared_until_s", b"shared_until_x"))
     assert (upgraded.state["status"], upgraded.state["alarms"]) == ("no_data", "ill")
     assert upgraded.send_live(sent[21:]).published == calm.published
     assert calm.episodes() == [("start", "ill"), ("end", "ill")]

@@ -8,10 +8,8 @@ from scipy.special import logit
 
 from tests.support.core import T0, Core, frames, loaded, noise
 from tests.support.models import remembering_model
-from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.model.card import Memory, Window
 from vitalgate_edge.model.memory import Recall, earlier_rows
-from vitalgate_edge.storage.checkpoint import restore_wearers, stored_wearers
 
 MEMORY = Memory(windows=3, size=1, within_s=60)
 MODEL = remembering_model(MEMORY, Window(16, 16, 16))
@@ -48,8 +46,7 @@ def test_late_data_has_a_memory_of_its_own():
 
 def test_a_checkpoint_keeps_it_and_another_model_does_not_read_it():
     core = Core(MODEL).send_all(seconds(0, 1, 1))
-    before, core.gateway = core.gateway, Gateway(core.gateway.config, {"s": loaded(MODEL)})
-    restore_wearers(core.gateway, *stored_wearers(before))
+    core.restart()
     core.send_all(seconds(2, 1)).swap(remembering_model(Memory(2, 1, 60), Window(16, 16, 16)))
     assert sums(core.send_all(seconds(3, 1))) == [1, 2, 3, 1]
 

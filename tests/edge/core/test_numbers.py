@@ -7,7 +7,6 @@ import pytest
 from tests.support.core import T0, Core, config_of, loaded
 from tests.support.models import number_model, toy_model
 from tests.support.schemas import checked
-from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.daemon.model_files import stream_warnings
 from vitalgate_edge.dashboards import discovery
 from vitalgate_edge.errors import UserError
@@ -15,7 +14,6 @@ from vitalgate_edge.fleet.compatibility import mismatches
 from vitalgate_edge.messages import encode_state
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.rulebook import Rulebook
-from vitalgate_edge.storage.checkpoint import restore_wearers, stored_wearers
 
 MODEL = number_model(alarm_below=40, alarm_above=150)
 TOPIC = 'topic = "in/{device}"\n'
@@ -103,8 +101,7 @@ def test_a_wrong_graph_fails_its_test_vectors():
 
 def test_an_open_alarm_outlasts_a_restart():
     core = given(Core(MODEL), 160, 160)
-    before, core.gateway = core.gateway, Gateway(core.gateway.config, {"s": loaded(MODEL)})
-    restore_wearers(core.gateway, *stored_wearers(before))
+    core.restart()
     assert latest(core).by_class["value"] == 160
     assert column(given(core, 70), "alarm") == [0, 1, 1]
 

@@ -13,11 +13,9 @@ from tests.support.core import T0, Core, frames, loaded
 from tests.support.hearts import waveform
 from vitalgate_edge.builtin import model_path
 from vitalgate_edge.core.events import Samples
-from vitalgate_edge.core.gateway import Gateway
 from vitalgate_edge.errors import UserError
 from vitalgate_edge.model import Model
 from vitalgate_edge.model.memory import Recall
-from vitalgate_edge.storage.checkpoint import restore_wearers, stored_wearers
 
 FILES = {name: model_path(f"builtin:{name}").read_bytes() for name in ("ecg", "af-ecg")}
 HZ, FRAME, LENGTH_S = 130, 73, 90
@@ -58,10 +56,7 @@ def test_the_gateway_answers_as_on_whole_windows_through_losses_and_kills(
     core.gateway.output.with_samples = True
     for number, body in enumerate(frames(irregular(seed)[:, None], FRAME, T0, HZ, ["ecg"])):
         if number in kills:
-            before, core.gateway = core.gateway, Gateway(core.gateway.config, {"s": model})
-            for some in stored_wearers(before):
-                restore_wearers(core.gateway, some)
-            core.gateway.output.with_samples = True
+            core.restart()
         if number not in lost and not gap <= number < gap + 20:
             core.send_live([body])
     said = [event for event in core.events if type(event) is Samples]
