@@ -1,6 +1,5 @@
 """Wearers in a checkpoint. After a kill, the same release goes on exactly where it was."""
 
-import math
 import zlib
 from array import array
 from collections.abc import Iterator
@@ -31,7 +30,7 @@ class StoredWearers(msgspec.Struct, array_like=True, tag=4):
     stream: str
     layout: str
     wearers: list[StoredWearer]
-    quiet_until_s: float = -math.inf
+    quiet_until_s: float
     """A replay must notice silence at the same moment, or its events would get other ids."""
 
     def migrated(self, stream: Stream) -> tuple[str, list[StoredWearer]]:
